@@ -1,0 +1,33 @@
+"""Turn captioned pictures into vision models, with no class labels.
+
+The names in `__all__` are the public interface. The submodules are not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from cutline.errors import CutlineError
+
+__all__ = ["CutlineError", "caption", "check", "ingest", "init", "results"]
+
+# Loaded on first use, so that `import cutline` needs no torch.
+_HOMES = {
+    "caption": "inference.captioner",
+    "check": "workspace.check",
+    "ingest": "sources.ingest",
+    "init": "workspace.init",
+    "results": "workspace.results",
+}
+
+if TYPE_CHECKING:
+    from cutline.inference.captioner import caption
+    from cutline.sources.ingest import ingest
+    from cutline.workspace.check import check
+    from cutline.workspace.init import init
+    from cutline.workspace.results import results
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'cutline' has no attribute '{name}'")
+        return getattr(import_module(f"cutline.{_HOMES[name]}"), name)

@@ -1,0 +1,23 @@
+"""The errors that a user can put right."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class CutlineError(Exception):
+    """A mistake in the user's files or settings. The message names the place and the fix."""
+
+
+def listing(names: Iterable[object], limit: int = 8) -> str:
+    """Join names for a message, cutting a long list short."""
+    items = [str(name) for name in names]
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Say what was probably meant by `word` or, failing that, what there is."""
+    names = list(known)
+    if close := difflib.get_close_matches(word, names, n=1):
+        return f"did you mean '{close[0]}'?"
+    return f"choose from: {listing(names, 30)}" if names else "none is defined"

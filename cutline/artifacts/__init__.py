@@ -1,0 +1,1 @@
+"""One schema, reader and writer for each thing that stages pass on."""

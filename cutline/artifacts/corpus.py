@@ -1,0 +1,72 @@
+"""Corpora (pictures with captions) and labelled sets (pictures with classes)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cutline.artifacts.folder import read_manifest
+from cutline.artifacts.parquet import read_table, schema
+from cutline.errors import CutlineError
+
+SPLITS = ("train", "val", "test")
+CAPTIONS = schema(id=pa.string(), image_id=pa.string(), text=pa.string(), split=pa.string())
+LABELS = schema(image_id=pa.string(), label=pa.string(), split=pa.string())
+CLASSES = schema(label=pa.string(), name=pa.string())
+REJECTS = schema(source=pa.string(), reason=pa.string()).append(pa.field("detail", pa.string()))
+
+
+@dataclass(frozen=True)
+class Corpus:
+    path: Path
+    facts: dict[str, Any]
+    captions: pa.Table
+
+    @classmethod
+    def read(cls, path: Path) -> "Corpus":
+        facts = read_manifest(path, "corpus", required=False)
+        return cls(path, facts, _read_split_table(path / "captions.parquet", CAPTIONS))
+
+    def split(self, name: str) -> pa.Table:
+        return in_splits(self.captions, [name])
+
+
+@dataclass(frozen=True)
+class LabelledSet:
+    path: Path
+    facts: dict[str, Any]
+    labels: pa.Table
+    classes: dict[str, str]  # label to name, in class order
+
+    @classmethod
+    def read(cls, path: Path) -> "LabelledSet":
+        facts = read_manifest(path, "labelled set")
+        rows = read_table(path / "classes.parquet", CLASSES).to_pylist()
+        classes = {row["label"]: row["name"] for row in rows}
+        return cls(path, facts, _read_split_table(path / "labels.parquet", LABELS), classes)
+
+    def class_numbers(self, table: pa.Table) -> Any:
+        """The place in `classes` of each row's label, as a NumPy array."""
+        return pc.index_in(table["label"], pa.array(list(self.classes))).to_numpy().astype("int64")
+
+
+def in_splits(table: pa.Table, splits: Iterable[str]) -> pa.Table:
+    return table.filter(pc.is_in(table["split"], pa.array(list(splits))))
+
+
+def read_rejects(path: Path) -> pa.Table:
+    file = path / "rejects.parquet"
+    return read_table(file, REJECTS) if file.exists() else REJECTS.empty_table()
+
+
+def _read_split_table(path: Path, expected: pa.Schema) -> pa.Table:
+    table = read_table(path, expected)
+    row = pc.index(pc.is_in(table["split"], pa.array(SPLITS)), False).as_py()
+    if row >= 0:
+        raise CutlineError(
+            f"{path}, row {row + 1}: split is '{table['split'][row]}', not train, val or test"
+        )
+    return table

@@ -1,0 +1,84 @@
+"""Parquet files held to a schema."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cutline.errors import CutlineError
+
+Row = Mapping[str, Any]
+
+
+def schema(**columns: pa.DataType) -> pa.Schema:
+    """A schema in which every column is required and holds no nulls."""
+    return pa.schema([pa.field(name, kind, nullable=False) for name, kind in columns.items()])
+
+
+def write_rows(path: Path, expected: pa.Schema, rows: Sequence[Row]) -> None:
+    pq.write_table(pa.Table.from_pylist(rows, expected), path)
+
+
+def read_table(path: Path, expected: pa.Schema) -> pa.Table:
+    return pa.Table.from_batches(read_batches(path, expected, 65_536), expected)
+
+
+def read_batches(path: Path, expected: pa.Schema, rows: int) -> Iterator[pa.RecordBatch]:
+    """Stream the schema's columns. A nullable one may be absent from the file."""
+    with open_parquet(path, path) as file:
+        present = [name for name in expected.names if name in file.schema_arrow.names]
+        if missing := [f.name for f in expected if f.name not in present and not f.nullable]:
+            raise CutlineError(f"{path}: lacks the column '{missing[0]}'")
+        seen = 0
+        for batch in file.iter_batches(rows, columns=present, use_threads=False):
+            columns = [
+                batch[field.name].cast(field.type)
+                if field.name in present
+                else pa.nulls(len(batch), field.type)
+                for field in expected
+            ]
+            for field, column in zip(expected, columns, strict=True):
+                if column.null_count and not field.nullable:
+                    row = seen + column.is_null().to_pylist().index(True) + 1
+                    raise CutlineError(f"{path}, row {row}: '{field.name}' is empty")
+            seen += len(batch)
+            yield pa.RecordBatch.from_arrays(columns, schema=expected)
+
+
+@contextmanager
+def open_parquet(source: Any, name: object) -> Iterator[pq.ParquetFile]:
+    """Open for streaming: a large row group is read a piece at a time."""
+    try:
+        with pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        raise CutlineError(f"{name}: cannot be read as Parquet: {error}") from None
+
+
+class RowWriter:
+    """Appends rows to a file, holding one row group at a time."""
+
+    def __init__(self, path: Path, expected: pa.Schema, **options: Any) -> None:
+        self._writer = pq.ParquetWriter(path, expected, **options)
+        self._schema = expected
+        self._rows: list[Row] = []
+        self._bytes = 0
+
+    def add(self, row: Row, size: int = 256) -> None:
+        """Add a row of about `size` bytes."""
+        self._rows.append(row)
+        self._bytes += size
+        if self._bytes >= 8 << 20:
+            self._flush()
+
+    def close(self) -> None:
+        self._flush()
+        self._writer.close()
+
+    def _flush(self) -> None:
+        if self._rows:
+            self._writer.write_table(pa.Table.from_pylist(self._rows, self._schema))
+        self._rows, self._bytes = [], 0

@@ -1,0 +1,70 @@
+"""Settings of corpora (pictures with captions) and labelled sets (pictures with classes)."""
+
+import codecs
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from cutline.config.base import Count, Settings, Share, Text, Texts
+
+Format = Literal[
+    "auto", "table", "folder", "imagefolder", "coco", "karpathy", "flickr", "webdataset", "corpus"
+]
+
+
+class SourceSettings(Settings):
+    """Where pictures come from, and how they are split and stored."""
+
+    source: Annotated[Texts, Field(min_length=1)]
+    images: Texts = Field(default_factory=list)
+    image_column: Text | None = None
+    split_column: Text | None = None
+    sheet: Text | None = None
+    encoding: Text | None = None
+    keep_splits: bool = True
+    val_share: Share = 0.05
+    test_share: Share = 0.05
+    short_side: Annotated[int, Field(ge=16, le=8192)] = 384
+    long_side: Annotated[int, Field(ge=16, le=8192)] = 768
+    quality: Annotated[int, Field(ge=1, le=100)] = 90
+    max_pixels: Count = 150_000_000
+    max_reject_share: Share = 0.5
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"'{name}' is not a text encoding; try cp1251 or shift_jis") from None
+
+    @model_validator(mode="after")
+    def _leaves_train(self) -> Self:
+        if self.val_share + self.test_share >= 1:
+            raise ValueError("val_share and test_share leave nothing to train on")
+        return self
+
+
+class CorpusSettings(SourceSettings):
+    """An entry of `corpora`."""
+
+    format: Format = "auto"
+    caption_column: Texts = Field(default_factory=list)
+    max_images: Count | None = None
+    max_captions: Count | None = None
+
+
+class LabelledSettings(SourceSettings):
+    """How a labelled set is read."""
+
+    label_column: Text | None = None
+    classes: Text | list[Text] | dict[str, Text] | None = None  # a file, labels, or label: name
+    val_labels: Text | None = None
+    val_share: Share = 0.0
+    test_share: Share = 0.2
+
+
+class LabelledEntry(LabelledSettings):
+    """An entry of `labelled`: how the set is read, and how models look at it."""
+
+    center_crop: Annotated[float, Field(gt=0, le=1)] = 0.875

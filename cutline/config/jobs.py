@@ -1,0 +1,103 @@
+"""What each kind of stage is told: its resolved settings, and the paths to read and write."""
+
+from typing import Generic, TypeVar
+
+from cutline.config.backbone import BackboneSettings, NetworkSettings
+from cutline.config.base import Settings
+from cutline.config.data import CorpusSettings, LabelledSettings
+from cutline.config.tasks import DemoSettings, ProbeSettings, Published
+
+
+class Job(Settings):
+    out: str
+
+
+class DemoJob(Job):
+    settings: DemoSettings
+
+
+class IngestJob(Job):
+    settings: CorpusSettings
+    synthetic: bool
+
+
+class IngestLabelledJob(Job):
+    settings: LabelledSettings
+    synthetic: bool
+
+
+class TokenizeJob(Job):
+    corpus: str
+    vocab_size: int
+
+
+class PretrainJob(Job):
+    settings: BackboneSettings
+    corpus: str
+    tokenizer: str
+    curves: str
+
+
+class LoadBackboneJob(Job):
+    settings: NetworkSettings
+
+
+class FeaturesJob(Job):
+    model: str
+    labelled: str
+    center_crop: float
+    snapshots: bool
+
+
+class ProbeJob(Job):
+    settings: ProbeSettings
+    model_name: str
+    task_name: str
+    labelled: str
+    features: str
+
+
+class SgdProbeJob(ProbeJob):
+    model: str
+
+
+class UmapJob(Job):
+    features: dict[str, dict[str, str]]  # by labelled set, then by model
+    labelled: dict[str, str]
+    points: int
+
+
+class ExamplesJob(Job):
+    models: dict[str, str]
+    corpora: dict[str, str]
+    labelled: dict[str, str]
+    count: int
+    beams: int
+
+
+class TaskScores(Settings):
+    labelled: str  # the set's name
+    scores: dict[str, str]  # by model
+
+
+class ReportJob(Job):
+    title: str
+    notes: list[str]
+    published: list[Published]
+    corpora: dict[str, str]
+    labelled: dict[str, str]
+    models: dict[str, str]
+    tasks: dict[str, TaskScores]
+    umap: str | None
+    examples: str | None
+
+
+AnyJob = TypeVar("AnyJob", bound=Job)
+
+
+class Plan(Settings, Generic[AnyJob]):
+    """A stage's file in data/plan. The stage is stale whenever this changes."""
+
+    stage: str
+    code: str
+    job: AnyJob

@@ -1,0 +1,77 @@
+# Kern's experiments, sized for two CPU cores. Aerial photos (UCM) stand in for the narrow
+# domain, and everyday photos (Flickr8k) for the generic one. docs/results.md in the cutline
+# repository says what these files hold.
+
+corpora:
+  ucm:
+    source: input/ucm/dataset.json
+    images: input/ucm/images.zip
+  flickr:
+    source: input/flickr8k/Flickr8k.token.txt
+    images: input/flickr8k/images.zip
+    max_images: 2100  # which leaves 1,680 to train on, as in ucm
+
+labelled:
+  ucm:
+    source: input/ucm/labels.csv
+    images: input/ucm/images.zip
+    center_crop: 1.0
+  military:
+    source: input/military10/images.zip
+    classes: input/military10/classes.csv
+    center_crop: 1.0
+
+backbones:
+  ucm_bicaption:
+    corpus: ucm
+    objective: bicaption
+    architecture: resnet18
+    image_size: 64
+    vocab_size: 1000
+    head:
+      width: 128
+      layers: 1
+    augment:  # milder than the thesis's, which pays off only in a long run
+      crop_area: [0.5, 1.0]
+      jitter: 0.0
+    train:
+      steps: 600
+      batch_size: 32
+      optimizer: adamw
+      backbone_lr: 0.001
+      head_lr: 0.002
+      weight_decay: 0.05
+      warmup_share: 0.05
+      lookahead_steps: 0
+      validations: 6
+      snapshots: 2
+  ucm_mlm:
+    extends: ucm_bicaption
+    objective: mlm
+  ucm_tokens:
+    extends: ucm_bicaption
+    objective: tokens
+  flickr_bicaption:
+    extends: ucm_bicaption
+    corpus: flickr
+  random:  # the weights that the four above start from
+    architecture: resnet18
+    image_size: 64
+  imagenet:
+    extends: random
+    weights: timm/resnet18.a1_in1k
+
+tasks:
+  probe_ucm:
+    labelled: ucm
+    draws: 20
+    snapshots: true
+  probe_military:
+    labelled: military
+    draws: 20
+
+report:
+  title: Caption pretraining on aerial photos
+  notes:
+    - UCM's captions usually name the class, so they supervise far more than a magazine's would.
+    - The imagenet baseline was trained on probe_military's own images, with their labels.

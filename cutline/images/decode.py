@@ -1,0 +1,102 @@
+"""The one image decoder: any common file in, upright 8-bit RGB out."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pillow_heif
+from PIL import Image, ImageFile, ImageOps
+
+pillow_heif.register_heif_opener()
+Image.MAX_IMAGE_PIXELS = None  # Pillow only warns at its limit; `open_image` refuses at ours.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # about damaged metadata
+
+MAX_PIXELS = 150_000_000
+MAX_FILE_BYTES = 512 << 20
+# Named, because some of Pillow's other formats start outside programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF", "JPEG2000", "PPM")
+SUFFIXES = frozenset({
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif",
+    ".tif", ".tiff", ".bmp", ".gif", ".jp2", ".ppm", ".pgm",
+})  # fmt: skip
+
+
+class BadImageError(Exception):
+    """A picture that cannot be used. `reason` is one of a few fixed phrases."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(f"{reason}: {detail}" if detail else reason)
+        self.reason, self.detail = reason, detail
+
+
+@contextmanager
+def open_image(data: bytes, max_pixels: int = MAX_PIXELS) -> Iterator[ImageFile.ImageFile]:
+    """Read the header only. Whatever fails inside the block becomes a `BadImageError`."""
+    try:
+        with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+            if image.width * image.height > max_pixels:
+                detail = f"{image.width} x {image.height} is over max_pixels ({max_pixels:,})"
+                raise BadImageError("oversized image", detail)
+            yield image
+    except BadImageError:
+        raise
+    except Image.UnidentifiedImageError:
+        raise BadImageError("unreadable image", "not in a known image format") from None
+    except Exception as error:  # Damaged files raise many kinds, which differ by codec.
+        reason = "truncated image" if "truncated" in str(error).lower() else "unreadable image"
+        raise BadImageError(reason, str(error)) from None
+
+
+def decode(data: bytes) -> Image.Image:
+    with open_image(data) as image:
+        return _upright_rgb(image)
+
+
+def to_stored_jpeg(
+    data: bytes, short_side: int, long_side: int, quality: int, max_pixels: int = MAX_PIXELS
+) -> tuple[bytes, int, int]:
+    """Decode in full, and return a JPEG within the bounds with its width and height.
+
+    A plain JPEG that already fits is kept byte for byte. Nothing is enlarged, and no
+    metadata, such as a place or an owner's name, is carried over.
+    """
+    with open_image(data, max_pixels) as image:
+        scale = min(1.0, short_side / min(image.size), long_side / max(image.size))
+        width, height = (max(1, round(side * scale)) for side in image.size)
+        plain = (
+            image.format == "JPEG"
+            and image.mode == "RGB"
+            and all(marker == "APP0" for marker, _ in getattr(image, "applist", ()))
+            and len(data) <= 3 * width * height + 1024
+        )
+        image.draft(None, (width, height))  # JPEG can skip most of the work for a small copy
+        rgb = _upright_rgb(image)
+    if plain and scale == 1:
+        return data, width, height
+    if (rgb.width - rgb.height) * (width - height) < 0:  # it was turned upright
+        width, height = height, width
+    small = rgb.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3.0)
+    small.info.clear()
+    buffer = io.BytesIO()
+    small.save(buffer, "JPEG", quality=quality)
+    return buffer.getvalue(), width, height
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    image.load()
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I") or image.mode == "F":
+        image = _eight_bit(image)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Scale deep grey to 8 bits, where Pillow would clip it to white."""
+    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
+    full = max(float(values.max()), 1.0 if image.mode == "F" else 65535.0)
+    return Image.fromarray((values.clip(0) * (255 / full)).round().astype(np.uint8))

@@ -1,0 +1,1 @@
+"""Readers of the formats that pictures, captions and labels come in."""

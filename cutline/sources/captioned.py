@@ -1,0 +1,82 @@
+"""Any supported source of captioned pictures, as a stream of records."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from cutline.artifacts.corpus import Corpus
+from cutline.artifacts.images import read_images
+from cutline.config.data import CorpusSettings
+from cutline.errors import CutlineError
+from cutline.sources import public
+from cutline.sources.columns import CAPTION
+from cutline.sources.files import File, Folder, is_zip, open_file, open_folder
+from cutline.sources.finder import Finder
+from cutline.sources.layouts import detect, split_of_file
+from cutline.sources.loose import loose_records
+from cutline.sources.records import Picture, Problem, Record, split_of_folder
+from cutline.sources.tables import load_json, object_rows, pair_roles, read_rows, table_records
+from cutline.sources.webdataset import failed_downloads, is_tar, tar_records
+
+
+def caption_records(settings: CorpusSettings) -> Iterator[Record]:
+    images = Finder([open_folder(Path(p)) for p in settings.images]) if settings.images else None
+    several = len(settings.source) > 1
+    for path in map(Path, settings.source):
+        if path.is_dir() or is_zip(path):
+            root = open_folder(path)
+            layout, files = detect(root.unwrapped(), settings)
+        else:
+            file, root = open_file(path)
+            layout, files = settings.format, [file]
+        if layout == "corpus":
+            yield from _corpus_records(path)
+            continue
+        if not files:
+            yield from loose_records(root, settings, several)
+        finder = images or Finder([root], implied=True, prefixed=several)
+        for file in files:
+            # A lone file called test.csv is more likely a trial than a test split.
+            split = split_of_file(file) if several or len(files) > 1 else split_of_folder(file)
+            yield from _file_records(file, layout, finder, split, settings)
+        if layout in ("folder", "webdataset"):
+            yield from _download_failures(root.unwrapped())
+
+
+def _file_records(
+    file: File, layout: str, finder: Finder, split: str | None, settings: CorpusSettings
+) -> Iterator[Record]:
+    if is_tar(file.name):
+        return tar_records(file, split, settings.encoding)
+    if layout == "flickr" or (layout == "auto" and public.is_token_file(file)):
+        return public.flickr_records(file, finder, settings.encoding)
+    caption = CAPTION.choose(settings.caption_column)
+    roles = pair_roles(caption, settings)
+    if file.suffix != ".json":
+        return table_records(file, read_rows(file, roles, settings), caption, finder, split)
+    document = load_json(file, settings.encoding)
+    if isinstance(document, list):
+        rows = object_rows(file, enumerate(document, 1), roles)
+        return table_records(file, rows, caption, finder, split)
+    return public.json_records(file, document, finder)
+
+
+def _download_failures(folder: Folder) -> Iterator[Record]:
+    for file in folder.files():
+        if file.suffix == ".parquet" and file.stem.isdecimal():
+            yield from failed_downloads(file)
+
+
+def _corpus_records(path: Path) -> Iterator[Record]:
+    if not path.is_dir():
+        raise CutlineError(f"{path}: a corpus is read from its folder; unpack it")
+    rows: dict[str, list[tuple[str, str, str]]] = {}
+    for number, row in enumerate(Corpus.read(path).captions.to_pylist(), 1):
+        entry = (f"captions.parquet:{number}", row["text"], row["split"])
+        rows.setdefault(row["image_id"], []).append(entry)
+    for stored in read_images(path):
+        picture = Picture(stored.image_id, stored.path or stored.image_id, stored.image.__bytes__)
+        for where, text, split in rows.pop(stored.image_id, [(stored.image_id, "", "train")]):
+            yield Record(where, picture, text, split)
+    for image_id, entries in rows.items():
+        for where, _, _ in entries:
+            yield Record(where, Problem("missing image", image_id))

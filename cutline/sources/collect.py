@@ -1,0 +1,202 @@
+"""Decode records' pictures in parallel, store each once, and account for every row."""
+
+import hashlib
+import logging
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cutline.artifacts.corpus import REJECTS, SPLITS
+from cutline.artifacts.images import ShardWriter, StoredImage
+from cutline.artifacts.parquet import RowWriter
+from cutline.config.data import SourceSettings
+from cutline.config.machine import Machine
+from cutline.errors import CutlineError
+from cutline.images.decode import BadImageError, to_stored_jpeg
+from cutline.sources.files import printable
+from cutline.sources.records import SPLIT_NAMES, Picture, Problem, Record
+
+log = logging.getLogger(__name__)
+
+MAX_TEXT_LENGTH = 10_000
+
+Decoded = tuple[StoredImage, str] | Problem  # with the split that its hash gives
+
+
+@dataclass(frozen=True)
+class Kept:
+    image_id: str
+    number: int  # among its picture's rows, from 0
+    text: str
+    split: str
+
+
+def unit_hash(data: bytes) -> float:
+    """A number from 0 to 1 that depends on `data` alone."""
+    return int.from_bytes(hashlib.sha256(data).digest()[:8]) / 2**64
+
+
+def hashed_split(data: bytes, settings: SourceSettings) -> str:
+    """By the file's bytes, so adding or renaming pictures moves none, and copies stay together."""
+    draw = unit_hash(data)
+    if draw < settings.test_share:
+        return "test"
+    return "val" if draw >= 1 - settings.val_share else "train"
+
+
+def screen(records: Iterable[Record], noun: str, settings: SourceSettings) -> Iterator[Record]:
+    """Tidy each record's text and split, and mark what is wrong without opening a picture."""
+    for record in records:
+        picture = record.picture
+        text = " ".join(printable(record.text).replace("\0", " ").split())
+        given = record.split if settings.keep_splits else None
+        split = SPLIT_NAMES.get(given.lower()) if given else None
+        if isinstance(picture, Picture):
+            if not text.strip("\u200b\u200c\u200d\u2060\ufeff "):
+                picture = Problem(f"empty {noun}", picture.path)
+            elif len(text) > MAX_TEXT_LENGTH:
+                picture = Problem(f"oversized {noun}", f"over {MAX_TEXT_LENGTH:,} characters")
+            elif given and not split:
+                picture = Problem("unknown split", f"'{given}' is not train, val or test")
+        yield Record(record.source, picture, text, split)
+
+
+def decode_each(
+    records: Iterable[Record], settings: SourceSettings
+) -> Iterator[tuple[Record, Decoded | None]]:
+    """Pair each picture's first record with the outcome, in order, with few in flight."""
+
+    def store(picture: Picture) -> Decoded:
+        try:
+            data = picture.read()
+            jpeg, width, height = to_stored_jpeg(
+                data, settings.short_side, settings.long_side, settings.quality, settings.max_pixels
+            )
+        except BadImageError as error:
+            return Problem(error.reason, f"{picture.path}: {error.detail}")
+        stored = StoredImage(picture.image_id, jpeg, width, height, picture.path)
+        return stored, hashed_split(data, settings)
+
+    threads = Machine.from_environment().threads
+    seen: set[str] = set()
+    waiting: deque[tuple[Record, Future[Decoded] | None]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for record in records:
+            future = None
+            if isinstance(record.picture, Picture) and record.picture.image_id not in seen:
+                seen.add(record.picture.image_id)
+                future = pool.submit(store, record.picture)
+            waiting.append((record, future))
+            if len(waiting) > 16 * threads:
+                record, future = waiting.popleft()
+                yield record, future.result() if future else None
+        for record, future in waiting:
+            yield record, future.result() if future else None
+
+
+@dataclass
+class Tally:
+    images: Counter[str] = field(default_factory=Counter)  # by split
+    rows: Counter[str] = field(default_factory=Counter)
+    rejected: Counter[str] = field(default_factory=Counter)  # by reason
+    left_out: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+
+    def drop(self, source: str, problem: Problem) -> None:
+        (self.rejected if problem.fault else self.left_out)[problem.reason] += 1
+        self.examples.setdefault(problem.reason, f"{source}: {problem.detail}".removesuffix(": "))
+
+    def reasons(self) -> str:
+        return "".join(
+            f"\n  {count:,} {reason}, such as {self.examples[reason]:.200}"
+            for reason, count in (self.rejected + self.left_out).most_common()
+        )
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "images": {split: self.images[split] for split in SPLITS},
+            "rows": {split: self.rows[split] for split in SPLITS},
+            "rejected": dict(self.rejected.most_common()),
+            "left_out": dict(self.left_out.most_common()),
+        }
+
+
+def collect(
+    records: Iterable[Record],
+    settings: SourceSettings,
+    folder: Path,
+    keep: Callable[[Kept], Problem | None],
+) -> Tally:
+    """Write `images/` and `rejects.parquet`, and offer each good row to `keep`."""
+    tally = Tally()
+    outcomes: dict[str, str | Problem] = {}  # each picture's split, or why it is unusable
+    numbers: Counter[str] = Counter()
+    logged_at = time.monotonic()
+
+    def settle(record: Record, decoded: Decoded | None) -> Problem | None:
+        if isinstance(record.picture, Problem):
+            return record.picture
+        image_id = record.picture.image_id
+        if isinstance(decoded, Problem):
+            outcomes[image_id] = decoded
+        elif decoded:
+            shards.add(decoded[0])
+            outcomes[image_id] = first = record.split or decoded[1]
+            tally.images[first] += 1
+        if isinstance(split := outcomes[image_id], Problem):
+            return split
+        if record.split and record.split != split:
+            return Problem("split conflict", f"{record.picture.path} is already in {split}")
+        if problem := keep(Kept(image_id, numbers[image_id], record.text, split)):
+            return problem
+        numbers[image_id] += 1
+        tally.rows[split] += 1
+        return None
+
+    with (
+        closing(ShardWriter(folder)) as shards,
+        closing(RowWriter(folder / "rejects.parquet", REJECTS)) as rejects,
+    ):
+        for record, decoded in decode_each(records, settings):
+            if problem := settle(record, decoded):
+                tally.drop(record.source, problem)
+                detail = printable(problem.detail)[:500] or None
+                source = printable(record.source)
+                rejects.add({"source": source, "reason": problem.reason, "detail": detail})
+            if time.monotonic() - logged_at > 20:
+                log.info("%s pictures so far", f"{tally.images.total():,}")
+                logged_at = time.monotonic()
+    _judge(tally, settings)
+    return tally
+
+
+def _judge(tally: Tally, settings: SourceSettings) -> None:
+    kept, rejected = tally.rows.total(), tally.rejected.total()
+    name = ", ".join(settings.source)
+    hints = {
+        "missing image": "If the pictures are elsewhere, set images (--images).",
+        "unknown split": "To ignore the given splits, set keep_splits: false (--no-keep-splits).",
+    }
+    hint = "".join(f"\n{text}" for reason, text in hints.items() if reason in tally.rejected)
+    if not kept:
+        found = tally.reasons() or " It holds no pictures or rows."
+        raise CutlineError(f"{name}: no usable row.{found}{hint}")
+    if rejected > settings.max_reject_share * (kept + rejected):
+        raise CutlineError(
+            f"{name}: {rejected:,} of {kept + rejected:,} rows are rejects, which is more than "
+            f"max_reject_share ({settings.max_reject_share}) allows.{tally.reasons()}{hint}"
+        )
+    log.info(
+        "kept %s rows on %s pictures (%s); rejected %s and left out %s%s",
+        f"{kept:,}",
+        f"{tally.images.total():,}",
+        ", ".join(f"{tally.images[split]:,} {split}" for split in SPLITS),
+        f"{rejected:,}",
+        f"{tally.left_out.total():,}",
+        tally.reasons(),
+    )

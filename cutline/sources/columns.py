@@ -1,0 +1,87 @@
+"""Which column of a table holds what."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from cutline.errors import CutlineError, listing
+
+
+class NoSuchColumnError(CutlineError):
+    """The table is not of the kind that was sought."""
+
+
+def simplify(name: object) -> str:
+    """Make one name of File Name, file_name and FILENAME."""
+    return re.sub(r"[\W_]+", "", str(name).casefold())
+
+
+@dataclass(frozen=True)
+class Role:
+    """A column to find. Names in an earlier tier win over those in a later one."""
+
+    name: str
+    tiers: tuple[str, ...]  # patterns over simplified names
+    required: bool = True
+    numbered: str = ""  # a pattern for columns that are all read, such as caption_1 and caption_2
+    chosen: tuple[str, ...] = ()  # by the user
+
+    def choose(self, names: str | Sequence[str] | None) -> "Role":
+        chosen = (names,) if isinstance(names, str) else tuple(names or ())
+        return replace(self, chosen=chosen, required=self.required or bool(chosen))
+
+    def candidates(self, header: Sequence[str]) -> list[int]:
+        if self.chosen:
+            exact = [i for i, name in enumerate(header) if name in self.chosen]
+            wanted = {simplify(name) for name in self.chosen}
+            loose = [i for i, name in enumerate(header) if simplify(name) in wanted]
+            if {simplify(header[i]) for i in loose} != wanted:
+                return []
+            return exact if len(exact) == len(self.chosen) else loose
+        for tier in self.tiers:
+            if found := [i for i, name in enumerate(header) if re.fullmatch(tier, simplify(name))]:
+                return found
+        return []
+
+    def find(self, header: Sequence[str], where: str) -> list[int]:
+        found = self.candidates(header)
+        setting = f"{self.name}_column"
+        if self.name in ("image", "caption", "split"):
+            setting += f" (--{self.name}-column)"
+        columns = f"its columns are: {listing(filter(None, header), 30) or 'none'}"
+        if not found and self.required:
+            what = f"column '{listing(self.chosen)}'" if self.chosen else f"{self.name} column"
+            raise NoSuchColumnError(
+                f"{where}: found no {what}; {columns}. Set {setting}, or add a header row"
+            )
+        names = [simplify(header[i]) for i in found]
+        a_series = all(re.fullmatch(self.numbered, name) for name in names)
+        if len(set(names)) < len(names) and not a_series:
+            raise CutlineError(f"{where}: has two columns named '{header[found[0]]}'; rename one")
+        if len(found) > max(1, len(self.chosen)) and not a_series:
+            raise CutlineError(
+                f"{where}: the {self.name} could be in any of {listing(header[i] for i in found)}; "
+                f"{columns}. Set {setting}"
+            )
+        return found
+
+
+_PICTURE = "(image|img|photo|picture|pic)"
+IMAGE = Role(
+    "image",
+    (
+        f"{_PICTURE}s?|{_PICTURE}?(file|filename|filepath|path)|{_PICTURE}name|jpe?g|png|webp",
+        f"{_PICTURE}(id|url)",
+        "id|name|key|url",
+    ),
+)
+CAPTION = Role(
+    "caption",
+    (
+        rf"{_PICTURE}?(captions?|texts?|cutlines?|sentences?)\d*|txt",
+        rf"{_PICTURE}?(descriptions?|comments?|alt|alttext|legend|title|prompt)",
+    ),
+    numbered=r"caption\d*|(text|sentence)\d+",
+)
+LABEL = Role("label", ("labels?|class|classname|category|wnid|synset|predictionstring", "classid"))
+SPLIT = Role("split", ("split|subset|partition",), required=False)

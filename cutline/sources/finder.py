@@ -1,0 +1,125 @@
+"""Find the picture that a table names, however its path was typed."""
+
+import posixpath
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+
+from cutline.sources.files import DiskFolder, File, Folder, open_folder
+from cutline.sources.records import Picture, Problem
+
+_Index = dict[str, list[tuple[Folder, File]]]
+
+
+def _key(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+class Finder:
+    """Looks only inside its roots, so a table cannot pull in other files from the machine."""
+
+    def __init__(
+        self, roots: Sequence[Folder], *, implied: bool = False, prefixed: bool = False
+    ) -> None:
+        """An `implied` root is the caption file's own. Zips at its top are searched last.
+
+        Ids are `prefixed` with the root's name where other finders feed the same corpus.
+        """
+        self._roots, self._implied = roots, implied
+        self._prefixed = prefixed or len(roots) > 1
+
+    def find(self, *names: str, beside: Folder | None = None) -> Picture | Problem:
+        """The picture for the first of `names` that leads to one."""
+        found: Picture | Problem = Problem("missing image", "none is named")
+        for name in filter(None, names):
+            found = self._find(name, beside)
+            if isinstance(found, Picture):
+                break
+        return found
+
+    def _find(self, name: str, beside: Folder | None) -> Picture | Problem:
+        if re.match(r"(?i)(https?|s3|gs|ftp)://", name):
+            return Problem("missing image", "the row gives an address, not a file")
+        path = posixpath.normpath(name.replace("\\", "/").removeprefix("file://"))
+        absolute = path.startswith("/") or bool(PureWindowsPath(path).drive)
+        if file := self._direct(path, absolute, beside):
+            return self._picture(self._roots[0], file)
+        shown = posixpath.basename(path) if absolute else path
+        matches = self._search(_key(path), absolute)
+        if len(matches) > 1:
+            first, second = (self._picture(*match).path for match in matches)
+            return Problem("ambiguous image", f"{shown} could be {first} or {second}")
+        if matches:
+            return self._picture(*matches[0])
+        if self._zips and isinstance(zipped := self._zips.find(name), Picture):
+            return zipped
+        if absolute or path.startswith(".."):
+            return Problem("missing image", f"{shown} is not inside the images folder")
+        return Problem("missing image", shown)
+
+    def _direct(self, path: str, absolute: bool, beside: Folder | None) -> File | None:
+        if len(self._roots) > 1:
+            return None
+        root = self._roots[0]
+        if not absolute:
+            return (beside.get(path) if beside and self._implied else None) or root.get(path)
+        if isinstance(root, DiskFolder):
+            for base in (root.location.absolute(), root.location.resolve()):
+                if Path(path).is_relative_to(base):
+                    return root.get(Path(path).relative_to(base).as_posix())
+        return None
+
+    def _search(self, path: str, absolute: bool) -> list[tuple[Folder, File]]:
+        """Match in any letter case: the end of a stored path, or a longer path that ends in one."""
+        endings, from_root, with_root = self._indexes
+        if matches := from_root.get(path) or endings.get(path):
+            return matches
+        parts = path.split("/")
+        for start in range(1, len(parts)):
+            tail = "/".join(parts[start:])
+            # A path from another machine need not name the root, but needs more than a file name.
+            foreign = absolute and "/" in tail
+            if matches := with_root.get(tail) or (from_root.get(tail) if foreign else None):
+                return matches
+        return []
+
+    @cached_property
+    def _indexes(self) -> tuple[_Index, _Index, _Index]:
+        endings: _Index = {}
+        from_root: _Index = {}
+        with_root: _Index = {}
+
+        def add(index: _Index, key: str, match: tuple[Folder, File]) -> None:
+            if len(matches := index.setdefault(key, [])) < 2 and match not in matches:
+                matches.append(match)
+
+        for root in self._roots:
+            for file in filter(lambda file: file.is_image, root.walk()):
+                match, path = (root, file), _key(file.path)
+                whole = f"{_key(root.name)}/{path}"
+                add(from_root, path, match)
+                add(with_root, whole, match)
+                parts = whole.split("/")
+                for start in range(len(parts)):
+                    ending = "/".join(parts[start:])
+                    add(endings, ending, match)
+                    add(endings, ending.rpartition(".")[0], match)  # typed without its suffix
+        return endings, from_root, with_root
+
+    @cached_property
+    def _zips(self) -> "Finder | None":
+        root = self._roots[0]
+        if not (self._implied and isinstance(root, DiskFolder)):
+            return None
+        zips = [open_folder(root.location / f.name) for f in root.files() if f.suffix == ".zip"]
+        return Finder(zips, prefixed=self._prefixed) if zips else None
+
+    def _picture(self, root: Folder, file: File) -> Picture:
+        return Picture.of(file, id_prefix(root, file, self._prefixed))
+
+
+def id_prefix(root: Folder, file: File, several_roots: bool) -> str:
+    """Among several roots, a picture's id starts with the name of its own."""
+    return f"{root.name}/" if several_roots and not file.path.startswith(f"{root.name}/") else ""

@@ -1,0 +1,126 @@
+"""CSV-like text and XLSX sheets as rows of cells, with the header found among them."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+from cutline.errors import CutlineError, listing, suggest
+from cutline.sources.columns import Role
+from cutline.sources.files import MAX_TEXT_BYTES, File
+
+SEPARATORS = ",;\t|"
+HEADER_ROWS = 50
+MAX_CELL = 1 << 20
+csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+
+Rows = Iterator[tuple[int, list[object]]]  # row number, cells
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: list[str]
+    rows: Rows
+    separator: str | None = None
+
+
+@dataclass(frozen=True)
+class _Guess:
+    """A way to read a file, and the row that looks most like its header when read so."""
+
+    name: str
+    rows: Callable[[], Rows]
+    header: list[str]
+    skip: int
+    roles_found: int
+
+    def grid(self, separator: str | None = None) -> Grid:
+        return Grid(self.header, islice(self.rows(), self.skip, None), separator)
+
+
+def read_delimited(file: File, roles: Sequence[Role], encoding: str | None) -> Grid:
+    """The separator is the one under which a header appears."""
+    lines = io.StringIO(file.text(encoding), newline=None).readlines()
+    guesses = [_guess(mark, partial(split_lines, lines, mark), roles) for mark in SEPARATORS]
+    best = max(guesses, key=lambda guess: (guess.roles_found, sum(map(bool, guess.header))))
+    return best.grid(best.name)
+
+
+def split_lines(lines: Sequence[str], separator: str) -> Rows:
+    """Rows that are not blank. Where quoting is broken, the line's quotes are plain text."""
+    start = 0
+    while start < len(lines):
+        rest = (lines[index] for index in range(start, len(lines)))
+        reader = csv.reader(rest, delimiter=separator, strict=True)
+        try:
+            cells: list[object] = list(next(reader))
+            used = reader.line_num
+        except csv.Error:
+            cells, used = list(lines[start].rstrip("\n").split(separator)), 1
+        if used == 1 and f'{separator} "' in lines[start]:  # typed as: a.jpg, "one, two"
+            cells = _spaced(lines[start], separator) or cells
+        if any(str(cell).strip() for cell in cells):
+            yield start + 1, cells
+        start += used
+
+
+def _spaced(line: str, separator: str) -> list[object]:
+    try:
+        typed = csv.reader(
+            [line.rstrip(" \n")], delimiter=separator, strict=True, skipinitialspace=True
+        )
+        return list(next(typed))
+    except csv.Error:
+        return []
+
+
+def read_workbook(file: File, roles: Sequence[Role], sheet: str | None) -> Grid:
+    """The sheet named, or the only one that has the columns."""
+    import openpyxl  # slow to import, and seldom needed
+
+    try:
+        with file.open() as stream:
+            data = io.BytesIO(stream.read(MAX_TEXT_BYTES))
+        if sum(member.file_size for member in zipfile.ZipFile(data).infolist()) > MAX_TEXT_BYTES:
+            raise CutlineError(f"{file.path}: unpacks to over 4 GB; save it as CSV")
+        book = openpyxl.load_workbook(data, read_only=True, data_only=True)
+    except CutlineError:
+        raise
+    except Exception as error:  # openpyxl raises many kinds for a damaged file
+        raise CutlineError(f"{file.path}: cannot be read as XLSX: {error}") from None
+
+    def rows(name: str) -> Rows:
+        page = book[name]
+        page.reset_dimensions()
+        try:
+            for number, cells in enumerate(page.iter_rows(values_only=True), 1):
+                if any(cell is not None and str(cell).strip() for cell in cells):
+                    yield number, list(cells)
+        except Exception as error:
+            raise CutlineError(f"{file.path}: sheet '{name}' is damaged: {error}") from None
+
+    names = [page.title for page in book.worksheets]
+    if sheet and sheet not in names:
+        raise CutlineError(f"{file.path}: has no sheet '{sheet}'; {suggest(sheet, names)}")
+    guesses = [_guess(name, partial(rows, name), roles) for name in ([sheet] if sheet else names)]
+    whole = [g.name for g in guesses if g.roles_found == sum(role.required for role in roles)]
+    if len(whole) > 1:
+        raise CutlineError(f"{file.path}: could be read from {listing(whole)}; set sheet (--sheet)")
+    return max(guesses, key=lambda guess: (guess.roles_found, len(guess.header))).grid()
+
+
+def _guess(name: str, rows: Callable[[], Rows], roles: Sequence[Role]) -> _Guess:
+    best, best_score = _Guess(name, rows, [], 0, 0), (0, 0)
+    for index, (_, cells) in enumerate(islice(rows(), HEADER_ROWS)):
+        header = ["" if cell is None else str(cell).strip() for cell in cells]
+        found = sum(bool(role.candidates(header)) for role in roles if role.required)
+        filled = sum(map(bool, header))
+        score = (found if filled > 1 or len(roles) == 1 else 0, filled)  # one cell is a title
+        if score > best_score:
+            best, best_score = _Guess(name, rows, header, index + 1, found), score
+        if found == sum(role.required for role in roles):
+            break
+    return best

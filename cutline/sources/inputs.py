@@ -1,0 +1,91 @@
+"""What a source will read, known without reading it: the dependencies of its stage."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+
+from cutline.artifacts.parquet import open_parquet
+from cutline.config.data import CorpusSettings, LabelledSettings
+from cutline.errors import CutlineError
+from cutline.sources.captioned import caption_records
+from cutline.sources.classes import val_label_files
+from cutline.sources.collect import screen
+from cutline.sources.files import is_zip, open_file, open_folder, root_of
+from cutline.sources.labelled import Classes, class_root, is_flat, label_records, split_folders
+from cutline.sources.public import is_token_file, split_lists
+from cutline.sources.records import Problem
+from cutline.sources.webdataset import is_tar
+
+PEEK_ROWS = 50_000
+
+
+def source_inputs(settings: CorpusSettings | LabelledSettings) -> list[Path]:
+    """Files and folders, with none inside another."""
+    paths = {*map(Path, settings.images), *_inputs(settings)}
+    return sorted(path for path in paths if paths.isdisjoint(path.parents))
+
+
+def peek(settings: CorpusSettings | LabelledSettings) -> None:
+    """Read the first rows, and fail if the columns are unclear or no row leads to a picture."""
+    if isinstance(settings, CorpusSettings):
+        records = screen(caption_records(settings), "caption", settings)
+    else:
+        records = screen(label_records(settings, Classes(settings)), "label", settings)
+    example = ""
+    for record in islice(records, PEEK_ROWS):
+        if not isinstance(record.picture, Problem):
+            return
+        problem = record.picture
+        example = example or f", such as {record.source}: {problem.reason} ({problem.detail})"
+    raise CutlineError(
+        f"none of its first {PEEK_ROWS:,} rows is usable{example}; check source and images"
+    )
+
+
+def _inputs(settings: CorpusSettings | LabelledSettings) -> Iterator[Path]:
+    for path in map(Path, settings.source):
+        if path.is_dir() and isinstance(settings, LabelledSettings):
+            yield from _class_folders(path, settings)
+            continue
+        yield path
+        if path.is_dir() or _holds_pictures(path):
+            continue
+        if not settings.images:
+            yield root_of(path)
+        if is_token_file(file := open_file(path)[0]):
+            yield from (path.with_name(names.name) for names, _ in split_lists(file.parent))
+    if isinstance(settings, LabelledSettings):
+        if isinstance(settings.classes, str):
+            yield Path(settings.classes)
+        if settings.val_labels:
+            files = val_label_files(open_file(Path(settings.val_labels))[1], settings)
+            yield from (Path(settings.val_labels).with_name(file.name) for file in files)
+
+
+def _class_folders(path: Path, settings: LabelledSettings) -> Iterator[Path]:
+    """With a class list, only those classes: DVC need not hash all of ImageNet for 21."""
+    classes = Classes(settings)
+    if classes.listed is None:
+        yield path
+        return
+    top = class_root(open_folder(path))
+    for folder, split in split_folders(top).items():
+        if not is_flat(folder):
+            yield from (path / f.prefix for f in folder.folders() if classes.label(f.name))
+        elif split != "test":
+            yield path / folder.prefix
+            if not settings.val_labels:
+                yield from (path / file.path for file in val_label_files(top, settings))
+
+
+def _holds_pictures(path: Path) -> bool:
+    if path.suffix.lower() != ".parquet":
+        return is_zip(path) or is_tar(path.name)
+    with open_parquet(path, path) as table:
+        return any(
+            pa.types.is_binary(field.type) or pa.types.is_large_binary(field.type)
+            for column in table.schema_arrow
+            for field in column.flatten()
+        )

@@ -1,0 +1,112 @@
+"""Labelled pictures, from a folder for each class or from a table, as a stream of records."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from cutline.config.data import LabelledSettings
+from cutline.errors import CutlineError
+from cutline.sources.classes import class_names, val_labels
+from cutline.sources.columns import LABEL
+from cutline.sources.files import Folder, is_zip, open_file, open_folder
+from cutline.sources.finder import Finder, id_prefix
+from cutline.sources.layouts import split_of_file
+from cutline.sources.records import SPLIT_NAMES, Picture, Problem, Record
+from cutline.sources.tables import pair_roles, read_rows, table_records
+
+
+class Classes:
+    """Gives each class one label, whatever its letter case, and knows which are wanted."""
+
+    def __init__(self, settings: LabelledSettings) -> None:
+        self.listed = class_names(settings)
+        self._labels = {_key(name): label for label, name in (self.listed or {}).items()}
+        self._labels |= {_key(label): label for label in self.listed or ()}
+
+    def label(self, text: str) -> str | None:
+        """None for a class that the class list leaves out."""
+        if self.listed is None:
+            return self._labels.setdefault(_key(text), " ".join(text.split()))
+        return self._labels.get(_key(text))
+
+
+def _key(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def label_records(settings: LabelledSettings, classes: Classes) -> Iterator[Record]:
+    for record in _records(settings, classes):
+        label = classes.label(record.text) if record.text else ""
+        if label is None:
+            yield Record(record.source, Problem("class not listed", record.text, fault=False))
+        else:
+            yield replace(record, text=label)
+
+
+def split_folders(root: Folder) -> dict[Folder, str | None]:
+    """The folders that hold the class folders, each with its split."""
+    named = {
+        f: SPLIT_NAMES[f.name.lower()] for f in root.folders() if f.name.lower() in SPLIT_NAMES
+    }
+    return dict(named) or {root: None}
+
+
+def is_flat(folder: Folder) -> bool:
+    return [inner.name for inner in folder.folders()] in ([], ["images"])
+
+
+def _records(settings: LabelledSettings, classes: Classes) -> Iterator[Record]:
+    several = len(settings.source) > 1
+    images = Finder([open_folder(Path(p)) for p in settings.images]) if settings.images else None
+    for path in map(Path, settings.source):
+        if path.is_dir() or is_zip(path):
+            yield from _folder_records(open_folder(path), settings, classes, several)
+            continue
+        file, root = open_file(path)
+        label = LABEL.choose(settings.label_column)
+        rows = read_rows(file, pair_roles(label, settings), settings)
+        finder = images or Finder([root], implied=True, prefixed=several)
+        yield from table_records(
+            file, rows, label, finder, split_of_file(file) if several else None
+        )
+
+
+def class_root(root: Folder) -> Folder:
+    """Step through wrapping folders, but not into a lone split or class."""
+    inner = root.unwrapped()
+    while inner.parent and (not inner.folders() or inner.name.lower() in SPLIT_NAMES):
+        inner = inner.parent
+    return inner
+
+
+def _folder_records(
+    root: Folder, settings: LabelledSettings, classes: Classes, several: bool
+) -> Iterator[Record]:
+    top = class_root(root)
+
+    def records(
+        folder: Folder, split: str | None, labels: str | dict[str, str]
+    ) -> Iterator[Record]:
+        for file in filter(lambda file: file.is_image, folder.walk()):
+            picture = Picture.of(file, id_prefix(root, file, several))
+            label = labels if isinstance(labels, str) else labels.get(file.stem.casefold(), "")
+            yield Record(picture.path, picture, label, split)
+
+    for folder, split in split_folders(top).items():
+        if several and split is None:
+            split = SPLIT_NAMES.get(root.name.lower())
+        if not is_flat(folder):
+            for file in filter(lambda file: file.is_image, folder.files()):
+                yield Record(file.path, Problem("empty label", "it lies in no class folder"))
+            for inner in folder.folders():
+                if classes.label(inner.name) is None:
+                    yield Record(inner.prefix, Problem("class not listed", inner.name, fault=False))
+                else:
+                    yield from records(inner, split, inner.name)
+        elif split == "test":  # ImageNet publishes no test labels
+            yield Record(folder.prefix, Problem("split without labels", fault=False))
+        elif split == "val" and (labels := val_labels(top, settings)):
+            yield from records(folder, split, labels)
+        else:
+            fix = "set val_labels to its label file" if split == "val" else "give a table as source"
+            raise CutlineError(f"{root.name}/{folder.prefix}: has no class folders; {fix}")

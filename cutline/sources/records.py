@@ -1,0 +1,67 @@
+"""What every reader yields."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cutline.images.decode import MAX_FILE_BYTES, BadImageError
+from cutline.sources.files import READ_ERRORS, File, describe
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "restval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    image_id: str
+    path: str
+    read: Callable[[], bytes]
+
+    @classmethod
+    def of(cls, file: File, prefix: str = "") -> "Picture":
+        return cls(prefix + file.path, prefix + file.path, lambda: read_image_file(file))
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Why a row is not kept. A row that the settings leave out is no fault of the data."""
+
+    reason: str
+    detail: str = ""
+    fault: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A picture with one caption or label."""
+
+    source: str  # file and row, for rejects.parquet
+    picture: Picture | Problem
+    text: str = ""
+    split: str | None = None  # as given
+
+
+def read_image_file(file: File) -> bytes:
+    try:
+        if file.size() > MAX_FILE_BYTES:
+            raise BadImageError("oversized image", f"the file is over {MAX_FILE_BYTES >> 20} MB")
+        with file.open() as stream:
+            return stream.read(MAX_FILE_BYTES)
+    except READ_ERRORS as error:
+        reason = "missing image" if isinstance(error, FileNotFoundError) else "unreadable image"
+        raise BadImageError(reason, describe(error)) from None
+
+
+def split_in_name(name: str) -> str | None:
+    """The one split that a name such as captions_val2017.json or train-00001.parquet states."""
+    splits = {SPLIT_NAMES.get(word) for word in re.findall("[a-z]+", name.lower())} - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def split_of_folder(file: File) -> str | None:
+    """The split of the outermost folder named for one, under the file's root."""
+    names = (SPLIT_NAMES.get(part.lower()) for part in file.parent.prefix.split("/"))
+    return next(filter(None, names), None)

@@ -1,0 +1,160 @@
+"""Any table as rows of named roles: CSV, TSV, XLSX, JSON, JSON Lines or Parquet."""
+
+import hashlib
+import io
+import json
+import logging
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from cutline.artifacts.parquet import open_parquet
+from cutline.config.data import SourceSettings
+from cutline.errors import CutlineError, listing
+from cutline.sources.columns import IMAGE, SPLIT, Role, simplify
+from cutline.sources.files import File
+from cutline.sources.finder import Finder
+from cutline.sources.grids import Grid, read_delimited, read_workbook
+from cutline.sources.records import Picture, Problem, Record
+
+log = logging.getLogger(__name__)
+
+DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+TABLE_SUFFIXES = (*DELIMITED, ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json", ".parquet")
+
+TableRow = tuple[str, dict[str, list[Any]] | Problem]  # where it is, and each role's cells
+
+# img2dataset's own columns
+_KEY = Role("key", ("key",), required=False)
+_STATUS = Role("status", ("status",), required=False)
+
+
+def read_rows(file: File, roles: Sequence[Role], settings: SourceSettings) -> Iterator[TableRow]:
+    if file.suffix == ".parquet":
+        return _parquet_rows(file, roles)
+    if file.suffix in (".xlsx", ".xlsm"):
+        return _grid_rows(file, read_workbook(file, roles, settings.sheet), roles)
+    if file.suffix in (".jsonl", ".ndjson"):
+        lines = enumerate(io.StringIO(file.text(settings.encoding), newline=None), 1)
+        objects = ((number, _parse_line(line)) for number, line in lines if line.strip())
+        return object_rows(file, objects, roles)
+    if file.suffix == ".json":
+        if not isinstance(items := load_json(file, settings.encoding), list):
+            raise CutlineError(f"{file.path}: a table in JSON is a list of objects")
+        return object_rows(file, enumerate(items, 1), roles)
+    if file.suffix in DELIMITED:
+        return _grid_rows(file, read_delimited(file, roles, settings.encoding), roles)
+    raise CutlineError(f"{file.path}: not a known table; save it as {listing(TABLE_SUFFIXES, 20)}")
+
+
+def pair_roles(text: Role, settings: SourceSettings) -> list[Role]:
+    image, split = IMAGE.choose(settings.image_column), SPLIT.choose(settings.split_column)
+    return [image, text, split, _KEY, _STATUS]
+
+
+def table_records(
+    file: File, rows: Iterable[TableRow], text: Role, finder: Finder, split: str | None
+) -> Iterator[Record]:
+    """One record for each caption or label. `split` is for rows that state none."""
+    for where, row in rows:
+        if isinstance(row, Problem):
+            yield Record(where, row)
+            continue
+        picture = _picture(file, where, row, finder)
+        given = as_text(row["split"][0]) if row["split"] else ""
+        cells = chain.from_iterable(c if isinstance(c, list) else [c] for c in row[text.name])
+        for cell in [cell for cell in cells if as_text(cell)] or [""]:
+            if isinstance(cell, dict | list | bytes):
+                yield Record(where, Problem("malformed row", f"the {text.name} is not text"))
+            else:
+                yield Record(where, picture, as_text(cell), given or split)
+
+
+def as_text(cell: object) -> str:
+    """A cell as it was typed: a spreadsheet turns the name 12 into 12.0."""
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+
+
+def load_json(file: File, encoding: str | None) -> Any:
+    try:
+        return json.loads(file.text(encoding))
+    except (ValueError, RecursionError) as error:
+        hint = "; for JSON Lines, name it .jsonl" if "Extra data" in str(error) else ""
+        raise CutlineError(f"{file.path}: not valid JSON ({error}){hint}") from None
+
+
+def object_rows(
+    file: File, objects: Iterator[tuple[int, Any]], roles: Sequence[Role]
+) -> Iterator[TableRow]:
+    head = list(islice(objects, 1000))
+    names = {simplify(key): key for _, item in head if isinstance(item, dict) for key in item}
+    header = list(names.values())
+    columns = _find(file, header, roles)
+    for number, item in chain(head, objects):
+        where = f"{file.path}:{number}"
+        if not isinstance(item, dict):
+            yield where, Problem("malformed row", "not a JSON object")
+        elif item:
+            cells = {simplify(key): value for key, value in item.items()}
+            yield where, _pick([cells.get(name) for name in names], columns)
+
+
+def _parse_line(line: str) -> object:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _parquet_rows(file: File, roles: Sequence[Role]) -> Iterator[TableRow]:
+    with file.open() as stream, open_parquet(stream, file.path) as table:
+        header = table.schema_arrow.names
+        columns = _find(file, header, roles)
+        needed = list({header[index] for indices in columns.values() for index in indices})
+        batches = table.iter_batches(16, columns=needed, use_threads=False)
+        for number, item in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
+            yield f"{file.path}:{number}", _pick([item.get(name) for name in header], columns)
+
+
+def _grid_rows(file: File, grid: Grid, roles: Sequence[Role]) -> Iterator[TableRow]:
+    columns = _find(file, grid.header, roles)
+    width = max(index for index, name in enumerate(grid.header) if name) + 1
+    for number, cells in grid.rows:
+        where = f"{file.path}:{number}"
+        if [as_text(cell) for cell in cells] == grid.header:
+            continue  # two exports, one after the other
+        if grid.separator and any(map(as_text, cells[len(grid.header) :])):
+            if columns.get("caption") != [width - 1]:
+                detail = f"more cells than the header; quote text that holds '{grid.separator}'"
+                yield where, Problem("malformed row", detail)
+                continue
+            cells = [*cells[: width - 1], grid.separator.join(map(str, cells[width - 1 :]))]
+        yield where, _pick([*cells, *[None] * (width - len(cells))], columns)
+
+
+def _find(file: File, header: Sequence[str], roles: Sequence[Role]) -> dict[str, list[int]]:
+    columns = {role.name: role.find(header, file.path) for role in roles}
+    log.debug("%s: %s", file.path, {role: [header[i] for i in at] for role, at in columns.items()})
+    return columns
+
+
+def _pick(cells: Sequence[Any], columns: dict[str, list[int]]) -> dict[str, list[Any]]:
+    return {role: [cells[index] for index in indices] for role, indices in columns.items()}
+
+
+def _picture(
+    file: File, where: str, row: dict[str, list[Any]], finder: Finder
+) -> Picture | Problem:
+    """A cell holds a path, bytes (img2dataset), or a map of both (Hugging Face)."""
+    cell = row["image"][0]
+    data, name = (cell.get("bytes"), cell.get("path")) if isinstance(cell, dict) else (cell, cell)
+    if isinstance(data, bytes):
+        key = as_text(row["key"][0]) if row["key"] else ""
+        path = name if isinstance(name, str) else f"{file.path}/{key}" if key else where
+        return Picture(hashlib.sha256(data).hexdigest()[:24], path, lambda: data)
+    if name is None and row["status"]:
+        return Problem("missing image", as_text(row["status"][0]))
+    return finder.find(as_text(name), beside=file.parent)

@@ -1,0 +1,62 @@
+"""The transformer that reads a caption while attending to the picture (Kern, section 2.4.3)."""
+
+import copy
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from cutline.artifacts.vocabulary import PAD
+
+
+@dataclass(frozen=True)
+class HeadSpec:
+    objective: str
+    vocab_size: int
+    max_tokens: int
+    width: int
+    layers: int
+    heads: int
+    dropout: float
+
+
+class TextHead(nn.Module):
+    """Post-norm decoders that share the visual projection, the embeddings and the output layer."""
+
+    def __init__(self, spec: HeadSpec, visual_width: int, decoders: int) -> None:
+        super().__init__()
+        self.visual = nn.Linear(visual_width, spec.width)
+        self.words = nn.Embedding(spec.vocab_size, spec.width, padding_idx=PAD)
+        self.positions = nn.Embedding(spec.max_tokens, spec.width)
+        self.norm = nn.LayerNorm(spec.width, eps=1e-8)
+        self.dropout = nn.Dropout(spec.dropout)
+        layer = nn.TransformerDecoderLayer(
+            spec.width, spec.heads, 4 * spec.width, spec.dropout, "gelu", batch_first=True
+        )
+        decoder = nn.TransformerDecoder(layer, spec.layers)
+        for module in (self.visual, self.words, self.positions, decoder):
+            for weight in module.parameters():
+                if weight.dim() > 1:
+                    nn.init.normal_(weight, std=0.02)
+        self.decoders = nn.ModuleList(copy.deepcopy(decoder) for _ in range(decoders))
+        self.output_bias = nn.Parameter(torch.zeros(spec.vocab_size))
+
+    def forward(self, cells: Tensor, tokens: Tensor, *, causal: bool, decoder: int = 0) -> Tensor:
+        """(B, R, H) cells from `visual` and (B, T) tokens to (B, T, H) states."""
+        length = tokens.shape[1]
+        padding = tokens == PAD
+        x = self.dropout(self.norm(self.words(tokens) + self.positions.weight[:length]))
+        x = x.masked_fill(padding[..., None], 0)
+        if not causal:
+            return self.decoders[decoder](x, cells, tgt_key_padding_mask=padding)
+        # Padding comes last, so hiding the future hides it too.
+        future = torch.ones(length, length, dtype=torch.bool, device=x.device).triu(1)
+        return self.decoders[decoder](x, cells, tgt_mask=future, tgt_is_causal=True)
+
+    def logits(self, states: Tensor) -> Tensor:
+        """(..., H) to (..., V), through the word embeddings."""
+        return nn.functional.linear(states, self.words.weight, self.output_bias)
+
+    def undecayed(self) -> list[nn.Parameter]:
+        """VirTex spares the norms and biases of the embedding and decoders from weight decay."""
+        return [p for m in (self.norm, self.decoders) for p in m.parameters() if p.dim() == 1]

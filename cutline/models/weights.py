@@ -1,0 +1,112 @@
+"""Other people's weights, by name or from a file, loaded into a backbone with no key unmatched."""
+
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.torch
+import timm
+import torch
+import torchvision
+from torch import Tensor
+
+from cutline.errors import CutlineError, listing
+from cutline.models.backbone import IMAGENET_MEAN, IMAGENET_STD, TORCHVISION, Backbone
+
+# Layers on top of a backbone, which a checkpoint may hold beside it.
+_HEADS = ("fc.", "head.", "classifier.", "projector.", "projection_head.")
+
+
+@dataclass(frozen=True)
+class Weights:
+    origin: str
+    tensors: dict[str, Tensor]
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
+
+
+def read_weights(path: Path) -> Weights:
+    """Read every tensor of a file. Nested maps, such as {"model": {...}}, give dotted keys."""
+    try:
+        if path.suffix.lower() == ".safetensors":
+            return Weights(str(path), safetensors.torch.load_file(path))
+        contents = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise CutlineError(
+            f"{path}: is damaged, or holds Python objects that could run code when loaded; "
+            "save the model's state_dict() alone and give that file"
+        ) from None
+    except Exception as error:  # torch and safetensors raise many kinds for a damaged file
+        raise CutlineError(f"{path}: cannot be read as weights: {error}") from None
+    return Weights(str(path), _flatten(contents, ""))
+
+
+def fetch_weights(name: str, architecture: str) -> Weights:
+    """Download timm weights, such as timm/resnet50.a1_in1k, or torchvision/IMAGENET1K_V1."""
+    try:
+        if name.startswith(TORCHVISION):
+            choices = torchvision.models.get_model_weights(architecture.removeprefix(TORCHVISION))
+            chosen = choices[name.removeprefix(TORCHVISION)]
+            return Weights(name, dict(chosen.get_state_dict(weights_only=True)))
+        donor = timm.create_model(f"hf-hub:{name}" if "/" in name else name, pretrained=True)
+    except Exception as error:  # the hub's clients raise many kinds
+        raise CutlineError(
+            f"weights '{name}' could not be fetched ({str(error).strip().partition(chr(10))[0]}); "
+            "check the name and the network, or give the path of a .pth or .safetensors file"
+        ) from None
+    config = timm.data.resolve_model_data_config(donor)
+    return Weights(name, dict(donor.state_dict()), tuple(config["mean"]), tuple(config["std"]))
+
+
+def load_weights(backbone: Backbone, weights: Weights, prefix: str | None = None) -> None:
+    """Load the tensors under `prefix`, which is found if there is only one backbone to find."""
+    own = backbone.net.state_dict()
+    if prefix is None:
+        prefix = _find_prefix(weights, next(iter(own)), own)
+    found = {
+        key.removeprefix(prefix): tensor
+        for key, tensor in weights.tensors.items()
+        if key.startswith(prefix) and not key.removeprefix(prefix).startswith(_HEADS)
+    }
+    problems = {
+        "missing": [k for k in own if k not in found and not k.endswith("num_batches_tracked")],
+        "unexpected": [k for k in found if k not in own and "." in k],
+        "of another shape": [k for k in own if k in found and found[k].shape != own[k].shape],
+    }
+    if any(problems.values()):
+        details = "; ".join(
+            f"{what}: {listing(keys, 3)}" for what, keys in problems.items() if keys
+        )
+        raise CutlineError(
+            f"{weights.origin}: its keys do not match {backbone.spec.architecture} ({details}); "
+            "set architecture or weights_prefix"
+        )
+    backbone.net.load_state_dict({key: found.get(key, tensor) for key, tensor in own.items()})
+
+
+def _find_prefix(weights: Weights, first: str, own: Mapping[str, Tensor]) -> str:
+    prefixes = [key.removesuffix(first) for key in weights.tensors if key.endswith(first)]
+    matches = {prefix: sum(prefix + key in weights.tensors for key in own) for prefix in prefixes}
+    if not matches:
+        raise CutlineError(
+            f"{weights.origin}: no key ends in '{first}', so it holds no such backbone; "
+            f"its keys are: {listing(weights.tensors, 4) or 'none'}"
+        )
+    best = [prefix for prefix, count in matches.items() if count == max(matches.values())]
+    if len(best) > 1:
+        raise CutlineError(
+            f"{weights.origin}: holds several backbones; set weights_prefix to one of: "
+            + listing(best)
+        )
+    return best[0]
+
+
+def _flatten(value: object, key: str) -> dict[str, Tensor]:
+    if isinstance(value, Tensor):
+        return {key.removesuffix("."): value}
+    tensors: dict[str, Tensor] = {}
+    if isinstance(value, Mapping):
+        for name, inner in value.items():
+            tensors |= _flatten(inner, f"{key}{name}.")
+    return tensors

@@ -1,0 +1,1 @@
+"""The one train loop, and what feeds and watches it."""

@@ -1,0 +1,41 @@
+"""The card in a model folder, which says what the model was trained on and how to feed it."""
+
+from pathlib import Path
+
+from cutline.config.backbone import BackboneSettings, NetworkSettings
+from cutline.models.backbone import BackboneSpec
+
+_OBJECTIVES = {
+    "bicaption": "bidirectional captioning",
+    "mlm": "image-conditioned masked language modelling",
+    "tokens": "token classification",
+}
+
+
+def describe_start(settings: NetworkSettings) -> str:
+    origin = Path(settings.weights_file).name if settings.weights_file else settings.weights
+    start = f"the weights {origin}" if origin else "random weights"
+    return f"{settings.architecture} at {settings.image_size} px from {start}"
+
+
+def describe_training(
+    settings: BackboneSettings, images: int, captions: int, synthetic: bool
+) -> str:
+    return (
+        f"{describe_start(settings)}, trained by {_OBJECTIVES[settings.objective]} for "
+        f"{settings.train.steps:,} steps of {settings.train.batch_size} on the "
+        f"{'synthetic ' if synthetic else ''}corpus {settings.corpus} "
+        f"({images:,} pictures, {captions:,} captions)."
+    )
+
+
+def write_card(folder: Path, name: str, summary: str, spec: BackboneSpec) -> None:
+    card = (
+        f"# {name}\n\n{summary}\n\n"
+        f"It takes RGB pictures of {spec.image_size} x {spec.image_size} pixels, scaled to 0-1 "
+        f"and normalised with mean {list(spec.mean)} and standard deviation {list(spec.std)}. "
+        "The backbone's tensors are under `backbone.net.` in `model.safetensors`, and "
+        "`config.json` holds the whole recipe.\n\n"
+        "The terms of its training data and starting weights may limit its use.\n"
+    )
+    (folder / "README.md").write_text(card, encoding="utf-8", newline="\n")

@@ -1,0 +1,61 @@
+"""What a training run needs from its machine: hardware settings, and a place to resume from."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cutline.config.machine import Machine
+from cutline.models.device import pick_device, pictures_at_once
+from cutline.training.loop import Hardware
+
+
+def fit_hardware(image_size: int) -> Hardware:
+    machine = Machine.from_environment()
+    device = pick_device(machine.device)
+    # CUDA reports running out of memory, so the loop finds its own limit there.
+    micro_batch = None if device.type == "cuda" else pictures_at_once(image_size)
+    # On the CPU, loader processes would only take cores from the model.
+    workers = 0 if device.type == "cpu" else min(machine.cores - 1, 16)
+    return Hardware(
+        device,
+        machine.micro_batch or micro_batch,
+        workers if machine.workers is None else machine.workers,
+        machine.checkpoint_seconds,
+    )
+
+
+@dataclass(frozen=True)
+class State:
+    """A stage's own folder outside its outputs, which DVC deletes before each run."""
+
+    path: Path
+    code: str = ""  # a hash of the code that trains
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder for this process alone."""
+        folder = self.path / "scratch"
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    @contextmanager
+    def run(self, *identity: object) -> Iterator[Path]:
+        """The folder of the run with these settings and data.
+
+        Those of other runs go only once this one has succeeded. Its own stays, because the
+        process may yet be killed before DVC has recorded the outputs.
+        """
+        key = hashlib.sha256(json.dumps([self.code, *identity]).encode()).hexdigest()[:16]
+        folder = self.path / f"run-{key}"
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+        for other in self.path.glob("run-*"):
+            if other != folder:
+                shutil.rmtree(other)

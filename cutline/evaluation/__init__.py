@@ -1,0 +1,1 @@
+"""Features, linear probes and their intervals."""

@@ -1,0 +1,41 @@
+"""Shares with their 95% intervals."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import binomtest
+
+RESAMPLES = 2000
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+    n: int
+
+
+def share(correct: np.ndarray) -> Estimate:
+    """The mean of (N,) outcomes, with Wilson's interval."""
+    hits, n = int(correct.sum()), len(correct)
+    low, high = binomtest(hits, n).proportion_ci(method="wilson")
+    return Estimate(hits / n, min(float(low), hits / n), max(float(high), hits / n), n)
+
+
+def share_over_draws(correct: np.ndarray, rng: np.random.Generator) -> Estimate:
+    """The mean of (D, N) outcomes of D classifiers on the same N pictures.
+
+    Both the draws and the pictures are samples, so the bootstrap resamples both.
+    """
+    draws, n = correct.shape
+    outcomes = correct.astype(np.float64)
+    means = [
+        rng.multinomial(draws, np.full(draws, 1 / draws))
+        @ outcomes
+        @ np.bincount(rng.integers(n, size=n), minlength=n)
+        / (draws * n)
+        for _ in range(RESAMPLES)
+    ]
+    low, high = np.quantile(means, [0.025, 0.975])
+    value = float(correct.mean())
+    return Estimate(value, min(float(low), value), max(float(high), value), n)

@@ -1,0 +1,104 @@
+"""Kern's own probe (section 2.5.2): SGD on one linear layer, over augmented pictures.
+
+Kern augments the test pictures too. Here they get the centre crop, so a score is repeatable.
+"""
+
+import math
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cutline.artifacts.features import Features
+from cutline.artifacts.folder import file_digest
+from cutline.artifacts.images import ImageFile
+from cutline.config.tasks import SgdProbeSettings
+from cutline.evaluation.probe import Splits
+from cutline.images.augment import augment
+from cutline.images.decode import decode
+from cutline.models.backbone import Backbone
+from cutline.models.folder import WEIGHTS, ModelFolder
+from cutline.models.objective import Batch, Objective
+from cutline.training.batches import Shuffled
+from cutline.training.loop import train
+from cutline.training.monitor import ProgressBar
+from cutline.training.optimizer import Group, Recipe
+from cutline.training.session import State, fit_hardware
+
+
+class LinearProbe(Objective):
+    def __init__(self, backbone: Backbone, classes: int) -> None:
+        super().__init__()
+        self.backbone = backbone.requires_grad_(False)
+        self.linear = nn.Linear(backbone.width, classes)
+        nn.init.normal_(self.linear.weight, std=0.01)
+        nn.init.zeros_(self.linear.bias)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.backbone.eval()  # its BatchNorm statistics are frozen too
+        return self
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        logits = self.linear(self.backbone.pooled(batch["images"]))
+        return {"probe": nn.functional.cross_entropy(logits, batch["labels"])}
+
+
+class LabelBatches:
+    def __init__(
+        self,
+        images: ImageFile,
+        labels: np.ndarray,
+        size: int,
+        settings: SgdProbeSettings,
+        seed: int,
+    ) -> None:
+        self._images, self._labels, self._size, self._settings = images, labels, size, settings
+        self._batch_size = min(settings.batch_size, len(labels))
+        self._order = Shuffled(len(labels), self._batch_size, seed)
+
+    def __len__(self) -> int:
+        return math.ceil(self._settings.epochs * len(self._labels) / self._batch_size)
+
+    def __getitem__(self, step: int) -> Batch:
+        picks = self._order[step]
+        views = [
+            augment(decode(self._images[index]), self._size, self._settings.augment, rng)[0]
+            for index, rng in picks
+        ]
+        labels = self._labels[[index for index, _ in picks]]
+        return {"images": torch.from_numpy(np.stack(views)), "labels": torch.from_numpy(labels)}
+
+
+def sgd_predictions(
+    model: ModelFolder,
+    splits: Splits,
+    features: Features,
+    settings: SgdProbeSettings,
+    seed: int,
+    state: State,
+) -> np.ndarray:
+    """Train the layer, and return the class number that it gives each scored picture."""
+    labelled, size = splits.labelled, model.backbone.image_size
+    labels = labelled.class_numbers(splits.train)
+    torch.manual_seed(seed)
+    probe = LinearProbe(model.load_backbone(), len(labelled.classes))
+    with state.scratch() as scratch:
+        images = ImageFile(labelled.path, splits.train["image_id"].to_pylist(), scratch / "train")
+        batches = LabelBatches(images, labels, size, settings, seed)
+        weights = [file_digest(model.path / name) for name in (WEIGHTS, "config.json")]
+        data = (images.digest, labels.tolist(), len(labelled.classes))
+        with state.run(settings.model_dump(), seed, weights, data) as run:
+            train(
+                probe,
+                [Group(list(probe.linear.parameters()), settings.lr, settings.weight_decay)],
+                batches,
+                Recipe(len(batches), momentum=settings.momentum, seed=seed),
+                fit_hardware(size),
+                checkpoint=run / "checkpoint.safetensors",
+                callbacks=[ProgressBar(len(batches))],
+            )
+    with torch.no_grad():
+        logits = probe.linear.cpu()(torch.tensor(features.vectors(splits.scored["image_id"])))
+    return np.asarray(logits.argmax(1))

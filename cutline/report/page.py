@@ -1,0 +1,77 @@
+"""One self-contained page, and the table of results behind it."""
+
+import base64
+import logging
+import warnings
+from pathlib import Path
+
+import jinja2
+import matplotlib
+
+from cutline.artifacts.corpus import LabelledSet
+from cutline.artifacts.exhibits import EXAMPLES, UMAP
+from cutline.artifacts.folder import read_manifest, write_artifact
+from cutline.artifacts.history import read_history
+from cutline.artifacts.results import Scores, write_results
+from cutline.config.jobs import ReportJob
+from cutline.report import plots
+from cutline.report.sections import data_summary, example_tables, grouped, task_section
+
+log = logging.getLogger(__name__)
+
+
+def write_report(job: ReportJob) -> None:
+    scores = {
+        name: {model: Scores.read(Path(path)) for model, path in task.scores.items()}
+        for name, task in job.tasks.items()
+    }
+    with matplotlib.rc_context(plots.STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables show such names
+        page = _render(job, scores)
+    with write_artifact(Path(job.out), "report") as (folder, _):
+        every = [each for by_model in scores.values() for each in by_model.values()]
+        write_results(folder, [result for each in every for result in each.results])
+        (folder / "index.html").write_text(page, encoding="utf-8", newline="\n")
+    log.info("wrote %s/index.html; `cutline results` prints the headline figures", job.out)
+
+
+def _render(job: ReportJob, scores: dict[str, dict[str, Scores]]) -> str:
+    histories = {name: read_history(Path(path)) for name, path in job.models.items()}
+    trained = {name: history for name, history in histories.items() if history}
+    baselines = [name for name in job.models if name not in trained]
+    points = grouped(UMAP.read(Path(job.umap)) if job.umap else [], "labelled")
+    tasks = [
+        task_section(
+            name,
+            LabelledSet.read(Path(job.labelled[task.labelled])),
+            scores[name],
+            baselines,
+            points.get(task.labelled, []),
+        )
+        for name, task in job.tasks.items()
+    ]
+    data = [data_summary(name, "corpus", Path(path)) for name, path in job.corpora.items()]
+    data += [data_summary(name, "labelled set", Path(path)) for name, path in job.labelled.items()]
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        base64=lambda data: base64.b64encode(data).decode(),
+        percent=lambda share: f"{100 * share:.1f}",
+        number=lambda count: f"{count:,}",
+    )
+    return environment.get_template("page.html").render(
+        job=job,
+        tasks=tasks,
+        models={name: read_manifest(Path(p), "model")["summary"] for name, p in job.models.items()},
+        baselines=baselines,
+        losses=plots.loss_curves(trained) if trained else None,
+        examples=example_tables(EXAMPLES.read(Path(job.examples))) if job.examples else [],
+        data=data,
+        synthetic=[each["name"] for each in data if each.get("synthetic")],
+    )

@@ -1,0 +1,95 @@
+"""Artifacts, arranged as the page shows them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow.compute as pc
+
+from cutline.artifacts.corpus import LabelledSet, read_rejects
+from cutline.artifacts.folder import read_manifest
+from cutline.artifacts.parquet import Row
+from cutline.artifacts.results import Result, Scores
+from cutline.report import plots
+
+REJECTS_SHOWN = 3  # for each reason
+MAX_DRAWN_CLASSES = 200
+
+
+@dataclass(frozen=True)
+class TaskSection:
+    name: str
+    method: str
+    classes: Mapping[str, str]
+    results: dict[str, dict[str, Result]]  # by model, then by metric
+    metrics: list[str]  # the headline ones
+    majority: float  # the accuracy of always naming the commonest scored class
+    against_steps: bytes | None
+    confusion: bytes | None
+    feature_maps: bytes | None
+
+
+def grouped(rows: Iterable[Row], *keys: str) -> dict[Any, list[Row]]:
+    groups: dict[Any, list[Row]] = {}
+    for row in rows:
+        key = tuple(row[key] for key in keys) if len(keys) > 1 else row[keys[0]]
+        groups.setdefault(key, []).append(row)
+    return groups
+
+
+def task_section(
+    name: str,
+    labelled: LabelledSet,
+    scores: Mapping[str, Scores],
+    baselines: Sequence[str],
+    points: Sequence[Row],
+) -> TaskSection:
+    results = {model: {r.metric: r for r in each.results} for model, each in scores.items()}
+    curves = {
+        model: {int(m[5:]): r for m, r in by_metric.items() if m.startswith("top1@")}
+        for model, by_metric in results.items()
+    }
+    curves = {model: curve for model, curve in curves.items() if curve}
+    levels = {model: results[model]["top1"].value for model in baselines if model in results}
+    first = next(iter(scores.values()))
+    truth = Counter(row["label"] for row in first.predictions)
+    predictions = {model: each.predictions for model, each in scores.items()}
+    maps = {model: rows for model, rows in grouped(points, "model").items() if model in scores}
+    drawable = len(labelled.classes) <= MAX_DRAWN_CLASSES
+    return TaskSection(
+        name=name,
+        method=first.method,
+        classes=labelled.classes,
+        results=results,
+        metrics=[result.metric for result in first.results if result.is_headline],
+        majority=max(truth.values()) / truth.total(),
+        against_steps=plots.accuracy_against_steps(curves, levels) if curves else None,
+        confusion=plots.confusion_matrices(predictions, labelled.classes) if drawable else None,
+        feature_maps=plots.feature_maps(maps, labelled.classes) if maps else None,
+    )
+
+
+def example_tables(rows: Sequence[Row]) -> list[dict[str, Any]]:
+    """For each data set, its pictures, each with one row a model."""
+    return [
+        {"section": section, "name": name, "pictures": list(grouped(own, "image_id").values())}
+        for (section, name), own in grouped(rows, "section", "name").items()
+    ]
+
+
+def data_summary(name: str, kind: str, path: Path) -> dict[str, Any]:
+    facts = read_manifest(path, kind)
+    rejects = read_rejects(path)
+    dropped = [
+        {
+            "reason": reason,
+            "count": count,
+            "fault": group == "rejected",
+            "examples": rejects.filter(pc.field("reason") == reason)[:REJECTS_SHOWN].to_pylist(),
+        }
+        for group in ("rejected", "left_out")
+        for reason, count in facts[group].items()
+    ]
+    return facts | {"name": name, "dropped": dropped}

@@ -1,0 +1,125 @@
+"""The `cutline` command. Each subcommand calls the function of the same name."""
+
+import json
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+import cutline
+from cutline.workspace.console import console
+
+if TYPE_CHECKING:
+    from cutline.workspace.check import Status
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+Workspace = Annotated[Path, Argument(metavar="[DIR]", help="The workspace.")]
+Data = Annotated[Path | None, Option(help="The folder that the workspace's `input` leads to.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cutline {version('cutline')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turn captioned pictures into vision models, with no class labels."""
+
+
+@app.command()
+def init(
+    workspace: Annotated[Path, Argument(metavar="DIR", help="The folder to make.")],
+    profile: Annotated[str, Option(help="demo, small or thesis.")] = "demo",
+    data: Data = None,
+) -> None:
+    """Make a workspace, with git and DVC set up."""
+    status = cutline.init(workspace, profile=profile, data=data)
+    _show_off(status)
+    print(f"Made {workspace}, with {len(status.stages)} stages. Run `dvc repro` in it.")
+    if data and profile == "demo":
+        print("The demo draws its own pictures. To use yours, name input/... in params.yaml.")
+
+
+@app.command()
+def check(workspace: Workspace = Path(), data: Data = None) -> None:
+    """Validate params and sources, bring dvc.yaml up to date, and say what would run."""
+    status = cutline.check(workspace, data=data)
+    _show_off(status)
+    if status.stale:
+        print(f"`dvc repro` would run {len(status.stale)} of {len(status.stages)} stages:")
+        print(*(f"  {name}" for name in status.stale), sep="\n")
+    else:
+        print(f"All {len(status.stages)} stages are up to date.")
+
+
+def _show_off(status: "Status") -> None:
+    if status.off:
+        print("Switched off:", *(f"  {key}: {why}" for key, why in status.off.items()), sep="\n")
+
+
+@app.command()
+def ingest(
+    source: Annotated[list[Path], Argument(help="A caption file, folder or zip, or several.")],
+    out: Annotated[Path, Option(help="The corpus folder to write.")],
+    images: Annotated[list[Path] | None, Option(help="A folder or zip of the pictures.")] = None,
+    format: Annotated[str | None, Option(help="The format, if the one detected is wrong.")] = None,
+    image_column: Annotated[str | None, Option(help="The column of file names.")] = None,
+    caption_column: Annotated[list[str] | None, Option(help="A column of captions.")] = None,
+    split_column: Annotated[str | None, Option(help="The column of splits.")] = None,
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
+    encoding: Annotated[str | None, Option(help="The text encoding, such as cp1251.")] = None,
+    keep_splits: Annotated[bool, Option(help="Keep the splits that the source gives.")] = True,
+    val_share: Annotated[float | None, Option(help="The share of pictures for val.")] = None,
+    test_share: Annotated[float | None, Option(help="The share of pictures for test.")] = None,
+    max_images: Annotated[int | None, Option(help="Cut to this many pictures.")] = None,
+    max_captions: Annotated[int | None, Option(help="Cut to this many captions each.")] = None,
+    short_side: Annotated[int | None, Option(help="The most pixels on the short side.")] = None,
+    long_side: Annotated[int | None, Option(help="The most pixels on the long side.")] = None,
+    quality: Annotated[int | None, Option(help="The quality of stored JPEGs.")] = None,
+    max_pixels: Annotated[int | None, Option(help="Reject larger pictures.")] = None,
+    max_reject_share: Annotated[float | None, Option(help="Fail above this share.")] = None,
+) -> None:
+    """Read captioned pictures in any supported format, and write a corpus."""
+    given = {name: value for name, value in locals().items() if value is not None}
+    print(json.dumps(cutline.ingest(**given)))
+
+
+@app.command()
+def caption(
+    model: Annotated[Path, Argument(help="A model folder, such as data/backbones/NAME.")],
+    images: Annotated[list[Path], Argument(help="Pictures, or folders or zips of them.")],
+    beams: Annotated[int, Option(help="The width of the beam search.")] = 5,
+) -> None:
+    """Print each picture's path, a tab, and the caption that a model writes for it."""
+    for path, text in cutline.caption(model, images, beams=beams):
+        print(path, text, sep="\t", flush=True)
+
+
+@app.command()
+def results(workspace: Workspace = Path()) -> None:
+    """Print the headline results of the last run, and where its report is."""
+    rows = [["task", "model", "metric", "value", "95% interval", "n"]] + [
+        [r.task, r.model, r.metric, f"{r.value:.3f}", f"{r.low:.3f} to {r.high:.3f}", str(r.n)]
+        for r in cutline.results(workspace)
+        if r.is_headline
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print(f"\nReport: {(workspace / 'data/report/index.html').absolute()}")
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    with console():
+        app()

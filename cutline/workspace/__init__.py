@@ -1,0 +1,1 @@
+"""Workspaces, and the stage graph that their params imply."""

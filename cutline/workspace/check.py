@@ -1,0 +1,86 @@
+"""`cutline check`: validate a workspace, bring it up to date, and say what would run."""
+
+import os
+import shutil
+from contextlib import chdir
+from dataclasses import dataclass
+from pathlib import Path
+
+from cutline.config.machine import Machine
+from cutline.config.params import Params, load_params
+from cutline.errors import CutlineError
+from cutline.sources.inputs import peek
+from cutline.workspace.dvc_yaml import document, write_dvc_yaml
+from cutline.workspace.links import LIB, LIBRARY, link
+from cutline.workspace.paths import is_generated
+from cutline.workspace.plan import Blueprint, blamed_on, blueprint, data_entries, write_plans
+from cutline.workspace.repository import mend_lock, stale_stages
+from cutline.workspace.stage import PARAMS, STATE
+from cutline.workspace.template import Record, link_input, refresh_stages
+
+
+@dataclass(frozen=True)
+class Status:
+    stages: list[str]
+    stale: list[str]  # those that `dvc repro` would run, or restore from its cache
+    off: dict[str, str]  # entries that are switched off, each with the reason
+
+
+def check(
+    workspace: str | os.PathLike[str] = ".", *, data: str | os.PathLike[str] | None = None
+) -> Status:
+    """Validate params and sources, repair links, and write dvc.yaml.
+
+    Args:
+        data: The folder that `input` should lead to on this machine.
+    """
+    folder = data_folder(data)
+    if not Path(workspace).is_dir():
+        raise CutlineError(f"{workspace}: no such folder; make a workspace with `cutline init`")
+    with chdir(workspace):
+        load_params(PARAMS)  # before anything is written into what may be no workspace
+        Machine.from_environment()
+        plan = update(Record.read(), folder)
+        _look_inside(plan.params)
+        mend_lock()
+        stale = stale_stages()
+        names = [stage.name for stage in plan.stages]
+        for name in set(names) - stale:  # DVC has their outputs, so their checkpoints are spent
+            shutil.rmtree(STATE / name, ignore_errors=True)
+    return Status(names, [name for name in names if name in stale], plan.off)
+
+
+def data_folder(data: str | os.PathLike[str] | None) -> Path | None:
+    if data is not None and not Path(data).is_dir():
+        raise CutlineError(f"--data: {data} is not a folder; give the folder that holds your data")
+    return None if data is None else Path(data).resolve()
+
+
+def update(record: Record, data: Path | None) -> Blueprint:
+    """Make the links, stages, graph and plans agree with params.yaml and this release."""
+    link(LIB, LIBRARY)
+    link_input(record, data)
+    refresh_stages(record)
+    plan = blueprint()
+    write_dvc_yaml(document(plan.stages)[0])
+    write_plans(plan.stages)
+    return plan
+
+
+def _look_inside(params: Params) -> None:
+    for key, entry in data_entries(params):
+        if not any(map(is_generated, entry.source)):
+            with blamed_on(key):
+                peek(entry)
+    if not params.backbones:
+        return
+    # These load torch, so they wait until the cheap checks have passed.
+    from cutline.models.backbone import check_architecture
+    from cutline.training.start import starting_backbone
+
+    for name, backbone in params.backbones.items():
+        with blamed_on(f"backbones.{name}.architecture"):
+            check_architecture(backbone.architecture)
+        if backbone.weights_file:
+            with blamed_on(f"backbones.{name}.weights"):
+                starting_backbone(backbone)

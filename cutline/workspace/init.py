@@ -1,0 +1,91 @@
+"""`cutline init`: make a workspace from a profile."""
+
+import json
+import os
+import shutil
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from cutline.config.params import resolve
+from cutline.errors import CutlineError, listing, suggest
+from cutline.workspace.check import Status, data_folder, update
+from cutline.workspace.discover import locate_thesis_data
+from cutline.workspace.links import LIBRARY
+from cutline.workspace.paths import missing_paths
+from cutline.workspace.repository import create_repositories, first_commit
+from cutline.workspace.stage import PARAMS
+from cutline.workspace.template import RECORD, TEMPLATE, Record, link_input, relative_to_workspace
+
+PROFILES = {"demo": TEMPLATE / "params.yaml"} | {
+    path.stem: path for path in sorted((LIBRARY / "config/profiles").glob("*.yaml"))
+}
+_COMMITTED = (str(PARAMS), "dvc.yaml", "stages", ".dvc", ".dvcignore", str(RECORD))
+_OURS = (*_COMMITTED, "data", "input", ".lib")
+
+
+def init(
+    workspace: str | os.PathLike[str],
+    *,
+    profile: str = "demo",
+    data: str | os.PathLike[str] | None = None,
+) -> Status:
+    """Make a workspace, with git and DVC set up. Entries whose data are absent are switched off.
+
+    Args:
+        data: The folder that the workspace's `input` link leads to.
+    """
+    if profile not in PROFILES:
+        raise CutlineError(f"--profile: no profile '{profile}'; {suggest(profile, PROFILES)}")
+    root, folder = Path(workspace), data_folder(data)
+    if taken := [name for name in _OURS if os.path.lexists(root / name)]:
+        raise CutlineError(f"{root}: already holds {listing(taken)}; choose a new folder")
+    is_new = not root.exists()
+    root.mkdir(parents=True, exist_ok=True)
+    before = set(root.iterdir())
+    try:
+        with chdir(root):
+            return _fill(profile, folder)
+    except BaseException:
+        for path in set(root.iterdir()) - before:
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        if is_new:
+            root.rmdir()
+        raise
+
+
+def _fill(profile: str, data: Path | None) -> Status:
+    record = Record(input=relative_to_workspace(data) if data else None)
+    link_input(record, data)
+    yaml = YAML()
+    yaml.width = 100
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    params = yaml.load(PROFILES[profile])
+    if profile == "thesis":
+        locate_thesis_data(params)
+    absent = _switch_off_absent(params)
+    yaml.dump(params, PARAMS)
+    plan = update(record, data)
+    if absent and not (plan.params.corpora or plan.params.labelled) and profile != "thesis":
+        raise CutlineError(
+            f"--data: the profile {profile} needs a folder that holds "
+            + listing(sorted({path.removeprefix("input/") for path in absent.values()}))
+        )
+    own_repository = not Path(".git").exists()
+    create_repositories()
+    if own_repository:
+        first_commit([*_COMMITTED, ".gitignore"])
+    names = [stage.name for stage in plan.stages]
+    return Status(names, names, plan.off | {key: f"no {path}" for key, path in absent.items()})
+
+
+def _switch_off_absent(params: Any) -> dict[str, str]:
+    """Mark the entries that lack a file, and return that file by entry."""
+    absent: dict[str, str] = {}
+    for key, path in missing_paths(resolve(json.loads(json.dumps(params))).params).items():
+        section, name, _ = key.split(".")
+        absent.setdefault(f"{section}.{name}", path)
+        params[section][name].insert(0, "enabled", False, comment="its data were not found")
+    return absent

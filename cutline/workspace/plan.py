@@ -1,0 +1,76 @@
+"""From params.yaml to the graph, and to one small plan file for each stage."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cutline.artifacts.folder import atomic_folder, write_json
+from cutline.config.data import CorpusSettings, LabelledSettings
+from cutline.config.params import Params, load_params
+from cutline.errors import CutlineError
+from cutline.sources.inputs import source_inputs
+from cutline.workspace.code_hash import code_hash
+from cutline.workspace.dvc_yaml import document, write_dvc_yaml
+from cutline.workspace.graph import PLANS, Stage, build_graph
+from cutline.workspace.links import check_dependency, link_outside_paths
+from cutline.workspace.paths import is_generated, localise, require_paths
+from cutline.workspace.stage import PARAMS
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    params: Params  # with every path inside the workspace
+    off: dict[str, str]
+    stages: list[Stage]
+
+
+@contextmanager
+def blamed_on(key: str) -> Iterator[None]:
+    try:
+        yield
+    except CutlineError as error:
+        raise CutlineError(f"params.yaml: {key}: {error}") from None
+
+
+def data_entries(params: Params) -> Iterator[tuple[str, CorpusSettings | LabelledSettings]]:
+    yield from ((f"corpora.{name}", entry) for name, entry in params.corpora.items())
+    yield from ((f"labelled.{name}", entry) for name, entry in params.labelled.items())
+
+
+def blueprint() -> Blueprint:
+    resolved = load_params(PARAMS)
+    require_paths(resolved.params)
+    params, links = localise(resolved.params)
+    link_outside_paths(links)
+    inputs: dict[str, list[Path]] = {}
+    for key, entry in data_entries(params):
+        with blamed_on(key):
+            if any(map(is_generated, entry.source)):  # not there yet to be looked at
+                inputs[key] = [Path(path) for path in (*entry.source, *entry.images)]
+            else:
+                inputs[key] = source_inputs(entry)
+            for path in inputs[key]:
+                check_dependency(path)
+    return Blueprint(params, resolved.off, build_graph(params, inputs))
+
+
+def write_plans(stages: Sequence[Stage]) -> None:
+    code = {module: code_hash(f"stages.{module}") for module in {s.module for s in stages}}
+    with atomic_folder(Path(PLANS)) as folder:
+        for stage in stages:
+            plan = {"stage": stage.name, "code": code[stage.module], "job": stage.job.model_dump()}
+            write_json(folder / Path(stage.plan).name, plan)
+
+
+def run_plan(shape: str) -> None:
+    """The `plan` stage. `shape` is the hash of the graph that DVC has loaded."""
+    stages = blueprint().stages
+    contents, wanted = document(stages)
+    if wanted != shape:
+        write_dvc_yaml(contents)
+        raise CutlineError(
+            "params.yaml changed which stages there are, and DVC had already read the old ones. "
+            "dvc.yaml is now up to date: run the same command again."
+        )
+    write_plans(stages)

@@ -1,0 +1,75 @@
+"""The workspace's git and DVC repositories."""
+
+import logging
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from cutline.errors import CutlineError
+
+log = logging.getLogger(__name__)
+
+LOCK = Path("dvc.lock")
+GIT_IGNORED = ("/data/", "/input", "/.lib", "/.links/", "/.state/", "/dvc_plots/", "__pycache__/")
+DVC_IGNORED = ("__pycache__", ".DS_Store")
+
+
+def git(*arguments: str, required: bool = True) -> subprocess.CompletedProcess[bytes]:
+    if not shutil.which("git"):
+        raise CutlineError("git is not installed, and a workspace needs it")
+    done = subprocess.run(["git", *arguments], capture_output=True, check=False)
+    if required and done.returncode:
+        raise CutlineError(f"git failed: {done.stderr.decode(errors='replace').strip()}")
+    return done
+
+
+def create_repositories() -> None:
+    from dvc.repo import Repo
+
+    git("init", "--quiet")
+    with Repo.init(".") as repo, repo.config.edit() as config:
+        config["core"].update(analytics=False, check_update=False)
+    for name, patterns in ((".gitignore", GIT_IGNORED), (".dvcignore", DVC_IGNORED)):
+        with Path(name).open("a", encoding="utf-8", newline="\n") as file:
+            file.write("\n" * bool(file.tell()) + "\n".join(patterns) + "\n")
+
+
+def first_commit(paths: Sequence[str]) -> None:
+    """`dvc exp run` needs a commit to start from."""
+    known = git("var", "GIT_COMMITTER_IDENT", required=False).returncode == 0
+    identity = [] if known else ["-c", "user.name=cutline", "-c", "user.email=cutline@localhost"]
+    git("add", "--", *paths)
+    done = git(*identity, "commit", "--quiet", "-m", "Start a cutline workspace", required=False)
+    if done.returncode:
+        log.warning("git could not commit the new files; commit them before `dvc exp run`")
+
+
+def mend_lock() -> None:
+    """A kill can leave dvc.lock empty, which breaks every DVC command."""
+    if not LOCK.exists() or LOCK.read_bytes().strip():
+        return
+    committed = git("show", f"HEAD:./{LOCK}", required=False)
+    if committed.returncode == 0 and committed.stdout.strip():
+        LOCK.write_bytes(committed.stdout)
+    else:
+        LOCK.unlink()
+    log.warning("dvc.lock was empty and is reset; DVC restores finished stages from its run cache")
+
+
+def stale_stages() -> set[str]:
+    """What DVC finds changed, and all that follows. The plan files must be current."""
+    import networkx
+    from dvc.exceptions import DvcException
+    from dvc.repo import Repo
+
+    try:
+        with Repo(".") as repo:
+            changed = set(repo.status()) - {"plan"}
+            graph = repo.index.graph  # its edges point upstream
+    except DvcException as error:
+        raise CutlineError(
+            f"params.yaml is sound, but DVC cannot say what is stale: {error}"
+        ) from None
+    following = (networkx.ancestors(graph, stage) for stage in graph if stage.addressing in changed)
+    return changed | {stage.addressing for stages in following for stage in stages}

@@ -1,0 +1,38 @@
+"""How a stage's process starts."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from cutline.config.jobs import AnyJob, Plan
+from cutline.config.params import load_params
+from cutline.errors import CutlineError
+from cutline.workspace.console import console
+from cutline.workspace.paths import require_paths
+
+PARAMS = Path("params.yaml")
+STATE = Path(".state")
+
+
+@contextmanager
+def planned(kind: type[AnyJob]) -> Iterator[Plan[AnyJob]]:
+    """Yield the plan named on the command line.
+
+    params.yaml is checked too, as `dvc repro -s` skips `plan`, but no setting comes from it.
+    """
+    with console():
+        require_paths(load_params(PARAMS).params)
+        if len(sys.argv) != 2:
+            raise CutlineError("a stage takes one plan file; run it with `dvc repro STAGE`")
+        path = Path(sys.argv[1])
+        try:
+            plan = Plan[kind].model_validate_json(path.read_bytes())  # type: ignore[valid-type]
+        except (OSError, ValidationError):
+            raise CutlineError(f"{path}: is missing or out of date; run `cutline check`") from None
+        try:
+            yield plan
+        except CutlineError as error:
+            raise CutlineError(f"{plan.stage}: {error}") from None

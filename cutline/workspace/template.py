@@ -1,0 +1,75 @@
+"""The files that a workspace gets from the package, and its record of them."""
+
+import hashlib
+import logging
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from cutline.artifacts.folder import FORMAT_VERSION, read_json, write_json
+from cutline.errors import CutlineError
+from cutline.workspace.links import INPUT, LIBRARY, link
+
+log = logging.getLogger(__name__)
+
+# A wheel carries the repository's stages/ and params.yaml inside the package.
+TEMPLATE = LIBRARY / "template" if (LIBRARY / "template").is_dir() else LIBRARY.parent
+RECORD = Path(".cutline.json")
+
+
+@dataclass
+class Record:
+    """Committed with the workspace. The checkout has none."""
+
+    format_version: int = FORMAT_VERSION
+    input: str | None = None  # where the data lay for `init`, relative to the workspace
+    copies: dict[str, str] = field(default_factory=dict)  # the hash of each file as it was copied
+
+    @classmethod
+    def read(cls) -> "Record":
+        stored = read_json(RECORD) if RECORD.exists() else asdict(cls())
+        if stored.get("format_version") != FORMAT_VERSION:
+            raise CutlineError(f"{RECORD}: this workspace is from a later release; upgrade cutline")
+        return cls(input=stored.get("input"), copies=stored.get("copies", {}))
+
+    def write(self) -> None:
+        write_json(RECORD, asdict(self))
+
+
+def link_input(record: Record, data: Path | None) -> None:
+    """Point `input` at `data` or, if it leads nowhere, back at the recorded place."""
+    if data is not None:
+        link(INPUT, data)
+    elif not INPUT.exists() and record.input and Path(record.input).is_dir():
+        link(INPUT, Path(record.input))
+
+
+def relative_to_workspace(path: Path) -> str:
+    try:
+        return Path(os.path.relpath(path.resolve(), Path.cwd().resolve())).as_posix()
+    except ValueError:  # another drive
+        return path.resolve().as_posix()
+
+
+def refresh_stages(record: Record) -> None:
+    """Copy the package's stages/ over all that the user has not edited."""
+    if Path.cwd().resolve() == TEMPLATE:
+        return
+    before = dict(record.copies)
+    for source in sorted((TEMPLATE / "stages").glob("*.py")):
+        name, text = f"stages/{source.name}", source.read_text(encoding="utf-8")
+        copy = Path(name)
+        present = _hash(copy.read_text(encoding="utf-8")) if copy.exists() else None
+        if present in (None, record.copies.get(name), _hash(text)):
+            if present != _hash(text):
+                copy.parent.mkdir(exist_ok=True)
+                copy.write_text(text, encoding="utf-8", newline="\n")
+            record.copies[name] = _hash(text)
+        elif record.copies.get(name) != _hash(text):
+            log.warning("%s has your edits, so it is kept; delete it to get this release's", name)
+    if record.copies != before:
+        record.write()
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,0 +1,206 @@
+# Generated from params.yaml by `cutline check`. Edit that file, not this one.
+stages:
+  plan:
+    cmd: python -m stages.plan --graph ae1abbc6
+    deps:
+    - params.yaml
+    - .lib
+    - stages
+    outs:
+    - data/plan
+  demo:
+    cmd: python -m stages.demo data/plan/demo.json
+    deps:
+    - data/plan/demo.json
+    outs:
+    - data/demo
+  ingest-scenes:
+    cmd: python -m stages.ingest data/plan/ingest-scenes.json
+    deps:
+    - data/plan/ingest-scenes.json
+    - data/demo
+    outs:
+    - data/corpora/scenes
+  ingest_labelled-vehicles:
+    cmd: python -m stages.ingest_labelled data/plan/ingest_labelled-vehicles.json
+    deps:
+    - data/plan/ingest_labelled-vehicles.json
+    - data/demo
+    outs:
+    - data/labelled/vehicles
+  tokenize-bicaption:
+    cmd: python -m stages.tokenize data/plan/tokenize-bicaption.json
+    deps:
+    - data/plan/tokenize-bicaption.json
+    - data/corpora/scenes
+    outs:
+    - data/tokenizers/bicaption
+  pretrain_backbone-bicaption:
+    cmd: python -m stages.pretrain_backbone data/plan/pretrain_backbone-bicaption.json
+    deps:
+    - data/plan/pretrain_backbone-bicaption.json
+    - data/corpora/scenes
+    - data/tokenizers/bicaption
+    outs:
+    - data/backbones/bicaption
+    - data/curves/bicaption
+  tokenize-mlm:
+    cmd: python -m stages.tokenize data/plan/tokenize-mlm.json
+    deps:
+    - data/plan/tokenize-mlm.json
+    - data/corpora/scenes
+    outs:
+    - data/tokenizers/mlm
+  pretrain_backbone-mlm:
+    cmd: python -m stages.pretrain_backbone data/plan/pretrain_backbone-mlm.json
+    deps:
+    - data/plan/pretrain_backbone-mlm.json
+    - data/corpora/scenes
+    - data/tokenizers/mlm
+    outs:
+    - data/backbones/mlm
+    - data/curves/mlm
+  tokenize-tokens:
+    cmd: python -m stages.tokenize data/plan/tokenize-tokens.json
+    deps:
+    - data/plan/tokenize-tokens.json
+    - data/corpora/scenes
+    outs:
+    - data/tokenizers/tokens
+  pretrain_backbone-tokens:
+    cmd: python -m stages.pretrain_backbone data/plan/pretrain_backbone-tokens.json
+    deps:
+    - data/plan/pretrain_backbone-tokens.json
+    - data/corpora/scenes
+    - data/tokenizers/tokens
+    outs:
+    - data/backbones/tokens
+    - data/curves/tokens
+  load_backbone-random:
+    cmd: python -m stages.load_backbone data/plan/load_backbone-random.json
+    deps:
+    - data/plan/load_backbone-random.json
+    outs:
+    - data/backbones/random
+  features-bicaption-vehicles:
+    cmd: python -m stages.features data/plan/features-bicaption-vehicles.json
+    deps:
+    - data/plan/features-bicaption-vehicles.json
+    - data/backbones/bicaption
+    - data/labelled/vehicles
+    outs:
+    - data/features/vehicles/bicaption
+  features-mlm-vehicles:
+    cmd: python -m stages.features data/plan/features-mlm-vehicles.json
+    deps:
+    - data/plan/features-mlm-vehicles.json
+    - data/backbones/mlm
+    - data/labelled/vehicles
+    outs:
+    - data/features/vehicles/mlm
+  features-tokens-vehicles:
+    cmd: python -m stages.features data/plan/features-tokens-vehicles.json
+    deps:
+    - data/plan/features-tokens-vehicles.json
+    - data/backbones/tokens
+    - data/labelled/vehicles
+    outs:
+    - data/features/vehicles/tokens
+  features-random-vehicles:
+    cmd: python -m stages.features data/plan/features-random-vehicles.json
+    deps:
+    - data/plan/features-random-vehicles.json
+    - data/backbones/random
+    - data/labelled/vehicles
+    outs:
+    - data/features/vehicles/random
+  probe-bicaption-probe_synthetic:
+    cmd: python -m stages.probe data/plan/probe-bicaption-probe_synthetic.json
+    deps:
+    - data/plan/probe-bicaption-probe_synthetic.json
+    - data/labelled/vehicles
+    - data/features/vehicles/bicaption
+    outs:
+    - data/scores/probe_synthetic/bicaption
+  probe-mlm-probe_synthetic:
+    cmd: python -m stages.probe data/plan/probe-mlm-probe_synthetic.json
+    deps:
+    - data/plan/probe-mlm-probe_synthetic.json
+    - data/labelled/vehicles
+    - data/features/vehicles/mlm
+    outs:
+    - data/scores/probe_synthetic/mlm
+  probe-tokens-probe_synthetic:
+    cmd: python -m stages.probe data/plan/probe-tokens-probe_synthetic.json
+    deps:
+    - data/plan/probe-tokens-probe_synthetic.json
+    - data/labelled/vehicles
+    - data/features/vehicles/tokens
+    outs:
+    - data/scores/probe_synthetic/tokens
+  probe-random-probe_synthetic:
+    cmd: python -m stages.probe data/plan/probe-random-probe_synthetic.json
+    deps:
+    - data/plan/probe-random-probe_synthetic.json
+    - data/labelled/vehicles
+    - data/features/vehicles/random
+    outs:
+    - data/scores/probe_synthetic/random
+  umap:
+    cmd: python -m stages.umap data/plan/umap.json
+    deps:
+    - data/plan/umap.json
+    - data/labelled/vehicles
+    - data/features/vehicles/bicaption
+    - data/features/vehicles/mlm
+    - data/features/vehicles/tokens
+    - data/features/vehicles/random
+    outs:
+    - data/umap
+  examples:
+    cmd: python -m stages.examples data/plan/examples.json
+    deps:
+    - data/plan/examples.json
+    - data/corpora/scenes
+    - data/labelled/vehicles
+    - data/backbones/bicaption
+    outs:
+    - data/examples
+  report:
+    cmd: python -m stages.report data/plan/report.json
+    deps:
+    - data/plan/report.json
+    - data/corpora/scenes
+    - data/labelled/vehicles
+    - data/backbones/bicaption
+    - data/backbones/mlm
+    - data/backbones/tokens
+    - data/backbones/random
+    - data/scores/probe_synthetic/bicaption
+    - data/scores/probe_synthetic/mlm
+    - data/scores/probe_synthetic/tokens
+    - data/scores/probe_synthetic/random
+    - data/umap
+    - data/examples
+    outs:
+    - data/report
+params:
+- params.yaml
+metrics:
+- data/scores/probe_synthetic/bicaption/metrics.json
+- data/scores/probe_synthetic/mlm/metrics.json
+- data/scores/probe_synthetic/tokens/metrics.json
+- data/scores/probe_synthetic/random/metrics.json
+plots:
+- Training loss:
+    x: step
+    y:
+      data/curves/bicaption/plots/metrics/train/loss.tsv: loss
+      data/curves/mlm/plots/metrics/train/loss.tsv: loss
+      data/curves/tokens/plots/metrics/train/loss.tsv: loss
+- data/curves/bicaption/plots/metrics:
+    x: step
+- data/curves/mlm/plots/metrics:
+    x: step
+- data/curves/tokens/plots/metrics:
+    x: step

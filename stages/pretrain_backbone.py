@@ -1,0 +1,22 @@
+"""Pretrain a backbone on a corpus's captions."""
+
+from pathlib import Path
+
+from cutline.artifacts.corpus import Corpus
+from cutline.config.jobs import PretrainJob
+from cutline.text.tokenizer import Tokenizer
+from cutline.training.pretrain import pretrain
+from cutline.training.session import State
+from cutline.workspace.stage import STATE, planned
+
+
+def main() -> None:
+    with planned(PretrainJob) as plan:
+        job = plan.job
+        corpus, tokenizer = Corpus.read(Path(job.corpus)), Tokenizer.read(Path(job.tokenizer))
+        state = State(STATE / plan.stage, plan.code)
+        pretrain(job.settings, corpus, tokenizer, state, Path(job.out), Path(job.curves))
+
+
+if __name__ == "__main__":
+    main()

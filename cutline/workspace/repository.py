@@ -1,9 +1,11 @@
 """The workspace's git and DVC repositories."""
 
+import io
 import logging
 import shutil
 import subprocess
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from cutline.errors import CutlineError
@@ -28,7 +30,7 @@ def create_repositories() -> None:
     from dvc.repo import Repo
 
     git("init", "--quiet")
-    with Repo.init(".") as repo, repo.config.edit() as config:
+    with redirect_stdout(io.StringIO()), Repo.init(".") as repo, repo.config.edit() as config:
         config["core"].update(analytics=False, check_update=False)
     for name, patterns in ((".gitignore", GIT_IGNORED), (".dvcignore", DVC_IGNORED)):
         with Path(name).open("a", encoding="utf-8", newline="\n") as file:

@@ -123,9 +123,9 @@ backbones:
     vocab_size: 20000
 
   # Baselines (section 2.6)
-  imagenet:
+  imagenet:  # the thesis names no checkpoint; timm/resnet50.tv_in1k is an older, weaker one
     architecture: torchvision/resnet50
-    weights: timm/resnet50.tv_in1k  # torchvision's original weights
+    weights: timm/resnet50.a1_in1k
   simclr:  # if yours was trained on plain 0-1 pixels, add mean: [0, 0, 0] and std: [1, 1, 1]
     architecture: torchvision/resnet50
     weights: input/simclr.pth

@@ -1,0 +1,72 @@
+import logging
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.helpers import REPOSITORY, tiny
+
+# Test processes run side by side, and more threads than cores slow torch many times over.
+if os.environ.get("PYTEST_XDIST_WORKER"):
+    os.environ["OMP_NUM_THREADS"] = "1"
+os.environ.update(DVC_NO_ANALYTICS="1", CUTLINE_DEVICE="cpu")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _logs_reach_pytest():
+    yield
+    logger = logging.getLogger("cutline")
+    logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("CUTLINE_DATA", REPOSITORY / "../shared/data")).resolve()
+    if not folder.is_dir():
+        pytest.skip("the public data sets are absent; set CUTLINE_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A folder with a little demo data in raw/, ingested as corpus/ and labelled/."""
+    import cutline
+    from cutline.config.data import LabelledSettings
+    from cutline.config.tasks import DemoSettings
+    from cutline.demo.generate import generate
+    from cutline.sources.ingest import ingest_labelled
+
+    folder = tmp_path_factory.mktemp("scenes")
+    generate(DemoSettings(captioned=40, labelled=96), folder / "raw")
+    cutline.ingest(folder / "raw/captioned", folder / "corpus", val_share=0.2, test_share=0.1)
+    ingest_labelled(
+        LabelledSettings(source=[str(folder / "raw/labelled.zip")]), folder / "labelled"
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pretrain_into(scenes):
+    """Pretrain on the scenes into FOLDER/model, with FOLDER/state to resume from."""
+    from cutline.artifacts.corpus import Corpus
+    from cutline.text.tokenizer import Tokenizer
+    from cutline.training.pretrain import pretrain
+    from cutline.training.session import State
+
+    def go(folder, settings, corpus=scenes / "corpus"):
+        corpus = Corpus.read(corpus)
+        tokenizer = Tokenizer.train(corpus.split("train")["text"].to_pylist(), settings.vocab_size)
+        state = State(folder / "state")
+        pretrain(settings, corpus, tokenizer, state, folder / "model", folder / "curves")
+        return folder / "model"
+
+    return go
+
+
+@pytest.fixture(scope="session")
+def model(pretrain_into, tmp_path_factory):
+    return pretrain_into(tmp_path_factory.mktemp("model"), tiny(train={"snapshots": 1}))

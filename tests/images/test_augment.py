@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.stats import ks_2samp
+from torchvision import transforms
+
+from cutline.config.backbone import AugmentSettings
+from cutline.images.augment import augment, center_crop, crop_box, swap_sides
+from cutline.images.decode import decode
+from tests.helpers import picture
+
+NOTHING = {"crop_area": [1.0, 1.0], "crop_aspect": [1.0, 1.0], "flip": 0.0, "jitter": 0.0}
+
+
+def test_only_whole_words_swap():
+    before = "Left: a bright leftover, right of the left-hand copyright"
+    assert swap_sides(before) == "right: a bright leftover, left of the right-hand copyright"
+
+
+@given(st.integers(1, 2000), st.integers(1, 2000), st.integers(0, 1000))
+def test_crops_lie_inside_with_an_allowed_aspect(width, height, seed):
+    x1, y1, x2, y2 = crop_box(width, height, AugmentSettings(), np.random.default_rng(seed))
+    assert 0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height
+    assert 0.749 < (x2 - x1) / (y2 - y1) < 1.334
+
+
+def test_crops_are_distributed_like_torchvisions():
+    torch.manual_seed(0)
+    rng, image = np.random.default_rng(0), Image.new("L", (640, 480))
+    ours = np.array([crop_box(640, 480, AugmentSettings(), rng) for _ in range(1500)])
+    get = transforms.RandomResizedCrop.get_params
+    top, left, h, w = np.transpose([get(image, [0.2, 1], [0.75, 1.333]) for _ in range(1500)])
+    for mine, theirs in zip(ours.T, (left, top, left + w, top + h), strict=True):
+        assert ks_2samp(mine, theirs).pvalue > 0.001
+
+
+def test_the_flip_that_is_reported_is_the_flip_that_was_made():
+    image = decode(picture(size=(32, 32)))
+    settings = AugmentSettings(**NOTHING | {"flip": 0.5})
+    views = [augment(image, 32, settings, np.random.default_rng(seed)) for seed in range(20)]
+    assert {flipped for _, flipped in views} == {True, False}
+    for view, flipped in views:
+        assert (view == np.asarray(image)[:, :: -1 if flipped else 1]).all()
+
+
+@pytest.mark.parametrize("kind", ["brightness", "contrast", "saturation", "hue"])
+def test_each_jitter_acts_alone(kind):
+    image = decode(picture(size=(32, 32)))
+    still = dict.fromkeys(["brightness", "contrast", "saturation", "hue"], 0.0)
+    settings = AugmentSettings(**NOTHING | still | {"jitter": 1.0, kind: 0.4})
+    view, _ = augment(image, 32, settings, np.random.default_rng(3))
+    assert np.abs(view.astype(int) - np.asarray(image)).mean() > 1
+
+
+def test_the_centre_crop_matches_torchvisions():
+    image = decode(picture(size=(480, 320)))
+    theirs = transforms.CenterCrop(224)(transforms.Resize(256)(image))
+    assert np.abs(center_crop(image, 224, 0.875).astype(int) - np.asarray(theirs)).max() <= 2

@@ -1,0 +1,61 @@
+import math
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from cutline.artifacts.vocabulary import EOS, MASK, PAD, SOS
+from cutline.text.tokenizer import Tokenizer
+from cutline.training.batches import CaptionBatches, CaptionsByImage, Shuffled, mask
+from tests.helpers import encode, tiny
+
+
+@given(st.integers(1, 30), st.integers(1, 40), st.integers(0, 99))
+def test_each_epoch_holds_each_example_once_whatever_was_asked_before(examples, size, seed):
+    order = Shuffled(examples, size, seed)
+    steps = range(math.ceil(3 * examples / size))
+    seen = [index for step in steps for index, _ in order[step]]
+    for epoch in range(3):
+        assert sorted(seen[epoch * examples : (epoch + 1) * examples]) == list(range(examples))
+    assert [index for step in steps[::-1] for index, _ in order[step][::-1]] == seen[::-1]
+
+
+@given(st.integers(0, 28), st.integers(0, 999))
+def test_masking_leaves_the_ends_and_targets_only_what_it_hid(length, seed):
+    tokens = [SOS, *range(10, 10 + length), EOS]
+    inputs, targets = mask(tokens, 0.15, 100, np.random.default_rng(seed))
+    assert (inputs[0], inputs[-1]) == (SOS, EOS)
+    assert targets == [t if i == MASK else PAD for i, t in zip(inputs, tokens, strict=True)]
+    assert sum(a != b for a, b in zip(inputs, tokens, strict=True)) <= -(-15 * length // 100)
+    if 1 <= length <= 6:
+        assert inputs.count(MASK) == 1
+
+
+def test_picks_are_masked_and_replaced_at_virtexs_rates():
+    rng = np.random.default_rng(0)
+    inputs = [mask([SOS, *[5] * 20, EOS], 0.15, 10**6, rng)[0][1:-1] for _ in range(3000)]
+    counts = Counter(np.minimum(inputs, 6).ravel().tolist())
+    assert (counts[MASK] / 9000, counts[6] / 9000) == pytest.approx((0.85, 0.10), abs=0.012)
+
+
+def test_captions_follow_their_picture_and_its_flip():
+    images = []
+    for colour in ("red", "blue"):
+        image = Image.new("RGB", (32, 32))
+        image.paste(colour, (0, 0, 16, 32))
+        images.append(encode(image, "PNG"))
+    texts = ["blue left", "red left", "bright red left"]
+    table = pa.table({"id": ["1", "2", "3"], "image_id": ["b", "a", "a"], "text": texts})
+    tokenizer = Tokenizer.train(texts, 100)
+    settings = tiny(augment={"crop_area": [1, 1], "jitter": 0}, train={"batch_size": 64})
+    batch = CaptionBatches(images, CaptionsByImage(table), tokenizer, settings)[0]
+    seen = set()
+    for pixels, tokens in zip(batch["images"], batch["tokens"], strict=True):
+        side, pixel = ("left", pixels[5, 5]) if pixels[5, 5].any() else ("right", pixels[5, 27])
+        seen.add(text := tokenizer.decode(tokens.tolist()))
+        assert text.removeprefix("bright ") == f"{'red' if pixel[0] else 'blue'} {side}"
+    assert len(seen) == 6

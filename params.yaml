@@ -25,6 +25,8 @@ backbones:
     head:
       width: 64
       layers: 1
+      dropout: 0.0
+      init_std: 0.12  # about 1 / sqrt(width); at 0.02 so narrow a head ignores the picture
     augment:
       crop_area: [0.7, 1.0]
       jitter: 0.0  # the captions name colours
@@ -33,7 +35,7 @@ backbones:
       batch_size: 32
       optimizer: adamw
       backbone_lr: 0.004
-      head_lr: 0.004
+      head_lr: 0.001
       weight_decay: 0.01
       warmup_share: 0.05
       lookahead_steps: 0

@@ -25,6 +25,7 @@ class HeadSettings(Settings):
     layers: Count = 1
     attention_heads: Count | None = None  # one for each 64 of width
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    init_std: Positive = 0.02
     mask_share: Annotated[float, Field(gt=0, le=1)] = 0.15
 
     @property

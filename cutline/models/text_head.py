@@ -18,6 +18,7 @@ class HeadSpec:
     layers: int
     heads: int
     dropout: float
+    init_std: float
 
 
 class TextHead(nn.Module):
@@ -37,7 +38,7 @@ class TextHead(nn.Module):
         for module in (self.visual, self.words, self.positions, decoder):
             for weight in module.parameters():
                 if weight.dim() > 1:
-                    nn.init.normal_(weight, std=0.02)
+                    nn.init.normal_(weight, std=spec.init_std)
         self.decoders = nn.ModuleList(copy.deepcopy(decoder) for _ in range(decoders))
         self.output_bias = nn.Parameter(torch.zeros(spec.vocab_size))
 

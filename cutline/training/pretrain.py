@@ -104,6 +104,7 @@ def build_model(settings: BackboneSettings, vocab_size: int) -> CaptionObjective
         layers=head.layers,
         heads=head.heads,
         dropout=head.dropout,
+        init_std=head.init_std,
     )
     return OBJECTIVES[settings.objective](starting_backbone(settings), spec)
 

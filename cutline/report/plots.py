@@ -28,8 +28,8 @@ _MARKERS = "osD^"
 
 
 def _panels(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
-    columns = min(count, columns)
     rows = math.ceil(count / columns)
+    columns = math.ceil(count / rows)  # four panels make a square, not three and one
     figure = Figure((columns * width, rows * height), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
@@ -51,7 +51,7 @@ def loss_curves(histories: Mapping[str, Mapping[str, Mapping[int, float]]]) -> b
         for name, label, style in (("train/loss", "train", "-"), ("val/loss", "validation", ".-")):
             if curve := history.get(name):
                 axes.plot(list(curve), list(curve.values()), style, label=label, linewidth=1.2)
-        axes.set(title=model, xlabel="step", ylim=(0, None))
+        axes.set(title=model, xlabel="step")
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     panels[0].set_ylabel("loss")
     panels[0].legend()
@@ -61,7 +61,7 @@ def loss_curves(histories: Mapping[str, Mapping[str, Mapping[int, float]]]) -> b
 def accuracy_against_steps(
     curves: Mapping[str, Mapping[int, Result]], baselines: Mapping[str, float]
 ) -> bytes:
-    figure, (axes,) = _panels(1, 1, 7.5, 3.3)
+    figure, (axes,) = _panels(1, 1, 8.5, 3.3)
     for model, curve in curves.items():
         steps, points = list(curve), list(curve.values())
         (line,) = axes.plot(steps, [point.value for point in points], "o-", label=model, ms=4)

@@ -45,10 +45,11 @@ def label_records(settings: LabelledSettings, classes: Classes) -> Iterator[Reco
 
 def split_folders(root: Folder) -> dict[Folder, str | None]:
     """The folders that hold the class folders, each with its split."""
-    named = {
-        f: SPLIT_NAMES[f.name.lower()] for f in root.folders() if f.name.lower() in SPLIT_NAMES
-    }
-    return dict(named) or {root: None}
+    named = [folder for folder in root.folders() if folder.name.lower() in SPLIT_NAMES]
+    # Beside other classes, a folder of pictures called train holds trains.
+    if not named or (all(map(is_flat, named)) and len(named) < len(root.folders())):
+        return {root: None}
+    return {folder: SPLIT_NAMES[folder.name.lower()] for folder in named}
 
 
 def is_flat(folder: Folder) -> bool:
@@ -92,7 +93,12 @@ def _folder_records(
             label = labels if isinstance(labels, str) else labels.get(file.stem.casefold(), "")
             yield Record(picture.path, picture, label, split)
 
-    for folder, split in split_folders(top).items():
+    splits = split_folders(top)
+    if top not in splits:
+        for other in (folder for folder in top.folders() if folder not in splits):
+            if any(file.is_image for file in other.walk()):
+                yield Record(other.prefix, Problem("outside the split folders", fault=False))
+    for folder, split in splits.items():
         if several and split is None:
             split = SPLIT_NAMES.get(root.name.lower())
         if not is_flat(folder):

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 
+from cutline.artifacts.folder import MANIFEST
 from cutline.config.data import CorpusSettings, SourceSettings
 from cutline.errors import CutlineError, listing
 from cutline.sources.columns import CAPTION, NoSuchColumnError, Role
@@ -19,7 +20,8 @@ log = logging.getLogger(__name__)
 def _near_top(folder: Folder, depth: int) -> Iterator[File]:
     yield from folder.files()
     for inner in folder.folders() if depth else ():
-        yield from _near_top(inner, depth - 1)
+        if MANIFEST not in inner.contents:  # such as a corpus written there earlier
+            yield from _near_top(inner, depth - 1)
 
 
 def _named(pattern: str, depth: int) -> Callable[[Folder], list[File]]:

@@ -4,7 +4,6 @@ Like the rest of this package, it takes the current folder for the workspace.
 """
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 import cutline
@@ -30,14 +29,6 @@ def link(path: Path, target: Path) -> None:
     except OSError as error:
         hint = "; on Windows, turn on Developer Mode" if os.name == "nt" else ""
         raise CutlineError(f"{path}: cannot make a link ({error.strerror}){hint}") from None
-
-
-def link_outside_paths(links: Mapping[Path, Path]) -> None:
-    for stale in LINKS.glob("*/*"):
-        if stale not in links and stale.is_symlink():
-            stale.unlink()
-    for path, target in links.items():
-        link(path, target)
 
 
 def check_dependency(path: Path) -> None:

@@ -1,5 +1,6 @@
 """The paths in params.yaml: check them, and bring outside ones into the workspace by links."""
 
+import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -76,13 +77,14 @@ def localise(params: Params) -> tuple[Params, dict[Path, Path]]:
     """Params whose paths all lie in the workspace, and the links that this needs."""
     links: dict[Path, Path] = {}
 
-    def inside(key: str, given: str) -> str:
+    def inside(_key: str, given: str) -> str:
         path = _absolute(given)
         if path.is_relative_to(Path.cwd()):
             return path.relative_to(Path.cwd()).as_posix()
         anchor = path if path.is_dir() else root_of(path)
-        number = sum(link.parent.name.startswith(f"{key}.") for link in links)
-        link = LINKS / f"{key}.{number}" / (anchor.name or "root")
+        # Named after the path as typed, so that a link never has to change its target when
+        # git or DVC's run cache brings back earlier params without running `plan`.
+        link = LINKS / hashlib.sha256(given.encode()).hexdigest()[:12] / (anchor.name or "root")
         links[link] = anchor
         return (link / path.relative_to(anchor)).as_posix()
 

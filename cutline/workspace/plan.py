@@ -13,7 +13,7 @@ from cutline.sources.inputs import source_inputs
 from cutline.workspace.code_hash import code_hash
 from cutline.workspace.dvc_yaml import document, write_dvc_yaml
 from cutline.workspace.graph import PLANS, Stage, build_graph
-from cutline.workspace.links import check_dependency, link_outside_paths
+from cutline.workspace.links import check_dependency, link
 from cutline.workspace.paths import is_generated, localise, require_paths
 from cutline.workspace.stage import PARAMS
 
@@ -42,7 +42,8 @@ def blueprint() -> Blueprint:
     resolved = load_params(PARAMS)
     require_paths(resolved.params)
     params, links = localise(resolved.params)
-    link_outside_paths(links)
+    for path, target in links.items():
+        link(path, target)
     inputs: dict[str, list[Path]] = {}
     for key, entry in data_entries(params):
         with blamed_on(key):

@@ -208,6 +208,11 @@ def test_a_corpus_with_only_the_required_columns(source, out):
     assert (pairs(out), splits(out)) == ([("x", "words")], {"x": "test"})
 
 
+def test_an_earlier_corpus_inside_the_source_is_not_read(source):
+    write(write_pictures(source, "a.jpg") / "pairs.csv", "image,caption\na.jpg,x")
+    assert ingest(source, source / "corpus") == ingest(source, source / "corpus")
+
+
 def test_a_folder_with_a_table_for_each_split(source, out):
     write_pictures(source / "pics", "a.jpg", "b.jpg")
     write(source / "train.csv", "image,caption\na.jpg,x")

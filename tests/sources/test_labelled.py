@@ -40,6 +40,15 @@ def test_class_folders_with_or_without_splits(read, tmp_path):
     assert [row[1] for row in read(source / "train")[0]] == ["a", "b"]
 
 
+def test_a_class_may_be_called_train_and_no_folder_goes_unnoticed(read, tmp_path):
+    assert list(read(write_pictures(tmp_path / "a", "train/1.jpg", "bus/2.jpg"))[1]) == [
+        "bus",
+        "train",
+    ]
+    read(write_pictures(tmp_path / "b", "train/bus/1.jpg", "holdout/bus/2.jpg"))
+    assert reasons(tmp_path / "out") == ["outside the split folders"]
+
+
 def kaggle(root):
     text = f"ImageId,PredictionString\n{SECOND},{JEEP} 1 2 3 4\n{FIRST},{TANK} 1 2 3 4 {TANK} 1\n"
     write(root / "LOC_val_solution.csv", text)

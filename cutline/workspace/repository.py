@@ -1,11 +1,9 @@
 """The workspace's git and DVC repositories."""
 
-import io
 import logging
 import shutil
 import subprocess
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from cutline.errors import CutlineError
@@ -30,8 +28,9 @@ def create_repositories() -> None:
     from dvc.repo import Repo
 
     git("init", "--quiet")
-    with redirect_stdout(io.StringIO()), Repo.init(".") as repo, repo.config.edit() as config:
-        config["core"].update(analytics=False, check_update=False)
+    logging.getLogger("dvc.repo.init").setLevel(logging.WARNING)  # it logs to standard output
+    with Repo.init(".") as repo, repo.config.edit() as config:
+        config["core"].update(analytics="false", check_update="false")
     for name, patterns in ((".gitignore", GIT_IGNORED), (".dvcignore", DVC_IGNORED)):
         with Path(name).open("a", encoding="utf-8", newline="\n") as file:
             file.write("\n" * bool(file.tell()) + "\n".join(patterns) + "\n")

@@ -31,7 +31,8 @@ backbones:
     head:
       width: 128
       layers: 1
-    augment:  # milder than the thesis's, which pays off only in a long run
+      init_std: 0.09  # about 1 / sqrt(width)
+    augment:  # milder than the thesis's, which scored lower in a run this short
       crop_area: [0.5, 1.0]
       jitter: 0.0
     train:
@@ -39,7 +40,7 @@ backbones:
       batch_size: 32
       optimizer: adamw
       backbone_lr: 0.001
-      head_lr: 0.002
+      head_lr: 0.001
       weight_decay: 0.05
       warmup_share: 0.05
       lookahead_steps: 0

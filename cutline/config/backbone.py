@@ -86,7 +86,7 @@ class NetworkSettings(Settings):
     weights: Text | None = None
     weights_prefix: str | None = None
     image_size: Annotated[int, Field(ge=32, le=2048)] = 224
-    mean: Annotated[list[float], Field(min_length=3, max_length=3)] | None = None
+    mean: Annotated[list[Share], Field(min_length=3, max_length=3)] | None = None
     std: Annotated[list[Positive], Field(min_length=3, max_length=3)] | None = None
     seed: Seed = 0
 

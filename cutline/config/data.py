@@ -63,6 +63,15 @@ class LabelledSettings(SourceSettings):
     val_share: Share = 0.0
     test_share: Share = 0.2
 
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _numbers_as_labels(cls, value: object) -> object:
+        if isinstance(value, list):
+            return [str(label) if isinstance(label, int) else label for label in value]
+        if not isinstance(value, str | dict | None):
+            raise ValueError("should be a list of labels, a map from label to name, or a file")
+        return value
+
 
 class LabelledEntry(LabelledSettings):
     """An entry of `labelled`: how the set is read, and how models look at it."""

@@ -28,6 +28,8 @@ def share_over_draws(correct: np.ndarray, rng: np.random.Generator) -> Estimate:
     Both the draws and the pictures are samples, so the bootstrap resamples both.
     """
     draws, n = correct.shape
+    if correct.all() or not correct.any():  # a bootstrap would claim certainty
+        return share(correct[0])
     outcomes = correct.astype(np.float64)
     means = [
         rng.multinomial(draws, np.full(draws, 1 / draws))

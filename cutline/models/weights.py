@@ -42,6 +42,26 @@ def read_weights(path: Path) -> Weights:
     return Weights(str(path), _flatten(contents, ""))
 
 
+def check_name(name: str, architecture: str) -> None:
+    """Check what can be checked with no network: the names that timm and torchvision list."""
+    network = architecture.removeprefix(TORCHVISION)
+    if name.startswith(TORCHVISION):
+        if network == architecture:
+            raise CutlineError(f"'{name}' needs an architecture such as {TORCHVISION}{network}")
+        choices = torchvision.models.get_model_weights(network).__members__
+        known = [TORCHVISION + choice for choice in choices]
+    elif name.startswith("timm/") or "/" not in name:
+        known = [f"timm/{tag}" for tag in timm.list_pretrained(f"{network}.*")]
+        known += [each.removeprefix("timm/") for each in known]
+    else:
+        return  # someone else's repository on the hub
+    if name not in known:
+        raise CutlineError(
+            f"'{name}' names no file, and no weights of the architecture {architecture}; "
+            f"change that, or choose from: {listing(known) or 'none'}"
+        )
+
+
 def fetch_weights(name: str, architecture: str) -> Weights:
     """Download timm weights, such as timm/resnet50.a1_in1k, or torchvision/IMAGENET1K_V1."""
     try:

@@ -9,37 +9,47 @@ from cutline.config.data import CorpusSettings
 from cutline.errors import CutlineError
 from cutline.sources import public
 from cutline.sources.columns import CAPTION
-from cutline.sources.files import File, Folder, is_zip, open_file, open_folder
+from cutline.sources.files import File, Folder
 from cutline.sources.finder import Finder
 from cutline.sources.layouts import detect, split_of_file
 from cutline.sources.loose import loose_records
-from cutline.sources.records import Picture, Problem, Record, split_of_folder
+from cutline.sources.records import Picture, Problem, Record, log_once, split_of_path
+from cutline.sources.roots import Roots
 from cutline.sources.tables import load_json, object_rows, pair_roles, read_rows, table_records
 from cutline.sources.webdataset import failed_downloads, is_tar, tar_records
 
 
 def caption_records(settings: CorpusSettings) -> Iterator[Record]:
-    images = Finder([open_folder(Path(p)) for p in settings.images]) if settings.images else None
-    several = len(settings.source) > 1
+    roots = Roots(settings)
     for path in map(Path, settings.source):
-        if path.is_dir() or is_zip(path):
-            root = open_folder(path)
-            layout, files = detect(root.unwrapped(), settings)
-        else:
-            file, root = open_file(path)
-            layout, files = settings.format, [file]
+        root, lone = roots.open(path)
+        layout, files = (settings.format, [lone]) if lone else detect(root.unwrapped(), settings)
+        if lone and layout not in _file_formats(lone):
+            raise CutlineError(f"{path}: is not of the format '{layout}'; leave format out")
+        if not lone:
+            log_once(f"{path}: reading it as the format '{layout}'; set format for another")
         if layout == "corpus":
-            yield from _corpus_records(path)
+            yield from _corpus_records(path, root.tag)
             continue
         if not files:
-            yield from loose_records(root, settings, several)
-        finder = images or Finder([root], implied=True, prefixed=several)
+            if settings.images or settings.caption_column or settings.image_column:
+                log_once(f"{path}: has no table, so images and the column settings are not used")
+            yield from loose_records(root, settings)
+        finder = roots.finder(root)
         for file in files:
             # A lone file called test.csv is more likely a trial than a test split.
-            split = split_of_file(file) if several or len(files) > 1 else split_of_folder(file)
+            one_of_many = roots.several or len(files) > 1
+            split = split_of_file(file) if one_of_many else split_of_path(file.id)
             yield from _file_records(file, layout, finder, split, settings)
-        if layout in ("folder", "webdataset"):
+        if layout in ("folder", "webdataset") and not lone:
             yield from _download_failures(root.unwrapped())
+
+
+def _file_formats(file: File) -> tuple[str, ...]:
+    if is_tar(file.name):
+        return "auto", "webdataset"
+    others = ("coco", "karpathy") if file.suffix == ".json" else ("flickr", "imagefolder")
+    return "auto", "table", *others
 
 
 def _file_records(
@@ -66,7 +76,7 @@ def _download_failures(folder: Folder) -> Iterator[Record]:
             yield from failed_downloads(file)
 
 
-def _corpus_records(path: Path) -> Iterator[Record]:
+def _corpus_records(path: Path, tag: str) -> Iterator[Record]:
     if not path.is_dir():
         raise CutlineError(f"{path}: a corpus is read from its folder; unpack it")
     rows: dict[str, list[tuple[str, str, str]]] = {}
@@ -74,7 +84,8 @@ def _corpus_records(path: Path) -> Iterator[Record]:
         entry = (f"captions.parquet:{number}", row["text"], row["split"])
         rows.setdefault(row["image_id"], []).append(entry)
     for stored in read_images(path):
-        picture = Picture(stored.image_id, stored.path or stored.image_id, stored.image.__bytes__)
+        original = stored.path or stored.image_id
+        picture = Picture(tag + stored.image_id, original, stored.image.__bytes__)
         for where, text, split in rows.pop(stored.image_id, [(stored.image_id, "", "train")]):
             yield Record(where, picture, text, split)
     for image_id, entries in rows.items():

@@ -41,6 +41,8 @@ def class_names(settings: LabelledSettings) -> dict[str, str] | None:
             raise
         lines = filter(None, map(str.strip, file.text(settings.encoding).splitlines()))
         cells = [re.split(r"[\t,;]|(?<=^n\d{8}) ", line)[:2] for line in lines]
+    if not cells:
+        raise CutlineError(f"{file.path}: lists no class; fill it, or leave classes out")
     return {as_text(row[0]): as_text(row[-1]) or as_text(row[0]) for row in cells}
 
 

@@ -43,6 +43,10 @@ class Role:
                 return found
         return []
 
+    def is_plain_in(self, header: Sequence[str]) -> bool:
+        """Whether the header has a first choice for this role, as a title row seldom does."""
+        return bool(replace(self, tiers=self.tiers[:1]).candidates(header))
+
     def find(self, header: Sequence[str], where: str) -> list[int]:
         found = self.candidates(header)
         setting = f"{self.name}_column"
@@ -79,6 +83,7 @@ CAPTION = Role(
     "caption",
     (
         rf"{_PICTURE}?(captions?|texts?|cutlines?|sentences?)\d*|txt",
+        r"(?!.*(id|no|number|count|length|credit|by|date|lang(uage)?)$).*caption.*",
         rf"{_PICTURE}?(descriptions?|comments?|alt|alttext|legend|title|prompt)",
     ),
     numbered=r"caption\d*|(text|sentence)\d+",

@@ -1,5 +1,6 @@
 """Folders and zips behind one interface, and files as text."""
 
+import codecs
 import logging
 import os
 import zipfile
@@ -40,6 +41,10 @@ class File:
         return self.parent.prefix + self.name
 
     @property
+    def id(self) -> str:
+        return self.parent.root.tag + self.path
+
+    @property
     def suffix(self) -> str:
         return PurePosixPath(self.name).suffix.lower()
 
@@ -61,7 +66,11 @@ class File:
                 decoded = to_text(stream.read(), encoding)
         except READ_ERRORS as error:
             raise CutlineError(f"{self.path}: cannot be read: {describe(error)}") from None
-        if decoded.original_encoding == WESTERN and not encoding:
+        used = codecs.lookup(decoded.original_encoding or "utf-8").name
+        if encoding and decoded.unicode_markup and used != codecs.lookup(encoding).name:
+            if not used.startswith("utf-"):  # a file in Unicode may stand among legacy ones
+                raise CutlineError(f"{self.path}: is not in {encoding}; correct encoding")
+        elif used == "cp1252" and not encoding:
             log.warning("%s is not UTF-8: read as %s, unless you set encoding", self.path, WESTERN)
         return decoded.unicode_markup or ""
 
@@ -81,6 +90,8 @@ class Folder:
     def __init__(self, name: str, parent: "Folder | None") -> None:
         self.name, self.parent = name, parent
         self.prefix: str = f"{parent.prefix}{name}/" if parent else ""
+        self.root: Folder = parent.root if parent else self
+        self.tag = ""  # on a root: what sets its files' ids apart from those of other roots
         self._contents: dict[str, File | Folder] = {}
 
     @property

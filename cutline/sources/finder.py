@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from cutline.sources.files import DiskFolder, File, Folder, open_folder
 from cutline.sources.records import Picture, Problem
 
-_Index = dict[str, list[tuple[Folder, File]]]
+_Index = dict[str, list[File]]
 
 
 def _key(path: str) -> str:
@@ -20,15 +20,9 @@ def _key(path: str) -> str:
 class Finder:
     """Looks only inside its roots, so a table cannot pull in other files from the machine."""
 
-    def __init__(
-        self, roots: Sequence[Folder], *, implied: bool = False, prefixed: bool = False
-    ) -> None:
-        """An `implied` root is the caption file's own. Zips at its top are searched last.
-
-        Ids are `prefixed` with the root's name where other finders feed the same corpus.
-        """
+    def __init__(self, roots: Sequence[Folder], *, implied: bool = False) -> None:
+        """An `implied` root is the caption file's own. Zips at its top are searched last."""
         self._roots, self._implied = roots, implied
-        self._prefixed = prefixed or len(roots) > 1
 
     def find(self, *names: str, beside: Folder | None = None) -> Picture | Problem:
         """The picture for the first of `names` that leads to one."""
@@ -45,14 +39,14 @@ class Finder:
         path = posixpath.normpath(name.replace("\\", "/").removeprefix("file://"))
         absolute = path.startswith("/") or bool(PureWindowsPath(path).drive)
         if file := self._direct(path, absolute, beside):
-            return self._picture(self._roots[0], file)
+            return Picture.of(file)
         shown = posixpath.basename(path) if absolute else path
         matches = self._search(_key(path), absolute)
         if len(matches) > 1:
-            first, second = (self._picture(*match).path for match in matches)
+            first, second = (match.id for match in matches)
             return Problem("ambiguous image", f"{shown} could be {first} or {second}")
         if matches:
-            return self._picture(*matches[0])
+            return Picture.of(matches[0])
         if self._zips and isinstance(zipped := self._zips.find(name), Picture):
             return zipped
         if absolute or path.startswith(".."):
@@ -64,14 +58,16 @@ class Finder:
             return None
         root = self._roots[0]
         if not absolute:
-            return (beside.get(path) if beside and self._implied else None) or root.get(path)
+            if beside and self._implied and (file := beside.get(path)):
+                return file
+            return (root.get(beside.prefix + path) if beside else None) or root.get(path)
         if isinstance(root, DiskFolder):
             for base in (root.location.absolute(), root.location.resolve()):
                 if Path(path).is_relative_to(base):
                     return root.get(Path(path).relative_to(base).as_posix())
         return None
 
-    def _search(self, path: str, absolute: bool) -> list[tuple[Folder, File]]:
+    def _search(self, path: str, absolute: bool) -> list[File]:
         """Match in any letter case: the end of a stored path, or a longer path that ends in one."""
         endings, from_root, with_root = self._indexes
         if matches := from_root.get(path) or endings.get(path):
@@ -91,21 +87,21 @@ class Finder:
         from_root: _Index = {}
         with_root: _Index = {}
 
-        def add(index: _Index, key: str, match: tuple[Folder, File]) -> None:
+        def add(index: _Index, key: str, match: File) -> None:
             if len(matches := index.setdefault(key, [])) < 2 and match not in matches:
                 matches.append(match)
 
         for root in self._roots:
             for file in filter(lambda file: file.is_image, root.walk()):
-                match, path = (root, file), _key(file.path)
+                path = _key(file.path)
                 whole = f"{_key(root.name)}/{path}"
-                add(from_root, path, match)
-                add(with_root, whole, match)
+                add(from_root, path, file)
+                add(with_root, whole, file)
                 parts = whole.split("/")
                 for start in range(len(parts)):
                     ending = "/".join(parts[start:])
-                    add(endings, ending, match)
-                    add(endings, ending.rpartition(".")[0], match)  # typed without its suffix
+                    add(endings, ending, file)
+                    add(endings, ending.rpartition(".")[0], file)  # typed without its suffix
         return endings, from_root, with_root
 
     @cached_property
@@ -114,12 +110,6 @@ class Finder:
         if not (self._implied and isinstance(root, DiskFolder)):
             return None
         zips = [open_folder(root.location / f.name) for f in root.files() if f.suffix == ".zip"]
-        return Finder(zips, prefixed=self._prefixed) if zips else None
-
-    def _picture(self, root: Folder, file: File) -> Picture:
-        return Picture.of(file, id_prefix(root, file, self._prefixed))
-
-
-def id_prefix(root: Folder, file: File, several_roots: bool) -> str:
-    """Among several roots, a picture's id starts with the name of its own."""
-    return f"{root.name}/" if several_roots and not file.path.startswith(f"{root.name}/") else ""
+        for archive in zips:
+            archive.tag = root.tag + (f"{archive.name}.zip/" if len(zips) > 1 else "")
+        return Finder(zips) if zips else None

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 
 from cutline.errors import CutlineError, listing, suggest
+from cutline.images.decode import SUFFIXES
 from cutline.sources.columns import Role
 from cutline.sources.files import MAX_TEXT_BYTES, File
 
@@ -59,12 +60,21 @@ def split_lines(lines: Sequence[str], separator: str) -> Rows:
             cells: list[object] = list(next(reader))
             used = reader.line_num
         except csv.Error:
+            used = 0
+        if not used or (used > 1 and _swallows_rows(cells, separator)):
             cells, used = list(lines[start].rstrip("\n").split(separator)), 1
         if used == 1 and f'{separator} "' in lines[start]:  # typed as: a.jpg, "one, two"
             cells = _spaced(lines[start], separator) or cells
         if any(str(cell).strip() for cell in cells):
             yield start + 1, cells
         start += used
+
+
+def _swallows_rows(cells: list[object], separator: str) -> bool:
+    """Whether a cell's later lines name pictures, as when two stray quotes happen to pair up."""
+    later = (line for cell in cells for line in str(cell).split("\n")[1:] if separator in line)
+    names = (name.strip().lower() for line in later for name in line.split(separator))
+    return any(name.endswith(tuple(SUFFIXES)) for name in names)
 
 
 def _spaced(line: str, separator: str) -> list[object]:
@@ -80,6 +90,12 @@ def _spaced(line: str, separator: str) -> list[object]:
 def read_workbook(file: File, roles: Sequence[Role], sheet: str | None) -> Grid:
     """The sheet named, or the only one that has the columns."""
     import openpyxl  # slow to import, and seldom needed
+    from openpyxl.cell.cell import ERROR_CODES
+    from openpyxl.utils.escape import unescape
+
+    def shown(cell: object) -> object:
+        """Excel stores a carriage return as _x000D_, and a failed look-up as #N/A."""
+        return (None if cell in ERROR_CODES else unescape(cell)) if isinstance(cell, str) else cell
 
     try:
         with file.open() as stream:
@@ -98,7 +114,7 @@ def read_workbook(file: File, roles: Sequence[Role], sheet: str | None) -> Grid:
         try:
             for number, cells in enumerate(page.iter_rows(values_only=True), 1):
                 if any(cell is not None and str(cell).strip() for cell in cells):
-                    yield number, list(cells)
+                    yield number, list(map(shown, cells))
         except Exception as error:
             raise CutlineError(f"{file.path}: sheet '{name}' is damaged: {error}") from None
 
@@ -113,14 +129,18 @@ def read_workbook(file: File, roles: Sequence[Role], sheet: str | None) -> Grid:
 
 
 def _guess(name: str, rows: Callable[[], Rows], roles: Sequence[Role]) -> _Guess:
-    best, best_score = _Guess(name, rows, [], 0, 0), (0, 0)
+    required = [role for role in roles if role.required]
+    best, best_score = _Guess(name, rows, [], 0, 0), (0, 0, 0)
     for index, (_, cells) in enumerate(islice(rows(), HEADER_ROWS)):
         header = ["" if cell is None else str(cell).strip() for cell in cells]
-        found = sum(bool(role.candidates(header)) for role in roles if role.required)
+        found = sum(bool(role.candidates(header)) for role in required)
+        plain = sum(role.is_plain_in(header) for role in required)
         filled = sum(map(bool, header))
-        score = (found if filled > 1 or len(roles) == 1 else 0, filled)  # one cell is a title
+        is_title = filled < len(required)
+        # Once a row has every column, only plainer names can beat it.
+        score = (0, 0, filled) if is_title else (found, plain, filled * (found < len(required)))
         if score > best_score:
             best, best_score = _Guess(name, rows, header, index + 1, found), score
-        if found == sum(role.required for role in roles):
+        if plain == len(required):
             break
     return best

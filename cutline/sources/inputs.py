@@ -1,6 +1,6 @@
 """What a source will read, known without reading it: the dependencies of its stage."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -27,21 +27,33 @@ def source_inputs(settings: CorpusSettings | LabelledSettings) -> list[Path]:
     return sorted(path for path in paths if paths.isdisjoint(path.parents))
 
 
-def peek(settings: CorpusSettings | LabelledSettings) -> None:
-    """Read the first rows, and fail if the columns are unclear or no row leads to a picture."""
+def peek(settings: CorpusSettings | LabelledSettings, needs: Sequence[Sequence[str]]) -> None:
+    """Read the first rows, and fail on what they already show.
+
+    That is unclear columns, no usable row, or no picture in any split of a group in `needs`.
+    """
     if isinstance(settings, CorpusSettings):
         records = screen(caption_records(settings), "caption", settings)
     else:
         records = screen(label_records(settings, Classes(settings)), "label", settings)
+    shares = {"train": 1.0, "val": settings.val_share, "test": settings.test_share}
+    seen: set[str] = set()
     example = ""
     for record in islice(records, PEEK_ROWS):
-        if not isinstance(record.picture, Problem):
+        if isinstance(problem := record.picture, Problem):
+            example = example or f", such as {record.source}: {problem.reason} ({problem.detail})"
+            continue
+        seen |= {record.split} if record.split else {name for name in shares if shares[name]}
+        if all(seen.intersection(group) for group in needs):
             return
-        problem = record.picture
-        example = example or f", such as {record.source}: {problem.reason} ({problem.detail})"
-    raise CutlineError(
-        f"none of its first {PEEK_ROWS:,} rows is usable{example}; check source and images"
-    )
+    if not seen:
+        raise CutlineError(f"found no usable row at its start{example}; check source and images")
+    if next(records, None) is None:
+        lacking = next(group for group in needs if seen.isdisjoint(group))
+        raise CutlineError(
+            f"has no picture in {' or '.join(lacking)}; to split it by hash, "
+            "set keep_splits: false, with val_share and test_share"
+        )
 
 
 def _inputs(settings: CorpusSettings | LabelledSettings) -> Iterator[Path]:

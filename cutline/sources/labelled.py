@@ -8,10 +8,18 @@ from cutline.config.data import LabelledSettings
 from cutline.errors import CutlineError
 from cutline.sources.classes import class_names, val_labels
 from cutline.sources.columns import LABEL
-from cutline.sources.files import Folder, is_zip, open_file, open_folder
-from cutline.sources.finder import Finder, id_prefix
+from cutline.sources.files import Folder
 from cutline.sources.layouts import split_of_file
-from cutline.sources.records import SPLIT_NAMES, Picture, Problem, Record
+from cutline.sources.records import (
+    SPLIT_NAMES,
+    Picture,
+    Problem,
+    Record,
+    log_once,
+    split_in_name,
+    split_of_path,
+)
+from cutline.sources.roots import Roots
 from cutline.sources.tables import pair_roles, read_rows, table_records
 
 
@@ -48,8 +56,10 @@ def split_folders(root: Folder) -> dict[Folder, str | None]:
     named = [folder for folder in root.folders() if folder.name.lower() in SPLIT_NAMES]
     # Beside other classes, a folder of pictures called train holds trains.
     if not named or (all(map(is_flat, named)) and len(named) < len(root.folders())):
-        return {root: None}
-    return {folder: SPLIT_NAMES[folder.name.lower()] for folder in named}
+        named = [f for f in root.folders() if split_in_name(f.name) and not is_flat(f)]
+        if len(named) < 2:  # such as seg_train and seg_test
+            return {root: None}
+    return {folder: split_in_name(folder.name) for folder in named}
 
 
 def is_flat(folder: Folder) -> bool:
@@ -57,19 +67,16 @@ def is_flat(folder: Folder) -> bool:
 
 
 def _records(settings: LabelledSettings, classes: Classes) -> Iterator[Record]:
-    several = len(settings.source) > 1
-    images = Finder([open_folder(Path(p)) for p in settings.images]) if settings.images else None
+    roots = Roots(settings)
     for path in map(Path, settings.source):
-        if path.is_dir() or is_zip(path):
-            yield from _folder_records(open_folder(path), settings, classes, several)
+        root, file = roots.open(path)
+        if file is None:
+            yield from _folder_records(root, settings, classes)
             continue
-        file, root = open_file(path)
         label = LABEL.choose(settings.label_column)
         rows = read_rows(file, pair_roles(label, settings), settings)
-        finder = images or Finder([root], implied=True, prefixed=several)
-        yield from table_records(
-            file, rows, label, finder, split_of_file(file) if several else None
-        )
+        split = split_of_file(file) if roots.several else None
+        yield from table_records(file, rows, label, roots.finder(root), split)
 
 
 def class_root(root: Folder) -> Folder:
@@ -80,16 +87,14 @@ def class_root(root: Folder) -> Folder:
     return inner
 
 
-def _folder_records(
-    root: Folder, settings: LabelledSettings, classes: Classes, several: bool
-) -> Iterator[Record]:
+def _folder_records(root: Folder, settings: LabelledSettings, classes: Classes) -> Iterator[Record]:
     top = class_root(root)
 
     def records(
         folder: Folder, split: str | None, labels: str | dict[str, str]
     ) -> Iterator[Record]:
         for file in filter(lambda file: file.is_image, folder.walk()):
-            picture = Picture.of(file, id_prefix(root, file, several))
+            picture = Picture.of(file)
             label = labels if isinstance(labels, str) else labels.get(file.stem.casefold(), "")
             yield Record(picture.path, picture, label, split)
 
@@ -99,8 +104,7 @@ def _folder_records(
             if any(file.is_image for file in other.walk()):
                 yield Record(other.prefix, Problem("outside the split folders", fault=False))
     for folder, split in splits.items():
-        if several and split is None:
-            split = SPLIT_NAMES.get(root.name.lower())
+        split = split or split_of_path(root.tag + top.prefix)
         if not is_flat(folder):
             for file in filter(lambda file: file.is_image, folder.files()):
                 yield Record(file.path, Problem("empty label", "it lies in no class folder"))
@@ -108,6 +112,8 @@ def _folder_records(
                 if classes.label(inner.name) is None:
                     yield Record(inner.prefix, Problem("class not listed", inner.name, fault=False))
                 else:
+                    if not is_flat(inner):
+                        log_once(f"{inner.prefix} is read as one class, with the folders in it")
                     yield from records(inner, split, inner.name)
         elif split == "test":  # ImageNet publishes no test labels
             yield Record(folder.prefix, Problem("split without labels", fault=False))

@@ -1,20 +1,17 @@
 """Tell which format a folder holds, and which of its files carry the captions."""
 
-import logging
 import re
 from collections.abc import Callable, Iterator
 
 from cutline.artifacts.folder import MANIFEST
-from cutline.config.data import CorpusSettings, SourceSettings
+from cutline.config.data import CorpusSettings
 from cutline.errors import CutlineError, listing
-from cutline.sources.columns import CAPTION, NoSuchColumnError, Role
+from cutline.sources.columns import CAPTION, NoSuchColumnError
 from cutline.sources.files import File, Folder
 from cutline.sources.loose import has_sidecars
-from cutline.sources.records import split_in_name, split_of_folder
+from cutline.sources.records import log_once, split_in_name, split_of_path
 from cutline.sources.tables import TABLE_SUFFIXES, pair_roles, read_rows
 from cutline.sources.webdataset import is_tar
-
-log = logging.getLogger(__name__)
 
 
 def _near_top(folder: Folder, depth: int) -> Iterator[File]:
@@ -48,30 +45,33 @@ def detect(folder: Folder, settings: CorpusSettings) -> tuple[str, list[File]]:
             if name in ("coco", "karpathy", "flickr"):
                 _require_one_set(files)
             return name, files
-    if wanted == "folder" or (wanted == "auto" and has_sidecars(folder)):
+    if wanted == "folder":
         return "folder", []
     if wanted in ("auto", "table"):
+        # Among loose pictures, text files are captions and Parquet is img2dataset's metadata.
+        others = (".txt", ".json", ".parquet") if wanted == "auto" and has_sidecars(folder) else ()
         try:
-            if files := find_tables(folder, CAPTION.choose(settings.caption_column), settings):
+            if files := _find_tables(folder, settings, others):
                 return "table", files
         except NoSuchColumnError as error:
             if wanted == "table" or settings.caption_column or settings.image_column:
                 raise
-            log.warning("looking for embedded captions, because %s", error)
+            log_once(f"passing over a table: {error}")
     if wanted != "auto":
         raise CutlineError(f"{folder.name}: holds no files of the format '{wanted}'")
     return "folder", []
 
 
-def find_tables(folder: Folder, text: Role, settings: SourceSettings) -> list[File]:
+def _find_tables(folder: Folder, settings: CorpusSettings, skip: tuple[str, ...]) -> list[File]:
     """The tables of pairs in a folder: one, one for each split, or Parquet shards."""
+    roles = pair_roles(CAPTION.choose(settings.caption_column), settings)
     found, refusals = [], []
     for file in _near_top(folder, 1):
         at_top = file.parent is folder and file.suffix in TABLE_SUFFIXES
-        if not (at_top or file.suffix == ".parquet") or file.name.endswith("_stats.json"):
+        if not (at_top or file.suffix == ".parquet") or file.suffix in skip:
             continue
         try:
-            next(read_rows(file, pair_roles(text, settings), settings), None)
+            next(read_rows(file, roles, settings), None)
             found.append(file)
         except CutlineError as error:
             if file.suffix in (".txt", ".json"):  # these are often something else altogether
@@ -88,7 +88,7 @@ def find_tables(folder: Folder, text: Role, settings: SourceSettings) -> list[Fi
 
 def split_of_file(file: File) -> str | None:
     """The split that a caption file's name or folder states."""
-    return split_in_name(file.stem) or split_of_folder(file)
+    return split_in_name(file.stem) or split_of_path(file.id)
 
 
 def _has_shards(folder: Folder) -> bool:

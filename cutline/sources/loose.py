@@ -8,8 +8,7 @@ from cutline.errors import CutlineError
 from cutline.images.decode import BadImageError
 from cutline.images.embedded import embedded_captions, is_filler
 from cutline.sources.files import File, Folder, to_text
-from cutline.sources.finder import id_prefix
-from cutline.sources.records import Picture, Problem, Record, read_image_file, split_of_folder
+from cutline.sources.records import Picture, Problem, Record, read_image_file, split_of_path
 
 SIDECARS = (".txt", ".caption")
 MAX_SIDECAR_BYTES = 1 << 20
@@ -23,22 +22,19 @@ def has_sidecars(folder: Folder) -> bool:
     return here or any(map(has_sidecars, folder.folders()))
 
 
-def loose_records(
-    root: Folder, settings: SourceSettings, several_roots: bool, folder: Folder | None = None
-) -> Iterator[Record]:
+def loose_records(folder: Folder, settings: SourceSettings) -> Iterator[Record]:
     """A text file holds one caption a line, and wins over an embedded caption."""
-    folder = folder or root
     files = folder.files()
     sidecars = {file.stem.casefold(): file for file in files if file.suffix in SIDECARS}
     unused = dict(sidecars)
     for file in filter(lambda file: file.is_image, files):
-        picture = Picture.of(file, id_prefix(root, file, several_roots))
+        picture = Picture.of(file)
         name = next((n for n in (file.name.casefold(), file.stem.casefold()) if n in sidecars), "")
         unused.pop(name, None)
         try:
             texts = _lines(sidecars[name], settings) if name else []
             for text in texts or [_embedded(file, settings)]:
-                yield Record(picture.path, picture, text, split_of_folder(file))
+                yield Record(picture.path, picture, text, split_of_path(file.id))
         except BadImageError as error:
             yield Record(picture.path, Problem(error.reason, error.detail))
         except CutlineError as error:
@@ -47,7 +43,7 @@ def loose_records(
         if not _NOT_A_CAPTION.match(file.stem):
             yield Record(file.path, Problem("missing image", f"no picture is named {file.stem}"))
     for inner in folder.folders():
-        yield from loose_records(root, settings, several_roots, inner)
+        yield from loose_records(inner, settings)
 
 
 def _lines(file: File, settings: SourceSettings) -> list[str]:

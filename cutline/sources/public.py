@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any
 
 from cutline.errors import CutlineError
 from cutline.sources.files import File, Folder
 from cutline.sources.finder import Finder
-from cutline.sources.records import SPLIT_NAMES, Problem, Record, split_in_name
+from cutline.sources.records import SPLIT_NAMES, Picture, Problem, Record, split_in_name
 from cutline.sources.tables import as_text
 
 _TOKEN_ROW = re.compile(r"([^\t]+?)#\d+(?:\s(.*))?")
@@ -36,10 +37,13 @@ def _coco(file: File, document: dict[str, Any], finder: Finder) -> Iterator[Reco
     for number, note in enumerate(document["annotations"], 1):
         entry = (number, as_text(note["caption"]))
         captions.setdefault(as_text(note["image_id"]), []).append(entry)
+    # Once that folder is known to exist, a namesake from another split must not stand in.
+    sample = islice(names.values(), 100)
+    foldered = any(isinstance(finder.find(f"{folder}/{name}"), Picture) for name in sample)
     for image_id, texts in captions.items():
         name = names.get(image_id)
         picture = (
-            finder.find(f"{folder}/{name}", name)
+            finder.find(f"{folder}/{name}" if foldered else name)
             if name
             else Problem("missing image", f"image_id {image_id} is not among the file's images")
         )

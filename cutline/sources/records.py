@@ -1,8 +1,10 @@
 """What every reader yields."""
 
+import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from cutline.images.decode import MAX_FILE_BYTES, BadImageError
 from cutline.sources.files import READ_ERRORS, File, describe
@@ -21,8 +23,8 @@ class Picture:
     read: Callable[[], bytes]
 
     @classmethod
-    def of(cls, file: File, prefix: str = "") -> "Picture":
-        return cls(prefix + file.path, prefix + file.path, lambda: read_image_file(file))
+    def of(cls, file: File) -> "Picture":
+        return cls(file.id, file.id, lambda: read_image_file(file))
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,12 @@ class Record:
     split: str | None = None  # as given
 
 
+@cache
+def log_once(message: str) -> None:
+    """For what a reader has decided: a source may be passed over several times."""
+    logging.getLogger(__name__).info("%s", message)
+
+
 def read_image_file(file: File) -> bytes:
     try:
         if file.size() > MAX_FILE_BYTES:
@@ -61,7 +69,6 @@ def split_in_name(name: str) -> str | None:
     return splits.pop() if len(splits) == 1 else None
 
 
-def split_of_folder(file: File) -> str | None:
-    """The split of the outermost folder named for one, under the file's root."""
-    names = (SPLIT_NAMES.get(part.lower()) for part in file.parent.prefix.split("/"))
-    return next(filter(None, names), None)
+def split_of_path(path: str) -> str | None:
+    """The split of the outermost folder in `path` that is named for one."""
+    return next(filter(None, (SPLIT_NAMES.get(p.lower()) for p in path.split("/")[:-1])), None)

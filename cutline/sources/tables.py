@@ -1,11 +1,13 @@
 """Any table as rows of named roles: CSV, TSV, XLSX, JSON, JSON Lines or Parquet."""
 
+import ast
 import hashlib
 import io
 import json
-import logging
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
@@ -16,9 +18,7 @@ from cutline.sources.columns import IMAGE, SPLIT, Role, simplify
 from cutline.sources.files import File
 from cutline.sources.finder import Finder
 from cutline.sources.grids import Grid, read_delimited, read_workbook
-from cutline.sources.records import Picture, Problem, Record
-
-log = logging.getLogger(__name__)
+from cutline.sources.records import SPLIT_NAMES, Picture, Problem, Record, log_once, split_of_path
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 TABLE_SUFFIXES = (*DELIMITED, ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json", ".parquet")
@@ -63,12 +63,24 @@ def table_records(
             continue
         picture = _picture(file, where, row, finder)
         given = as_text(row["split"][0]) if row["split"] else ""
-        cells = chain.from_iterable(c if isinstance(c, list) else [c] for c in row[text.name])
-        for cell in [cell for cell in cells if as_text(cell)] or [""]:
+        cells = [cell for each in row[text.name] for cell in _listed(each) if as_text(cell)]
+        for cell in cells or [""]:
             if isinstance(cell, dict | list | bytes):
                 yield Record(where, Problem("malformed row", f"the {text.name} is not text"))
-            else:
-                yield Record(where, picture, as_text(cell), given or split)
+                continue
+            # The folder of a picture whose label is "train" names its class.
+            foldered = None
+            if isinstance(picture, Picture) and as_text(cell).lower() not in SPLIT_NAMES:
+                foldered = split_of_path(picture.path)
+            yield Record(where, picture, as_text(cell), given or split or foldered)
+
+
+def _listed(cell: object) -> list[object]:
+    """A cell's values. pandas saves a list as the text ['one', 'two']."""
+    if isinstance(cell, str) and re.fullmatch(r"""(?s)\s*\[\s*['"].*['"],?\s*\]\s*""", cell):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return list(ast.literal_eval(cell.strip()))
+    return cell if isinstance(cell, list) else [cell]
 
 
 def as_text(cell: object) -> str:
@@ -91,6 +103,8 @@ def object_rows(
 ) -> Iterator[TableRow]:
     head = list(islice(objects, 1000))
     names = {simplify(key): key for _, item in head if isinstance(item, dict) for key in item}
+    if head and not names:
+        raise CutlineError(f"{file.path}: its rows are not JSON objects; a JSON list goes in .json")
     header = list(names.values())
     columns = _find(file, header, roles)
     for number, item in chain(head, objects):
@@ -137,7 +151,9 @@ def _grid_rows(file: File, grid: Grid, roles: Sequence[Role]) -> Iterator[TableR
 
 def _find(file: File, header: Sequence[str], roles: Sequence[Role]) -> dict[str, list[int]]:
     columns = {role.name: role.find(header, file.path) for role in roles}
-    log.debug("%s: %s", file.path, {role: [header[i] for i in at] for role, at in columns.items()})
+    used = [(role, header[i]) for role, at in columns.items() for i in at]
+    if len(used) < sum(map(bool, header)):
+        log_once("columns read: " + ", ".join(f"'{name}' as {role}" for role, name in used))
     return columns
 
 

@@ -22,13 +22,19 @@ def is_tar(name: str) -> bool:
 
 
 def tar_records(file: File, split: str | None, encoding: str | None) -> Iterator[Record]:
-    try:
-        for key, members in groupby(_members(file), key=lambda member: member[0]):
-            parts = {suffix: data for _, suffix, data in members}
-            where = f"{file.path}/{key}"
-            yield Record(where, _picture(where, parts), _caption(parts, encoding), split)
-    except (tarfile.TarError, *READ_ERRORS) as error:
-        yield Record(file.path, Problem("damaged archive", f"the rest of it is lost: {error}"))
+    damage: list[Problem] = []
+
+    def readable() -> Iterator[_Member]:
+        try:
+            yield from _members(file)
+        except (tarfile.TarError, *READ_ERRORS) as error:
+            damage.append(Problem("damaged archive", f"the rest of it is lost: {error}"))
+
+    for key, members in groupby(readable(), key=lambda member: member[0]):
+        parts = {suffix: data for _, suffix, data in members}
+        where = f"{file.id}/{key}"
+        yield Record(where, _picture(where, parts), _caption(parts, encoding), split)
+    yield from (Record(file.id, problem) for problem in damage)
 
 
 def failed_downloads(file: File) -> Iterator[Record]:
@@ -49,6 +55,10 @@ def _members(file: File) -> Iterator[_Member]:
             key, suffix = posixpath.splitext(printable(posixpath.normpath(member.name)))
             contents = archive.extractfile(member) if member.size <= MAX_FILE_BYTES else None
             yield key, suffix.lower(), contents.read() if contents else None
+        # tarfile takes a header that is cut short or garbled for the end, which is all zeros.
+        rest = archive.fileobj
+        if rest.tell() < archive.offset + tarfile.BLOCKSIZE or any(rest.read(tarfile.BLOCKSIZE)):
+            raise tarfile.ReadError("it breaks off in a header")
 
 
 def _picture(where: str, parts: dict[str, bytes | None]) -> Picture | Problem:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,19 +69,27 @@ def update(record: Record, data: Path | None) -> Blueprint:
 
 
 def _look_inside(params: Params) -> None:
+    needs: dict[str, list[Sequence[str]]] = {
+        f"corpora.{backbone.corpus}": [["train"]] for backbone in params.backbones.values()
+    }
+    for task in params.tasks.values():
+        needs.setdefault(f"labelled.{task.labelled}", [["train"]]).append(task.score_on)
     for key, entry in data_entries(params):
         if not any(map(is_generated, entry.source)):
             with blamed_on(key):
-                peek(entry)
+                peek(entry, needs.get(key, []))
     if not params.backbones:
         return
     # These load torch, so they wait until the cheap checks have passed.
     from cutline.models.backbone import check_architecture
+    from cutline.models.weights import check_name
     from cutline.training.start import starting_backbone
 
     for name, backbone in params.backbones.items():
         with blamed_on(f"backbones.{name}.architecture"):
             check_architecture(backbone.architecture)
-        if backbone.weights_file:
-            with blamed_on(f"backbones.{name}.weights"):
+        with blamed_on(f"backbones.{name}.weights"):
+            if backbone.weights_file:
                 starting_backbone(backbone)
+            elif backbone.weights:
+                check_name(backbone.weights, backbone.architecture)

@@ -16,12 +16,12 @@ def load(tmp_path):
 def test_maps_merge_deeply_and_lists_replace(load):
     params = load("""
         backbones:
-          a: {mean: [1, 2, 3], head: {width: 128, layers: 3}, train: {head_lr: 1e-2}}
-          b: {extends: a, mean: [4, 5, 6], head: {width: 256}}
+          a: {mean: [0.1, 0.2, 0.3], head: {width: 128, layers: 3}, train: {head_lr: 1e-2}}
+          b: {extends: a, mean: [0.4, 0.5, 0.6], head: {width: 256}}
           c: {extends: b, seed: 7}
     """).params
     c = params.backbones["c"]
-    assert (c.mean, c.head.width, c.head.layers, c.seed) == ([4, 5, 6], 256, 3, 7)
+    assert (c.mean, c.head.width, c.head.layers, c.seed) == ([0.4, 0.5, 0.6], 256, 3, 7)
     assert c.train.head_lr == 0.01
     assert params.backbones["a"].head.width == 128
 

@@ -34,6 +34,7 @@ def test_the_few_shot_interval_widens_with_either_source_of_chance():
         value, low, high, _ = share_over_draws(correct, rng)
         assert (high - low) / 2 == pytest.approx(1.96 * 0.5 / n**0.5, rel=0.1)
         assert value == 0.5
+    assert share_over_draws(np.zeros((5, 20), bool), rng).high == pytest.approx(0.1611, abs=1e-4)
 
 
 def test_shots_are_distinct_and_even():

@@ -85,6 +85,29 @@ def test_imagefolder(source, out):
     assert splits(out) == {"train/1.png": "train", "validation/1.png": "val"}
 
 
+def test_splits_are_kept_however_the_folders_are_given(source, out):
+    write_pictures(source, "train/1.png", "test/1.png")
+    table = write(source / "all.csv", "image,caption\ntrain/1.png,x\ntest/1.png,y")
+    folders = [source / "train", source / "test"]
+    for folder in folders:
+        write(folder / "metadata.csv", "file_name,text\n1.png,x")
+    metadata = [folder / "metadata.csv" for folder in folders]
+    for given, images in ((table, ()), (folders, ()), (metadata, ()), (source, source)):
+        ingest(given, out, images=images)
+        assert splits(out) == {"train/1.png": "train", "test/1.png": "test"}
+
+
+def test_namesakes_in_several_sources_stay_apart(source, out):
+    for seed, year in enumerate(("2023", "2024")):
+        write(source / year / "photos/1.jpg", picture(seed))
+        write(source / year / "photos/1.txt", year)
+        write_tar(source / year / "00000.tar", {"0.jpg": picture(seed), "0.txt": year.encode()})
+    ingest(sorted(source.glob("*/photos")), out)
+    assert pairs(out) == [("photos-2/1.jpg", "2024"), ("photos/1.jpg", "2023")]
+    ingest(sorted(source.glob("*/*.tar")), out)
+    assert pairs(out) == [("2023/00000.tar/0.jpg", "2023"), ("2024/00000.tar/0.jpg", "2024")]
+
+
 def test_coco_joins_on_ids_and_takes_splits_from_file_names(source, out):
     for name in ("train2017", "val2017"):
         write_pictures(source / name, "7.jpg", "8.jpg")
@@ -102,6 +125,10 @@ def test_coco_joins_on_ids_and_takes_splits_from_file_names(source, out):
     expected = pairs(out)
     ingest(sorted(source.glob("annotations/*")), out, images=sorted(source.glob("*2017")))
     assert pairs(out) == expected
+
+    (source / "train2017/8.jpg").unlink()
+    ingest(source, out)
+    assert pairs(out) == expected[:1] + expected[2:]
 
     write(source / "annotations/captions_val2014.json", "{}")
     with pytest.raises(CutlineError, match=r"could be any of .*captions_val2014"):
@@ -177,13 +204,14 @@ def write_tar(path, members):
     return path
 
 
-def test_a_tar_cut_short_keeps_its_first_samples(source, out):
+@pytest.mark.parametrize(("member", "offset"), [("3.txt", 100), ("3.txt", 0), ("3.txt", 514)])
+def test_a_tar_cut_short_keeps_its_first_samples(source, out, member, offset):
     members = {}
     for number in range(4):
         members |= {f"{number}.txt": b"words", f"{number}.jpg": picture(number, (200, 200))}
     tar = write_tar(source / "a.tar", members)
     with tarfile.open(tar) as archive:
-        end = archive.getmember("3.jpg").offset_data + 100
+        end = archive.getmember(member).offset + offset
     ingest(write(tar, tar.read_bytes()[:end]), out)
     assert len(pairs(out)) == 3
     assert reasons(out) == ["damaged archive"]

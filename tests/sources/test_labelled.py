@@ -49,6 +49,13 @@ def test_a_class_may_be_called_train_and_no_folder_goes_unnoticed(read, tmp_path
     assert reasons(tmp_path / "out") == ["outside the split folders"]
 
 
+def test_decorated_split_folders_and_numbered_classes(read, tmp_path):
+    source = write_pictures(
+        tmp_path / "in", "seg_train/0/1.jpg", "seg_test/0/2.jpg", "seg_test/1/3.jpg"
+    )
+    assert [row[1:] for row in read(source, classes=[0])[0]] == [("0", "test"), ("0", "train")]
+
+
 def kaggle(root):
     text = f"ImageId,PredictionString\n{SECOND},{JEEP} 1 2 3 4\n{FIRST},{TANK} 1 2 3 4 {TANK} 1\n"
     write(root / "LOC_val_solution.csv", text)

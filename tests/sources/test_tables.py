@@ -48,6 +48,8 @@ SAVED = {
     "line break": CLEAN.replace("café; ", "café;\n"),
     "repeated header": CLEAN.replace("b.jpg", "image,caption\nb.jpg"),
     "more columns": f'id,caption,title,path\n1,"{ONE}",x,a.jpg\n2,{TWO},y,b.jpg\n',
+    "details above": "Name:,Spring export,Description:,scans\n" + CLEAN,
+    "qualified": f'Photo,Title,Caption ID,Caption (EN)\na.jpg,x,1,"{ONE}"\nb.jpg,y,2,{TWO}\n',
     "typed paths": CLEAN.replace("a.jpg", ".\\A.JPG").replace("b.jpg", "b"),
 }
 
@@ -71,7 +73,15 @@ def test_a_workbook_is_read_from_the_sheet_with_the_columns(read, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes on this list"])
     sheet = book.create_sheet("Photos")
-    for row in (["Spring issue"], [], ["IMAGE", "Caption"], EXPECTED[0], [], [12.0, 1944]):
+    for row in (
+        ["Spring issue"],
+        [],
+        ["IMAGE", "Caption"],
+        EXPECTED[0],
+        [],
+        [12.0, 1944],
+        ["b.jpg", "#N/A"],
+    ):
         sheet.append(row)
     book.save(tmp_path / "in/pairs.xlsx")
     expected = [("12.jpg", "1944"), EXPECTED[0]]
@@ -88,6 +98,7 @@ def test_several_captions_in_a_list_or_numbered_columns(read):
     expected = [("a.jpg", "one"), ("a.jpg", "two")]
     assert read('{"image": "a.jpg", "captions": ["one", "two"]}', "pairs.jsonl") == expected
     assert read("image,caption_1,caption_2,caption_3\na.jpg,one,two,\n") == expected
+    assert read("image\tcaption\na.jpg\t['one', 'two']\n") == expected
 
 
 @pytest.mark.parametrize(
@@ -114,11 +125,14 @@ def test_named_columns_settle_it(read):
 
 def test_another_encoding_can_be_named(read):
     assert read("image,caption\na.jpg,танк".encode("cp1251"), encoding="cp1251")[0][1] == "танк"
+    with pytest.raises(CutlineError, match="is not in utf-8"):
+        read(encoding="utf-8")
 
 
 def test_a_stray_quote_swallows_no_rows(read):
     text = 'image\tcaption\na.jpg\t"Big Bertha" fires\nb.jpg\t"never closed\na.jpg\tlast\n'
     assert [text for _, text in read(text)] == ['"Big Bertha" fires', "last", '"never closed']
+    assert len(read('image,caption\na.jpg,"Big Ben\nb.jpg,a dog\nb.jpg,a pipe of 12"\n')) == 3
 
 
 def test_a_malformed_row_is_a_reject_with_its_line(read, tmp_path):

@@ -102,6 +102,7 @@ def test_check_names_the_key(workspace, tmp_path):
     write(workspace / "mine/odd.csv", "image,blurb\na.jpg,x")
     write(workspace / "mine/lost.csv", "image,caption\nb.jpg,x")
     write(workspace / "top.csv", "image,caption\nmine/a.jpg,x")
+    write_pictures(workspace / "sets", "train/a/1.jpg", "train/b/2.jpg")
     write(workspace / "w.pth", "junk")
     (workspace / "nested").mkdir()
     (workspace / "nested/more").symlink_to(workspace / "mine")
@@ -118,6 +119,11 @@ def test_check_names_the_key(workspace, tmp_path):
         ),
         ({"backbones": {"b": {"weights": "gone.pth"}}}, "backbones.b.weights: gone.pth does not"),
         ({"backbones": {"b": {"weights": "w.pth"}}}, "backbones.b.weights: w.pth"),
+        ({"backbones": {"b": {"weights": "timm/resnet18.a1_in1k"}}}, "weights: .*timm/resnet50"),
+        (
+            {"labelled": {"l": {"source": "sets"}}, "tasks": {"t": {"labelled": "l"}}},
+            "labelled.l: has no picture in val or test",
+        ),
         ({"backbones": {"b": {}, "B": {}}}, "two stages would be named"),
     ):
         write_params(workspace, params)

@@ -1,0 +1,42 @@
+"""The folders that one data entry reads, kept apart so that no two pictures share an id."""
+
+from pathlib import Path
+
+from cutline.config.data import SourceSettings
+from cutline.sources.files import File, Folder, is_zip, open_file, open_folder, root_of
+from cutline.sources.finder import Finder
+
+
+class Roots:
+    """Where there are several, each gets a tag of its own that starts its pictures' ids."""
+
+    def __init__(self, settings: SourceSettings) -> None:
+        self.several = len(settings.source) > 1
+        self._tags: dict[Path, str] = {}
+        many = len(settings.images) > 1
+        folders = [self._tag(open_folder(p), p, many) for p in map(Path, settings.images)]
+        self._images = Finder(folders) if folders else None
+
+    def open(self, path: Path) -> tuple[Folder, File | None]:
+        """A source's root, and the source itself if it is a lone file."""
+        if path.is_dir() or is_zip(path):
+            return self._tag(open_folder(path), path, self.several), None
+        file, root = open_file(path)
+        return self._tag(root, root_of(path), self.several), file
+
+    def finder(self, root: Folder) -> Finder:
+        return self._images or Finder([root], implied=True)
+
+    def _tag(self, root: Folder, path: Path, needed: bool) -> Folder:
+        if not needed:
+            return root
+        if (place := path.resolve()) not in self._tags:
+            name, number = root.name, 1
+            while name in self._tags.values():
+                number += 1
+                name = f"{root.name}-{number}"
+            self._tags[place] = name
+        # The paths in train2017.zip start with train2017/ already.
+        says_it = is_zip(path) and list(root.contents) == [self._tags[place]]
+        root.tag = "" if says_it else f"{self._tags[place]}/"
+        return root

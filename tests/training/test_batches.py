@@ -4,10 +4,14 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from torch.utils.data import DataLoader
 
+from cutline.artifacts.corpus import Corpus
+from cutline.artifacts.images import ImageFile
 from cutline.artifacts.vocabulary import EOS, MASK, PAD, SOS
 from cutline.text.tokenizer import Tokenizer
 from cutline.training.batches import CaptionBatches, CaptionsByImage, Shuffled, mask
@@ -59,3 +63,15 @@ def test_captions_follow_their_picture_and_its_flip():
         seen.add(text := tokenizer.decode(tokens.tolist()))
         assert text.removeprefix("bright ") == f"{'red' if pixel[0] else 'blue'} {side}"
     assert len(seen) == 6
+
+
+def test_a_spawned_worker_gives_the_same_batch(scenes, tmp_path):
+    """macOS and Windows start workers afresh, so all that a batch needs must travel."""
+    captions = Corpus.read(scenes / "corpus").split("train")
+    grouped = CaptionsByImage(captions)
+    images = ImageFile(scenes / "corpus", grouped.ids.to_pylist(), tmp_path / "images")
+    tokenizer = Tokenizer.train(captions["text"].to_pylist(), 100)
+    batches = CaptionBatches(images, grouped, tokenizer, tiny(objective="mlm"))
+    expected = batches[5]
+    loader = DataLoader(batches, None, sampler=[5], num_workers=1, multiprocessing_context="spawn")
+    torch.testing.assert_close(list(loader), [expected])

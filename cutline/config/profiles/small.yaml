@@ -25,27 +25,30 @@ backbones:
   ucm_bicaption:
     corpus: ucm
     objective: bicaption
-    architecture: resnet18
+    # timm's smallest ResNet. In the same time it sees several times the pictures that a
+    # ResNet-18 does, and scores higher for it.
+    architecture: test_resnet
     image_size: 64
     vocab_size: 1000
     head:
       width: 128
       layers: 1
+      dropout: 0.0
       init_std: 0.09  # about 1 / sqrt(width)
     augment:  # milder than the thesis's, which scored lower in a run this short
       crop_area: [0.5, 1.0]
       jitter: 0.0
     train:
-      steps: 600
+      steps: 1500
       batch_size: 32
       optimizer: adamw
-      backbone_lr: 0.001
+      backbone_lr: 0.004
       head_lr: 0.001
       weight_decay: 0.05
       warmup_share: 0.05
       lookahead_steps: 0
-      validations: 6
-      snapshots: 2
+      validations: 10
+      snapshots: 3
   ucm_mlm:
     extends: ucm_bicaption
     objective: mlm
@@ -56,10 +59,11 @@ backbones:
     extends: ucm_bicaption
     corpus: flickr
   random:  # the weights that the four above start from
-    architecture: resnet18
+    architecture: test_resnet
     image_size: 64
   imagenet:
-    extends: random
+    architecture: resnet18
+    image_size: 64
     weights: timm/resnet18.a1_in1k
 
 tasks:
@@ -76,3 +80,4 @@ report:
   notes:
     - UCM's captions usually name the class, so they supervise far more than a magazine's would.
     - The imagenet baseline was trained on probe_military's own images, with their labels.
+    - The imagenet baseline is a ResNet-18, a much larger network than the other five.

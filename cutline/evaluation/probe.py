@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -87,9 +88,12 @@ def probe(
     labelled = splits.labelled
     y, truth = labelled.class_numbers(splits.train), labelled.class_numbers(splits.scored)
 
+    ids = pa.concat_tables([splits.train, splits.scored])["image_id"]
+
+    @lru_cache(maxsize=1)  # the final features serve top1 and every few-shot size
     def vectors(step: int | None) -> tuple[np.ndarray, np.ndarray]:
-        train, scored = splits.train["image_id"], splits.scored["image_id"]
-        return features.vectors(train, step), features.vectors(scored, step)
+        both = features.vectors(ids, step)
+        return both[: len(y)], both[len(y) :]
 
     def logistic(step: int | None) -> np.ndarray:
         x, test = vectors(step)

@@ -4,6 +4,7 @@ import codecs
 import logging
 import os
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -76,7 +77,7 @@ class File:
 
 
 # A damaged or encrypted zip member raises any of these.
-READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zipfile.zlib.error)  # type: ignore[attr-defined]
+READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def describe(error: Exception) -> str:

@@ -56,8 +56,9 @@ def split_folders(root: Folder) -> dict[Folder, str | None]:
     named = [folder for folder in root.folders() if folder.name.lower() in SPLIT_NAMES]
     # Beside other classes, a folder of pictures called train holds trains.
     if not named or (all(map(is_flat, named)) and len(named) < len(root.folders())):
+        # Looser names, such as seg_train and seg_test, count only as a pair or more.
         named = [f for f in root.folders() if split_in_name(f.name) and not is_flat(f)]
-        if len(named) < 2:  # such as seg_train and seg_test
+        if len(named) < 2:
             return {root: None}
     return {folder: split_in_name(folder.name) for folder in named}
 

@@ -40,7 +40,7 @@ def check(
         raise CutlineError(f"{workspace}: no such folder; make a workspace with `cutline init`")
     with chdir(workspace):
         load_params(PARAMS)  # before anything is written into what may be no workspace
-        Machine.from_environment()
+        Machine.from_environment()  # fails on a bad CUTLINE_ variable
         plan = update(Record.read(), folder)
         _look_inside(plan.params)
         mend_lock()

@@ -6,7 +6,7 @@ export DO_NOT_TRACK := 1
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 export PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY := false
 
-.PHONY: demo install test acceptance lint
+.PHONY: demo install test acceptance lint spacy-model
 
 demo: install
 	@test -e .git || git init --quiet
@@ -20,7 +20,18 @@ install: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit("cutline needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@.venv/bin/python -c 'import en_core_web_sm' 2>/dev/null || $(MAKE) --no-print-directory spacy-model
 	@touch $@
+
+# spaCy's English model is not on the package index.
+spacy-model:
+ifneq ($(shell command -v micromamba),)
+	micromamba create --quiet --yes --no-deps --prefix $(VENV)/spacy-model --channel conda-forge 'spacy-model-en_core_web_sm=3.8'
+	find $(VENV)/spacy-model -type d -name 'en_core_web_sm*' -prune -exec mv {} $(VENV)/lib/python3*/site-packages \;
+	rm -r $(VENV)/spacy-model
+else
+	.venv/bin/python -m spacy download en_core_web_sm
+endif
 
 test: install
 	.venv/bin/pytest --numprocesses 2 --dist loadfile

@@ -1,7 +1,7 @@
 # Generated from params.yaml by `cutline check`. Edit that file, not this one.
 stages:
   plan:
-    cmd: python -m stages.plan --graph ae1abbc6
+    cmd: python -m stages.plan --graph 04954aab
     deps:
     - params.yaml
     - .lib
@@ -14,6 +14,13 @@ stages:
     - data/plan/demo.json
     outs:
     - data/demo
+  scrape-review:
+    cmd: python -m stages.scrape data/plan/scrape-review.json
+    deps:
+    - data/plan/scrape-review.json
+    - data/demo
+    outs:
+    - data/sites/review
   ingest-scenes:
     cmd: python -m stages.ingest data/plan/ingest-scenes.json
     deps:
@@ -21,6 +28,13 @@ stages:
     - data/demo
     outs:
     - data/corpora/scenes
+  ingest-magazine:
+    cmd: python -m stages.ingest data/plan/ingest-magazine.json
+    deps:
+    - data/plan/ingest-magazine.json
+    - data/sites/review
+    outs:
+    - data/corpora/magazine
   ingest_labelled-vehicles:
     cmd: python -m stages.ingest_labelled data/plan/ingest_labelled-vehicles.json
     deps:
@@ -28,11 +42,45 @@ stages:
     - data/demo
     outs:
     - data/labelled/vehicles
+  lookup-magazine:
+    cmd: python -m stages.lookup data/plan/lookup-magazine.json
+    deps:
+    - data/plan/lookup-magazine.json
+    - data/corpora/magazine
+    - data/demo
+    outs:
+    - data/lookups/magazine
+  clean-magazine:
+    cmd: python -m stages.clean data/plan/clean-magazine.json
+    deps:
+    - data/plan/clean-magazine.json
+    - data/corpora/magazine
+    - data/lookups/magazine
+    outs:
+    - data/cleaned/magazine
+  leaks-scenes:
+    cmd: python -m stages.leaks data/plan/leaks-scenes.json
+    deps:
+    - data/plan/leaks-scenes.json
+    - data/corpora/scenes
+    - data/labelled/vehicles
+    outs:
+    - data/captions/scenes
+  leaks-magazine:
+    cmd: python -m stages.leaks data/plan/leaks-magazine.json
+    deps:
+    - data/plan/leaks-magazine.json
+    - data/corpora/magazine
+    - data/cleaned/magazine
+    - data/labelled/vehicles
+    outs:
+    - data/captions/magazine
   tokenize-bicaption:
     cmd: python -m stages.tokenize data/plan/tokenize-bicaption.json
     deps:
     - data/plan/tokenize-bicaption.json
     - data/corpora/scenes
+    - data/captions/scenes
     outs:
     - data/tokenizers/bicaption
   pretrain_backbone-bicaption:
@@ -40,6 +88,7 @@ stages:
     deps:
     - data/plan/pretrain_backbone-bicaption.json
     - data/corpora/scenes
+    - data/captions/scenes
     - data/tokenizers/bicaption
     outs:
     - data/backbones/bicaption
@@ -49,6 +98,7 @@ stages:
     deps:
     - data/plan/tokenize-mlm.json
     - data/corpora/scenes
+    - data/captions/scenes
     outs:
     - data/tokenizers/mlm
   pretrain_backbone-mlm:
@@ -56,6 +106,7 @@ stages:
     deps:
     - data/plan/pretrain_backbone-mlm.json
     - data/corpora/scenes
+    - data/captions/scenes
     - data/tokenizers/mlm
     outs:
     - data/backbones/mlm
@@ -65,6 +116,7 @@ stages:
     deps:
     - data/plan/tokenize-tokens.json
     - data/corpora/scenes
+    - data/captions/scenes
     outs:
     - data/tokenizers/tokens
   pretrain_backbone-tokens:
@@ -72,10 +124,29 @@ stages:
     deps:
     - data/plan/pretrain_backbone-tokens.json
     - data/corpora/scenes
+    - data/captions/scenes
     - data/tokenizers/tokens
     outs:
     - data/backbones/tokens
     - data/curves/tokens
+  tokenize-magazine:
+    cmd: python -m stages.tokenize data/plan/tokenize-magazine.json
+    deps:
+    - data/plan/tokenize-magazine.json
+    - data/corpora/magazine
+    - data/captions/magazine
+    outs:
+    - data/tokenizers/magazine
+  pretrain_backbone-magazine:
+    cmd: python -m stages.pretrain_backbone data/plan/pretrain_backbone-magazine.json
+    deps:
+    - data/plan/pretrain_backbone-magazine.json
+    - data/corpora/magazine
+    - data/captions/magazine
+    - data/tokenizers/magazine
+    outs:
+    - data/backbones/magazine
+    - data/curves/magazine
   load_backbone-random:
     cmd: python -m stages.load_backbone data/plan/load_backbone-random.json
     deps:
@@ -106,6 +177,14 @@ stages:
     - data/labelled/vehicles
     outs:
     - data/features/vehicles/tokens
+  features-magazine-vehicles:
+    cmd: python -m stages.features data/plan/features-magazine-vehicles.json
+    deps:
+    - data/plan/features-magazine-vehicles.json
+    - data/backbones/magazine
+    - data/labelled/vehicles
+    outs:
+    - data/features/vehicles/magazine
   features-random-vehicles:
     cmd: python -m stages.features data/plan/features-random-vehicles.json
     deps:
@@ -138,6 +217,14 @@ stages:
     - data/features/vehicles/tokens
     outs:
     - data/scores/probe_synthetic/tokens
+  probe-magazine-probe_synthetic:
+    cmd: python -m stages.probe data/plan/probe-magazine-probe_synthetic.json
+    deps:
+    - data/plan/probe-magazine-probe_synthetic.json
+    - data/labelled/vehicles
+    - data/features/vehicles/magazine
+    outs:
+    - data/scores/probe_synthetic/magazine
   probe-random-probe_synthetic:
     cmd: python -m stages.probe data/plan/probe-random-probe_synthetic.json
     deps:
@@ -154,6 +241,7 @@ stages:
     - data/features/vehicles/bicaption
     - data/features/vehicles/mlm
     - data/features/vehicles/tokens
+    - data/features/vehicles/magazine
     - data/features/vehicles/random
     outs:
     - data/umap
@@ -162,6 +250,7 @@ stages:
     deps:
     - data/plan/examples.json
     - data/corpora/scenes
+    - data/corpora/magazine
     - data/labelled/vehicles
     - data/backbones/bicaption
     outs:
@@ -171,17 +260,24 @@ stages:
     deps:
     - data/plan/report.json
     - data/corpora/scenes
+    - data/corpora/magazine
     - data/labelled/vehicles
     - data/backbones/bicaption
     - data/backbones/mlm
     - data/backbones/tokens
+    - data/backbones/magazine
     - data/backbones/random
     - data/scores/probe_synthetic/bicaption
     - data/scores/probe_synthetic/mlm
     - data/scores/probe_synthetic/tokens
+    - data/scores/probe_synthetic/magazine
     - data/scores/probe_synthetic/random
     - data/umap
     - data/examples
+    - data/sites/review
+    - data/cleaned/magazine
+    - data/captions/scenes
+    - data/captions/magazine
     outs:
     - data/report
 params:
@@ -190,6 +286,7 @@ metrics:
 - data/scores/probe_synthetic/bicaption/metrics.json
 - data/scores/probe_synthetic/mlm/metrics.json
 - data/scores/probe_synthetic/tokens/metrics.json
+- data/scores/probe_synthetic/magazine/metrics.json
 - data/scores/probe_synthetic/random/metrics.json
 plots:
 - Training loss:
@@ -198,9 +295,12 @@ plots:
       data/curves/bicaption/plots/metrics/train/loss.tsv: loss
       data/curves/mlm/plots/metrics/train/loss.tsv: loss
       data/curves/tokens/plots/metrics/train/loss.tsv: loss
+      data/curves/magazine/plots/metrics/train/loss.tsv: loss
 - data/curves/bicaption/plots/metrics:
     x: step
 - data/curves/mlm/plots/metrics:
     x: step
 - data/curves/tokens/plots/metrics:
+    x: step
+- data/curves/magazine/plots/metrics:
     x: step

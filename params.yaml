@@ -4,11 +4,21 @@
 demo:
   captioned: 2000
   labelled: 800
+  magazine: 1000
+
+sites:
+  review:
+    source: http://review.example/
+    serve: data/demo/magazine  # served on loopback in that site's place, for the real spider
 
 corpora:
   scenes:
     source: data/demo/captioned/pairs.csv
     images: data/demo/captioned/images.zip
+  magazine:
+    site: review
+    clean:
+      wikidata: data/demo/names.csv
 
 labelled:
   vehicles:
@@ -49,6 +59,9 @@ backbones:
   tokens:
     extends: bicaption
     objective: tokens
+  magazine:
+    extends: tokens
+    corpus: magazine
   random:  # with no corpus, a backbone is a baseline
     extends: bicaption
     corpus: null

@@ -8,20 +8,36 @@ from typing import TYPE_CHECKING
 
 from cutline.errors import CutlineError
 
-__all__ = ["CutlineError", "caption", "check", "ingest", "init", "results"]
+__all__ = [
+    "CutlineError",
+    "caption",
+    "check",
+    "clean",
+    "extract",
+    "ingest",
+    "init",
+    "results",
+    "scrape",
+]
 
 # Loaded on first use, so that `import cutline` needs no torch.
 _HOMES = {
     "caption": "inference.captioner",
     "check": "workspace.check",
+    "clean": "text.clean",
+    "extract": "harvest.extract",
     "ingest": "sources.ingest",
     "init": "workspace.init",
     "results": "workspace.results",
+    "scrape": "harvest.scrape",
 }
 
 if TYPE_CHECKING:
+    from cutline.harvest.extract import extract
+    from cutline.harvest.scrape import scrape
     from cutline.inference.captioner import caption
     from cutline.sources.ingest import ingest
+    from cutline.text.clean import clean
     from cutline.workspace.check import check
     from cutline.workspace.init import init
     from cutline.workspace.results import results

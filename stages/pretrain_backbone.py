@@ -13,7 +13,8 @@ from cutline.workspace.stage import STATE, planned
 def main() -> None:
     with planned(PretrainJob) as plan:
         job = plan.job
-        corpus, tokenizer = Corpus.read(Path(job.corpus)), Tokenizer.read(Path(job.tokenizer))
+        corpus = Corpus.read(Path(job.corpus), Path(job.captions))
+        tokenizer = Tokenizer.read(Path(job.tokenizer))
         state = State(STATE / plan.stage, plan.code)
         pretrain(job.settings, corpus, tokenizer, state, Path(job.out), Path(job.curves))
 

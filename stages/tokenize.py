@@ -11,7 +11,8 @@ from cutline.workspace.stage import planned
 def main() -> None:
     with planned(TokenizeJob) as plan:
         job = plan.job
-        train_tokenizer(Corpus.read(Path(job.corpus)), job.vocab_size, Path(job.out))
+        corpus = Corpus.read(Path(job.corpus), Path(job.captions))
+        train_tokenizer(corpus, job.vocab_size, Path(job.out))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from tests.helpers import REPOSITORY, tiny
+from tests.server import serving
 
 # Test processes run side by side, and more threads than cores slow torch many times over.
 if os.environ.get("PYTEST_XDIST_WORKER"):
@@ -70,3 +71,15 @@ def pretrain_into(scenes):
 @pytest.fixture(scope="session")
 def model(pretrain_into, tmp_path_factory):
     return pretrain_into(tmp_path_factory.mktemp("model"), tiny(train={"snapshots": 1}))
+
+
+@pytest.fixture
+def site():
+    with serving() as served:
+        yield served
+
+
+@pytest.fixture
+def other_site():
+    with serving() as served:
+        yield served

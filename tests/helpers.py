@@ -120,3 +120,11 @@ def write_params(workspace, params):
 
 def edit_params(workspace, changes):
     write_params(workspace, merge(YAML(typ="safe").load(workspace / "params.yaml"), changes))
+
+
+def photo(seed=0, size=(160, 120), quality=90):
+    """The bytes of a picture with detail at every scale, as a photograph has."""
+    rng = np.random.default_rng(seed)
+    layers = (Image.fromarray(rng.integers(0, 256, (n, n, 3), np.uint8)) for n in (3, 8, 20))
+    mean = np.mean([layer.resize(size, Image.Resampling.BICUBIC) for layer in layers], axis=0)
+    return encode(Image.fromarray(mean.astype(np.uint8)), "JPEG", quality=quality)

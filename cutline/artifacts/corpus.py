@@ -13,7 +13,13 @@ from cutline.artifacts.parquet import read_table, schema
 from cutline.errors import CutlineError
 
 SPLITS = ("train", "val", "test")
-CAPTIONS = schema(id=pa.string(), image_id=pa.string(), text=pa.string(), split=pa.string())
+ORIGIN = ("credit", "page_url", "image_url", "date")  # what a crawl knows of a row
+CAPTIONS = pa.schema(
+    [
+        *schema(id=pa.string(), image_id=pa.string(), text=pa.string(), split=pa.string()),
+        *(pa.field(name, pa.string()) for name in (*ORIGIN, "original")),  # before cleaning
+    ]
+)
 LABELS = schema(image_id=pa.string(), label=pa.string(), split=pa.string())
 CLASSES = schema(label=pa.string(), name=pa.string())
 REJECTS = schema(source=pa.string(), reason=pa.string()).append(pa.field("detail", pa.string()))
@@ -24,11 +30,14 @@ class Corpus:
     path: Path
     facts: dict[str, Any]
     captions: pa.Table
+    captions_file: Path
 
     @classmethod
-    def read(cls, path: Path) -> "Corpus":
+    def read(cls, path: Path, captions: Path | None = None) -> "Corpus":
+        """`captions` is the folder of a later stage that rewrote them, and stores no pictures."""
         facts = read_manifest(path, "corpus", required=False)
-        return cls(path, facts, _read_split_table(path / "captions.parquet", CAPTIONS))
+        file = (captions or path) / "captions.parquet"
+        return cls(path, facts, _read_split_table(file, CAPTIONS), file)
 
     def split(self, name: str) -> pa.Table:
         return in_splits(self.captions, [name])

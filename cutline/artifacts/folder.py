@@ -35,7 +35,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 @contextmanager
 def write_artifact(path: Path, kind: str) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Yield a folder to fill, and a map of facts to add to its manifest."""
-    _refuse_to_destroy(path, kind)
+    refuse_to_destroy(path, kind)
     facts: dict[str, Any] = {}
     with atomic_folder(path) as folder:
         yield folder, facts
@@ -89,7 +89,7 @@ def _files(folder: Path) -> list[str]:
     return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
 
 
-def _refuse_to_destroy(path: Path, kind: str) -> None:
+def refuse_to_destroy(path: Path, kind: str) -> None:
     """Only an earlier artifact of the same kind, with nothing added to it, may be replaced."""
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return

@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 import cutline
+from cutline.cli import harvest
 from cutline.workspace.console import console
 
 if TYPE_CHECKING:
@@ -92,6 +93,11 @@ def ingest(
     """Read captioned pictures in any supported format, and write a corpus."""
     given = {name: value for name, value in locals().items() if value is not None}
     print(json.dumps(cutline.ingest(**given)))
+
+
+app.command()(harvest.scrape)
+app.command()(harvest.extract)
+app.command()(harvest.clean)
 
 
 @app.command()

@@ -16,12 +16,12 @@ class Settings(BaseModel):
         return cls(**{name: getattr(whole, name) for name in cls.model_fields})
 
 
-def _as_list(value: object) -> object:
+def as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
 Text = Annotated[str, Field(min_length=1)]
-Texts = Annotated[list[Text], BeforeValidator(_as_list)]  # one string, or a list of them
+Texts = Annotated[list[Text], BeforeValidator(as_list)]  # one string, or a list of them
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]

@@ -12,11 +12,10 @@ Format = Literal[
 ]
 
 
-class SourceSettings(Settings):
+class StoreSettings(Settings):
     """Where pictures come from, and how they are split and stored."""
 
     source: Annotated[Texts, Field(min_length=1)]
-    images: Texts = Field(default_factory=list)
     image_column: Text | None = None
     split_column: Text | None = None
     sheet: Text | None = None
@@ -24,6 +23,7 @@ class SourceSettings(Settings):
     keep_splits: bool = True
     val_share: Share = 0.05
     test_share: Share = 0.05
+    group_duplicates: bool = True
     short_side: Annotated[int, Field(ge=16, le=8192)] = 384
     long_side: Annotated[int, Field(ge=16, le=8192)] = 768
     quality: Annotated[int, Field(ge=1, le=100)] = 90
@@ -45,13 +45,26 @@ class SourceSettings(Settings):
         return self
 
 
+class SourceSettings(StoreSettings):
+    """The same, for pictures that lie in files."""
+
+    images: Texts = Field(default_factory=list)
+
+
 class CorpusSettings(SourceSettings):
-    """An entry of `corpora`."""
+    """How a corpus is read."""
 
     format: Format = "auto"
     caption_column: Texts = Field(default_factory=list)
     max_images: Count | None = None
     max_captions: Count | None = None
+
+
+class LeakSettings(Settings):
+    """How a train picture is known to be one that is scored."""
+
+    by_id: bool = True
+    by_hash: bool = True
 
 
 class LabelledSettings(SourceSettings):

@@ -4,7 +4,9 @@ from typing import Generic, TypeVar
 
 from cutline.config.backbone import BackboneSettings, NetworkSettings
 from cutline.config.base import Settings
-from cutline.config.data import CorpusSettings, LabelledSettings
+from cutline.config.clean import LookupSettings, WordingSettings
+from cutline.config.data import CorpusSettings, LabelledSettings, LeakSettings
+from cutline.config.site import SiteSettings
 from cutline.config.tasks import DemoSettings, ProbeSettings, Published
 
 
@@ -14,6 +16,11 @@ class Job(Settings):
 
 class DemoJob(Job):
     settings: DemoSettings
+
+
+class ScrapeJob(Job):
+    settings: SiteSettings
+    synthetic: bool
 
 
 class IngestJob(Job):
@@ -26,14 +33,35 @@ class IngestLabelledJob(Job):
     synthetic: bool
 
 
+class LookupJob(Job):
+    settings: LookupSettings
+    parentheses: bool
+    corpus: str
+
+
+class CleanJob(Job):
+    settings: WordingSettings
+    corpus: str
+    lookups: str | None
+
+
+class LeaksJob(Job):
+    settings: LeakSettings
+    corpus: str
+    cleaned: str | None
+    labelled: dict[str, str]
+
+
 class TokenizeJob(Job):
     corpus: str
+    captions: str
     vocab_size: int
 
 
 class PretrainJob(Job):
     settings: BackboneSettings
     corpus: str
+    captions: str
     tokenizer: str
     curves: str
 
@@ -84,7 +112,10 @@ class ReportJob(Job):
     title: str
     notes: list[str]
     published: list[Published]
+    sites: dict[str, str]
     corpora: dict[str, str]
+    cleaned: dict[str, str]
+    captions: dict[str, str]
     labelled: dict[str, str]
     models: dict[str, str]
     tasks: dict[str, TaskScores]

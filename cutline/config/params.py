@@ -13,11 +13,13 @@ from ruamel.yaml.events import AliasEvent, ScalarEvent
 
 from cutline.config.backbone import BackboneSettings
 from cutline.config.base import Settings
-from cutline.config.data import CorpusSettings, LabelledEntry
+from cutline.config.corpus import CorpusEntry
+from cutline.config.data import LabelledEntry
+from cutline.config.site import SiteSettings
 from cutline.config.tasks import DemoSettings, ProbeTask, ReportSettings
 from cutline.errors import CutlineError, suggest
 
-SECTIONS = ("corpora", "labelled", "backbones", "tasks")
+SECTIONS = ("sites", "corpora", "labelled", "backbones", "tasks")
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 MAX_BYTES = 1 << 20
 
@@ -28,7 +30,8 @@ class Params(Settings):
     """Every choice of a run."""
 
     demo: DemoSettings | None = None
-    corpora: dict[str, CorpusSettings] = Field(default_factory=dict)
+    sites: dict[str, SiteSettings] = Field(default_factory=dict)
+    corpora: dict[str, CorpusEntry] = Field(default_factory=dict)
     labelled: dict[str, LabelledEntry] = Field(default_factory=dict)
     backbones: dict[str, BackboneSettings] = Field(default_factory=dict)
     tasks: dict[str, ProbeTask] = Field(default_factory=dict)
@@ -143,6 +146,9 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
 
 def _references(params: Params) -> Iterator[tuple[str, str, str, str]]:
     """(entry, its field, section named, entry named), with users after what they use."""
+    for name, corpus in params.corpora.items():
+        if corpus.site:
+            yield f"corpora.{name}", "site", "sites", corpus.site
     for name, backbone in params.backbones.items():
         if backbone.corpus:
             yield f"backbones.{name}", "corpus", "corpora", backbone.corpus

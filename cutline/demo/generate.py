@@ -3,26 +3,32 @@
 import csv
 import io
 import zipfile
+from collections import deque
 from pathlib import Path
 
 import numpy as np
 
 from cutline.artifacts.folder import write_artifact
 from cutline.config.tasks import DemoSettings
+from cutline.demo.magazine import Photo, names_table, write_magazine
 from cutline.demo.scenes import SHAPES, Scene
+from cutline.images.decode import to_stored_jpeg
 
 KINDS = list(SHAPES)
+REPRINTS = 5
 
 
 def generate(settings: DemoSettings, out: Path) -> None:
-    """Write captioned/ (a table and a zip) and labelled.zip (a folder for each class)."""
+    """Write captioned/ (a table and a zip), labelled.zip (a folder a class) and magazine/."""
     with write_artifact(out, "demo data") as (folder, _):
         _captioned(
             folder / "captioned", settings.captioned, np.random.default_rng([settings.seed, 0])
         )
-        _labelled(
+        scored = _labelled(
             folder / "labelled.zip", settings.labelled, np.random.default_rng([settings.seed, 1])
         )
+        if settings.magazine:
+            _magazine(folder, settings.magazine, scored, np.random.default_rng([settings.seed, 2]))
 
 
 def _captioned(folder: Path, count: int, rng: np.random.Generator) -> None:
@@ -41,11 +47,29 @@ def _captioned(folder: Path, count: int, rng: np.random.Generator) -> None:
         csv.writer(file).writerows(rows)
 
 
-def _labelled(path: Path, count: int, rng: np.random.Generator) -> None:
+def _labelled(path: Path, count: int, rng: np.random.Generator) -> list[tuple[Scene, bytes]]:
+    """Returns the last few pictures, which are among those scored."""
+    last: deque[tuple[Scene, bytes]] = deque(maxlen=REPRINTS)
     with zipfile.ZipFile(path, "w") as archive:
         for number in range(count):
             kind, split = KINDS[number % len(KINDS)], "train" if number < count // 2 else "val"
-            _add(archive, f"{split}/{kind}/{number:06d}.jpg", _jpeg(Scene.random(kind, rng), rng))
+            scene = Scene.random(kind, rng)
+            last.append((scene, _jpeg(scene, rng)))
+            _add(archive, f"{split}/{kind}/{number:06d}.jpg", last[-1][1])
+    return list(last)
+
+
+def _magazine(
+    folder: Path, count: int, scored: list[tuple[Scene, bytes]], rng: np.random.Generator
+) -> None:
+    """It reprints a few of its own pictures and a few scored ones, for the pipeline to catch."""
+    scenes = [Scene.random(KINDS[number % len(KINDS)], rng) for number in range(count)]
+    drawn = [(scene, _jpeg(scene, rng)) for scene in scenes]
+    drawn += [
+        (scene, to_stored_jpeg(data, 80, 80, 70)[0]) for scene, data in drawn[:REPRINTS] + scored
+    ]
+    write_magazine(folder / "magazine", [Photo.of(scene, data, rng) for scene, data in drawn])
+    (folder / "names.csv").write_bytes(names_table().encode())
 
 
 def _jpeg(scene: Scene, rng: np.random.Generator) -> bytes:

@@ -1,5 +1,6 @@
 """Synthetic scenes: one vehicle, whose kind is independent of its colour and surroundings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -77,8 +78,8 @@ _PHRASINGS = (
 Item = TypeVar("Item")
 
 
-def _pick(options: list[Item], rng: np.random.Generator) -> Item:
-    return options[rng.integers(len(options))]
+def pick(options: Sequence[Item], rng: np.random.Generator) -> Item:
+    return options[int(rng.integers(len(options)))]
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Scene:
 
     @classmethod
     def random(cls, kind: str, rng: np.random.Generator) -> "Scene":
-        return cls(kind, *(_pick(list(each), rng) for each in (COLOURS, GROUNDS, SKIES, SIDES)))
+        return cls(kind, *(pick(list(each), rng) for each in (COLOURS, GROUNDS, SKIES, SIDES)))
 
     def captions(self, count: int, rng: np.random.Generator) -> list[str]:
         texts = [_PHRASINGS[i].format(**vars(self)) for i in rng.permutation(len(_PHRASINGS))]
@@ -111,7 +112,7 @@ class Scene:
 
         unit = rng.uniform(0.026, 0.036) * _CANVAS
         centre = np.array([SIDES[self.side], rng.uniform(0.42, 0.58)]) * _CANVAS
-        facing = np.array([_pick([-1, 1], rng), 1])
+        facing = np.array([pick([-1, 1], rng), 1])
         paint = _vary(COLOURS[self.colour], rng)
         for stroke, numbers in SHAPES[self.kind]:
             points = np.reshape(numbers, (-1, 2)) * facing * unit + centre

@@ -15,7 +15,14 @@ from cutline.artifacts.history import read_history
 from cutline.artifacts.results import Scores, write_results
 from cutline.config.jobs import ReportJob
 from cutline.report import plots
-from cutline.report.sections import data_summary, example_tables, grouped, task_section
+from cutline.report.sections import (
+    cleaning_summary,
+    data_summary,
+    example_tables,
+    grouped,
+    leak_summary,
+    task_section,
+)
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +57,10 @@ def _render(job: ReportJob, scores: dict[str, dict[str, Scores]]) -> str:
         )
         for name, task in job.tasks.items()
     ]
-    data = [data_summary(name, "corpus", Path(path)) for name, path in job.corpora.items()]
-    data += [data_summary(name, "labelled set", Path(path)) for name, path in job.labelled.items()]
+    kinds = {"site": job.sites, "corpus": job.corpora, "labelled set": job.labelled}
+    data = [
+        data_summary(n, kind, Path(p)) for kind, paths in kinds.items() for n, p in paths.items()
+    ]
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -73,5 +82,7 @@ def _render(job: ReportJob, scores: dict[str, dict[str, Scores]]) -> str:
         losses=plots.loss_curves(trained) if trained else None,
         examples=example_tables(EXAMPLES.read(Path(job.examples))) if job.examples else [],
         data=data,
-        synthetic=[each["name"] for each in data if each.get("synthetic")],
+        cleaning=[cleaning_summary(name, Path(path)) for name, path in job.cleaned.items()],
+        leaks=[leak_summary(name, Path(path)) for name, path in job.captions.items()],
+        synthetic=list({each["name"]: 0 for each in data if each.get("synthetic")}),
     )

@@ -1,20 +1,25 @@
 """Artifacts, arranged as the page shows them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow.compute as pc
 
-from cutline.artifacts.corpus import LabelledSet, read_rejects
+from cutline.artifacts import cleaned
+from cutline.artifacts.corpus import CAPTIONS, LabelledSet, read_rejects
 from cutline.artifacts.folder import read_manifest
-from cutline.artifacts.parquet import Row
+from cutline.artifacts.parquet import Row, read_table
 from cutline.artifacts.results import Result, Scores
 from cutline.report import plots
 
 REJECTS_SHOWN = 3  # for each reason
+REPLACEMENTS_SHOWN = 8  # of each kind
+CAPTIONS_SHOWN = 8
 MAX_DRAWN_CLASSES = 200
 
 
@@ -80,7 +85,7 @@ def example_tables(rows: Sequence[Row]) -> list[dict[str, Any]]:
 
 
 def data_summary(name: str, kind: str, path: Path) -> dict[str, Any]:
-    facts = read_manifest(path, kind)
+    facts = read_manifest(path, "corpus" if kind == "site" else kind)
     rejects = read_rejects(path)
     dropped = [
         {
@@ -92,4 +97,38 @@ def data_summary(name: str, kind: str, path: Path) -> dict[str, Any]:
         for group in ("rejected", "left_out")
         for reason, count in facts[group].items()
     ]
-    return facts | {"name": name, "dropped": dropped}
+    return facts | {"name": name, "kind": kind, "dropped": dropped}
+
+
+def leak_summary(name: str, path: Path) -> dict[str, Any]:
+    counts = read_manifest(path, "training captions")["left_out"]
+    return {
+        "name": name,
+        "counts": counts,
+        "examples": read_rejects(path)[:REJECTS_SHOWN].to_pylist(),
+    }
+
+
+def cleaning_summary(name: str, path: Path) -> dict[str, Any]:
+    """Its examples are drawn at random, with those first in which a word was replaced."""
+    replacements = read_table(path / "replacements.parquet", cleaned.REPLACEMENTS)
+    kinds = (
+        replacements.group_by("kind", use_threads=False).aggregate([("count", "sum")]).to_pylist()
+    )
+    commonest = {
+        row["kind"]: replacements.filter(pc.field("kind") == row["kind"])[
+            :REPLACEMENTS_SHOWN
+        ].to_pylist()
+        for row in kinds
+    }
+    captions = read_table(path / "captions.parquet", CAPTIONS)
+    drawn = captions.take(np.random.default_rng(0).permutation(len(captions))[:200]).to_pylist()
+    drawn.sort(
+        key=lambda row: set(row["text"].split()) <= set(re.findall(r"\w+", row["original"].lower()))
+    )
+    return read_manifest(path, cleaned.KIND) | {
+        "name": name,
+        "totals": {row["kind"]: row["count_sum"] for row in kinds},
+        "commonest": commonest,
+        "examples": drawn[:CAPTIONS_SHOWN],
+    }

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from cutline.artifacts.corpus import Corpus
+from cutline.artifacts.corpus import ORIGIN, Corpus
 from cutline.artifacts.images import read_images
 from cutline.config.data import CorpusSettings
 from cutline.errors import CutlineError
@@ -26,7 +26,7 @@ def caption_records(settings: CorpusSettings) -> Iterator[Record]:
         layout, files = (settings.format, [lone]) if lone else detect(root.unwrapped(), settings)
         if lone and layout not in _file_formats(lone):
             raise CutlineError(f"{path}: is not of the format '{layout}'; leave format out")
-        if not lone:
+        if not lone and settings.format == "auto":
             log_once(f"{path}: reading it as the format '{layout}'; set format for another")
         if layout == "corpus":
             yield from _corpus_records(path, root.tag)
@@ -79,15 +79,17 @@ def _download_failures(folder: Folder) -> Iterator[Record]:
 def _corpus_records(path: Path, tag: str) -> Iterator[Record]:
     if not path.is_dir():
         raise CutlineError(f"{path}: a corpus is read from its folder; unpack it")
-    rows: dict[str, list[tuple[str, str, str]]] = {}
+    rows: dict[str, list[tuple[str, str, str, dict[str, str]]]] = {}
     for number, row in enumerate(Corpus.read(path).captions.to_pylist(), 1):
-        entry = (f"captions.parquet:{number}", row["text"], row["split"])
+        origin = {name: row[name] for name in (*ORIGIN, "original") if row[name]}
+        entry = (f"captions.parquet:{number}", row["text"], row["split"], origin)
         rows.setdefault(row["image_id"], []).append(entry)
     for stored in read_images(path):
         original = stored.path or stored.image_id
         picture = Picture(tag + stored.image_id, original, stored.image.__bytes__)
-        for where, text, split in rows.pop(stored.image_id, [(stored.image_id, "", "train")]):
-            yield Record(where, picture, text, split)
+        own = rows.pop(stored.image_id, [(stored.image_id, "", "train", {})])
+        for where, text, split, origin in own:
+            yield Record(where, picture, text, split, origin)
     for image_id, entries in rows.items():
-        for where, _, _ in entries:
+        for where, *_ in entries:
             yield Record(where, Problem("missing image", image_id))

@@ -4,20 +4,24 @@ import hashlib
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from cutline.artifacts.corpus import REJECTS, SPLITS
 from cutline.artifacts.images import ShardWriter, StoredImage
-from cutline.artifacts.parquet import RowWriter
-from cutline.config.data import SourceSettings
+from cutline.artifacts.parquet import Row, RowWriter
+from cutline.config.data import StoreSettings
 from cutline.config.machine import Machine
 from cutline.errors import CutlineError
 from cutline.images.decode import BadImageError, to_stored_jpeg
+from cutline.images.fingerprint import fingerprint
+from cutline.sources.duplicates import Register
 from cutline.sources.files import printable
 from cutline.sources.records import SPLIT_NAMES, Picture, Problem, Record
 
@@ -25,7 +29,7 @@ log = logging.getLogger(__name__)
 
 MAX_TEXT_LENGTH = 10_000
 
-Decoded = tuple[StoredImage, str] | Problem  # with the split that its hash gives
+Decoded = tuple[StoredImage, str, bytes] | Problem  # with its hashed split and its fingerprint
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Kept:
     number: int  # among its picture's rows, from 0
     text: str
     split: str
+    origin: Mapping[str, str | None]
 
 
 def unit_hash(data: bytes) -> float:
@@ -41,7 +46,7 @@ def unit_hash(data: bytes) -> float:
     return int.from_bytes(hashlib.sha256(data).digest()[:8]) / 2**64
 
 
-def hashed_split(data: bytes, settings: SourceSettings) -> str:
+def hashed_split(data: bytes, settings: StoreSettings) -> str:
     """By the file's bytes, so adding or renaming pictures moves none, and copies stay together."""
     draw = unit_hash(data)
     if draw < settings.test_share:
@@ -49,7 +54,7 @@ def hashed_split(data: bytes, settings: SourceSettings) -> str:
     return "val" if draw >= 1 - settings.val_share else "train"
 
 
-def screen(records: Iterable[Record], noun: str, settings: SourceSettings) -> Iterator[Record]:
+def screen(records: Iterable[Record], noun: str, settings: StoreSettings) -> Iterator[Record]:
     """Tidy each record's text and split, and mark what is wrong without opening a picture."""
     for record in records:
         picture = record.picture
@@ -63,11 +68,11 @@ def screen(records: Iterable[Record], noun: str, settings: SourceSettings) -> It
                 picture = Problem(f"oversized {noun}", f"over {MAX_TEXT_LENGTH:,} characters")
             elif given and not split:
                 picture = Problem("unknown split", f"'{given}' is not train, val or test")
-        yield Record(record.source, picture, text, split)
+        yield Record(record.source, picture, text, split, record.origin)
 
 
 def decode_each(
-    records: Iterable[Record], settings: SourceSettings
+    records: Iterable[Record], settings: StoreSettings
 ) -> Iterator[tuple[Record, Decoded | None]]:
     """Pair each picture's first record with the outcome, in order, with few in flight."""
 
@@ -77,10 +82,11 @@ def decode_each(
             jpeg, width, height = to_stored_jpeg(
                 data, settings.short_side, settings.long_side, settings.quality, settings.max_pixels
             )
+            look = fingerprint(jpeg)
         except BadImageError as error:
             return Problem(error.reason, f"{picture.path}: {error.detail}")
         stored = StoredImage(picture.image_id, jpeg, width, height, picture.path)
-        return stored, hashed_split(data, settings)
+        return stored, hashed_split(data, settings), look
 
     threads = Machine.from_environment().threads
     seen: set[str] = set()
@@ -106,6 +112,7 @@ class Tally:
     rejected: Counter[str] = field(default_factory=Counter)  # by reason
     left_out: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    duplicates: dict[str, int] = field(default_factory=dict)
 
     def drop(self, source: str, problem: Problem) -> None:
         (self.rejected if problem.fault else self.left_out)[problem.reason] += 1
@@ -128,12 +135,14 @@ class Tally:
 
 def collect(
     records: Iterable[Record],
-    settings: SourceSettings,
+    settings: StoreSettings,
     folder: Path,
-    keep: Callable[[Kept], Problem | None],
+    table: tuple[str, pa.Schema],
+    row_of: Callable[[Kept], Row | Problem],
 ) -> Tally:
-    """Write `images/` and `rejects.parquet`, and offer each good row to `keep`."""
-    tally = Tally()
+    """Write the pictures, their fingerprints, the rejects, and the named table of good rows."""
+    tally, register = Tally(), Register()
+    path, schema = folder / table[0], table[1]
     outcomes: dict[str, str | Problem] = {}  # each picture's split, or why it is unusable
     numbers: Counter[str] = Counter()
     logged_at = time.monotonic()
@@ -148,12 +157,15 @@ def collect(
             shards.add(decoded[0])
             outcomes[image_id] = first = record.split or decoded[1]
             tally.images[first] += 1
+            register.add(image_id, first, bool(record.split), decoded[2])
         if isinstance(split := outcomes[image_id], Problem):
             return split
         if record.split and record.split != split:
             return Problem("split conflict", f"{record.picture.path} is already in {split}")
-        if problem := keep(Kept(image_id, numbers[image_id], record.text, split)):
-            return problem
+        row = row_of(Kept(image_id, numbers[image_id], record.text, split, record.origin or {}))
+        if isinstance(row, Problem):
+            return row
+        rows.add(row, 256 + len(record.text))
         numbers[image_id] += 1
         tally.rows[split] += 1
         return None
@@ -161,6 +173,7 @@ def collect(
     with (
         closing(ShardWriter(folder)) as shards,
         closing(RowWriter(folder / "rejects.parquet", REJECTS)) as rejects,
+        closing(RowWriter(path, schema)) as rows,
     ):
         for record, decoded in decode_each(records, settings):
             if problem := settle(record, decoded):
@@ -172,10 +185,14 @@ def collect(
                 log.info("%s pictures so far", f"{tally.images.total():,}")
                 logged_at = time.monotonic()
     _judge(tally, settings)
+    tally.duplicates = register.settle(folder, move=settings.group_duplicates)
+    if tally.duplicates["moved"]:
+        tally.images, tally.rows = Counter(register.splits), register.restate(path, schema)
+    _log_totals(tally)
     return tally
 
 
-def _judge(tally: Tally, settings: SourceSettings) -> None:
+def _judge(tally: Tally, settings: StoreSettings) -> None:
     kept, rejected = tally.rows.total(), tally.rejected.total()
     name = ", ".join(settings.source)
     hints = {
@@ -191,12 +208,15 @@ def _judge(tally: Tally, settings: SourceSettings) -> None:
             f"{name}: {rejected:,} of {kept + rejected:,} rows are rejects, which is more than "
             f"max_reject_share ({settings.max_reject_share}) allows.{tally.reasons()}{hint}"
         )
+
+
+def _log_totals(tally: Tally) -> None:
     log.info(
         "kept %s rows on %s pictures (%s); rejected %s and left out %s%s",
-        f"{kept:,}",
+        f"{tally.rows.total():,}",
         f"{tally.images.total():,}",
         ", ".join(f"{tally.images[split]:,} {split}" for split in SPLITS),
-        f"{rejected:,}",
+        f"{tally.rejected.total():,}",
         f"{tally.left_out.total():,}",
         tally.reasons(),
     )

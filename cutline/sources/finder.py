@@ -35,7 +35,9 @@ class Finder:
 
     def _find(self, name: str, beside: Folder | None) -> Picture | Problem:
         if re.match(r"(?i)(https?|s3|gs|ftp)://", name):
-            return Problem("missing image", "the row gives an address, not a file")
+            return Problem(
+                "missing image", "the row gives an address; `cutline scrape` downloads those"
+            )
         path = posixpath.normpath(name.replace("\\", "/").removeprefix("file://"))
         absolute = path.startswith("/") or bool(PureWindowsPath(path).drive)
         if file := self._direct(path, absolute, beside):

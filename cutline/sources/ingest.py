@@ -2,15 +2,14 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from cutline.artifacts.corpus import CAPTIONS, CLASSES, LABELS
 from cutline.artifacts.folder import write_artifact
-from cutline.artifacts.parquet import RowWriter, write_rows
-from cutline.config.data import CorpusSettings, LabelledSettings
+from cutline.artifacts.parquet import Row, write_rows
+from cutline.config.data import CorpusSettings, LabelledSettings, StoreSettings
 from cutline.config.params import validate
 from cutline.errors import CutlineError, listing
 from cutline.sources.captioned import caption_records
@@ -38,7 +37,7 @@ def ingest(
     Returns:
         Counts: `images` and `rows` by split, and `rejected` and `left_out` by reason.
     """
-    values = {"source": _strings(source), "images": _strings(images), **settings}
+    values = {"source": path_strings(source), "images": path_strings(images), **settings}
     return ingest_corpus(validate(CorpusSettings, values), Path(out))
 
 
@@ -49,46 +48,51 @@ def ingest_corpus(settings: CorpusSettings, out: Path, **about: object) -> dict[
     def records() -> Iterator[Record]:
         return screen(caption_records(settings), "caption", settings)
 
-    def keep(row: Kept) -> Problem | None:
-        if settings.max_captions and row.number >= settings.max_captions:
+    chosen = cut(records, settings.max_images, settings) if settings.max_images else records()
+    return write_corpus(chosen, settings, out, about, settings.max_captions)
+
+
+def write_corpus(
+    records: Iterable[Record],
+    settings: StoreSettings,
+    out: Path,
+    about: Mapping[str, object],
+    max_captions: int | None = None,
+) -> dict[str, Any]:
+    def caption(row: Kept) -> Row | Problem:
+        if max_captions and row.number >= max_captions:
             return Problem("over max_captions", fault=False)
-        captions.add({"id": f"{row.image_id}#{row.number}", **vars(row)}, 256 + len(row.text))
-        return None
+        return {"id": f"{row.image_id}#{row.number}", **vars(row), **row.origin}
 
     with write_artifact(out, "corpus") as (folder, facts):
-        with closing(RowWriter(folder / "captions.parquet", CAPTIONS)) as captions:
-            chosen = (
-                cut(records, settings.max_images, settings) if settings.max_images else records()
-            )
-            counts = collect(chosen, settings, folder, keep).facts()
-        facts.update(counts, **about)
-    return counts
+        tally = collect(records, settings, folder, ("captions.parquet", CAPTIONS), caption)
+        facts.update(tally.facts(), duplicates=tally.duplicates, **about)
+    return tally.facts()
 
 
 def ingest_labelled(settings: LabelledSettings, out: Path, **about: object) -> None:
     classes = Classes(settings)
     label_of: dict[str, str] = {}
 
-    def keep(row: Kept) -> Problem | None:
+    def label(row: Kept) -> Row | Problem:
         if row.number:
             first = label_of[row.image_id]
             reason = "repeated row" if first == row.text else "second label"
             return Problem(reason, f"{row.image_id} is already {first}", fault=first != row.text)
         label_of[row.image_id] = row.text
-        labels.add({"label": row.text, **vars(row)})
-        return None
+        return {"label": row.text, **vars(row)}
 
     with write_artifact(out, "labelled set") as (folder, facts):
-        with closing(RowWriter(folder / "labels.parquet", LABELS)) as labels:
-            records = screen(label_records(settings, classes), "label", settings)
-            facts.update(collect(records, settings, folder, keep).facts(), **about)
+        records = screen(label_records(settings, classes), "label", settings)
+        tally = collect(records, settings, folder, ("labels.parquet", LABELS), label)
+        facts.update(tally.facts(), duplicates=tally.duplicates, **about)
         found = set(label_of.values())
-        names = classes.listed or {label: label for label in sorted(found)}
-        if absent := [label for label in names if label not in found]:
+        names = classes.listed or {name: name for name in sorted(found)}
+        if absent := [name for name in names if name not in found]:
             log.warning("listed classes with no picture are left out: %s", listing(absent))
-        rows = [{"label": label, "name": name} for label, name in names.items() if label in found]
+        rows = [{"label": key, "name": name} for key, name in names.items() if key in found]
         write_rows(folder / "classes.parquet", CLASSES, rows)
 
 
-def _strings(paths: Paths) -> list[str]:
+def path_strings(paths: Paths) -> list[str]:
     return [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -44,6 +44,7 @@ class Record:
     picture: Picture | Problem
     text: str = ""
     split: str | None = None  # as given
+    origin: Mapping[str, str | None] | None = None  # further columns of a caption
 
 
 @cache

@@ -12,7 +12,7 @@ from itertools import chain, islice
 from typing import Any
 
 from cutline.artifacts.parquet import open_parquet
-from cutline.config.data import SourceSettings
+from cutline.config.data import StoreSettings
 from cutline.errors import CutlineError, listing
 from cutline.sources.columns import IMAGE, SPLIT, Role, simplify
 from cutline.sources.files import File
@@ -30,7 +30,7 @@ _KEY = Role("key", ("key",), required=False)
 _STATUS = Role("status", ("status",), required=False)
 
 
-def read_rows(file: File, roles: Sequence[Role], settings: SourceSettings) -> Iterator[TableRow]:
+def read_rows(file: File, roles: Sequence[Role], settings: StoreSettings) -> Iterator[TableRow]:
     if file.suffix == ".parquet":
         return _parquet_rows(file, roles)
     if file.suffix in (".xlsx", ".xlsm"):
@@ -48,7 +48,7 @@ def read_rows(file: File, roles: Sequence[Role], settings: SourceSettings) -> It
     raise CutlineError(f"{file.path}: not a known table; save it as {listing(TABLE_SUFFIXES, 20)}")
 
 
-def pair_roles(text: Role, settings: SourceSettings) -> list[Role]:
+def pair_roles(text: Role, settings: StoreSettings) -> list[Role]:
     image, split = IMAGE.choose(settings.image_column), SPLIT.choose(settings.split_column)
     return [image, text, split, _KEY, _STATUS]
 
@@ -63,7 +63,7 @@ def table_records(
             continue
         picture = _picture(file, where, row, finder)
         given = as_text(row["split"][0]) if row["split"] else ""
-        cells = [cell for each in row[text.name] for cell in _listed(each) if as_text(cell)]
+        cells = [cell for each in row[text.name] for cell in listed(each) if as_text(cell)]
         for cell in cells or [""]:
             if isinstance(cell, dict | list | bytes):
                 yield Record(where, Problem("malformed row", f"the {text.name} is not text"))
@@ -75,7 +75,7 @@ def table_records(
             yield Record(where, picture, as_text(cell), given or split or foldered)
 
 
-def _listed(cell: object) -> list[object]:
+def listed(cell: object) -> list[object]:
     """A cell's values. pandas saves a list as the text ['one', 'two']."""
     if isinstance(cell, str) and re.fullmatch(r"""(?s)\s*\[\s*['"].*['"],?\s*\]\s*""", cell):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):

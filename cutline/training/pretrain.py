@@ -57,7 +57,7 @@ def pretrain(
         validation = _validation(corpus, tokenizer, settings, scratch / "val")
         identity = (
             settings.model_dump(),
-            file_digest(corpus.path / "captions.parquet"),
+            file_digest(corpus.captions_file),
             images.digest,
             validation.images.digest if validation else None,
             hashlib.sha256(tokenizer.model).hexdigest(),

@@ -5,12 +5,16 @@ import shutil
 from collections.abc import Sequence
 from contextlib import chdir
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 from cutline.config.machine import Machine
 from cutline.config.params import Params, load_params
+from cutline.config.site import SiteSettings
 from cutline.errors import CutlineError
+from cutline.harvest.inputs import is_document
 from cutline.sources.inputs import peek
+from cutline.text.tagger import require_model
 from cutline.workspace.dvc_yaml import document, write_dvc_yaml
 from cutline.workspace.links import LIB, LIBRARY, link
 from cutline.workspace.paths import is_generated
@@ -46,8 +50,10 @@ def check(
         mend_lock()
         stale = stale_stages()
         names = [stage.name for stage in plan.stages]
-        for name in set(names) - stale:  # DVC has their outputs, so their checkpoints are spent
-            shutil.rmtree(STATE / name, ignore_errors=True)
+        for stage in plan.stages:
+            # DVC has its outputs, so its checkpoints are spent. Crawls and look-ups are added to.
+            if stage.name not in stale and stage.module not in ("scrape", "lookup"):
+                shutil.rmtree(STATE / stage.name, ignore_errors=True)
     return Status(names, [name for name in names if name in stale], plan.off)
 
 
@@ -78,6 +84,13 @@ def _look_inside(params: Params) -> None:
         if not any(map(is_generated, entry.source)):
             with blamed_on(key):
                 peek(entry, needs.get(key, []))
+    for name, site in params.sites.items():
+        with blamed_on(f"sites.{name}"):
+            _look_at_site(site)
+    for name, corpus in params.corpora.items():
+        if (clean := corpus.clean) and (clean.entities or clean.wikidata):
+            with blamed_on(f"corpora.{name}.clean.spacy_model"):
+                require_model(clean.spacy_model)
     if not params.backbones:
         return
     # These load torch, so they wait until the cheap checks have passed.
@@ -93,3 +106,17 @@ def _look_inside(params: Params) -> None:
                 starting_backbone(backbone)
             elif backbone.weights:
                 check_name(backbone.weights, backbone.architecture)
+
+
+def _look_at_site(site: SiteSettings) -> None:
+    """Its files and the environment only: `check` fetches nothing."""
+    from cutline.harvest.credentials import Credentials  # these load Scrapy and PDFium
+    from cutline.harvest.lists import list_entries
+    from cutline.harvest.saved import documents_in
+
+    Credentials.from_environment()
+    if site.serve and not is_generated(site.serve) and not Path(site.serve).is_dir():
+        raise CutlineError(f"serve: {site.serve} is not a folder")
+    for path in filterfalse(is_generated, map(Path, site.files)):
+        if not is_document((file := documents_in(path)[0]).name):
+            next(list_entries(file, site), None)

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from cutline.config.backbone import WEIGHT_SUFFIXES
+from cutline.harvest.inputs import is_document
+from cutline.sources.tables import TABLE_SUFFIXES
 from cutline.workspace.links import INPUT
 
 DEPTH = 5  # Kaggle's ImageNet lies at NAME/ILSVRC/Data/CLS-LOC/train
@@ -64,9 +66,18 @@ def _imagenet(paths: list[Path], classes: list[str]) -> Found:
     return None
 
 
-def _janes(paths: list[Path]) -> Found:
-    named = (path for path in paths[1:] if path.stem.lower().startswith("janes"))
-    return next(({"source": path.as_posix()} for path in named), None)
+def _place_janes(paths: list[Path], params: Any) -> None:
+    """PDFs and saved pages are the site's source. Anything else is an export, and needs no site."""
+    found = next((path for path in paths[1:] if path.stem.lower().startswith("janes")), None)
+    if found is None:
+        return
+    names = [path.name.lower() for path in paths if path.is_relative_to(found)]
+    if any(map(is_document, names)) and not any(name.endswith(TABLE_SUFFIXES) for name in names):
+        params["sites"]["janes"]["source"] = found.as_posix()
+        del params["sites"]["janes"]["enabled"]
+    else:
+        del params["sites"], params["corpora"]["janes"]["site"]
+        params["corpora"]["janes"].insert(0, "source", found.as_posix())
 
 
 def _weights(pattern: str) -> Callable[[list[Path]], Found]:
@@ -81,10 +92,10 @@ def _weights(pattern: str) -> Callable[[list[Path]], Found]:
 def locate_thesis_data(params: Any) -> None:
     """Write what is found into the thesis profile's entries."""
     paths = survey()
+    _place_janes(paths, params)
     military = params["labelled"]["military"]
     for entry, found in (
         (params["corpora"]["coco"], _coco(paths)),
-        (params["corpora"]["janes"], _janes(paths)),
         (military, _imagenet(paths, list(military["classes"]))),
         (params["backbones"]["simclr"], _weights("simclr")(paths)),
         (params["backbones"]["virtex"], _weights("virtex|bicaptioning")(paths)),

@@ -10,8 +10,8 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from cutline.config import jobs
-from cutline.workspace.graph import PLANS, Stage
 from cutline.workspace.links import LIB
+from cutline.workspace.node import PLANS, Stage
 
 DVC_YAML = Path("dvc.yaml")
 _HEADER = "# Generated from params.yaml by `cutline check`. Edit that file, not this one.\n"

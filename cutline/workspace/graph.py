@@ -1,56 +1,38 @@
 """The stages that params imply, with their exact edges."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cutline.config import jobs
 from cutline.config.backbone import NetworkSettings
-from cutline.config.data import LabelledSettings, SourceSettings
 from cutline.config.params import Params
 from cutline.config.tasks import ProbeSettings
 from cutline.errors import CutlineError
-from cutline.workspace.paths import DEMO, is_generated
+from cutline.workspace.data_graph import (
+    captions_path,
+    cleaned_path,
+    corpus_path,
+    data_stages,
+    labelled_path,
+    site_path,
+    trained_corpora,
+)
+from cutline.workspace.node import Stage, stage
 
-PLANS = "data/plan"
 REPORT = "data/report"
 UMAP = "data/umap"
 EXAMPLES = "data/examples"
 
 
-@dataclass(frozen=True)
-class Stage:
-    name: str
-    module: str  # in stages/
-    job: jobs.Job
-    inputs: Sequence[str]
-
-    @property
-    def plan(self) -> str:
-        return f"{PLANS}/{self.name}.json"
-
-
 def build_graph(params: Params, inputs: Mapping[str, Sequence[Path]]) -> list[Stage]:
     """`inputs` holds the files that each data entry reads, under keys such as corpora.NAME."""
-    stages = [*_data(params, inputs), *_backbones(params), *_probes(params), *_report(params)]
+    stages = [*data_stages(params, inputs), *_backbones(params), *_probes(params), *_report(params)]
     seen: set[str] = set()
-    for stage in stages:
-        if stage.name.lower() in seen:  # on macOS and Windows they would share their files
-            raise CutlineError(f"params.yaml: two stages would be named {stage.name}; rename one")
-        seen.add(stage.name.lower())
+    for each in stages:
+        if each.name.lower() in seen:  # on macOS and Windows they would share their files
+            raise CutlineError(f"params.yaml: two stages would be named {each.name}; rename one")
+        seen.add(each.name.lower())
     return stages
-
-
-def _stage(module: str, names: Sequence[str], job: jobs.Job, inputs: Iterable[str]) -> Stage:
-    return Stage("-".join([module, *names]), module, job, list(inputs))
-
-
-def _corpus(name: str) -> str:
-    return f"data/corpora/{name}"
-
-
-def _labelled(name: str) -> str:
-    return f"data/labelled/{name}"
 
 
 def _model(name: str) -> str:
@@ -73,46 +55,29 @@ def _judged(params: Params) -> Iterator[tuple[str, str]]:
                 yield name, model
 
 
-def _data(params: Params, inputs: Mapping[str, Sequence[Path]]) -> Iterator[Stage]:
-    def reads(key: str) -> list[str]:
-        return sorted({(DEMO if is_generated(p) else p).as_posix() for p in inputs[key]})
-
-    def synthetic(entry: SourceSettings) -> bool:
-        return any(map(is_generated, entry.source))
-
-    if params.demo:
-        yield _stage("demo", [], jobs.DemoJob(settings=params.demo, out=DEMO.as_posix()), [])
-    for name, corpus in params.corpora.items():
-        job = jobs.IngestJob(settings=corpus, synthetic=synthetic(corpus), out=_corpus(name))
-        yield _stage("ingest", [name], job, reads(f"corpora.{name}"))
-    for name, entry in params.labelled.items():
-        labelled_job = jobs.IngestLabelledJob(
-            settings=LabelledSettings.part_of(entry),
-            synthetic=synthetic(entry),
-            out=_labelled(name),
-        )
-        yield _stage("ingest_labelled", [name], labelled_job, reads(f"labelled.{name}"))
-
-
 def _backbones(params: Params) -> Iterator[Stage]:
     for name, entry in params.backbones.items():
         weights = [entry.weights_file] if entry.weights_file else []
         if entry.corpus is None:
             load = jobs.LoadBackboneJob(settings=NetworkSettings.part_of(entry), out=_model(name))
-            yield _stage("load_backbone", [name], load, weights)
+            yield stage("load_backbone", [name], load, weights)
             continue
         # A tokenizer each, so that `dvc exp run -S ...vocab_size=N` keeps the graph's shape.
-        corpus, tokenizer = _corpus(entry.corpus), f"data/tokenizers/{name}"
-        tokenize = jobs.TokenizeJob(corpus=corpus, vocab_size=entry.vocab_size, out=tokenizer)
-        yield _stage("tokenize", [name], tokenize, [corpus])
+        corpus, tokenizer = corpus_path(entry.corpus), f"data/tokenizers/{name}"
+        captions = captions_path(entry.corpus)
+        tokenize = jobs.TokenizeJob(
+            corpus=corpus, captions=captions, vocab_size=entry.vocab_size, out=tokenizer
+        )
+        yield stage("tokenize", [name], tokenize, [corpus, captions])
         pretrain = jobs.PretrainJob(
             settings=entry,
             corpus=corpus,
+            captions=captions,
             tokenizer=tokenizer,
             curves=f"data/curves/{name}",
             out=_model(name),
         )
-        yield _stage("pretrain_backbone", [name], pretrain, [corpus, tokenizer, *weights])
+        yield stage("pretrain_backbone", [name], pretrain, [corpus, captions, tokenizer, *weights])
 
 
 def _probes(params: Params) -> Iterator[Stage]:
@@ -124,19 +89,19 @@ def _probes(params: Params) -> Iterator[Stage]:
     for (model, labelled), wanted in snapshots.items():
         features = jobs.FeaturesJob(
             model=_model(model),
-            labelled=_labelled(labelled),
+            labelled=labelled_path(labelled),
             center_crop=params.labelled[labelled].center_crop,
             snapshots=wanted,
             out=_features(model, labelled),
         )
-        yield _stage("features", [model, labelled], features, [features.model, features.labelled])
+        yield stage("features", [model, labelled], features, [features.model, features.labelled])
     for name, model in _judged(params):
         task = params.tasks[name]
         job = jobs.ProbeJob(
             settings=ProbeSettings.part_of(task),
             model_name=model,
             task_name=name,
-            labelled=_labelled(task.labelled),
+            labelled=labelled_path(task.labelled),
             features=_features(model, task.labelled),
             out=_scores(model, name),
         )
@@ -149,8 +114,8 @@ def _probes(params: Params) -> Iterator[Stage]:
 
 def _report(params: Params) -> Iterator[Stage]:
     settings = params.report
-    corpora = {name: _corpus(name) for name in params.corpora}
-    labelled = {name: _labelled(name) for name in params.labelled}
+    corpora = {name: corpus_path(name) for name in params.corpora}
+    labelled = {name: labelled_path(name) for name in params.labelled}
     models = {name: _model(name) for name in params.backbones}
     features: dict[str, dict[str, str]] = {}
     scores: dict[str, dict[str, str]] = {}
@@ -164,7 +129,7 @@ def _report(params: Params) -> Iterator[Stage]:
     if umap:
         sets = {name: labelled[name] for name in features}
         job = jobs.UmapJob(features=features, labelled=sets, points=settings.umap_points, out=umap)
-        yield _stage("umap", [], job, [*sets.values(), *_leaves(features)])
+        yield stage("umap", [], job, [*sets.values(), *_leaves(features)])
 
     captioners = {
         name: models[name]
@@ -182,12 +147,15 @@ def _report(params: Params) -> Iterator[Stage]:
             beams=settings.beams,
             out=examples,
         )
-        yield _stage("examples", [], examples_job, [*data_paths, *captioners.values()])
+        yield stage("examples", [], examples_job, [*data_paths, *captioners.values()])
 
     report = jobs.ReportJob(
         title=settings.title,
         notes=settings.notes,
         published=settings.published,
+        sites={name: site_path(name) for name in params.sites},
+        cleaned={name: cleaned_path(name) for name, e in params.corpora.items() if e.clean},
+        captions={name: captions_path(name) for name in trained_corpora(params)},
         corpora=corpora,
         labelled=labelled,
         models=models,
@@ -200,7 +168,8 @@ def _report(params: Params) -> Iterator[Stage]:
         out=REPORT,
     )
     inputs = [*data_paths, *models.values(), *_leaves(scores), *filter(None, (umap, examples))]
-    yield _stage("report", [], report, inputs)
+    inputs += [*report.sites.values(), *report.cleaned.values(), *report.captions.values()]
+    yield stage("report", [], report, inputs)
 
 
 def _leaves(paths: Mapping[str, Mapping[str, str]]) -> list[str]:

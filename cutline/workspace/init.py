@@ -85,7 +85,7 @@ def _switch_off_absent(params: Any) -> dict[str, str]:
     """Mark the entries that lack a file, and return that file by entry."""
     absent: dict[str, str] = {}
     for key, path in missing_paths(resolve(json.loads(json.dumps(params))).params).items():
-        section, name, _ = key.split(".")
+        section, name, *_ = key.split(".")
         absent.setdefault(f"{section}.{name}", path)
         params[section][name].insert(0, "enabled", False, comment="its data were not found")
     return absent

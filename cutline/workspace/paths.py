@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from cutline.config.params import Params
+from cutline.config.site import is_address
 from cutline.errors import CutlineError
 from cutline.sources.files import root_of
 from cutline.workspace.links import INPUT, LINKS
 
 DEMO = Path("data/demo")
 _FIELDS = {
-    "corpora": ("source", "images"),
+    "sites": ("source", "serve"),
+    "corpora": ("source", "images", "clean"),
     "labelled": ("source", "images", "classes", "val_labels"),
     "backbones": ("weights",),
 }
@@ -25,7 +27,9 @@ def map_paths(params: Params, change: Callable[[str, str], str]) -> Params:
     def changed(key: str, entry: Any, field: str) -> object:
         value = getattr(entry, field)
         if field in ("source", "images"):
-            return [change(key, path) for path in value]
+            return [path if is_address(path) else change(key, path) for path in value]
+        if field == "clean" and value and value.file:
+            return value.model_copy(update={"wikidata": change(f"{key}.wikidata", value.file)})
         is_path = entry.weights_file if field == "weights" else isinstance(value, str)
         return change(key, value) if is_path else value
 

@@ -9,11 +9,13 @@ from cutline.artifacts.folder import atomic_folder, write_json
 from cutline.config.data import CorpusSettings, LabelledSettings
 from cutline.config.params import Params, load_params
 from cutline.errors import CutlineError
+from cutline.harvest.inputs import site_inputs
 from cutline.sources.inputs import source_inputs
 from cutline.workspace.code_hash import code_hash
 from cutline.workspace.dvc_yaml import document, write_dvc_yaml
-from cutline.workspace.graph import PLANS, Stage, build_graph
+from cutline.workspace.graph import build_graph
 from cutline.workspace.links import check_dependency, link
+from cutline.workspace.node import PLANS, Stage
 from cutline.workspace.paths import is_generated, localise, require_paths
 from cutline.workspace.stage import PARAMS
 
@@ -34,7 +36,9 @@ def blamed_on(key: str) -> Iterator[None]:
 
 
 def data_entries(params: Params) -> Iterator[tuple[str, CorpusSettings | LabelledSettings]]:
-    yield from ((f"corpora.{name}", entry) for name, entry in params.corpora.items())
+    yield from (
+        (f"corpora.{name}", entry) for name, entry in params.corpora.items() if entry.source
+    )
     yield from ((f"labelled.{name}", entry) for name, entry in params.labelled.items())
 
 
@@ -51,7 +55,11 @@ def blueprint() -> Blueprint:
                 inputs[key] = [Path(path) for path in (*entry.source, *entry.images)]
             else:
                 inputs[key] = source_inputs(entry)
-            for path in inputs[key]:
+    for name, site in params.sites.items():
+        inputs[f"sites.{name}"] = site_inputs(site)
+    for key, paths in inputs.items():
+        with blamed_on(key):
+            for path in paths:
                 check_dependency(path)
     return Blueprint(params, resolved.off, build_graph(params, inputs))
 

@@ -33,6 +33,6 @@ def test_more_characters_than_pieces_names_the_setting():
 def test_only_train_captions_are_seen_and_the_result_is_repeatable(tmp_path):
     captions = pa.table({"text": ["a tank", "quiz"], "split": ["train", "val"]})
     for name in "ab":
-        tokenizer = train_tokenizer(Corpus(tmp_path, {}, captions), 100, tmp_path / name)
+        tokenizer = train_tokenizer(Corpus(tmp_path, {}, captions, tmp_path), 100, tmp_path / name)
     assert UNK in tokenizer.encode("quiz", 30)
     assert Tokenizer.read(tmp_path / "a").model == tokenizer.model

@@ -4,11 +4,30 @@
 #
 # To switch an entry on, correct its paths and delete its `enabled: false`.
 
-corpora:
-  janes:  # your own export of pictures and captions, in any format that ingest reads
-    source: input/janes
+sites:
+  # Janes is by subscription, and cutline was tested on other publications, not on Janes. Name the
+  # pages that your subscription lets you collect, or a folder of its PDFs, and give your session
+  # in CUTLINE_COOKIES. docs/harvest.md in the cutline repository says how.
+  janes:
+    enabled: false
+    source: https://www.janes.com/
+    max_depth: 4
+    max_pages: 50000
     short_side: 480
     long_side: 800
+
+corpora:
+  janes:  # for an export of your own, in any format that ingest reads, set source in place of site
+    site: janes
+    short_side: 480
+    long_side: 800
+  # Section 2.8.3. Switching this on sends the names in your captions to Wikidata; to keep them
+  # on this machine, name a dump or a table instead.
+  janes_clean:
+    enabled: false
+    extends: janes
+    clean:
+      wikidata: https://www.wikidata.org/w/api.php
   coco:
     source:
       - input/coco/annotations/captions_train2017.json
@@ -116,6 +135,11 @@ backbones:
   janes_l2:
     extends: janes_bicaption
     head: {layers: 2}
+
+  # Cleaned captions (section 2.8.3)
+  janes_cleaned:
+    extends: janes_bicaption
+    corpus: janes_clean
 
   # A larger vocabulary (figure 21). The thesis's text gives no size, so this one is ours.
   janes_vocab20k:

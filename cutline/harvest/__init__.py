@@ -1,0 +1,1 @@
+"""Captioned pictures from sites, saved pages, PDFs and lists of addresses."""

@@ -1,0 +1,82 @@
+"""A page or a PDF as entries for the journal, wherever it came from."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from scrapy.http import HtmlResponse
+
+from cutline.config.site import SiteSettings
+from cutline.harvest.addresses import origin
+from cutline.harvest.html_pictures import web_pictures
+from cutline.harvest.journal import LOGIN, Entry, Find, Stored
+from cutline.harvest.page import Page
+from cutline.harvest.pdf import open_pdf
+from cutline.images.decode import BadImageError
+from cutline.sources.records import Problem
+
+NO_CAPTION = "no caption"
+
+
+def decode_page(data: bytes) -> str:
+    """A saved page's text, by the rules that a fetched one gets."""
+    return HtmlResponse("file:///", body=data).text
+
+
+def page_entries(
+    page: Page,
+    source: str,
+    settings: SiteSettings,
+    saved: Callable[[Sequence[str]], tuple[str, Stored | Problem] | None] = lambda _: None,
+) -> Iterator[Entry]:
+    """`saved` gives the copy of a picture that was saved with the page, if there is one."""
+    pictures = web_pictures(page, settings.selectors)
+    is_bare = not any(picture.caption for picture in pictures)
+    if page.asks_for_login() or (is_bare and page.is_for_subscribers()):
+        yield source, Problem(LOGIN, f"{page.url or 'it'} asks for a login or a subscription")
+        return
+    for picture in pictures:
+        versions = [url for url in map(page.resolve, picture.versions) if origin(url)]
+        if not picture.caption:
+            yield source, Problem(NO_CAPTION, picture.versions[0], fault=False)
+            continue
+        find = Find(
+            source,
+            versions,
+            page.url or None,
+            picture.caption,
+            picture.credit,
+            page.url or source,
+            page.date,
+        )
+        if copy := saved(picture.versions):
+            yield from _at_hand(find, *copy)
+        elif versions:
+            yield find
+        else:
+            yield source, Problem("missing image", f"{picture.versions[0]} was not saved with it")
+
+
+def pdf_entries(data: bytes, source: str, settings: SiteSettings) -> Iterator[Entry]:
+    with open_pdf(data) as pdf:
+        for number in pdf.scanned_pages:
+            yield f"{source}#page={number}", Problem("scanned page", "it has no text", fault=False)
+        for picture in pdf.pictures():
+            where = f"{source}#page={picture.page}"
+            box = ",".join(f"{side:.0f}" for side in picture.box)
+            if not picture.caption:
+                yield where, Problem(NO_CAPTION, f"at {box}", fault=False)
+                continue
+            try:
+                outcome = Stored.of(pdf.pixels(picture, settings.max_pixels), settings)
+            except BadImageError as error:
+                outcome = Problem(error.reason, error.detail)
+            find = Find(where, [], None, picture.caption, picture.credit, where, pdf.date())
+            yield from _at_hand(find, f"{where}&box={box}", outcome)
+
+
+def _at_hand(find: Find, name: str, outcome: Stored | Problem) -> Iterator[Entry]:
+    if isinstance(outcome, Problem):
+        yield find.source, Problem(outcome.reason, f"{name}: {outcome.detail}")
+    else:
+        yield name, outcome
+        yield replace(find, versions=[name], image_id=outcome.image_id)

@@ -1,0 +1,34 @@
+"""An earlier crawl's corpus, as a start for the next."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from cutline.artifacts.corpus import Corpus, read_rejects
+from cutline.artifacts.images import read_images
+from cutline.harvest.journal import EARLIER, Entry, Find, Journal, Stored
+
+_HARMLESS = ("no caption", "repeated row", "scanned page")
+
+
+def remember(path: Path, journal: Journal, *, keep_rows: bool) -> None:
+    """Enter its pictures, so that none is fetched again, and its rows if they are to stay."""
+    rows: dict[str, list[dict[str, str]]] = {}
+    for row in Corpus.read(path).captions.to_pylist():
+        rows.setdefault(row["image_id"], []).append(row)
+
+    def entries() -> Iterator[Entry]:
+        for image in read_images(path):
+            stored = Stored(image.image_id, image.image)
+            for row in rows.get(image.image_id, ()):
+                name = row["image_url"] or image.path or image.image_id
+                yield name, stored
+                if keep_rows:
+                    origin = row["credit"] or "", row["page_url"], row["date"], row["split"]
+                    yield Find(
+                        row["id"], [name], None, row["text"], *origin, image_id=image.image_id
+                    )
+
+    journal.add(EARLIER, entries())
+    pages = {(row["page_url"] or "").partition("#")[0] for own in rows.values() for row in own}
+    failed = {r["source"] for r in read_rejects(path).to_pylist() if r["reason"] not in _HARMLESS}
+    journal.set_settled_pages(pages - failed if keep_rows else ())

@@ -1,0 +1,193 @@
+"""What a crawl has done so far. Each step is one transaction, so a kill loses only that step."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cutline.config.data import StoreSettings
+from cutline.images.decode import BadImageError, to_stored_jpeg
+from cutline.sources.files import printable
+from cutline.sources.records import Problem
+
+EARLIER, LOCAL, WEB = range(3)  # where a row came from, which is also its order in the corpus
+LOGIN = "login page"
+# Worth another try when the crawl goes on.
+PASSING = ("server error", "no connection", "timed out", LOGIN)
+_TRIED_VERSIONS = 3
+
+_TABLES = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS pages (url TEXT PRIMARY KEY, final TEXT, links TEXT, is_sitemap INT);
+CREATE TABLE IF NOT EXISTS finds (
+    rank INT, page TEXT, source TEXT, versions TEXT, referrer TEXT, caption TEXT, credit TEXT,
+    page_url TEXT, date TEXT, split TEXT, image_id TEXT
+);
+CREATE INDEX IF NOT EXISTS finds_in_order ON finds (rank, page);
+CREATE TABLE IF NOT EXISTS problems (rank INT, source TEXT, reason TEXT, detail TEXT, fault INT);
+CREATE TABLE IF NOT EXISTS outcomes (
+    address TEXT PRIMARY KEY, image_id TEXT, reason TEXT, detail TEXT, fault INT
+);
+CREATE TABLE IF NOT EXISTS settled (url TEXT);
+CREATE TABLE IF NOT EXISTS images (image_id TEXT PRIMARY KEY, jpeg BLOB);
+"""
+
+
+@dataclass(frozen=True)
+class Find:
+    """A caption, and where its picture can be had."""
+
+    source: str  # for rejects.parquet
+    versions: Sequence[str]  # addresses, best first, or the name of a picture that is at hand
+    referrer: str | None  # the page that leads there, unless the user gave the address
+    caption: str
+    credit: str = ""
+    page_url: str | None = None
+    date: str | None = None
+    split: str | None = None
+    image_id: str | None = None  # of a picture at hand, as two of those may share a name
+
+
+@dataclass(frozen=True)
+class Stored:
+    image_id: str
+    jpeg: bytes
+
+    @classmethod
+    def of(cls, data: bytes, settings: StoreSettings) -> "Stored | Problem":
+        """One file at two addresses is one picture."""
+        try:
+            jpeg, width, height = to_stored_jpeg(
+                data, settings.short_side, settings.long_side, settings.quality, settings.max_pixels
+            )
+        except BadImageError as error:
+            return Problem(error.reason, error.detail)
+        if max(width, height) < 4:
+            return Problem("unreadable image", "it is a stand-in of a few pixels")
+        return cls(hashlib.sha256(data).hexdigest()[:24], jpeg)
+
+
+@dataclass(frozen=True)
+class Visit:
+    final: str  # after redirects
+    links: Sequence[str] = ()
+    is_sitemap: bool = False
+
+
+Entry = Find | tuple[str, Problem] | tuple[str, Stored]  # the last is a picture with its name
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._db = sqlite3.connect(path, check_same_thread=False)
+        self._db.executescript(_TABLES)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def restart(self) -> None:
+        """Forget what is read from files, and failures that may have passed."""
+        passing = f"reason IN ({', '.join('?' * len(PASSING))})"
+        with self._db:
+            self._db.execute("DELETE FROM finds WHERE rank < ?", [WEB])
+            self._db.execute(
+                f"DELETE FROM pages WHERE url IN (SELECT source FROM problems WHERE {passing})",
+                PASSING,
+            )
+            self._db.execute(f"DELETE FROM problems WHERE rank < ? OR {passing}", [WEB, *PASSING])
+            self._db.execute(f"DELETE FROM outcomes WHERE {passing}", PASSING)
+
+    def add(
+        self, rank: int, entries: Iterable[Entry], page: tuple[str, Visit] | None = None
+    ) -> None:
+        with self._db:
+            for entry in entries:
+                if isinstance(entry, Find):
+                    values = vars(entry) | {"versions": json.dumps(entry.versions)}
+                    self._insert("finds", rank, page[0] if page else "", *values.values())
+                elif isinstance(problem := entry[1], Problem):
+                    self._insert(
+                        "problems", rank, entry[0], problem.reason, problem.detail, problem.fault
+                    )
+                else:
+                    self._add_outcome(*entry)
+            if page:
+                url, visit = page
+                self._insert("pages", url, visit.final, json.dumps(visit.links), visit.is_sitemap)
+
+    def add_outcome(self, address: str, outcome: Stored | Problem) -> None:
+        with self._db:
+            self._add_outcome(address, outcome)
+
+    def visit(self, url: str) -> Visit | None:
+        query = "SELECT final, links, is_sitemap FROM pages WHERE url = ?"
+        row = self._db.execute(query, [url]).fetchone()
+        return Visit(row[0], json.loads(row[1]), bool(row[2])) if row else None
+
+    def settled_pages(self) -> set[str]:
+        """Those that gave an earlier crawl their pictures, with none failing."""
+        return {url for (url,) in self._db.execute("SELECT url FROM settled")}
+
+    def set_settled_pages(self, urls: Iterable[str]) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM settled")
+            self._db.executemany("INSERT INTO settled VALUES (?)", ([url] for url in urls))
+
+    def outcome(self, versions: Sequence[str]) -> tuple[str, str | Problem | None]:
+        """A version with its picture's id, or the next to try, or the first with its failure."""
+        query = "SELECT image_id, reason, detail, fault FROM outcomes WHERE address = ?"
+        rows = {address: self._db.execute(query, [address]).fetchone() for address in versions}
+        for address, row in rows.items():
+            if row and row[0]:
+                return address, row[0]
+        for address in versions[:_TRIED_VERSIONS]:
+            if not rows[address]:
+                return address, None
+        _, reason, detail, fault = rows[versions[0]]
+        return versions[0], Problem(reason, detail, bool(fault))
+
+    def has_downloads(self) -> bool:
+        """Whether anything would be lost with this journal."""
+        query = "SELECT versions FROM finds WHERE rank > ?"
+        versions = (json.loads(row[0]) for row in self._db.execute(query, [EARLIER]))
+        return any(isinstance(self.outcome(each)[1], str) for each in versions)
+
+    def jpeg(self, image_id: str) -> bytes:
+        query = "SELECT jpeg FROM images WHERE image_id = ?"
+        return bytes(self._db.execute(query, [image_id]).fetchone()[0])
+
+    def finds(self) -> Iterator[tuple[int, Find]]:
+        """In an order that does not depend on which reply came first."""
+        # A piece at a time: while a query is open, SQLite's log only grows.
+        pages = self._db.execute("SELECT DISTINCT rank, page FROM finds ORDER BY 1, 2").fetchall()
+        query = (
+            "SELECT rowid, * FROM finds WHERE rank = ? AND page = ? AND rowid > ? ORDER BY "
+            "1 LIMIT 1000"
+        )
+        for rank, page in pages:
+            last = 0
+            while rows := self._db.execute(query, [rank, page, last]).fetchall():
+                last = rows[-1][0]
+                for _, _, _, source, versions, *rest in rows:
+                    yield rank, Find(source, json.loads(versions), *rest)
+
+    def problems(self) -> Iterator[tuple[str, Problem]]:
+        query = "SELECT source, reason, detail, fault FROM problems ORDER BY rank, source, rowid"
+        for source, reason, detail, fault in self._db.execute(query):
+            yield source, Problem(reason, detail, bool(fault))
+
+    def _add_outcome(self, address: str, outcome: Stored | Problem) -> None:
+        if isinstance(outcome, Problem):
+            self._insert("outcomes", address, None, outcome.reason, outcome.detail, outcome.fault)
+        else:
+            self._insert("images", outcome.image_id, outcome.jpeg)
+            self._insert("outcomes", address, outcome.image_id, None, None, None)
+
+    def _insert(self, table: str, *values: object) -> None:
+        storable = [printable(value) if isinstance(value, str) else value for value in values]
+        marks = ", ".join("?" * len(values))
+        self._db.execute(f"INSERT OR REPLACE INTO {table} VALUES ({marks})", storable)

@@ -1,0 +1,104 @@
+"""Lists of picture addresses with captions: Conceptual Captions, SBU, or any table."""
+
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from cutline.config.site import SiteSettings
+from cutline.errors import CutlineError
+from cutline.harvest.addresses import origin
+from cutline.harvest.inputs import captions_beside
+from cutline.harvest.journal import Entry, Find
+from cutline.sources.columns import CAPTION, SPLIT, NoSuchColumnError, Role
+from cutline.sources.files import File
+from cutline.sources.grids import HEADER_ROWS, split_lines
+from cutline.sources.records import Problem
+from cutline.sources.tables import DELIMITED, TableRow, as_text, listed, load_json, read_rows
+
+_PICTURE = "(image|img|photo|picture|pic)"
+_ADDRESS = Role(
+    "image", (f"{_PICTURE}(url|link|src|address)s?", "(url|link|src|address|uri)s?", _PICTURE)
+)
+_CREDIT = Role("credit", ("credit|photographer",), required=False)
+_URL = re.compile(r"(?i)\s*https?://\S.*")
+
+
+def list_entries(file: File, settings: SiteSettings) -> Iterator[Entry]:
+    for where, row in _rows(file, settings):
+        if isinstance(row, Problem):
+            yield where, row
+            continue
+        url, credit, split = (
+            as_text(next(iter(row.get(k, ())), None)) for k in ("image", "credit", "split")
+        )
+        captions = [text for cell in row["caption"] for text in map(as_text, listed(cell)) if text]
+        if not origin(url):
+            yield where, Problem("unusable address", "it is not a plain http or https address")
+        elif not captions:
+            yield where, Problem("empty caption", url)
+        else:
+            yield from (
+                Find(where, [url], None, text, credit, split=split or None) for text in captions
+            )
+
+
+def _rows(file: File, settings: SiteSettings) -> Iterator[TableRow]:
+    if (name := captions_beside(file.name)) and (other := file.parent.get(name)):
+        urls, captions = (f.text(settings.encoding).rstrip().split("\n") for f in (file, other))
+        return _parallel(file, urls, captions)
+    if file.suffix == ".json":
+        document = load_json(file, settings.encoding)
+        if isinstance(document, dict) and {"image_urls", "captions"} <= set(document):
+            return _parallel(file, document["image_urls"], document["captions"])
+    roles = [
+        _ADDRESS.choose(settings.image_column),
+        CAPTION.choose(settings.caption_column),
+        SPLIT.choose(settings.split_column),
+        _CREDIT,
+    ]
+    return _headed_or_not(file, roles, settings)
+
+
+def _parallel(file: File, urls: object, captions: object) -> Iterator[TableRow]:
+    if not (isinstance(urls, list) and isinstance(captions, list) and len(urls) == len(captions)):
+        raise CutlineError(f"{file.path}: its addresses and captions are not lists of one length")
+    for number, (url, caption) in enumerate(zip(urls, captions, strict=True), 1):
+        yield f"{file.path}:{number}", {"image": [url], "caption": [caption]}
+
+
+def _headed_or_not(file: File, roles: list[Role], settings: SiteSettings) -> Iterator[TableRow]:
+    try:
+        yield from read_rows(file, roles, settings)
+    except NoSuchColumnError:
+        if file.suffix not in DELIMITED or settings.image_column or settings.caption_column:
+            raise
+        lines = io.StringIO(file.text(settings.encoding), newline=None).readlines()
+        separator = next((mark for mark in "\t;|," if _is_parted_by(lines, mark)), None)
+        if separator is None:
+            raise
+        for number, line in enumerate(lines, 1):
+            if cells := _cells(line, separator):
+                yield f"{file.path}:{number}", _pair(cells, separator)
+
+
+def _is_parted_by(lines: list[str], separator: str) -> bool:
+    """Whether most rows are an address and a caption. A header with more columns rules it out."""
+    rows = list(islice(filter(None, (_cells(line, separator) for line in lines)), HEADER_ROWS))
+    pairs = [cells for cells in rows if not isinstance(_pair(cells, separator), Problem)]
+    is_wider = len({len(cells) for cells in rows}) == 1 and len(rows[0]) > 2 and len(rows) > 1
+    return 2 * len(pairs) >= max(1, len(rows)) and not is_wider
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """Line by line, because these lists leave quotes in captions as they are."""
+    rows = split_lines([line], separator)
+    return [str(cell) for _, cells in rows for cell in cells if str(cell).strip()]
+
+
+def _pair(cells: list[str], separator: str) -> dict[str, list[str]] | Problem:
+    """CC3M has the caption first, and CC12M the address."""
+    for url, rest in ((cells[-1], cells[:-1]), (cells[0], cells[1:])):
+        if rest and _URL.fullmatch(url):
+            return {"image": [url], "caption": [separator.join(rest)]}
+    return Problem("malformed row", "expected an address and a caption")

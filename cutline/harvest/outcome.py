@@ -1,0 +1,86 @@
+"""A finished journal: whether the crawl succeeded, and its rows for the corpus."""
+
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Iterator
+
+from cutline.config.site import SiteSettings
+from cutline.errors import CutlineError
+from cutline.harvest.addresses import origin
+from cutline.harvest.credentials import Credentials
+from cutline.harvest.documents import NO_CAPTION
+from cutline.harvest.journal import EARLIER, LOGIN, PASSING, Journal
+from cutline.sources.collect import Tally
+from cutline.sources.records import Picture, Problem, Record
+
+log = logging.getLogger(__name__)
+
+
+def require_success(journal: Journal, site: SiteSettings, credentials: Credentials) -> None:
+    """Scrapy ends well whatever it met, and DVC would cache that."""
+    tally, ranks = Tally(), Counter[int]()
+    for source, problem in journal.problems():
+        tally.drop(credentials.redact(source), _redacted(problem, credentials))
+    for rank, find in journal.finds():
+        if isinstance(outcome := journal.outcome(find.versions)[1], Problem):
+            tally.drop(credentials.redact(find.source), _redacted(outcome, credentials))
+        else:
+            ranks[rank] += 1
+    passing = sum(tally.rejected[reason] for reason in PASSING)
+    starts = [journal.visit(url) for url in site.addresses]
+    is_reached = any(visit and visit.links for visit in starts) or not tally.rejected
+    if ranks.total() > ranks[EARLIER] or (
+        ranks[EARLIER] and is_reached and not tally.rejected[LOGIN]
+    ):
+        if passing:
+            log.warning(
+                "%d pages or pictures could not be had now; a later crawl tries them again", passing
+            )
+        return
+    if tally.rejected[LOGIN]:
+        sent = any(map(credentials.covers, site.addresses))
+        why = "the crawl met only login pages, or was refused. " + (
+            "Your cookies or headers were sent, and may have expired."
+            if sent
+            else "If you subscribe, give your session for this site in CUTLINE_COOKIES or "
+            "CUTLINE_HEADERS."
+        )
+    elif tally.rejected or set(tally.left_out) - {NO_CAPTION}:
+        why = "no captioned picture could be had."
+    else:
+        why = "found no captioned picture. Raise max_depth, or set selectors. Scripts are not run."
+    raise CutlineError(f"{credentials.redact(', '.join(site.source))}: {why}{tally.reasons()}")
+
+
+def corpus_records(journal: Journal, credentials: Credentials) -> Iterator[Record]:
+    """A picture with the same caption is one row, however many pages show it."""
+    seen: dict[bytes, tuple[int, str | None]] = {}
+    for rank, find in journal.finds():
+        source = credentials.redact(find.source)
+        address, outcome = journal.outcome(find.versions)
+        image_id = find.image_id or outcome
+        name = credentials.redact(address)
+        if isinstance(image_id, Problem):
+            detail = f"{name}: {credentials.redact(image_id.detail)}".removesuffix(": ")
+            yield Record(source, Problem(image_id.reason, detail, image_id.fault))
+            continue
+        assert image_id, "the crawl ends only when every picture has been tried"
+        page = find.page_url and credentials.redact(find.page_url)
+        key = hashlib.sha256(f"{image_id} {' '.join(find.caption.split())}".encode()).digest()[:12]
+        if key in seen:
+            if seen[key] != (EARLIER, page):
+                yield Record(source, Problem("repeated row", name, fault=False))
+            continue
+        seen[key] = rank, page
+        is_fetched = origin(address) and "#page=" not in address
+        columns = {"credit": find.credit or None, "page_url": page, "date": find.date}
+        columns["image_url"] = name if is_fetched else None
+        picture = Picture(image_id, name, journal.jpeg(image_id).__bytes__)
+        yield Record(source, picture, find.caption, find.split, columns)
+    for source, problem in journal.problems():
+        yield Record(credentials.redact(source), _redacted(problem, credentials))
+
+
+def _redacted(problem: Problem, credentials: Credentials) -> Problem:
+    return Problem(problem.reason, credentials.redact(problem.detail), problem.fault)

@@ -1,0 +1,53 @@
+"""What a fetched page turns out to be: HTML, a PDF, or a list of other pages."""
+
+from collections.abc import Iterator
+
+from lxml import etree
+from scrapy.http import HtmlResponse, Response
+from scrapy.utils.gz import gunzip, gzip_magic_number
+from scrapy.utils.sitemap import Sitemap, sitemap_urls_from_robots
+
+from cutline.config.site import SiteSettings
+from cutline.harvest.documents import page_entries, pdf_entries
+from cutline.harvest.finds import BadDocumentError
+from cutline.harvest.journal import Entry, Visit
+from cutline.harvest.page import Page
+from cutline.harvest.pdf import is_pdf
+from cutline.sources.records import Problem
+
+MAX_SITEMAP_BYTES = 64 << 20  # the protocol allows 50 MB
+
+
+def read_reply(
+    url: str, reply: Response | Problem, site: SiteSettings
+) -> tuple[Visit, list[Entry]]:
+    if isinstance(reply, Problem):
+        return Visit(url), [(url, reply)]
+    try:
+        if is_pdf(reply.body):
+            return Visit(reply.url), list(pdf_entries(reply.body, url, site)) if site.pdfs else []
+        if b"pdf" in (reply.headers.get("Content-Type") or b""):
+            raise BadDocumentError("unreadable PDF", "it is not a PDF")
+        if links := list(_sitemap(reply)):
+            return Visit(reply.url, links, is_sitemap=True), []
+        page = Page(HtmlResponse(reply.url, headers=reply.headers, body=reply.body).text, reply.url)
+        entries = list(page_entries(page, url, site))
+        return Visit(url) if page.asks_for_login() else Visit(reply.url, page.links()), entries
+    except BadDocumentError as error:
+        return Visit(reply.url), [(url, Problem(error.reason, error.detail))]
+
+
+def _sitemap(reply: Response) -> Iterator[str]:
+    if reply.url.endswith("/robots.txt"):
+        yield from sitemap_urls_from_robots(reply.body, reply.url)
+        return
+    try:
+        body = (
+            gunzip(reply.body, max_size=MAX_SITEMAP_BYTES)
+            if gzip_magic_number(reply)
+            else reply.body
+        )
+        if b"<urlset" in body[:2000] or b"<sitemapindex" in body[:2000]:
+            yield from (reply.urljoin(entry["loc"]) for entry in Sitemap(body.lstrip()))
+    except (OSError, ValueError, etree.LxmlError):
+        raise BadDocumentError("unreadable page", "it is a damaged or oversized sitemap") from None

@@ -1,0 +1,125 @@
+"""From a publication to a corpus."""
+
+import hashlib
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from cutline.artifacts.folder import MANIFEST, atomic_folder, read_manifest, refuse_to_destroy
+from cutline.config.params import validate
+from cutline.config.site import SiteSettings
+from cutline.errors import CutlineError
+from cutline.harvest.crawl import crawl
+from cutline.harvest.credentials import Credentials
+from cutline.harvest.earlier import remember
+from cutline.harvest.inputs import is_document
+from cutline.harvest.journal import LOCAL, Entry, Journal
+from cutline.harvest.lists import list_entries
+from cutline.harvest.outcome import corpus_records, require_success
+from cutline.harvest.saved import documents_in, saved_entries
+from cutline.sources.collect import screen
+from cutline.sources.ingest import Paths, path_strings, write_corpus
+from cutline.sources.manners import contact
+
+log = logging.getLogger(__name__)
+
+# Settings that change how a crawl goes, but not what any one page gives.
+_PACE = {"delay", "concurrency", "timeout", "retries", "max_reject_share"}
+_REACH = {"max_pages", "max_depth", "val_share", "test_share", "group_duplicates"}
+
+
+def scrape(source: Paths, out: str | os.PathLike[str], **settings: Any) -> dict[str, Any]:
+    """Collect captioned pictures from a publication, and write a corpus to `out`.
+
+    Args:
+        source: Start pages or sitemaps; saved pages, PDFs or folders of them; or lists of
+            picture addresses with captions.
+        out: A new folder, or a corpus to add to.
+        **settings: Any key of a `sites` entry in params.yaml, such as `max_depth`.
+
+    Returns:
+        Counts: `images` and `rows` by split, and `rejected` and `left_out` by reason.
+    """
+    site = validate(SiteSettings, {"source": path_strings(source), **settings})
+    return _scrape(site, Path(out), keep_earlier=True)
+
+
+def scrape_for_stage(site: SiteSettings, state: Path, out: Path, **about: object) -> None:
+    """DVC deletes `out` before each run, so the corpus that later crawls add to lies in `state`.
+
+    Its rows are kept only while the settings stay the same. Its pictures are reused regardless.
+    """
+    corpus = state / "corpus"
+    if site.serve:  # The folder is a dependency, so it is read afresh.
+        shutil.rmtree(corpus, ignore_errors=True)
+    same = _facts(corpus).get("recipe") == _digest(site, _PACE) and not site.files
+    _scrape(site, corpus, keep_earlier=same, **about)
+    with atomic_folder(out) as folder:
+        shutil.copytree(corpus, folder, dirs_exist_ok=True)
+
+
+def local_entries(site: SiteSettings) -> Iterator[Entry]:
+    for path in map(Path, site.files):
+        for file in documents_in(path):
+            if len(site.files) > 1 and path.is_dir():  # two folders may hold the same names
+                file.parent.root.tag = f"{file.parent.root.name}/"
+            read = saved_entries if is_document(file.name) else list_entries
+            yield from read(file, site)
+
+
+def _scrape(
+    site: SiteSettings, out: Path, *, keep_earlier: bool, **about: object
+) -> dict[str, Any]:
+    refuse_to_destroy(out, "corpus")
+    credentials = Credentials.from_environment()
+    if not contact() and site.addresses and not site.serve:
+        log.warning(
+            "set CUTLINE_CONTACT to an email address, so that the site's owner can reach you"
+        )
+    sizes = [site.short_side, site.long_side, site.quality]
+    state = out.resolve().with_name(f".{out.resolve().name}.crawl")
+    state.mkdir(parents=True, exist_ok=True)
+    try:
+        with (
+            FileLock(state / "lock", timeout=0),
+            closing(Journal(state / f"{_digest(site, _PACE | _REACH)}.sqlite")) as journal,
+        ):
+            journal.restart()
+            if _facts(out) and (keep_earlier or _facts(out).get("sizes") == sizes):
+                remember(out, journal, keep_rows=keep_earlier)
+            journal.add(LOCAL, local_entries(site))
+            if site.addresses or any(
+                journal.outcome(f.versions)[1] is None for _, f in journal.finds()
+            ):
+                crawl(site, journal.path)
+            require_success(journal, site, credentials)
+            records = screen(corpus_records(journal, credentials), "caption", site)
+            made = {"recipe": _digest(site, _PACE), "sizes": sizes}
+            counts = write_corpus(records, site, out, made | about)
+    except Timeout:
+        raise CutlineError(f"{out}: another crawl is writing to it") from None
+    except CutlineError:
+        if not any(map(_holds_pictures, state.glob("*.sqlite"))):
+            shutil.rmtree(state)
+        raise
+    shutil.rmtree(state)
+    return counts
+
+
+def _holds_pictures(path: Path) -> bool:
+    with closing(Journal(path)) as journal:
+        return journal.has_downloads()
+
+
+def _facts(corpus: Path) -> dict[str, Any]:
+    return read_manifest(corpus, "corpus") if (corpus / MANIFEST).exists() else {}
+
+
+def _digest(site: SiteSettings, without: set[str]) -> str:
+    return hashlib.sha256(site.model_dump_json(exclude=without).encode()).hexdigest()[:16]

@@ -1,0 +1,111 @@
+"""A caption block's words: which are the caption, and which name the photographer."""
+
+import re
+
+_PHOTO = (
+    r"(?:photo(?:graph)?s?|photo illustration|fotos?|fotograf[ií]a|images?|imagem?n?"
+    r"|pictures?|pics?"
+    r"|illustra[tz]ion|graphics?|grafik|maps?|bild(?:er)?|beeld|kuva|mynd|ảnh|фото|写真|사진|圖|图|摄"
+    r"|screenshot|screengrab|video)"
+)
+_CREDIT = r"(?:cr[eé]dit(?:o|s|os)?|source|quelle|fuente|fonte|bron|copyright|photographer)"
+_LABEL = rf"(?:(?:file |stock )?{_PHOTO}(?: {_CREDIT}| by| courtesy)?|{_CREDIT})"
+_AGENCY = (
+    r"(?-i:AP|AFP|EPA|EFE|PA|dpa|DPA|AAP|ANP|NTB|TT|UPI|ANSA|TASS|NASA|DVIDS)|reuters|getty"
+    r"|associated press|shutterstock|alamy|istock|bloomberg|anadolu|xinhua|wikimedia|flickr"
+    r"|unsplash|imago|picture[ -]alliance|handout|crown copyright|public domain|(?-i:CC[ -]BY)"
+)
+# A credit that runs to the end of the text, from a mark that opens it.
+_OPENERS = re.compile(
+    rf"(?i)(?:^|(?<=[\s.|/(\[]))(?:©|\(c\) ?\d{{4}}|{_LABEL} ?[:：](?!\d)|fot\.\s)"
+    rf"|(?:^|(?<=[.!?”\"|—–] ))(?:(?-i:[A-Z][\w.]* ){{0,4}}{_PHOTO} (?:by|courtesy|credit)\b"
+    rf"|courtesy\b|copyright\b)"
+)
+_BRACKETED = re.compile(r"[(\[（]((?:[^()\[\]（）]|\([^()]*\)){2,200})[)\]）][\s.]*$")
+_IN_BRACKETS = re.compile(
+    rf"(?i)^(?:{_PHOTO}|{_CREDIT})\b|\b(?:{_AGENCY}|courtesy|released|(?:photo|foto)(?:graph)?s?"
+    r"|illustration|graphic|mod|ministry)\b|^(?-i:U\.?S\.? [A-Z])|©|[^\W\d]{2}\.? ?/ ?[^\W\d]{2}"
+)
+_POSITION = re.compile(r"(?i)\b(?:left|right|top|bottom|above|below|cent(?:er|re)|inset)\b")
+_LAST_SENTENCE = re.compile(
+    r"(?:(?<=\w\w[.!?])|(?<=[.!?][”\"’)])|(?<= [|—–])|(?<= /))\s+(?=[^a-z])"
+)
+_SIGNED = re.compile(rf"(?i)\b(?:{_AGENCY})\b|[^\W\d]{{2}} ?/ ?[^\W\d]{{2}}|\b(?:photo|foto)$")
+_LINKING = {
+    "via",
+    "for",
+    "by",
+    "and",
+    "of",
+    "the",
+    "de",
+    "la",
+    "van",
+    "von",
+    "der",
+    "photo",
+    "foto",
+}
+_PREFIX = re.compile(r"(?i)^(?:(?:image|photo|media) )?caption\s*[:,]\s*")
+_CREDIT_PREFIX = re.compile(rf"(?i)^(?:{_LABEL} ?[:：,]|{_PHOTO} by\b|fot\.)\s*")
+_CREDIT_LENGTH = 160
+
+
+def tidy(text: str) -> str:
+    return " ".join(re.sub("[\u00ad\u200b\ufeff\0]", "", text).split())
+
+
+def has_words(text: str) -> bool:
+    return len(re.findall(r"[^\W\d_]", text[:200])) >= 2
+
+
+def split_credit(text: str) -> tuple[str, str]:
+    """The caption, and the credit that ends it. Either may be empty."""
+    text = _PREFIX.sub("", tidy(text))
+    start = max(0, len(text) - _CREDIT_LENGTH - 50)
+    if (match := _BRACKETED.search(text, start)) and _is_bracketed_credit(match, text):
+        at = match.start()
+    elif match := _OPENERS.search(text, max(0, len(text) - _CREDIT_LENGTH)):
+        if not match.start() and len(text.split()) > 12:  # "Photo: a frigate leaves ..."
+            return text, ""
+        at = match.start()
+    else:
+        starts = [0, *(each.end() for each in _LAST_SENTENCE.finditer(text, start))]
+        at = next((at for at in starts[1:] if _is_signature(text[at:])), len(text))
+        if at == len(text) and _is_signature(text) and re.search(f"(?i)\\b(?:{_AGENCY})\\b", text):
+            at = 0
+    return text[:at].rstrip(" |/—–-([（"), tidy_credit(text[at:])
+
+
+def tidy_credit(text: str) -> str:
+    text = tidy(text).strip(" |/—–-")
+    if match := _BRACKETED.fullmatch(text):
+        text = match[1]
+    elif text.count(")") > text.count("("):
+        text = text.rstrip(".)")
+    return "" if re.fullmatch(f"(?i){_LABEL}", text) else _CREDIT_PREFIX.sub("", text).strip()
+
+
+def _is_bracketed_credit(match: re.Match[str], text: str) -> bool:
+    """Brackets that name a source, or that hold only names and follow the last full stop."""
+    inside = match[1]
+    if _POSITION.search(inside) and len(inside.split()) <= 3:
+        return False
+    after_stop = text[: match.start()].rstrip(' ”"').endswith((".", "!", "?"))
+    is_model = re.search(r"\d", inside) and "/" in inside and not after_stop  # (F/A-18)
+    return bool(_IN_BRACKETS.search(inside) and not is_model) or (after_stop and _is_names(inside))
+
+
+def _is_signature(text: str) -> bool:
+    """Names with an agency or a slash among them, and no sentence."""
+    return (
+        len(text) <= 90
+        and not text.endswith(".")
+        and _is_names(text)
+        and bool(_SIGNED.search(text))
+    )
+
+
+def _is_names(text: str) -> bool:
+    words = re.findall(r"[^\W\d_][\w'’-]*", text)
+    return bool(words) and all(word[0].isupper() or word in _LINKING for word in words)

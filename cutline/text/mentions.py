@@ -1,0 +1,158 @@
+"""Decide which names in a caption mean a thing of the domain. In doubt, a name stays."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from cutline.text.domain import VAGUE, Domain
+from cutline.text.hypernyms import Sense, Senses
+from cutline.text.names import Candidate, Word, base_designation, candidates, key
+from cutline.text.tagger import Tagged
+
+_COUNTED = re.compile(
+    r"(?i)(?:\b(?:an?|the|this|these|its|their|his|her|each|another|several|two|three|four|five|six|\d+)"
+    r"|['’]s) (?:(?!of |in |at |to |from |and |for |on |near |over |with )[a-z-]+ )?$"
+)
+# After one of these, a plain word names a person, a place or an event.
+_TITLE = re.compile(
+    r"\b(?:Mrs?|Ms|Dr|Gen|Col|Maj|Capt|Lt|Sgt|Cpl|Pvt|Adm|Sen|Rep|Gov|General|Colonel|Major|Captain"
+    r"|Sergeant|Admiral|Airman|Class|President|Secretary|Exercise|Operation|Fort|Camp|Lake|Mount|Cape"
+    r"|Port|Hurricane|Typhoon|Storm|Team|Task Force)\.? (?:[A-Z][\w.]* )*$"
+)
+_OWNER = re.compile(
+    r"Army|Navy|Force|Corps|Guard|Marines?|(?:[A-Z]\.?){2,5}|\w+(?:ish|ian|ese|can)"
+)
+_NOUN = re.compile(r"(?!\w+(?:s|ed|ing)\b|(?:of|at|in|on|from|over|near|with|and|to) )[a-z]")
+_PEOPLE = re.compile(r"(?:people|tribes?|nation|language|warriors?|chief|reservation|elders?)\b")
+
+
+@dataclass(frozen=True)
+class Mention:
+    start: int
+    end: int
+    hypernym: str
+    is_plural: bool
+
+
+class Mentions:
+    def __init__(self, senses: Senses, domain: Domain) -> None:
+        self._senses, self._domain = senses, domain
+
+    def find(self, text: str, tags: Sequence[Tagged]) -> Iterator[Mention]:
+        for spans in candidates(text):
+            found: list[Mention] = []
+            for span in spans:
+                mention = (
+                    None
+                    if _overlaps(span.words[0].start, span.words[-1].end, found)
+                    else self._mention(text, span, tags)
+                )
+                if mention and not _overlaps(mention.start, mention.end, found):
+                    found.append(mention)
+            yield from sorted(found, key=lambda mention: mention.start)
+
+    def _mention(self, text: str, span: Candidate, tags: Sequence[Tagged]) -> Mention | None:
+        for name, is_plural in span.spellings():
+            senses = self._senses.of(name)
+            if not (sense := self._choose(text, span, senses)):
+                continue
+            if span.is_plain and not self._reads_as_thing(text, span, sense, senses, tags):
+                return None
+            if not (words := _whole_name(span, sense)):
+                return None
+            last = key(words[-1].text)
+            is_plural |= last.endswith("s") and last not in sense.words and last[:-1] in sense.words
+            assert sense.hypernym
+            return Mention(words[0].start, words[-1].end, sense.hypernym, is_plural)
+        return None
+
+    def _choose(self, text: str, span: Candidate, senses: list[Sense]) -> Sense | None:
+        """The domain's sense. Among several, that which the caption or its fame points to."""
+        options = [s for s in senses if s.in_domain] or [s for s in senses if s.hypernym]
+        if not options:
+            return None
+        around = {key(word.text).removesuffix("s") for word in span.run}
+        after = self._domain.noun_at_start(text[span.run[-1].end + 1 :][:80].lower())
+        clues = (
+            lambda s: len(around & {word.removesuffix("s") for word in s.words}),
+            lambda s: bool(after and self._domain.are_kin(after[1], s.hypernym)),
+            lambda s: s.is_exact,
+            lambda s: s.item.year * span.is_ship,  # navies reuse names; the news is of the latest
+            lambda s: 2 * s.item.sitelinks > max(other.item.sitelinks for other in options),
+        )
+        for clue in clues:
+            best = max(map(clue, options))
+            options = [sense for sense in options if clue(sense) == best]
+            broadest = min(options, key=lambda s: (s.hypernym not in VAGUE, len(s.hypernym or "")))
+            if all(self._falls_under(s.hypernym or "", broadest.hypernym or "") for s in options):
+                return broadest
+        return None
+
+    def _falls_under(self, word: str, broader: str) -> bool:
+        is_kin = broader in VAGUE and self._domain.are_kin(word, broader)
+        return is_kin or f" {word}".endswith(f" {broader}")
+
+    def _reads_as_thing(
+        self, text: str, span: Candidate, sense: Sense, senses: list[Sense], tags: Sequence[Tagged]
+    ) -> bool:
+        """For a plain word such as Apache, Typhoon or Amsterdam."""
+        start, end = span.words[0].start, span.words[-1].end
+        after = text[end + 1 : end + 80].lower()
+        if (noun := self._domain.noun_at_start(after)) and self._domain.are_kin(
+            noun[1], sense.hypernym or ""
+        ):
+            return True
+        if _TITLE.search(text[max(0, start - 60) : start]) or _PEOPLE.match(after):
+            return False
+        labels = {tag.label for tag in tags if tag.start < end and start < tag.end}
+        is_place = not labels.isdisjoint(("GPE", "LOC", "FAC"))
+        is_also_place = any(other.is_place for other in senses if other is not sense)
+        if is_place and is_also_place:
+            return False
+        if span.last + 1 < len(span.run) or (span.first and not _is_owner(span, tags)):
+            return False  # part of a longer name: Spirit of 45, Exercise Combat Archer
+        opening = span.run[0].start
+        if span.first or _COUNTED.search(text[max(0, opening - 40) : opening]):
+            return sense.is_exact or not (is_place or _NOUN.match(after))
+        if not sense.is_exact or is_also_place:
+            return False
+        # With no article, one word is most often a surname, unless it is all that there is.
+        opens_sentence = bool(after) and text[max(0, opening - 2) : opening] in ("", ". ")
+        return len(span.words) > 1 or not (opens_sentence or (after and labels & {"PERSON", "GPE"}))
+
+
+def _is_owner(span: Candidate, tags: Sequence[Tagged]) -> bool:
+    """Whether the words before a name say whose it is: a British Apache, an Army Chinook."""
+    word = span.run[span.first - 1]
+    is_nation = any(t.label in ("NORP", "GPE") and t.end == word.end for t in tags)
+    return is_nation or bool(_OWNER.fullmatch(word.text))
+
+
+def _whole_name(span: Candidate, sense: Sense) -> Sequence[Word]:
+    """The span with the maker before it and the nickname after it.
+
+    Nothing, if it only begins a longer name: the F-35 Joint Program Office is no aircraft.
+    """
+    run, first, last = span.run, span.first, span.last
+
+    def belongs(word: Word) -> bool:
+        forms = (word.text, word.text.removesuffix("s"), base_designation(word.text))
+        return any(key(form) in sense.words for form in forms)
+
+    while first and belongs(run[first - 1]):
+        first -= 1
+    while last + 1 < len(run) and belongs(run[last + 1]):
+        last += 1
+    rest = []
+    for word in run[last + 1 :]:
+        if not word.text[0].isupper() or word.is_designation:
+            break
+        rest.append(word)
+    if len(rest) > 1 or (rest and span.is_ship):
+        return ()
+    is_nickname = rest and last == span.last and len(span.words) == 1
+    return run[first : last + 1 + bool(is_nickname)]
+
+
+def _overlaps(start: int, end: int, mentions: Sequence[Mention]) -> bool:
+    return any(start < other.end and other.start < end for other in mentions)

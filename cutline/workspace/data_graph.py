@@ -1,0 +1,128 @@
+"""The stages that lead from sources to the captions that models train on."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from cutline.config import jobs
+from cutline.config.clean import LookupSettings, WordingSettings
+from cutline.config.corpus import CorpusEntry
+from cutline.config.data import CorpusSettings, LabelledSettings, StoreSettings
+from cutline.config.params import Params
+from cutline.config.site import SiteSettings
+from cutline.errors import CutlineError
+from cutline.workspace.node import Stage, stage
+from cutline.workspace.paths import DEMO, is_generated
+
+
+def site_path(name: str) -> str:
+    return f"data/sites/{name}"
+
+
+def corpus_path(name: str) -> str:
+    return f"data/corpora/{name}"
+
+
+def cleaned_path(name: str) -> str:
+    return f"data/cleaned/{name}"
+
+
+def captions_path(name: str) -> str:
+    return f"data/captions/{name}"
+
+
+def labelled_path(name: str) -> str:
+    return f"data/labelled/{name}"
+
+
+def trained_corpora(params: Params) -> list[str]:
+    used = {entry.corpus for entry in params.backbones.values()}
+    return [name for name in params.corpora if name in used]
+
+
+def data_stages(params: Params, inputs: Mapping[str, Sequence[Path]]) -> Iterator[Stage]:
+    if params.demo:
+        yield stage("demo", [], jobs.DemoJob(settings=params.demo, out=DEMO.as_posix()), [])
+    for name, site in params.sites.items():
+        job = jobs.ScrapeJob(settings=site, synthetic=_is_synthetic(site), out=site_path(name))
+        yield stage("scrape", [name], job, _dependencies(inputs[f"sites.{name}"]))
+    for name, corpus in params.corpora.items():
+        yield _ingest(name, corpus, params, inputs)
+    for name, entry in params.labelled.items():
+        labelled = jobs.IngestLabelledJob(
+            settings=LabelledSettings.part_of(entry),
+            synthetic=_is_synthetic(entry),
+            out=labelled_path(name),
+        )
+        yield stage("ingest_labelled", [name], labelled, _dependencies(inputs[f"labelled.{name}"]))
+    for name, corpus in params.corpora.items():
+        yield from _cleaning(name, corpus)
+    scored = {task.labelled: labelled_path(task.labelled) for task in params.tasks.values()}
+    for name in trained_corpora(params):
+        leaks = jobs.LeaksJob(
+            settings=params.corpora[name].leaks,
+            corpus=corpus_path(name),
+            cleaned=cleaned_path(name) if params.corpora[name].clean else None,
+            labelled=scored,
+            out=captions_path(name),
+        )
+        yield stage("leaks", [name], leaks, [leaks.corpus, leaks.cleaned, *scored.values()])
+
+
+def _ingest(
+    name: str, entry: CorpusEntry, params: Params, inputs: Mapping[str, Sequence[Path]]
+) -> Stage:
+    origin: StoreSettings = entry
+    if entry.site:
+        origin, reads = params.sites[entry.site], [site_path(entry.site)]
+        given = entry.model_fields_set
+        for side in given & {"short_side", "long_side"}:
+            if getattr(entry, side) > getattr(origin, side):
+                raise CutlineError(
+                    f"params.yaml: corpora.{name}.{side}: is more than the crawl stores; "
+                    f"raise sites.{entry.site}.{side} too"
+                )
+        # What the corpus does not state is as the site has it. Its own shares split it afresh.
+        same = {key: getattr(origin, key) for key in {"short_side", "long_side", "quality"} - given}
+        keeps = entry.keep_splits and (
+            "keep_splits" in given or not given & {"val_share", "test_share"}
+        )
+        entry = entry.model_copy(
+            update=same | {"source": reads, "format": "corpus", "keep_splits": keeps}
+        )
+    else:
+        reads = _dependencies(inputs[f"corpora.{name}"])
+    settings = CorpusSettings.part_of(entry)
+    job = jobs.IngestJob(settings=settings, synthetic=_is_synthetic(origin), out=corpus_path(name))
+    return stage("ingest", [name], job, reads)
+
+
+def _cleaning(name: str, entry: CorpusEntry) -> Iterator[Stage]:
+    """The look-ups are a stage of their own, so that other changes need no network."""
+    if not (settings := entry.clean):
+        return
+    corpus, lookups = corpus_path(name), f"data/lookups/{name}" if settings.wikidata else None
+    if lookups:
+        job = jobs.LookupJob(
+            settings=LookupSettings.part_of(settings),
+            parentheses=settings.parentheses,
+            corpus=corpus,
+            out=lookups,
+        )
+        file = _dependencies([Path(settings.file)]) if settings.file else []
+        yield stage("lookup", [name], job, [corpus, *file])
+    clean = jobs.CleanJob(
+        settings=WordingSettings.part_of(settings),
+        corpus=corpus,
+        lookups=lookups,
+        out=cleaned_path(name),
+    )
+    yield stage("clean", [name], clean, [corpus, lookups])
+
+
+def _dependencies(paths: Sequence[Path]) -> list[str]:
+    return sorted({(DEMO if is_generated(path) else path).as_posix() for path in paths})
+
+
+def _is_synthetic(entry: StoreSettings) -> bool:
+    served = [entry.serve] if isinstance(entry, SiteSettings) and entry.serve else []
+    return any(map(is_generated, [*entry.source, *served]))

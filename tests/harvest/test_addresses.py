@@ -1,0 +1,127 @@
+"""Decisions only: nothing here opens a connection."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+from scrapy import Request
+
+from cutline import CutlineError
+from cutline.config.params import validate
+from cutline.config.site import SiteSettings
+from cutline.harvest import middleware
+from cutline.harvest.addresses import Scope, may_reach, origin
+from cutline.harvest.crawl import scrapy_settings
+from cutline.harvest.credentials import Credentials
+from cutline.harvest.spider import CaptionSpider
+
+PUBLIC = "93.184.216.34"
+SITE = validate(SiteSettings, {"source": "https://www.review.example/", "ignore": "/shop/"})
+
+
+@pytest.mark.parametrize(
+    "target",
+    "127.0.0.1 10.0.0.5 172.16.0.1 192.168.1.1 169.254.0.7 100.64.0.1 0.0.0.0 "
+    "224.0.0.1 ::1 fd00::1 "
+    "fe80::1 ::ffff:10.0.0.5 64:ff9b::a00:5 2002:a00:5::".split(),
+)
+def test_a_public_page_cannot_lead_to_a_private_address(target):
+    assert not may_reach(PUBLIC, target)
+    assert not may_reach(None, target)
+
+
+def test_an_intranet_page_may_lead_anywhere_but_to_a_link_local_address():
+    assert may_reach("10.0.0.5", "10.0.0.6") and may_reach("10.0.0.5", PUBLIC)
+    assert may_reach(PUBLIC, "2606:2800:220:1::1")
+    assert not may_reach("10.0.0.5", "169.254.0.7")
+
+
+@pytest.mark.parametrize(
+    ("meta", "is_refused"),
+    [
+        ({"referrer": "https://outer.example/"}, True),
+        ({"referrer": None, "redirect_urls": ["https://outer.example/"]}, True),
+        ({"referrer": "https://office.example/"}, False),
+        ({"referrer": None}, False),
+    ],
+)
+def test_the_guard_judges_names_by_where_they_lead(monkeypatch, meta, is_refused):
+    async def resolve(host):
+        return PUBLIC if host == "outer.example" else "10.0.0.5"
+
+    async def refuses():
+        guard = middleware.Guard(SimpleNamespace(spider=SimpleNamespace(mirror=None)))
+        try:
+            await guard.process_request(Request("http://inner.example/a.jpg", meta=meta))
+        except middleware.Refused as refusal:
+            return refusal.problem.reason == "private address"
+        return False
+
+    monkeypatch.setattr(middleware, "_resolve", resolve)
+    assert asyncio.run(refuses()) == is_refused
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["file:///a", "ftp://a.example/", "data:,a", "http://", "http://[", "http://u:p@a.example/"],
+)
+def test_only_plain_http_addresses_count(url):
+    assert origin(url) is None
+
+
+@pytest.mark.parametrize(
+    ("url", "follows"),
+    [
+        ("http://review.example/a", True),
+        ("https://files.review.example/issue.pdf", True),
+        ("https://forum.review.example/a", False),
+        ("https://review.example.other.example/a", False),
+        ("https://review.example:8443/a", False),
+        ("https://review.example/shop/a", False),
+        ("https://www.review.example/account/log-out", False),
+        ("https://review.example/film.mp4", False),
+    ],
+)
+def test_which_links_are_followed(url, follows):
+    assert Scope(SITE).follows(url) == follows
+
+
+def test_a_header_is_for_one_scheme_host_and_port(monkeypatch):
+    monkeypatch.setenv(
+        "CUTLINE_HEADERS", "https://review.example x-key: 1\nhttp://old.example X-Key: 2"
+    )
+    sent = Credentials.from_environment().headers_for
+    assert sent("https://REVIEW.example:443/a") == {"X-Key": "1"}
+    assert sent("https://old.example/") == {"X-Key": "2"}
+    for url in (
+        "http://review.example/",
+        "https://a.review.example/",
+        "https://review.example:444/",
+    ):
+        assert sent(url) == {}
+
+
+@pytest.mark.parametrize("name", ["CUTLINE_HEADERS", "CUTLINE_COOKIES"])
+def test_a_malformed_secret_is_refused_without_being_shown(monkeypatch, name):
+    monkeypatch.setenv(name, "session=hush")
+    with pytest.raises(CutlineError, match=name) as error:
+        Credentials.from_environment()
+    assert "hush" not in str(error.value)
+
+
+def test_a_password_in_a_start_address_is_refused_without_being_shown():
+    with pytest.raises(CutlineError, match="CUTLINE_HEADERS") as error:
+        validate(SiteSettings, {"source": "https://me:hush@review.example/"})
+    assert "hush" not in str(error.value)
+
+
+def test_scrapy_builds_no_console():
+    from scrapy.crawler import Crawler
+    from scrapy.exceptions import NotConfigured
+    from scrapy.extensions.remote_control import RemoteControl
+    from scrapy.extensions.telnet import TelnetConsole
+
+    crawler = Crawler(CaptionSpider, scrapy_settings(SITE))
+    for console in (TelnetConsole, RemoteControl):
+        with pytest.raises(NotConfigured):
+            console.from_crawler(crawler)

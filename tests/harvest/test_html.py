@@ -1,0 +1,205 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cutline
+from cutline.config.site import Selectors
+from cutline.harvest.finds import BadDocumentError
+from cutline.harvest.html_pictures import web_pictures
+from cutline.harvest.page import Page
+from cutline.harvest.text import split_credit
+from tests.harvest.pages import figure, page
+from tests.helpers import run, write
+
+URL = "https://review.example/news/trials"
+WORDS = "A frigate leaves port."
+IMG = '<img src="a.jpg">'
+
+
+def found(*parts, head="", **selectors):
+    pictures = web_pictures(Page(page(*parts, head=head), URL), Selectors(**selectors))
+    return [(p.versions[0], p.caption) for p in pictures if p.caption]
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        figure("a.jpg", WORDS),
+        f'<div class="wp-caption">{IMG}<p class="wp-caption-text">{WORDS}</p></div>',
+        f'<div><div><picture>{IMG}</picture></div><div class="Photo_imageCaption__x1">'
+        f"{WORDS}</div></div>",
+        f'{IMG}<span class="cutline">{WORDS}</span>',
+        f"<p>{IMG}</p><p><em>{WORDS}</em></p>",
+        f"<table><tr><td>{IMG}</td></tr><tr><td>{WORDS}</td></tr></table>",
+        f'<div class="photo">{IMG}<p><a href="/buy">Buy a print</a></p><p>{WORDS}</p></div>',
+        f'<div><img src="a.jpg" alt="{WORDS}"><p>{WORDS}</p></div>',
+        f'<div><img src="a.jpg" width="900"><div>{WORDS}</div></div>',
+        f'<a href="a.jpg" data-caption="&lt;b&gt;{WORDS}&lt;/b&gt;"><img src="small.jpg"></a>',
+        "<figure><div style=\"background-image: url('a.jpg')\"></div><figcaption>"
+        f"{WORDS}</figcaption></figure>",
+        '<figure><img src="data:image/gif;base64,R0" data-src="a.jpg"><noscript>'
+        f"{IMG}</noscript><figcaption>{WORDS}</figcaption></figure>",
+        figure(
+            "a.jpg",
+            f'<span class="sr-only">Image caption,</span>2 of 9 | {WORDS}<button>Zoom</button>',
+        ),
+    ],
+)
+def test_each_layout_gives_the_picture_and_its_caption(markup):
+    assert found(markup) == [("a.jpg", WORDS)]
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<img src="s.jpg" srcset="m.jpg 800w, w_1600,q_80/big.jpg 1600w,s.jpg 400w">',
+        '<img src="s.jpg" srcset="m.jpg 1.5x, big.jpg 2x">',
+        '<picture><source srcset="m.jpg 600w"><source data-srcset="big.jpg 2000w"><img '
+        'src="s.jpg"></picture>',
+        '<img src="/img/placeholder.png" data-lazy-src="big.jpg">',
+        '<a href="big.jpg"><img src="big-300x200.jpg"></a>',
+        '<img src="small/big.jpg?w=1"><a href="full/big.jpg">Download</a>',
+    ],
+)
+def test_the_largest_version_is_taken(markup):
+    ((address, _),) = found(f"<figure>{markup}<figcaption>{WORDS}</figcaption></figure>")
+    assert address.endswith("big.jpg")
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        f"<aside>{figure('a.jpg', WORDS)}</aside>",
+        f'<div class="relatedStories">{figure("a.jpg", WORDS)}</div>',
+        f'<div class="ad-slot">{figure("a.jpg", WORDS)}</div>',
+        f'<div class="author-box">{figure("a.jpg", WORDS)}</div>',
+        f'<a href="/news/other-story">{figure("a.jpg", WORDS)}</a>',
+        figure("site-logo.png", WORDS),
+        figure("file:///etc/hostname", WORDS),
+        figure("a.jpg", "Photo: Reuters"),
+        f'<img src="a.jpg" width="40" height="40"><p class="caption">{WORDS}</p>',
+        f'<img src="a.jpg" alt="{WORDS}">',
+        f"<p>{IMG}</p><p>The next paragraph of the story.</p>",
+    ],
+)
+def test_what_is_no_captioned_article_picture_is_left_out(markup):
+    assert found(markup) == []
+
+
+def test_a_gallery_pairs_each_picture_with_its_own_caption():
+    slides = (
+        '<img src="a.jpg"><p class="caption">First.</p><img src="b.jpg"><img src="c.jpg">'
+        '<p class="caption">Third.</p>'
+    )
+    assert found(f'<div class="gallery">{slides}</div>') == [
+        ("a.jpg", "First."),
+        ("c.jpg", "Third."),
+    ]
+
+
+def test_json_ld_adds_the_articles_pictures_and_not_the_publishers():
+    graph = [
+        {
+            "@type": "NewsArticle",
+            "image": [{"@id": "#lead"}, {"url": "a.jpg", "caption": "Again."}],
+        },
+        {
+            "@type": "ImageObject",
+            "@id": "#lead",
+            "contentUrl": "b.jpg",
+            "caption": "Bow &amp; stern.",
+        },
+        {"@type": "ImageObject", "@id": "#mark", "contentUrl": "c.jpg", "caption": "The Review"},
+    ]
+    head = f'<script type="application/ld+json">{json.dumps({"@graph": graph})}</script>'
+    head += '<script type="application/ld+json">{broken</script>'
+    assert found(figure("a.jpg", WORDS), head=head) == [("a.jpg", WORDS), ("b.jpg", "Bow & stern.")]
+
+
+def test_a_sites_own_selectors_replace_the_rules():
+    block = f'<section class="x">{IMG}<h2>{WORDS} <i>Navy</i></h2></section>'
+    parts = block, figure("b.jpg", "Another.")
+    assert found(*parts, figure=".x", caption="h2", credit="i") == [("a.jpg", WORDS)]
+    assert found(*parts, exclude="figure") == []
+    with pytest.raises(cutline.CutlineError, match="figure: '>>' is not a CSS selector"):
+        list(cutline.extract("page.html", selectors={"figure": ">>"}))
+
+
+@pytest.mark.parametrize(
+    ("text", "caption", "credit"),
+    [
+        (
+            "A jet lands. (U.S. Air Force photo/Public Affairs)",
+            "A jet lands.",
+            "U.S. Air Force photo/Public Affairs",
+        ),
+        ("A jet lands. (Example Aerospace)", "A jet lands.", "Example Aerospace"),
+        ("A jet lands. Photograph: Review Staff/Reuters", "A jet lands.", "Review Staff/Reuters"),
+        ("A jet lands © Crown copyright", "A jet lands", "© Crown copyright"),
+        ("Ein Jet landet. Foto: dpa", "Ein Jet landet.", "dpa"),
+        (
+            "A jet lands. Review Staff/AFP via Getty Images",
+            "A jet lands.",
+            "Review Staff/AFP via Getty Images",
+        ),
+        ("A jet lands. Navy photo by Review Staff", "A jet lands.", "Navy photo by Review Staff"),
+        ("The pilot (left)", "The pilot (left)", ""),
+        ("A Hornet (F/A-18)", "A Hornet (F/A-18)", ""),
+        ("An infantry fighting vehicle (IFV).", "An infantry fighting vehicle (IFV).", ""),
+        ("The crew pose for a photo by the gun.", "The crew pose for a photo by the gun.", ""),
+    ],
+)
+def test_the_credit_is_split_from_the_caption(text, caption, credit):
+    assert split_credit(text) == (caption, credit)
+
+
+_PIECES = [
+    *(
+        "<figure> </figure> <figcaption> <div> </div> <p> <picture> <table><tr> <noscript> "
+        "<h1> text"
+    ).split(),
+    *(
+        IMG,
+        '<a href="http://[bad">',
+        '<img srcset=", ,x 1e9w,">',
+        '<source srcset="b.jpg 2x">',
+        "\0",
+    ),
+    *(
+        '<p class="caption">',
+        '<b class="credit">',
+        '<base href="//[">',
+        "<?xml encoding='x'?>",
+        "<a:b>",
+    ),
+]
+
+
+@given(st.lists(st.sampled_from(_PIECES) | st.text(max_size=5), max_size=30))
+def test_any_markup_gives_tidy_pictures_or_a_reason(pieces):
+    try:
+        parsed = Page("".join(pieces), URL)
+    except BadDocumentError as error:
+        assert error.reason == "unreadable page"
+        return
+    assert all(link == "" or "#" not in link for link in parsed.links())
+    for picture in web_pictures(parsed, Selectors()):
+        assert picture.versions and picture.caption == " ".join(picture.caption.split())
+
+
+def test_extract_prints_json_lines_and_goes_on_past_a_bad_file(tmp_path):
+    markup = page(
+        figure("../a.jpg", "Fregatte läuft aus. (Foto: Marine)"), head='<meta charset="latin-1">'
+    )
+    good = write(tmp_path / "good.html", markup.encode("latin-1"))
+    bad = write(tmp_path / "bad.pdf", b"%PDF-1.4 and no more")
+    done = run("cutline", "extract", bad, good, "--url", URL, ok=False)
+    assert json.loads(done.stdout) == {
+        "file": str(good),
+        "caption": "Fregatte läuft aus.",
+        "credit": "Marine",
+        "image_url": "https://review.example/a.jpg",
+    }
+    assert f"{bad}: unreadable PDF" in done.stderr

@@ -1,0 +1,138 @@
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageEnhance
+from scipy.sparse.csgraph import connected_components
+
+import cutline
+from cutline.artifacts.corpus import Corpus
+from cutline.config.data import LabelledSettings, LeakSettings
+from cutline.images.fingerprint import SIZE, are_alike, fingerprint
+from cutline.images.neighbours import duplicate_groups, first_matches
+from cutline.sources.ingest import ingest_labelled
+from cutline.sources.leaks import drop_leaks
+from tests.helpers import encode, photo, rows, splits, write
+
+
+def reprint(data, change=lambda image: image.reduce(2)):
+    return encode(change(Image.open(io.BytesIO(data))), "JPEG", quality=60)
+
+
+def prints(*pictures):
+    return np.frombuffer(b"".join(map(fingerprint, pictures)), np.uint8).reshape(-1, SIZE)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda image: image.reduce(2),
+        lambda image: image.convert("L"),
+        lambda image: ImageEnhance.Brightness(image).enhance(1.15),
+        lambda image: image.crop((2, 1, 158, 119)),
+    ],
+    ids=["halved", "grey", "brighter", "trimmed"],
+)
+def test_a_reprint_matches_its_original_and_no_other_picture(change):
+    originals = [photo(seed) for seed in range(30)]
+    matches = first_matches(
+        prints(*(reprint(data, change) for data in originals)), prints(*originals)
+    )
+    assert matches.tolist() == list(range(30))
+
+
+def test_blank_pictures_match_only_exact_copies():
+    red, blue = (encode(Image.new("RGB", (40, 40), colour), "JPEG") for colour in ("red", "blue"))
+    first, second, third = duplicate_groups(prints(red, blue, red))
+    assert first == third != second
+
+
+@given(st.integers(0, 2**32), st.integers(1, 60))
+def test_the_index_finds_what_comparing_all_pairs_does(seed, count):
+    rng = np.random.default_rng(seed)
+    bits = rng.integers(0, 2, (4, SIZE * 8), np.uint8)[rng.integers(4, size=count)]
+    for row in bits:  # up to and just past the radius
+        row[rng.choice(64, rng.integers(7), replace=False)] ^= 1
+    table = np.packbits(bits, axis=1)
+    alike = are_alike(np.repeat(table, count, 0), np.tile(table, (count, 1))).reshape(count, count)
+    expected, groups = connected_components(alike)[1], duplicate_groups(table)
+    assert ((groups[:, None] == groups) == (expected[:, None] == expected)).all()
+    half = alike[:, : count // 2]
+    firsts = [row.argmax() if row.any() else -1 for row in half]
+    assert first_matches(table, table[: count // 2]).tolist() == firsts
+
+
+def corpus_of(folder, pictures, given=None, **settings):
+    for name, data in pictures.items():
+        write(folder / "raw" / name, data)
+    lines = "".join(f"{name},Words,{(given or {}).get(name, '')}\n" for name in pictures)
+    counts = cutline.ingest(
+        write(folder / "raw/t.csv", f"image,caption,split\n{lines}"), folder / "c", **settings
+    )
+    return folder / "c", counts
+
+
+def test_reprints_share_a_split_whatever_their_order(tmp_path):
+    pictures = {
+        f"{n}{kind}.jpg": make(photo(n))
+        for n in range(20)
+        for kind, make in (("", bytes), ("r", reprint))
+    }
+    shares = {"val_share": 0.3, "test_share": 0.3}
+    corpus, counts = corpus_of(tmp_path / "a", pictures, **shares)
+    placed = splits(corpus)
+    assert all(placed[f"{n}.jpg"] == placed[f"{n}r.jpg"] for n in range(20))
+    assert (
+        counts["images"]
+        == counts["rows"]
+        == {s: list(placed.values()).count(s) for s in counts["rows"]}
+    )
+    assert (
+        splits(corpus_of(tmp_path / "b", dict(reversed(pictures.items())), **shares)[0]) == placed
+    )
+    apart = splits(corpus_of(tmp_path / "c", pictures, group_duplicates=False, **shares)[0])
+    assert any(apart[f"{n}.jpg"] != apart[f"{n}r.jpg"] for n in range(20))
+
+
+def test_a_given_split_stays_and_draws_its_reprints(tmp_path):
+    pictures = {
+        "a.jpg": photo(1),
+        "b.jpg": reprint(photo(1)),
+        "c.jpg": photo(2),
+        "d.jpg": reprint(photo(2)),
+    }
+    corpus, _ = corpus_of(tmp_path, pictures, {"b.jpg": "val", "c.jpg": "train", "d.jpg": "test"})
+    assert splits(corpus) == {"a.jpg": "val", "b.jpg": "val", "c.jpg": "train", "d.jpg": "test"}
+    assert Corpus.read(corpus).facts["duplicates"]["across_splits"] == 1
+
+
+def test_scored_pictures_are_left_out_of_training_by_id_and_by_hash(tmp_path):
+    scored = {"named.jpg": (1, "test"), "v.jpg": (2, "val"), "t.jpg": (3, "train")}
+    for name, (seed, _) in scored.items():
+        write(tmp_path / "set" / name, photo(seed))
+    table = "image,label,split\n" + "".join(
+        f"{name},x,{split}\n" for name, (_, split) in scored.items()
+    )
+    ingest_labelled(
+        LabelledSettings(source=[str(write(tmp_path / "set/l.csv", table))]), tmp_path / "l"
+    )
+    pictures = {"named.jpg": photo(7), "copy.jpg": reprint(photo(2)), "free.jpg": photo(3)}
+    pictures |= {"own.jpg": photo(8), "held.jpg": reprint(photo(8))}
+    corpus = Corpus.read(
+        corpus_of(tmp_path, pictures, dict.fromkeys(pictures, "train") | {"held.jpg": "val"})[0]
+    )
+
+    drop_leaks(corpus, {"set": tmp_path / "l"}, LeakSettings(), tmp_path / "out")
+    assert splits(tmp_path / "out") == {"free.jpg": "train", "held.jpg": "val"}
+    assert {
+        row["source"]: (row["reason"], row["detail"])
+        for row in rows(tmp_path / "out/rejects.parquet")
+    } == {
+        "named.jpg": ("scored picture, by id", "named.jpg, in test of labelled.set"),
+        "copy.jpg": ("scored picture, by hash", "v.jpg, in val of labelled.set"),
+        "own.jpg": ("scored picture, by hash", "held.jpg, in val of this corpus"),
+    }
+    drop_leaks(corpus, {"set": tmp_path / "l"}, LeakSettings(by_id=False), tmp_path / "out")
+    assert "named.jpg" in splits(tmp_path / "out")

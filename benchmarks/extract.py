@@ -92,7 +92,11 @@ def ours(path: Path, url: str | None) -> Iterator[Row]:
 
 
 def main(root: Path) -> None:
-    for name, baseline in (("news", figcaptions), ("defence-site", figcaptions), ("pdf", text_below)):
+    for name, baseline in (
+        ("news", figcaptions),
+        ("defence-site", figcaptions),
+        ("pdf", text_below),
+    ):
         f1 = []
         for label, extract in (("cutline", ours), (baseline.__name__, baseline)):
             start = time.perf_counter()

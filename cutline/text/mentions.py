@@ -56,9 +56,11 @@ class Mentions:
             senses = self._senses.of(name)
             if not (sense := self._choose(text, span, senses)):
                 continue
-            if span.is_plain and not self._reads_as_thing(text, span, sense, senses, tags):
-                return None
-            if not (words := _whole_name(span, sense)):
+            words = _whole_name(span, sense)
+            is_plain = span.is_plain and not any(word.is_designation for word in words)
+            if not words or (
+                is_plain and not self._reads_as_thing(text, span, sense, senses, tags)
+            ):
                 return None
             last = key(words[-1].text)
             is_plural |= last.endswith("s") and last not in sense.words and last[:-1] in sense.words
@@ -136,7 +138,9 @@ def _whole_name(span: Candidate, sense: Sense) -> Sequence[Word]:
     run, first, last = span.run, span.first, span.last
 
     def belongs(word: Word) -> bool:
-        forms = (word.text, word.text.removesuffix("s"), base_designation(word.text))
+        base = base_designation(word.text)
+        role_dropped = base[1:] if word.is_designation else base  # a CV-22 is a V-22
+        forms = (word.text, word.text.removesuffix("s"), base, role_dropped)
         return any(key(form) in sense.words for form in forms)
 
     while first and belongs(run[first - 1]):
@@ -148,6 +152,8 @@ def _whole_name(span: Candidate, sense: Sense) -> Sequence[Word]:
         if not word.text[0].isupper() or word.is_designation:
             break
         rest.append(word)
+    if len(rest) == 2 and belongs(rest[1]):  # a C-5M Super Galaxy
+        return run[first : last + 3]
     if len(rest) > 1 or (rest and span.is_ship):
         return ()
     is_nickname = rest and last == span.last and len(span.words) == 1

@@ -69,15 +69,20 @@ def _imagenet(paths: list[Path], classes: list[str]) -> Found:
 def _place_janes(paths: list[Path], params: Any) -> None:
     """PDFs and saved pages are the site's source. Anything else is an export, and needs no site."""
     found = next((path for path in paths[1:] if path.stem.lower().startswith("janes")), None)
-    if found is None:
+    if found is None:  # Nobody's site is crawled until the user says so.
+        params["sites"]["janes"].insert(0, "enabled", False, comment="it needs your subscription")
         return
     names = [path.name.lower() for path in paths if path.is_relative_to(found)]
     if any(map(is_document, names)) and not any(name.endswith(TABLE_SUFFIXES) for name in names):
         params["sites"]["janes"]["source"] = found.as_posix()
-        del params["sites"]["janes"]["enabled"]
     else:
         del params["sites"], params["corpora"]["janes"]["site"]
         params["corpora"]["janes"].insert(0, "source", found.as_posix())
+
+
+def _wikidata(paths: list[Path]) -> Found:
+    named = re.compile(r"(wikidata.*|latest-all)\.(json(\.gz|\.bz2)?|jsonl|csv|tsv)").fullmatch
+    return next(({"wikidata": p.as_posix()} for p in paths if named(p.name.lower())), None)
 
 
 def _weights(pattern: str) -> Callable[[list[Path]], Found]:
@@ -96,6 +101,7 @@ def locate_thesis_data(params: Any) -> None:
     military = params["labelled"]["military"]
     for entry, found in (
         (params["corpora"]["coco"], _coco(paths)),
+        (params["corpora"]["janes_clean"]["clean"], _wikidata(paths)),
         (military, _imagenet(paths, list(military["classes"]))),
         (params["backbones"]["simclr"], _weights("simclr")(paths)),
         (params["backbones"]["virtex"], _weights("virtex|bicaptioning")(paths)),

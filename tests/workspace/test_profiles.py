@@ -8,7 +8,8 @@ from cutline.config.backbone import BackboneSettings
 from cutline.config.params import load_params, merge, validate
 from cutline.models.folder import ModelFolder
 from cutline.workspace.init import PROFILES
-from tests.helpers import edit_params, repro, rows
+from tests.harvest.pages import issue
+from tests.helpers import edit_params, repro, rows, write
 from tests.workspace import miniatures
 
 THESIS = load_params(PROFILES["thesis"]).params
@@ -40,10 +41,19 @@ def test_init_switches_off_the_experiments_that_lack_data(tmp_path):
     status = cutline.init(tmp_path / "w", profile="thesis", data=tmp_path / "data")
     trained = {name for name in status.stages if name.startswith("pretrain")}
     assert trained == {"pretrain_backbone-coco_bicaption", "pretrain_backbone-coco20_bicaption"}
-    assert status.off["corpora.janes"] == "no input/janes"
+    assert status.off["corpora.janes"] == "needs sites.janes"
     assert status.off["backbones.janes_mlm"] == "needs corpora.janes"
     assert {"backbones.simclr", "tasks.probe_military"} <= set(status.off)
     assert cutline.check(tmp_path / "w").stages == status.stages
+
+
+def test_init_takes_a_folder_of_janes_pdfs_for_the_site(tmp_path):
+    write(tmp_path / "data/Janes/2021/may.pdf", issue())
+    status = cutline.init(tmp_path / "w", profile="thesis", data=tmp_path / "data")
+    assert {"scrape-janes", "pretrain_backbone-janes_bicaption"} <= set(status.stages)
+    assert status.off["backbones.janes_cleaned"] == "needs corpora.janes_clean"
+    repro(tmp_path / "w", "ingest-janes")
+    assert len(rows(tmp_path / "w/data/corpora/janes/captions.parquet")) == 1
 
 
 def test_the_small_profile_validates_on_the_public_data(real_data, tmp_path):
@@ -66,6 +76,7 @@ def test_the_thesis_profile_runs_shrunk_on_miniatures(tmp_path, models):
     miniatures.coco(data / "coco")
     miniatures.imagenet(data / "imagenet-object-localization-challenge")
     miniatures.janes(data / "Janes 2021")
+    write(data / "wikidata-names.csv", "name,class\nHMS Kent,frigate")
     miniatures.checkpoints(data / "weights")
     assert cutline.init(workspace, profile="thesis", data=data).off == {}
 

@@ -9,7 +9,6 @@ sites:
   # pages that your subscription lets you collect, or a folder of its PDFs, and give your session
   # in CUTLINE_COOKIES. docs/harvest.md in the cutline repository says how.
   janes:
-    enabled: false
     source: https://www.janes.com/
     max_depth: 4
     max_pages: 50000
@@ -21,13 +20,12 @@ corpora:
     site: janes
     short_side: 480
     long_side: 800
-  # Section 2.8.3. Switching this on sends the names in your captions to Wikidata; to keep them
-  # on this machine, name a dump or a table instead.
-  janes_clean:
-    enabled: false
+  janes_clean:  # section 2.8.3
     extends: janes
     clean:
-      wikidata: https://www.wikidata.org/w/api.php
+      # A dump or a table. https://www.wikidata.org/w/api.php works too, and is then sent the
+      # names in your captions.
+      wikidata: input/wikidata.json.gz
   coco:
     source:
       - input/coco/annotations/captions_train2017.json

@@ -4,7 +4,9 @@ import re
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from cssselect import HTMLTranslator, SelectorError
+from cssselect import SelectorError
+from lxml import etree
+from lxml.cssselect import CSSSelector
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from cutline.config.base import Count, NonNegative, Positive, Settings, Share, Text, Texts, as_list
@@ -26,8 +28,8 @@ def check_address(address: str) -> str:
 
 def _selector(text: str) -> str:
     try:
-        HTMLTranslator().css_to_xpath(text)
-    except SelectorError as error:
+        CSSSelector(text, translator="html")(etree.fromstring("<html><a/></html>"))
+    except (SelectorError, etree.XPathError) as error:
         raise ValueError(f"'{text}' is not a CSS selector of elements: {error}") from None
     return text
 

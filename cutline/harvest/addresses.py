@@ -18,7 +18,11 @@ _NO_PAGE = re.compile(
     r"|docx?|xlsx?|pptx?|csv|ics|woff2?)$"
 )
 # Following one of these could end the user's session.
-_LEAVES = re.compile(r"(?i)(?<![a-z])(?:log|sign)[_-]?(?:out|off)(?![a-z])")
+_LEAVES = re.compile(r"(?i)[/?&=](?:\w+[_-])?(?:log|sign)[_-]?(?:out|off)(?:\.\w+)?(?:[/?&=]|$)")
+_LOGIN = re.compile(
+    r"(?i)//(?:login|sso|auth)\."
+    r"|/(?:\w+[_-])?(?:(?:log|sign)[_-]?(?:in|on)|sso|paywall|subscribe)(?:\.\w+)?(?:[/?;]|$)"
+)
 _TRACKING = [f"utm_{name}" for name in ("source", "medium", "campaign", "term", "content")]
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
@@ -42,6 +46,10 @@ def page_key(url: str) -> str:
 
 def is_pdf_address(url: str) -> bool:
     return urlsplit(url).path.lower().endswith(".pdf")
+
+
+def is_login_address(url: str) -> bool:
+    return bool(_LOGIN.search(url))
 
 
 def is_public(address: str) -> bool:
@@ -87,7 +95,7 @@ class Scope:
     def holds(self, url: str) -> bool:
         """PDFs often lie on a subdomain, so those count for them."""
         site = _site(url)
-        if not site or _LEAVES.search(url.partition(site)[2]):
+        if not site or _LEAVES.search(url) or is_login_address(url):
             return False
         return site in self.sites or (
             is_pdf_address(url) and any(site.endswith(f".{own}") for own in self.sites)

@@ -23,11 +23,11 @@ _MAX_UNMARKED = 500  # characters, where nothing but its place says that a text 
 _HEADINGS = ("h1", "h2", "h3", "h4")
 _LINKED_HEADING = ".//h2//a | .//h3//a | .//h4//a | .//a//h2 | .//a//h3"
 _CONTROLS = re.compile(
-    r"(?i)^(?:(?:image|photo|slide) )?\d{1,3} ?(?:/|of) ?\d{1,3}\b[ |:.-]*"
-    r"|^advertisement$|\b(?:(?:hide|show|toggle) caption|read (?:more|less)|(?:click"
-    r"|tap) to (?:enlarge|expand)"
-    r"|(?:view|open|enlarge) (?:this )?(?:image|photo|gallery)(?: in (?:full ?screen"
-    r"|gallery))?)\b:?"
+    r"^(?i:(?:image|photo|slide) )?\d{1,3} ?(?:/|of) ?\d{1,3}(?: ?[|:] ?| (?=[A-Z])|$)"
+    r"|(?: ?\b(?:Download|Details|Share)\b[ |/]*){2,}|^(?i:advertisement)$"
+    r"|\b(?i:(?:hide|show|toggle) caption|read (?:more|less)|(?:click|tap) to (?:enlarge|expand)"
+    r"|(?:view|open|enlarge) (?:this )?(?:image|photo|gallery)"
+    r"(?: in (?:full ?screen|gallery))?)\b:?"
 )
 
 
@@ -100,6 +100,17 @@ def framed_words(block: HtmlElement, picture: HtmlElement) -> Words | None:
     if len(lines) == 2 and len(text_of(lines[1])) < 50:
         return Words(read_caption(lines[:1]).caption, tidy_credit(text_of(lines[1])))
     return read_caption(lines) if len(lines) == 1 else None
+
+
+def captions_lead(parent: HtmlElement) -> bool:
+    """Whether a run of pictures and captions starts with a caption and ends with a picture."""
+    kinds = [is_caption(c) for c in parent if is_caption(c) or c.xpath("descendant-or-self::img")]
+    return bool(kinds) and kinds[0] and not kinds[-1]
+
+
+def preceding_words(block: HtmlElement) -> Words | None:
+    before = block.getprevious()
+    return read_caption([before]) if before is not None and is_caption(before) else None
 
 
 def following_words(block: HtmlElement, picture: HtmlElement) -> Words | None:

@@ -17,6 +17,7 @@ from cutline.errors import CutlineError
 from cutline.harvest.journal import Journal
 from cutline.harvest.middleware import Guard, Login, Pace
 from cutline.harvest.mirror import serve
+from cutline.harvest.page import MAX_PAGE_BYTES
 from cutline.harvest.spider import WORKERS, CaptionSpider
 from cutline.sources.manners import AGENT, user_agent
 
@@ -49,7 +50,7 @@ def scrapy_settings(site: SiteSettings) -> dict[str, Any]:
         "REFERRER_POLICY": "strict-origin",  # a whole address may hold a session's key
         "METAREFRESH_MAXDELAY": 5,
         "DOWNLOAD_TIMEOUT": site.timeout,
-        "DOWNLOAD_MAXSIZE": 1 << 20,  # for robots.txt; other requests state their own
+        "DOWNLOAD_MAXSIZE": MAX_PAGE_BYTES,  # for robots.txt; other requests state their own
         "DOWNLOAD_WARNSIZE": 0,
         "DOWNLOAD_VERIFY_CERTIFICATES": True,
         "DOWNLOAD_HANDLERS": dict.fromkeys(("data", "file", "ftp", "s3")),

@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from http.cookiejar import Cookie, LoadError, MozillaCookieJar
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import unquote
 
 from cutline.errors import CutlineError
 from cutline.harvest.addresses import Origin, origin
 
 _LINE = re.compile(r"(https?://\S+)\s+([\w-]+):\s*([ -~]+)")
-_SECRET = re.compile(
-    r"(?<![^\s;,=])(?=[^\s;,=]*\d|[^\s;,=.]{12})[^\s;,=]{12,}"
-)  # no plain word or host
+_VALUE = re.compile(r"[^\s;,=]{6,}")
+_PARAMETER = re.compile(r"([?&;][\w.-]+=)([^?&;#\s]+?)(?=[?&;#\s]|: |$)")
+_SESSION = re.compile(r"(?i)session|sessid|token|auth|\Wsid=")
+_KEY = re.compile(r"\w{16}")  # long enough to be no word of a headline
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,20 +42,24 @@ class Credentials:
         return bool(self.headers_for(url)) or any(map(host.endswith, domains))
 
     def redact(self, text: str) -> str:
-        """Without any key that a site has written into an address."""
+        """Without any key that a site has written into an address.
+
+        A site may renew a session, so parameters that are named for one go whatever they hold.
+        """
+
+        def parameter(match: re.Match[str]) -> str:
+            is_secret = unquote(match[2]) in self._secrets or _SESSION.search(match[1])
+            return f"{match[1]}REDACTED" if is_secret else match[0]
+
         for secret in self._secrets:
-            text = (
-                re.sub(f"(?<!//){re.escape(secret)}", "REDACTED", text) if secret in text else text
-            )
-        return text
+            text = text.replace(secret, "REDACTED") if _KEY.search(secret) else text
+        return _PARAMETER.sub(parameter, text) if self._secrets else text
 
     @cached_property
     def _secrets(self) -> list[str]:
         values = [value for headers in self.headers.values() for value in headers.values()]
         values += [cookie.value or "" for cookie in self.cookies]
-        secrets = {secret for value in values for secret in _SECRET.findall(value)}
-        forms = {form for secret in secrets for form in (secret, quote(secret, safe=""))}
-        return sorted(forms, key=lambda form: (-len(form), form))
+        return sorted({unquote(secret) for value in values for secret in _VALUE.findall(value)})
 
 
 def _headers(text: str) -> dict[Origin, dict[str, str]]:

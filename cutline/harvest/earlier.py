@@ -10,7 +10,7 @@ from cutline.harvest.journal import EARLIER, Entry, Find, Journal, Stored
 _HARMLESS = ("no caption", "repeated row", "scanned page")
 
 
-def remember(path: Path, journal: Journal, *, keep_rows: bool) -> None:
+def remember(path: Path, journal: Journal, *, keep_rows: bool, keep_splits: bool) -> None:
     """Enter its pictures, so that none is fetched again, and its rows if they are to stay."""
     rows: dict[str, list[dict[str, str]]] = {}
     for row in Corpus.read(path).captions.to_pylist():
@@ -23,7 +23,8 @@ def remember(path: Path, journal: Journal, *, keep_rows: bool) -> None:
                 name = row["image_url"] or image.path or image.image_id
                 yield name, stored
                 if keep_rows:
-                    origin = row["credit"] or "", row["page_url"], row["date"], row["split"]
+                    split = row["split"] if keep_splits else None
+                    origin = row["credit"] or "", row["page_url"], row["date"], split
                     yield Find(
                         row["id"], [name], None, row["text"], *origin, image_id=image.image_id
                     )

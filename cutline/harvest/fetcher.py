@@ -8,10 +8,10 @@ from scrapy.crawler import Crawler
 from scrapy.http import Headers, HtmlResponse, Response
 
 from cutline.config.site import SiteSettings
-from cutline.harvest.addresses import origin
+from cutline.harvest.addresses import is_login_address, origin
 from cutline.harvest.journal import LOGIN
 from cutline.harvest.middleware import Refused
-from cutline.harvest.page import LOGIN_WORDS, MAX_PAGE_BYTES
+from cutline.harvest.page import MAX_PAGE_BYTES
 from cutline.harvest.replies import MAX_SITEMAP_BYTES
 from cutline.sources.records import Problem
 
@@ -34,7 +34,7 @@ class Fetcher:
             headers["Referer"] = "/".join(referrer.split("/")[:3]).partition("?")[0] + "/"
         meta = {"kind": "image", "referrer": referrer, "download_maxsize": limit}
         reply = await self._fetch(url, meta, headers)
-        if isinstance(reply, HtmlResponse) and LOGIN_WORDS.search(reply.url):
+        if isinstance(reply, HtmlResponse) and is_login_address(reply.url):
             return Problem(LOGIN, f"it leads to {reply.url.partition('?')[0]}")
         return reply
 

@@ -1,44 +1,41 @@
 """The pictures of a page's article, each with its caption. No rule is for one publisher."""
 
+import html
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from urllib.parse import urlsplit
+from functools import cache
 
 from lxml.html import HtmlElement
 
 from cutline.config.site import Selectors
+from cutline.harvest.asides import is_aside
 from cutline.harvest.blocks import (
     Words,
+    captions_lead,
     following_words,
     framed_words,
     marked_words,
+    preceding_words,
     read_caption,
     repeated_alt,
 )
 from cutline.harvest.finds import BadDocumentError, WebPicture
 from cutline.harvest.linked_data import declared_pictures
-from cutline.harvest.markup import ASIDE, names, text_of
+from cutline.harvest.markup import text_of
 from cutline.harvest.page import Page
 from cutline.harvest.text import split_credit, tidy_credit
 from cutline.harvest.versions import (
     Version,
     file_name,
-    is_image_address,
     largest_first,
     linked_originals,
-    pixels,
     versions_of,
 )
 
 MAX_PICTURES = 20_000
-_MIN_SIDE = 80  # pixels, as drawn
 _MAX_BLOCK_TEXT = 2500  # a block with more text is the article, not a picture's frame
-_PICTURE_PAGE = r"(?i)(?<![a-z-])(?:images?|img|photos?|pictures?|file|attachment)(?![a-z-])"
-_NO_PHOTO = re.compile(
-    r"(?:^|[-_.])(?:logo|avatar|icon|favicon|sprite|gravatar|advert)s?(?:$|[-_.\d])"
-)
 
 
 @dataclass
@@ -72,14 +69,14 @@ def web_pictures(page: Page, selectors: Selectors) -> list[WebPicture]:
 
 class _Layout:
     def __init__(self, page: Page) -> None:
-        self._page = page
+        self._page, self._captions_lead = page, cache(captions_lead)
         self._length = _text_lengths(page.root)
         headline = next(page.root.iter("h1"), None)
         self._around_headline = set() if headline is None else set(headline.iterancestors())
         self.pictures: list[_Shown] = []
         for element in page.root.iter("*"):
             versions = versions_of(element) if self._may_show(element) else []
-            if versions and not self._is_small(element) and not self._is_aside(element, versions):
+            if versions and not is_aside(page, element, versions[0][1], self._parts(element)):
                 self._add(element, versions)
         self._counts = Counter(a for shown in self.pictures for a in shown.element.iterancestors())
 
@@ -105,7 +102,7 @@ class _Layout:
             (self._shared_caption(element),),
             (repeated_alt(block, element) for block in frames),
             (framed_words(block, element) for block in frames),
-            (following_words(block, element) for block in bare),
+            (self._beside(block, element) for block in bare),
             map(_attribute_words, frames),
         )
         words = words or next((w for attempt in attempts for w in attempt if w), Words())
@@ -127,38 +124,19 @@ class _Layout:
             return False
         return self._length[element] < _MAX_BLOCK_TEXT and element.find(".//img") is None
 
-    def _is_small(self, element: HtmlElement) -> bool:
-        """A lazy picture may state the size of its stand-in, or only its shape."""
-        if element.xpath("ancestor::figure/figcaption"):
-            return False
-        sides = [pixels(element, side) for side in ("width", "height")]
-        lazy = any("src" in name and name != "src" for name in element.attrib)
-        return any(side is not None and 16 * lazy < side < _MIN_SIDE for side in sides)
-
-    def _is_aside(self, element: HtmlElement, versions: list[Version]) -> bool:
-        if _NO_PHOTO.search(file_name(versions[0][1])):
-            return True
-        total = self._length[self._page.root]
+    def _parts(self, element: HtmlElement) -> Iterator[HtmlElement]:
+        """A wrapper of most of the page, or of its headline, may have any name."""
+        most = max(self._length[self._page.root] / 2, 1000)
         for part in (element, *element.iterancestors()):
-            if part.tag in ("body", "main") or self._length[part] > max(total / 2, 1000):
-                break
-            if part.tag == "a" and self._leads_away(part.get("href", "")):
-                return True
-            if part in self._around_headline:
-                continue
-            if part.tag in ("nav", "aside", "footer") or ASIDE(names(part)):
-                return True
-        return False
+            if part.tag in ("body", "main") or self._length[part] > most:
+                return
+            if part.tag == "a" or part not in self._around_headline:
+                yield part
 
-    def _leads_away(self, reference: str) -> bool:
-        """A picture that links to another story is a teaser for it."""
-        target = self._page.resolve(reference)
-        if not reference or reference.startswith(("#", "javascript:")) or is_image_address(target):
-            return False
-        here, there = (urlsplit(url).path.rstrip("/") for url in (self._page.resolve(""), target))
-        if here and (there + "/").startswith(here + "/"):
-            return False
-        return not re.search(_PICTURE_PAGE, target)
+    def _beside(self, block: HtmlElement, picture: HtmlElement) -> Words | None:
+        if self._captions_lead(block.getparent()):
+            return preceding_words(block)
+        return following_words(block, picture)
 
     def _add(self, element: HtmlElement, versions: list[Version]) -> None:
         if len(self.pictures) >= MAX_PICTURES:
@@ -177,7 +155,8 @@ class _Layout:
             return False
         alt = element.get("alt")
         same_name = file_name(versions[0][1]) == file_name(last.versions[0][1])
-        return same_name or (bool(alt) and alt == last.element.get("alt"))
+        is_fallback = element.getparent().tag == "noscript"
+        return same_name or (is_fallback and alt == last.element.get("alt"))
 
 
 def _text_lengths(root: HtmlElement) -> dict[HtmlElement, int]:
@@ -192,7 +171,7 @@ def _attribute_words(element: HtmlElement) -> Words | None:
     """Lightboxes keep the caption in an attribute, as markup."""
     for name in ("data-caption", "data-image-caption", "data-sub-html", "caption"):
         if text := re.sub("<[^<>]*>", " ", element.get(name, "")).strip():
-            caption, credit = split_credit(text)
+            caption, credit = split_credit(html.unescape(text))
             return Words(caption, credit or tidy_credit(element.get("data-credit", "")))
     return None
 

@@ -21,7 +21,7 @@ _TRIED_VERSIONS = 3
 _TABLES = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
-CREATE TABLE IF NOT EXISTS pages (url TEXT PRIMARY KEY, final TEXT, links TEXT, is_sitemap INT);
+CREATE TABLE IF NOT EXISTS pages (url TEXT PRIMARY KEY, final TEXT, links TEXT, kind TEXT);
 CREATE TABLE IF NOT EXISTS finds (
     rank INT, page TEXT, source TEXT, versions TEXT, referrer TEXT, caption TEXT, credit TEXT,
     page_url TEXT, date TEXT, split TEXT, image_id TEXT
@@ -74,7 +74,7 @@ class Stored:
 class Visit:
     final: str  # after redirects
     links: Sequence[str] = ()
-    is_sitemap: bool = False
+    kind: str = "page"  # or "sitemap", or "index" for a list of sitemaps
 
 
 Entry = Find | tuple[str, Problem] | tuple[str, Stored]  # the last is a picture with its name
@@ -117,16 +117,16 @@ class Journal:
                     self._add_outcome(*entry)
             if page:
                 url, visit = page
-                self._insert("pages", url, visit.final, json.dumps(visit.links), visit.is_sitemap)
+                self._insert("pages", url, visit.final, json.dumps(visit.links), visit.kind)
 
     def add_outcome(self, address: str, outcome: Stored | Problem) -> None:
         with self._db:
             self._add_outcome(address, outcome)
 
     def visit(self, url: str) -> Visit | None:
-        query = "SELECT final, links, is_sitemap FROM pages WHERE url = ?"
+        query = "SELECT final, links, kind FROM pages WHERE url = ?"
         row = self._db.execute(query, [url]).fetchone()
-        return Visit(row[0], json.loads(row[1]), bool(row[2])) if row else None
+        return Visit(row[0], json.loads(row[1]), row[2]) if row else None
 
     def settled_pages(self) -> set[str]:
         """Those that gave an earlier crawl their pictures, with none failing."""

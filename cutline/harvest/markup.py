@@ -34,15 +34,15 @@ _HOLDER = _words(
 # Parts of a page that are not its article, and pictures that illustrate nothing.
 ASIDE = _words(
     r"related\w*|teasers?|promos?|recommend\w*|recirc\w*|trending|popular|most (?:read|viewed)"
-    r"|read (?:more|also|next)|more stories|newsletter|sign ?up|cross ?link\w*|sidebar"
-    r"|comments?|ads?|advert\w*|sponsor\w*"
-    r"|outbrain|taboola|video|player|avatar|logo|icon|emoji|nav|navigation|menu"
-    r"|masthead|site (?:header|footer)"
-    r"|authors?|byline|bio|contributor|profile|share|social"
+    r"|read (?:more|also|next)|more stories|newsletter|sign ?up|cross ?link\w*|sidebar|comments?"
+    r"|ads?|advert\w*|sponsor\w*|outbrain|taboola|avatar|logo|emoji|masthead|site (?:header|footer)"
+    r"|authors?|byline|bio|contributor"
 )
+# The same, unless it is part of a gallery.
+FURNITURE = _words(r"video|player|icon|nav|navigation|menu|profile|share|social")
 _UNSEEN = _words(
     r"sr only|visually ?hidden|screen ?reader\w*|a11y|btn|button|toggle|icon|counter|count"
-    r"|pagination|share|enlarge|expand|zoom|magnify"
+    r"|pagination|share|enlarge|expand|zoom|magnify|reference"
 )
 # Class names that describe a state, a topic or a style, and not what the element is.
 _MODIFIER = re.compile(r"(?:has|with|no|is|tag|category|hide|show)[-_].*|.*[:\[].*")
@@ -55,7 +55,7 @@ def names(element: HtmlElement, *, variants: bool = False) -> str:
     """
     given = " ".join(element.get(key, "") for key in _NAMING)[:1000].split()
     own = [element.tag] if "-" in element.tag else []
-    cut = given if variants else [name.partition("--")[0] for name in given]
+    cut = given if variants else [re.split("--(?!name-)", name)[0] for name in given]
     kept = ",".join(name for name in cut + own if not _MODIFIER.fullmatch(name))
     return re.sub(r"[-_\d]+|(?<=[a-z])(?=[A-Z])", " ", kept).lower()
 
@@ -73,11 +73,14 @@ def is_credit(element: HtmlElement) -> bool:
     for name in names(element).split(","):
         if (credit := CREDIT(name)) and not CAPTION(name[credit.end() :]):
             return True
-    return element.tag == "cite"
+    return element.tag == "cite" and not (element.tail or "").strip(" .)\t\n")
 
 
 def is_unseen(element: HtmlElement) -> bool:
     if element.tag in ("button", "select", "label", "video", "audio", "iframe"):
+        return True
+    is_hidden = "hidden" in element.attrib or re.search(r"display: ?none", element.get("style", ""))
+    if is_hidden and not is_caption(element):  # a slide's caption is hidden until its turn
         return True
     return bool(_UNSEEN(names(element))) and not any(map(is_caption, element.iterchildren("*")))
 

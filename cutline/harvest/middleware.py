@@ -19,10 +19,9 @@ from scrapy.robotstxt import RobotParser
 from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.httpobj import urlparse_cached
 
-from cutline.harvest.addresses import is_public, may_reach, origin
+from cutline.harvest.addresses import is_login_address, is_public, may_reach, origin
 from cutline.harvest.credentials import Credentials
 from cutline.harvest.journal import LOGIN
-from cutline.harvest.page import LOGIN_WORDS
 from cutline.sources.manners import retry_after
 from cutline.sources.records import Problem
 
@@ -60,7 +59,7 @@ class Guard(_Middleware):
         if not (target := origin(url)):
             raise Refused(Problem("unusable address", "it is not a plain http or https address"))
         if meta.get("in_scope") and not self.spider.scope.holds(url):
-            if LOGIN_WORDS.search(url):
+            if is_login_address(url):
                 raise Refused(Problem(LOGIN, f"it leads to {url.partition('?')[0]}"))
             raise Refused(Problem("other site", f"it leads to {target[1]}", fault=False))
         meta.pop("download_slot", None)  # a redirect may have changed the host
@@ -122,6 +121,7 @@ class _Host:
     crawl_delay: float = 0.0
     last: float = -math.inf  # when a request last began or ended
     not_before: float = -math.inf
+    is_closed: bool = False  # RFC 9309: while robots.txt fails, nothing is allowed
 
 
 class Pace(_Middleware):
@@ -139,6 +139,10 @@ class Pace(_Middleware):
 
     async def process_request(self, request: Request) -> None:
         host = self._host(request)
+        if host.is_closed and not request.meta.get("dont_obey_robotstxt"):
+            raise Refused(
+                Problem("server error", "robots.txt could not be read, so nothing may be")
+            )
         await host.turns.acquire()
         self._under_way.add(request)
         delay = max(host.crawl_delay, self._own_delay(request))
@@ -149,6 +153,8 @@ class Pace(_Middleware):
         host.last = time.monotonic()
 
     def process_response(self, request: Request, response: Response) -> Response:
+        if request.meta.get("dont_obey_robotstxt"):
+            self._host(request).is_closed = response.status >= 500 or response.status == 429
         if response.status in (429, 503):
             asked = retry_after((response.headers.get("Retry-After") or b"").decode("latin-1"))
             wait = 2.0 ** request.meta.get("retry_times", 0) if asked is None else asked

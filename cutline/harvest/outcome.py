@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-from collections import Counter
 from collections.abc import Iterator
 
 from cutline.config.site import SiteSettings
@@ -19,38 +18,39 @@ log = logging.getLogger(__name__)
 
 def require_success(journal: Journal, site: SiteSettings, credentials: Credentials) -> None:
     """Scrapy ends well whatever it met, and DVC would cache that."""
-    tally, ranks = Tally(), Counter[int]()
+    tally, earlier, found = Tally(), 0, 0
     for source, problem in journal.problems():
         tally.drop(credentials.redact(source), _redacted(problem, credentials))
     for rank, find in journal.finds():
         if isinstance(outcome := journal.outcome(find.versions)[1], Problem):
             tally.drop(credentials.redact(find.source), _redacted(outcome, credentials))
         else:
-            ranks[rank] += 1
-    passing = sum(tally.rejected[reason] for reason in PASSING)
-    starts = [journal.visit(url) for url in site.addresses]
+            earlier, found = earlier + (rank == EARLIER), found + (rank != EARLIER)
+    logins, advice = tally.rejected[LOGIN], _login_advice(site, credentials)
+    starts = map(journal.visit, site.addresses)
     is_reached = any(visit and visit.links for visit in starts) or not tally.rejected
-    if ranks.total() > ranks[EARLIER] or (
-        ranks[EARLIER] and is_reached and not tally.rejected[LOGIN]
-    ):
-        if passing:
-            log.warning(
-                "%d pages or pictures could not be had now; a later crawl tries them again", passing
-            )
+    if found or (earlier and is_reached and not logins):
+        if logins:
+            log.warning("%d pages asked for a login, or were refused. %s", logins, advice)
+        if passing := sum(tally.rejected[reason] for reason in PASSING) - logins:
+            log.warning("%d pages or pictures failed for now; a later crawl tries again", passing)
         return
-    if tally.rejected[LOGIN]:
-        sent = any(map(credentials.covers, site.addresses))
-        why = "the crawl met only login pages, or was refused. " + (
-            "Your cookies or headers were sent, and may have expired."
-            if sent
-            else "If you subscribe, give your session for this site in CUTLINE_COOKIES or "
-            "CUTLINE_HEADERS."
-        )
+    if logins:
+        why = f"the crawl met only login pages, or was refused. {advice}"
     elif tally.rejected or set(tally.left_out) - {NO_CAPTION}:
         why = "no captioned picture could be had."
     else:
-        why = "found no captioned picture. Raise max_depth, or set selectors. Scripts are not run."
+        why = "found no captioned picture."
+        why += " Raise max_depth, or set selectors. Scripts are not run." if site.addresses else ""
     raise CutlineError(f"{credentials.redact(', '.join(site.source))}: {why}{tally.reasons()}")
+
+
+def _login_advice(site: SiteSettings, credentials: Credentials) -> str:
+    if any(map(credentials.covers, site.addresses)):
+        return "Your cookies or headers were sent, and may have expired."
+    return (
+        "If you subscribe, give your session for this site in CUTLINE_COOKIES or CUTLINE_HEADERS."
+    )
 
 
 def corpus_records(journal: Journal, credentials: Credentials) -> Iterator[Record]:

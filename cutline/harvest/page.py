@@ -11,16 +11,19 @@ from urllib.parse import urldefrag, urljoin
 from dateutil.parser import isoparse
 from lxml import etree, html
 
+from cutline.harvest.addresses import is_login_address
 from cutline.harvest.finds import BadDocumentError
 
 MAX_PAGE_BYTES = 32 << 20
-LOGIN_WORDS = re.compile(
-    r"(?i)\b(?:log[ _-]?(?:in|on)|sign[ _-]?(?:in|on)|sso|paywall|subscribe)\b"
+_LOGIN_TITLE = re.compile(r"(?i)(?:\w+ )?(?:log ?(?:in|on)|sign[ -]?in|subscribe)(?: \w+){0,3}\W*")
+_WALL = re.compile(
+    r"(?i)subscribers?[ -]only|for subscribers"
+    r"|(?:subscribe|log ?in|sign in) to (?:continue|read|view|access)"
 )
 _DATES = (
     "//meta[@property='article:published_time' or @itemprop='datePublished']/@content",
     "//meta[@name='date' or @name='pubdate' or @name='DC.date' or @name='dcterms.date']/@content",
-    "//time/@datetime",
+    "//time[not(ancestor::aside | ancestor::nav | ancestor::li)]/@datetime",
 )
 
 
@@ -78,18 +81,22 @@ class Page:
 
     def asks_for_login(self) -> bool:
         """Many articles carry a login form in their menu, so a form alone is no sign."""
-        headings = f"{self.title} {self._first('//title/text()')}"
-        has_form = self.root.xpath("//input[translate(@type, 'PASWORD', 'pasword')='password']")
-        is_bare = len(" ".join(self.root.xpath("string(//body)").split())) < 400
-        signs = (
-            bool(has_form),
-            bool(LOGIN_WORDS.search(headings)),
-            bool(LOGIN_WORDS.search(self.url)),
-        )
-        return sum(signs) >= 2 or (any(signs) and is_bare and not self.root.xpath("//img"))
+        headings = [self.title, *re.split(r" [|:–—-] ", self._first("//title/text()"))]
+        signs = [
+            bool(self.root.xpath("//input[translate(@type, 'PASWORD', 'pasword')='password']")),
+            any(map(_LOGIN_TITLE.fullmatch, headings)),
+            is_login_address(self.url),
+        ]
+        is_bare = len(self._text) < 400 and not self.root.xpath("//img") and len(self.links()) < 3
+        return sum(signs) + is_bare >= 2
 
     def is_for_subscribers(self) -> bool:
-        return any(str(i.get("isAccessibleForFree")).lower() == "false" for i in self.linked_data)
+        stated = (str(item.get("isAccessibleForFree")).lower() for item in self.linked_data)
+        return "false" in stated or bool(_WALL.search(self._text))
+
+    @cached_property
+    def _text(self) -> str:
+        return " ".join(self.root.xpath("string(//body)").split())
 
     def _first(self, path: str) -> str:
         return str(next(iter(self.root.xpath(path)), "")).strip()

@@ -13,6 +13,7 @@ from cutline.harvest.pdf_images import placed_images, placement, render
 from cutline.harvest.pdf_text import text_blocks
 
 MAX_PAGES = 5000
+_STAMP = 60  # the characters that a scanner may add to a page
 
 
 def is_pdf(data: bytes) -> bool:
@@ -36,11 +37,17 @@ class Pdf:
             raise BadDocumentError("oversized PDF", f"over {MAX_PAGES:,} pages; split it")
         self._document = document
         self._sheets = [self._sheet(index) for index in range(len(document))]
-        self.scanned_pages = [n for n, sheet in enumerate(self._sheets, 1) if _is_scan(sheet)]
-        if self.scanned_pages and not any(sheet.blocks for sheet in self._sheets):
-            raise BadDocumentError(
-                "scanned PDF", "it is a scan with no text layer, so it has no captions to read"
-            )
+        typography = Typography(self._sheets)
+        self._pictures = [
+            PrintedPicture(number, box, *words)
+            for number, sheet in enumerate(self._sheets, 1)
+            for box, words in zip(sheet.pictures, pair_captions(sheet, typography), strict=True)
+        ]
+        captioned = {picture.page for picture in self._pictures if picture.caption}
+        scans = (n for n, sheet in enumerate(self._sheets, 1) if _is_scan(sheet))
+        self.scanned_pages = [number for number in scans if number not in captioned]
+        if self.scanned_pages and not captioned and max(map(_characters, self._sheets)) < _STAMP:
+            raise BadDocumentError("scanned PDF", "it is a scan with no text layer, or only OCR's")
 
     def date(self) -> str | None:
         """The day on which the file was made."""
@@ -50,10 +57,7 @@ class Pdf:
         return None
 
     def pictures(self) -> Iterator[PrintedPicture]:
-        typography = Typography(self._sheets)
-        for number, sheet in enumerate(self._sheets, 1):
-            for box, words in zip(sheet.pictures, pair_captions(sheet, typography), strict=True):
-                yield PrintedPicture(number, box, *words)
+        return iter(self._pictures)
 
     def pixels(self, picture: PrintedPicture, max_pixels: int) -> bytes:
         with closing(self._document[picture.page - 1]) as page:
@@ -67,5 +71,10 @@ class Pdf:
             return Sheet(Box(0, 0, *page.get_size()), list(boxes), text_blocks(page, place))
 
 
+def _characters(sheet: Sheet) -> int:
+    return sum(block.styles.total() for block in sheet.blocks)
+
+
 def _is_scan(sheet: Sheet) -> bool:
-    return not sheet.blocks and any(box.area > 0.6 * sheet.box.area for box in sheet.pictures)
+    is_filled = any(box.area > 0.6 * sheet.box.area for box in sheet.pictures)
+    return is_filled and _characters(sheet) < _STAMP

@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
 from cutline.harvest.boxes import Box
 from cutline.harvest.pdf_text import Block, Style, join_lines
 from cutline.harvest.text import has_words, split_credit, tidy_credit
@@ -16,6 +19,7 @@ _LABELLED = re.compile(
 )
 _POINTER = re.compile(r"(?i)(above|below|left|right)(?: \w+)?[:,.]\s")
 _MAX_LENGTH = 1200
+_WORTH = 60  # of a pair, in points of distance
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,11 @@ class Typography:
             self._margins.update({_pattern(b) for b in sheet.blocks if _in_margin(b, sheet)})
             for block in sheet.blocks:
                 self.words.update(re.findall(r"\w+(?:-\w+)?", " ".join(block.lines).lower()))
+        usual = max(self._running, key=self._running.__getitem__, default=("", 0.0))
+        styles = (b.style for sheet in sheets for b in sheet.blocks if not _in_margin(b, sheet))
+        self.has_one_font = all(
+            style == usual or style[1] > usual[1] for style in styles
+        )  # but headings
 
     def body_styles(self, sheet: Sheet) -> list[Style]:
         """The page's, then the document's. A book of photographs has none."""
@@ -54,7 +63,9 @@ class Typography:
         return [style for style, count in tops if count >= 250]
 
     def is_running_head(self, block: Block, sheet: Sheet) -> bool:
-        return _in_margin(block, sheet) and self._margins[_pattern(block)] > 1
+        places = (_position(picture, block.box) for picture in sheet.pictures)
+        is_repeated = _in_margin(block, sheet) and self._margins[_pattern(block)] > 1
+        return is_repeated and not any(side == "below" and gap < 12 for side, gap in places)
 
 
 def pair_captions(sheet: Sheet, typography: Typography) -> list[tuple[str, str]]:
@@ -74,12 +85,9 @@ def pair_captions(sheet: Sheet, typography: Typography) -> list[tuple[str, str]]
         for number, picture in enumerate(sheet.pictures)
         if not _is_backdrop(picture, sheet, prose)
         for index, text in enumerate(texts)
-        if (cost := _cost(picture, text, body, prose)) is not None
+        if (cost := _cost(picture, text, body, prose, typography.has_one_font)) is not None
     ]
-    chosen: dict[int, int] = {}
-    for _, number, index in sorted(offers):
-        if number not in chosen and index not in chosen.values():
-            chosen[number] = index
+    chosen = _assign(offers, (len(sheet.pictures), len(texts)))
     spare = [text for index, text in enumerate(texts) if index not in chosen.values()]
     return [
         _complete(
@@ -89,7 +97,18 @@ def pair_captions(sheet: Sheet, typography: Typography) -> list[tuple[str, str]]
     ]
 
 
-def _cost(picture: Box, text: _Text, body: list[Style], prose: list[Block]) -> float | None:
+def _assign(offers: list[tuple[float, int, int]], shape: tuple[int, int]) -> dict[int, int]:
+    """For the page as a whole: where captions stand above, the nearest below is the next one's."""
+    gains = np.zeros(shape)
+    for cost, number, index in offers:
+        gains[number, index] = max(1, _WORTH - cost)
+    pairs = zip(*linear_sum_assignment(gains, maximize=True), strict=True)
+    return {int(number): int(index) for number, index in pairs if gains[number, index]}
+
+
+def _cost(
+    picture: Box, text: _Text, body: list[Style], prose: list[Block], is_plain: bool
+) -> float | None:
     """How far a text is from being this picture's caption, or None if it cannot be."""
     block, box = text.block, text.block.box
     if not block.upright or not has_words(text.caption) or len(text.caption) > _MAX_LENGTH:
@@ -99,7 +118,10 @@ def _cost(picture: Box, text: _Text, body: list[Style], prose: list[Block]) -> f
     if side is None or gap > (48 if marked else 24 if side == "below" else 18):
         return None
     if not marked:
-        if block.style in body and not (side == "below" and _is_centred_line(block, picture)):
+        stands_out = _is_centred_line(block, picture) or (
+            is_plain and gap < 12 and len(block.lines) <= 2
+        )
+        if block.style in body and not (side == "below" and stands_out):
             return None
         if _is_credit_line(text, body) or _is_heading(text, side, picture, body, prose):
             return None
@@ -116,7 +138,7 @@ def _cost(picture: Box, text: _Text, body: list[Style], prose: list[Block]) -> f
     ):
         return None
     pointer = _POINTER.match(text.caption)
-    if pointer and {"above": "above", "below": "below"}.get(pointer[1].lower()) == side:
+    if pointer and pointer[1].lower() == side:
         return None  # "Below: ..." under a picture is about the next one
     return gap + {"below": 0, "above": 16, "beside": 20, "over": 30}[side] - 15 * marked
 

@@ -14,6 +14,10 @@ from cutline.harvest.boxes import Box
 Style = tuple[str, float]  # font, and size in points
 Place = Callable[[float, float], tuple[float, float]]  # from PDF space to the page as it is seen
 _BREAK = "\x02"  # PDFium's mark for a hyphen at the end of a line
+_FIRST_PARTS = "anti self semi non well high low long short two three four".split()
+_LAST_PARTS = (
+    "class powered based range launched guided built made mounted led scale engined".split()
+)
 
 
 @dataclass
@@ -41,24 +45,23 @@ def join_lines(lines: list[str], words: Counter[str]) -> str:
     """Mend words broken over two lines. `words` counts the document's, to settle doubts."""
     text = ""
     for line in map(str.strip, lines):
-        head, tail = re.search(r"(\w+)([-\x02\u00ad])$", text[-60:]), re.match(r"\w+", line)
-        if not (head and tail):
+        head, tail = re.search(r"(-?)(\w+)([-\x02\u00ad])$", text[-60:]), re.match(r"\w+", line)
+        if head and tail:
+            keeps = head[3] != "\u00ad" and _is_compound(head[2], tail[0], bool(head[1]), words)
+            text = text[:-1] + "-" * keeps + line
+        else:
             text = f"{text} {line}"
-            continue
-        left, right = head[1].lower(), tail[0].lower()
-        is_code = (
-            not (head[1].isalpha() and tail[0][0].islower()) and not (head[1] + tail[0]).isalpha()
-        )
-        is_pair = is_code or (tail[0][0].isupper() and not tail[0].isupper())
-        usual = words[f"{left}-{right}"] - words[left + right]
-        keeps = head[2] != "\u00ad" and (
-            usual > 0 or (usual == 0 and (is_pair or left in _PREFIXES))
-        )
-        text = text[:-1] + "-" * keeps + line
     return text.replace(_BREAK, "-").strip()
 
 
-_PREFIXES = ("anti", "self", "semi", "non", "well", "high", "long", "short", "three", "two")
+def _is_compound(left: str, right: str, in_chain: bool, words: Counter[str]) -> bool:
+    if usual := words[f"{left}-{right}".lower()] - words[(left + right).lower()]:
+        return usual > 0
+    if not (left + right).isalpha() or (right[0].isupper() and not right.isupper()):
+        return True
+    return (
+        left.lower() in _FIRST_PARTS or right.lower() in _LAST_PARTS or (in_chain and len(left) < 4)
+    )
 
 
 def text_blocks(page: pdfium.PdfPage, place: Place) -> list[Block]:
@@ -86,7 +89,7 @@ def _continues(block: Block, last: Block, line: Block) -> bool:
     return (
         block.upright
         and line.upright
-        and -0.5 * line.size < gap < 0.6 * line.size
+        and -0.5 * line.size < gap < (0.8 if line.style == last.style else 0.6) * line.size
         and line.box.shared_width(last.box) > 0
         and abs(line.size - last.size) < 0.6
         and (line.style in last.styles or last.style in line.styles or _runs_on(last, line))
@@ -134,6 +137,9 @@ def _characters(
         if character.isspace() or not code:
             yield " ", None, ("", 0), True
             continue
+        drawn = raw.FPDFText_GetTextObject(text, index)
+        if raw.FPDFTextObj_GetTextRenderMode(drawn) == raw.FPDF_TEXTRENDERMODE_INVISIBLE:
+            continue  # OCR's layer over a scan
         raw.FPDFText_GetMatrix(text, index, matrix)
         raw.FPDFText_GetFontInfo(text, index, name, len(name), None)
         size = raw.FPDFText_GetFontSize(text, index) * abs(complex(matrix.c, matrix.d))

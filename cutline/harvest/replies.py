@@ -1,8 +1,9 @@
 """What a fetched page turns out to be: HTML, a PDF, or a list of other pages."""
 
-from collections.abc import Iterator
+import re
 
 from lxml import etree
+from parsel import Selector
 from scrapy.http import HtmlResponse, Response
 from scrapy.utils.gz import gunzip, gzip_magic_number
 from scrapy.utils.sitemap import Sitemap, sitemap_urls_from_robots
@@ -28,8 +29,8 @@ def read_reply(
             return Visit(reply.url), list(pdf_entries(reply.body, url, site)) if site.pdfs else []
         if b"pdf" in (reply.headers.get("Content-Type") or b""):
             raise BadDocumentError("unreadable PDF", "it is not a PDF")
-        if links := list(_sitemap(reply)):
-            return Visit(reply.url, links, is_sitemap=True), []
+        if sitemap := _sitemap(reply):
+            return sitemap, []
         page = Page(HtmlResponse(reply.url, headers=reply.headers, body=reply.body).text, reply.url)
         entries = list(page_entries(page, url, site))
         return Visit(url) if page.asks_for_login() else Visit(reply.url, page.links()), entries
@@ -37,17 +38,24 @@ def read_reply(
         return Visit(reply.url), [(url, Problem(error.reason, error.detail))]
 
 
-def _sitemap(reply: Response) -> Iterator[str]:
+def _sitemap(reply: Response) -> Visit | None:
+    """In XML, or as plain text or a feed, which the protocol allows too."""
     if reply.url.endswith("/robots.txt"):
-        yield from sitemap_urls_from_robots(reply.body, reply.url)
-        return
+        return Visit(reply.url, list(sitemap_urls_from_robots(reply.body, reply.url)), "index")
     try:
-        body = (
-            gunzip(reply.body, max_size=MAX_SITEMAP_BYTES)
-            if gzip_magic_number(reply)
-            else reply.body
-        )
-        if b"<urlset" in body[:2000] or b"<sitemapindex" in body[:2000]:
-            yield from (reply.urljoin(entry["loc"]) for entry in Sitemap(body.lstrip()))
+        is_packed = gzip_magic_number(reply)
+        body = gunzip(reply.body, max_size=MAX_SITEMAP_BYTES) if is_packed else reply.body
+        if root := re.search(rb"<(urlset|sitemapindex)\b", body[:2000]):
+            links = [entry["loc"] for entry in Sitemap(body.lstrip())]
+        elif re.search(rb"<(rss|feed)\b", body[:2000]):
+            feed = Selector(body=body.lstrip(), type="xml")
+            feed.remove_namespaces()
+            links = feed.xpath("//item/link/text() | //entry/link/@href").getall()
+        elif re.match(rb"(\xef\xbb\xbf)?\s*https?://\S+\s*(\n|$)", body):
+            links = body.decode("utf-8-sig").split()
+        else:
+            return None
+        kind = "index" if root and root[1] == b"sitemapindex" else "sitemap"
+        return Visit(reply.url, [reply.urljoin(link.strip()) for link in links], kind)
     except (OSError, ValueError, etree.LxmlError):
         raise BadDocumentError("unreadable page", "it is a damaged or oversized sitemap") from None

@@ -29,9 +29,11 @@ from cutline.sources.manners import contact
 
 log = logging.getLogger(__name__)
 
-# Settings that change how a crawl goes, but not what any one page gives.
-_PACE = {"delay", "concurrency", "timeout", "retries", "max_reject_share"}
-_REACH = {"max_pages", "max_depth", "val_share", "test_share", "group_duplicates"}
+# Settings that change how fast and how far a crawl goes, but not what any one page gives.
+_INCIDENTAL = set(
+    "delay concurrency timeout retries max_reject_share max_pages max_depth follow ignore hosts "
+    "val_share test_share group_duplicates".split()
+)
 
 
 def scrape(source: Paths, out: str | os.PathLike[str], **settings: Any) -> dict[str, Any]:
@@ -53,12 +55,12 @@ def scrape(source: Paths, out: str | os.PathLike[str], **settings: Any) -> dict[
 def scrape_for_stage(site: SiteSettings, state: Path, out: Path, **about: object) -> None:
     """DVC deletes `out` before each run, so the corpus that later crawls add to lies in `state`.
 
-    Its rows are kept only while the settings stay the same. Its pictures are reused regardless.
+    Its rows are kept unless the settings would now give others. Its pictures are reused anyway.
     """
     corpus = state / "corpus"
     if site.serve:  # The folder is a dependency, so it is read afresh.
         shutil.rmtree(corpus, ignore_errors=True)
-    same = _facts(corpus).get("recipe") == _digest(site, _PACE) and not site.files
+    same = _facts(corpus).get("recipe") == _recipe(site) and not site.files
     _scrape(site, corpus, keep_earlier=same, **about)
     with atomic_folder(out) as folder:
         shutil.copytree(corpus, folder, dirs_exist_ok=True)
@@ -83,16 +85,21 @@ def _scrape(
             "set CUTLINE_CONTACT to an email address, so that the site's owner can reach you"
         )
     sizes = [site.short_side, site.long_side, site.quality]
+    earlier, shares = _facts(out), [site.val_share, site.test_share]
+    if site.model_fields_set.isdisjoint(("val_share", "test_share")):
+        shares = earlier.get("shares", shares)
+        site = site.model_copy(update={"val_share": shares[0], "test_share": shares[1]})
     state = out.resolve().with_name(f".{out.resolve().name}.crawl")
     state.mkdir(parents=True, exist_ok=True)
     try:
         with (
             FileLock(state / "lock", timeout=0),
-            closing(Journal(state / f"{_digest(site, _PACE | _REACH)}.sqlite")) as journal,
+            closing(Journal(state / f"{_recipe(site)}.sqlite")) as journal,
         ):
             journal.restart()
-            if _facts(out) and (keep_earlier or _facts(out).get("sizes") == sizes):
-                remember(out, journal, keep_rows=keep_earlier)
+            if earlier and (keep_earlier or earlier.get("sizes") == sizes):
+                same_shares = earlier.get("shares", shares) == shares
+                remember(out, journal, keep_rows=keep_earlier, keep_splits=same_shares)
             journal.add(LOCAL, local_entries(site))
             if site.addresses or any(
                 journal.outcome(f.versions)[1] is None for _, f in journal.finds()
@@ -100,7 +107,7 @@ def _scrape(
                 crawl(site, journal.path)
             require_success(journal, site, credentials)
             records = screen(corpus_records(journal, credentials), "caption", site)
-            made = {"recipe": _digest(site, _PACE), "sizes": sizes}
+            made = {"recipe": _recipe(site), "sizes": sizes, "shares": shares}
             counts = write_corpus(records, site, out, made | about)
     except Timeout:
         raise CutlineError(f"{out}: another crawl is writing to it") from None
@@ -121,5 +128,5 @@ def _facts(corpus: Path) -> dict[str, Any]:
     return read_manifest(corpus, "corpus") if (corpus / MANIFEST).exists() else {}
 
 
-def _digest(site: SiteSettings, without: set[str]) -> str:
-    return hashlib.sha256(site.model_dump_json(exclude=without).encode()).hexdigest()[:16]
+def _recipe(site: SiteSettings) -> str:
+    return hashlib.sha256(site.model_dump_json(exclude=_INCIDENTAL).encode()).hexdigest()[:16]

@@ -78,11 +78,9 @@ class CaptionSpider(Spider):
                     seen.add(page_key(visit.final))
                     if link.referrer is None:  # a start page may have moved to another host
                         self.scope.add(visit.final)
-                    if visit.is_sitemap and sitemaps < MAX_SITEMAPS:
+                    if visit.kind != "page" and sitemaps < MAX_SITEMAPS:
                         room, sitemaps = room + 1, sitemaps + 1
-                        level += (
-                            e for e in self._links(visit, listed=True) if _is_new(e.url, seen)
-                        )
+                        level += (e for e in self._links(visit) if _is_new(e.url, seen))
                     elif not (link.listed or is_last):
                         following += (e for e in self._links(visit) if _is_new(e.url, seen))
             if not room and (level or following):
@@ -90,11 +88,11 @@ class CaptionSpider(Spider):
                 return
             level = following
 
-    def _links(self, visit: Visit, *, listed: bool = False) -> Iterator[_Link]:
-        for url in visit.links:
-            is_part = listed and ".xml" in url and self.scope.holds(url)  # of a sitemap index
-            if is_part or self.scope.follows(url):
-                yield _Link(url, visit.final, listed)
+    def _links(self, visit: Visit) -> Iterator[_Link]:
+        is_wanted = self.scope.holds if visit.kind == "index" else self.scope.follows
+        return (
+            _Link(url, visit.final, visit.kind != "page") for url in visit.links if is_wanted(url)
+        )
 
     def _is_settled(self, link: _Link, is_last: bool) -> bool:
         """Whether an earlier crawl got all that this page can give. Others may have new links."""

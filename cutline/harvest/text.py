@@ -3,10 +3,9 @@
 import re
 
 _PHOTO = (
-    r"(?:photo(?:graph)?s?|photo illustration|fotos?|fotograf[ií]a|images?|imagem?n?"
-    r"|pictures?|pics?"
-    r"|illustra[tz]ion|graphics?|grafik|maps?|bild(?:er)?|beeld|kuva|mynd|ảnh|фото|写真|사진|圖|图|摄"
-    r"|screenshot|screengrab|video)"
+    r"(?:photo(?:graph)?s?|photo illustration|fotos?|fotograf[ií]a|images?|imagem?n?|pictures?"
+    r"|pics?|illustra[tz]ion|graphics?|grafik|maps?|bild(?:er)?|beeld|kuva|mynd|ảnh|фото|写真|사진"
+    r"|圖|图|摄|screenshot|screengrab|video)"
 )
 _CREDIT = r"(?:cr[eé]dit(?:o|s|os)?|source|quelle|fuente|fonte|bron|copyright|photographer)"
 _LABEL = rf"(?:(?:file |stock )?{_PHOTO}(?: {_CREDIT}| by| courtesy)?|{_CREDIT})"
@@ -17,9 +16,9 @@ _AGENCY = (
 )
 # A credit that runs to the end of the text, from a mark that opens it.
 _OPENERS = re.compile(
-    rf"(?i)(?:^|(?<=[\s.|/(\[]))(?:©|\(c\) ?\d{{4}}|{_LABEL} ?[:：](?!\d)|fot\.\s)"
+    rf"(?i)(?:^|(?<=[\s.|/(\[]))(?:©|\(c\) ?\d{{4}}|(?-i:(?![a-z])){_LABEL} ?[:：](?!\d)|fot\.\s)"
     rf"|(?:^|(?<=[.!?”\"|—–] ))(?:(?-i:[A-Z][\w.]* ){{0,4}}{_PHOTO} (?:by|courtesy|credit)\b"
-    rf"|courtesy\b|copyright\b)"
+    rf"|{_LABEL} ?:|(?:courtesy|copyright)(?: of\b| photo|:| (?-i:[A-Z\d])))"
 )
 _BRACKETED = re.compile(r"[(\[（]((?:[^()\[\]（）]|\([^()]*\)){2,200})[)\]）][\s.]*$")
 _IN_BRACKETS = re.compile(
@@ -31,21 +30,7 @@ _LAST_SENTENCE = re.compile(
     r"(?:(?<=\w\w[.!?])|(?<=[.!?][”\"’)])|(?<= [|—–])|(?<= /))\s+(?=[^a-z])"
 )
 _SIGNED = re.compile(rf"(?i)\b(?:{_AGENCY})\b|[^\W\d]{{2}} ?/ ?[^\W\d]{{2}}|\b(?:photo|foto)$")
-_LINKING = {
-    "via",
-    "for",
-    "by",
-    "and",
-    "of",
-    "the",
-    "de",
-    "la",
-    "van",
-    "von",
-    "der",
-    "photo",
-    "foto",
-}
+_LINKING = set("via for by and of the de la van von der photo foto".split())
 _PREFIX = re.compile(r"(?i)^(?:(?:image|photo|media) )?caption\s*[:,]\s*")
 _CREDIT_PREFIX = re.compile(rf"(?i)^(?:{_LABEL} ?[:：,]|{_PHOTO} by\b|fot\.)\s*")
 _CREDIT_LENGTH = 160
@@ -56,7 +41,7 @@ def tidy(text: str) -> str:
 
 
 def has_words(text: str) -> bool:
-    return len(re.findall(r"[^\W\d_]", text[:200])) >= 2
+    return bool(re.search(r"[^\W\d_]\W?\w", text[:200]))
 
 
 def split_credit(text: str) -> tuple[str, str]:
@@ -92,8 +77,11 @@ def _is_bracketed_credit(match: re.Match[str], text: str) -> bool:
     if _POSITION.search(inside) and len(inside.split()) <= 3:
         return False
     after_stop = text[: match.start()].rstrip(' ”"').endswith((".", "!", "?"))
-    is_model = re.search(r"\d", inside) and "/" in inside and not after_stop  # (F/A-18)
-    return bool(_IN_BRACKETS.search(inside) and not is_model) or (after_stop and _is_names(inside))
+    if after_stop:
+        return bool(_IN_BRACKETS.search(inside)) or _is_names(inside)
+    is_short_form = re.fullmatch(r"[A-Z]\w{0,3}(?:/[A-Z][A-Z\d-]{0,4})?", inside)  # (MoD), (F/A-18)
+    is_agency = re.fullmatch(f"(?i){_AGENCY}", inside) and not text.endswith(".")
+    return bool(is_agency or (_IN_BRACKETS.search(inside) and not is_short_form))
 
 
 def _is_signature(text: str) -> bool:

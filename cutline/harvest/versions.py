@@ -12,8 +12,11 @@ _FULL = re.compile(
 _LAZY = re.compile(r"data-(?:[a-z]+-)*(?:src|original|lazy|lazyload|echo|bg|image|img|url)")
 _IMAGE_FILE = re.compile(r"(?i)[^?#]*\.(?:jpe?g|png|webp|avif|tiff?|gif)(?:[?#].*)?")
 _PLACEHOLDER = re.compile(
-    r"(?i)\.svg(?:$|[?#])|(?:^|[/_.-])(?:blank|spacer|placeholder|transparent|pixel|1x1|loading"
-    r"|loader|lazy(?:load)?|empty|grey|fallback)(?:[_-]\w+)?\.(?:gif|png|jpe?g|webp)"
+    r"(?i)\.svg(?:$|[?#])|placeholder[\w-]*\.\w+(?:$|\?)|(?:^|/)(?:blank|spacer|transparent|pixel"
+    r"|1x1|loading|loader|lazy(?:load)?|empty|grey|fallback)(?:\.jpe?g|(?:[_-]\w+)?\.(?:gif|png))"
+)
+_ANY_PICTURE = re.compile(
+    r"original|image|img|photo|default|full|large|index|thumb|resize|[\dx]{0,4}"
 )
 _BACKGROUND = re.compile(r"""background(?:-image)?\s*:[^;(]{0,80}url\(\s*['"]?([^'")]+)""")
 # An address runs to the next space, and may hold commas (HTML standard, "parse a srcset").
@@ -60,9 +63,10 @@ def largest_first(versions: Iterable[Version]) -> tuple[str, ...]:
 
 
 def file_name(address: str) -> str:
-    """Without its suffix, or the size that a site adds to it."""
+    """Without its suffix, or the size that a site adds. All of it, if the name says nothing."""
     name = re.split("[?#]", address)[0].rstrip("/").rpartition("/")[2].lower()
-    return re.sub(r"(?:[-_]\d{2,4}x\d{2,4}|-scaled|@\dx)?(?:\.[a-z]{3,4}){1,2}$", "", name)
+    name = re.sub(r"(?:[-_]\d{2,4}x\d{2,4}|-scaled|@\dx)?(?:\.[a-z]{3,4}){1,2}$", "", name)
+    return address if _ANY_PICTURE.fullmatch(name) or "url=" in address else name
 
 
 def _stated(element: HtmlElement, width: float) -> Iterator[Version]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from cutline.errors import CutlineError, listing
 
+_CHOOSABLE = ("image", "caption", "split", "label")  # each has a setting
+
 
 class NoSuchColumnError(CutlineError):
     """The table is not of the kind that was sought."""
@@ -52,11 +54,12 @@ class Role:
         setting = f"{self.name}_column"
         if self.name in ("image", "caption", "split"):
             setting += f" (--{self.name}-column)"
+        remedy = f"Set {setting}" if self.name in _CHOOSABLE else f"Name one column '{self.name}'"
         columns = f"its columns are: {listing(filter(None, header), 30) or 'none'}"
         if not found and self.required:
             what = f"column '{listing(self.chosen)}'" if self.chosen else f"{self.name} column"
             raise NoSuchColumnError(
-                f"{where}: found no {what}; {columns}. Set {setting}, or add a header row"
+                f"{where}: found no {what}; {columns}. {remedy}, or add a header row"
             )
         names = [simplify(header[i]) for i in found]
         a_series = all(re.fullmatch(self.numbered, name) for name in names)
@@ -65,7 +68,7 @@ class Role:
         if len(found) > max(1, len(self.chosen)) and not a_series:
             raise CutlineError(
                 f"{where}: the {self.name} could be in any of {listing(header[i] for i in found)}; "
-                f"{columns}. Set {setting}"
+                f"{columns}. {remedy}"
             )
         return found
 

@@ -97,7 +97,7 @@ class Cleaner:
         is_repeated = re.match(
             rf"(?:(?!(?:and|or|the|an?|of|to|on|in|with|\w+s) )[a-z-]+ ){{0,3}}{head}s?\b", said
         )
-        follows_word = re.search(rf"(?i)\b{head}s?,? $", text[max(0, start - 40) : start])
+        follows_word = re.search(rf"(?i)\b{head}s? $", text[max(0, start - 40) : start])
         if self._settings.hypernyms == "append":
             is_said = noun or is_repeated or follows_word
             return (
@@ -140,12 +140,8 @@ def _entities(text: str, tags: list[Tagged]) -> Iterator[tuple[int, int, str]]:
         names_equipment = any(
             words[i].is_designation for i in inside
         ) or not SHIP_PREFIXES.isdisjoint((before.text, first.text))
-        is_in_name = first.text.isdecimal() and before.text in (
-            "Type",
-            "Mk",
-            "Mark",
-            "Block",
-            "Figure",
+        is_in_name = re.fullmatch(r"\d+[A-Z]+", first.text) or (
+            first.text.isdecimal() and before.text in ("Type", "Mk", "Mark", "Block", "Figure")
         )
         if (
             not names_equipment

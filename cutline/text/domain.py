@@ -62,7 +62,7 @@ class Domain:
         }
         self._ids = {each for each in classes if re.fullmatch(r"Q\d+", each)}
         self._words = (
-            {each.lower() for each in classes if each not in self._ids}
+            {re.sub("(?<![su])s$", "", each.lower()) for each in set(classes) - self._ids}
             if classes
             else set(self._family)
         )

@@ -77,7 +77,12 @@ class Senses:
             own = self._domain.noun_in(item.label)  # "XM8 rifle", but no aircraft is a "radar"
             words += [own] if own and all(self._domain.are_kin(own, word) for word in words) else []
         words = list(filter(is_visible, words))
-        return next((word for word in words if word not in VAGUE), words[0] if words else None)
+        # "Land-based aircraft" says no more than "aircraft", and "twinjet" less than "fighter".
+        return min(words, key=self._vagueness, default=None)
+
+    def _vagueness(self, word: str) -> tuple[bool, bool]:
+        head = self._domain.noun_in(word)
+        return word in VAGUE, head is None or head in VAGUE
 
     def _through_visible(self, item: Item) -> list[Item]:
         """Its classes, nearest first, without "ship class" and whatever lies above that."""

@@ -22,7 +22,11 @@ _TITLE = re.compile(
 _OWNER = re.compile(
     r"Army|Navy|Force|Corps|Guard|Marines?|(?:[A-Z]\.?){2,5}|\w+(?:ish|ian|ese|can)"
 )
-_NOUN = re.compile(r"(?!\w+(?:s|ed|ing)\b|(?:of|at|in|on|from|over|near|with|and|to) )[a-z]")
+# By its look, the next word is a noun that the name only qualifies: an Apache dancer.
+_NOUN = re.compile(
+    r"(?!\w+(?:s|ed|ing)\b|(?:of|at|in|on|from|over|near|with|and|to|as|by|for|under|during|after"
+    r"|before|that|which|are|were|will|can|had|have|took|flew|sat|stood|left|sank|fly|take)\b)[a-z]"
+)
 _PEOPLE = re.compile(r"(?:people|tribes?|nation|language|warriors?|chief|reservation|elders?)\b")
 
 
@@ -59,8 +63,10 @@ class Mentions:
             words = _whole_name(span, sense)
             is_plain = span.is_plain and not any(word.is_designation for word in words)
             if not words or (
-                is_plain and not self._reads_as_thing(text, span, sense, senses, tags)
+                len(words) == len(span.words) and self._is_rival(text, span, sense, senses)
             ):
+                return None
+            if is_plain and not self._reads_as_thing(text, span, sense, senses, tags):
                 return None
             last = key(words[-1].text)
             is_plural |= last.endswith("s") and last not in sense.words and last[:-1] in sense.words
@@ -90,6 +96,20 @@ class Mentions:
                 return broadest
         return None
 
+    def _is_rival(self, text: str, span: Candidate, sense: Sense, senses: list[Sense]) -> bool:
+        """Whether a sense outside the domain, no less famous, fits too: the G7 summit."""
+        fame = sense.item.sitelinks
+        rivals = [s for s in senses if s.is_exact and not s.hypernym and s.item.sitelinks >= fame]
+        after = _after(text, span)
+        if span.is_ship or not rivals or self._is_explained(after, sense):
+            return False
+        is_bare = span.is_plain and not span.first and not _is_counted(text, span)
+        return is_bare or bool(_NOUN.match(after))
+
+    def _is_explained(self, after: str, sense: Sense) -> bool:
+        noun = self._domain.noun_at_start(after)
+        return bool(noun and self._domain.are_kin(noun[1], sense.hypernym or ""))
+
     def _falls_under(self, word: str, broader: str) -> bool:
         is_kin = broader in VAGUE and self._domain.are_kin(word, broader)
         return is_kin or f" {word}".endswith(f" {broader}")
@@ -99,10 +119,7 @@ class Mentions:
     ) -> bool:
         """For a plain word such as Apache, Typhoon or Amsterdam."""
         start, end = span.words[0].start, span.words[-1].end
-        after = text[end + 1 : end + 80].lower()
-        if (noun := self._domain.noun_at_start(after)) and self._domain.are_kin(
-            noun[1], sense.hypernym or ""
-        ):
+        if self._is_explained(after := _after(text, span), sense):
             return True
         if _TITLE.search(text[max(0, start - 60) : start]) or _PEOPLE.match(after):
             return False
@@ -114,13 +131,23 @@ class Mentions:
         if span.last + 1 < len(span.run) or (span.first and not _is_owner(span, tags)):
             return False  # part of a longer name: Spirit of 45, Exercise Combat Archer
         opening = span.run[0].start
-        if span.first or _COUNTED.search(text[max(0, opening - 40) : opening]):
+        if span.first or _is_counted(text, span):
             return sense.is_exact or not (is_place or _NOUN.match(after))
         if not sense.is_exact or is_also_place:
             return False
         # With no article, one word is most often a surname, unless it is all that there is.
         opens_sentence = bool(after) and text[max(0, opening - 2) : opening] in ("", ". ")
-        return len(span.words) > 1 or not (opens_sentence or (after and labels & {"PERSON", "GPE"}))
+        if after and labels & {"PERSON", "GPE"}:
+            return False
+        return len(span.words) > 1 or not opens_sentence
+
+
+def _after(text: str, span: Candidate) -> str:
+    return text[span.words[-1].end + 1 :][:80].lower()
+
+
+def _is_counted(text: str, span: Candidate) -> bool:
+    return bool(_COUNTED.search(text[max(0, span.run[0].start - 40) : span.run[0].start]))
 
 
 def _is_owner(span: Candidate, tags: Sequence[Tagged]) -> bool:
@@ -157,6 +184,7 @@ def _whole_name(span: Candidate, sense: Sense) -> Sequence[Word]:
     if len(rest) > 1 or (rest and span.is_ship):
         return ()
     is_nickname = rest and last == span.last and len(span.words) == 1
+    is_nickname = is_nickname and not re.search("(?:[^us]s|ed|ing)$", rest[0].text)  # F-35 Arrives
     return run[first : last + 1 + bool(is_nickname)]
 
 

@@ -10,9 +10,13 @@ from functools import lru_cache
 
 from cutline.text.spelling import drop_accents
 
-MAX_WORDS = 5
-_WORD = re.compile(r"(?:[A-Z]\.){2,}|\w+(?:(?:[-‐‑–]|(?<=\b[A-Z])/|(?<=\d)\.(?=\d))\w+)*")
-_DESIGNATION = re.compile(r"\d?[A-Z][A-Za-z/]{0,4}[-‐‑–]?\d[\w‐‑–-]*")
+MAX_WORDS = 6
+_WORD = re.compile(
+    r"(?:[A-Z]\.){2,}|\w+(?:(?:[-‐‑–]|(?:(?<=\b[A-Z])|(?<=\bAN))/|/(?=[A-Z]\b)|(?<=\d)\.(?=\d))\w+)*"
+)
+_BASE = r"\d?[A-Z][A-Za-z/]{0,5}[-‐‑–]?\d+"
+_DESIGNATION = re.compile(rf"{_BASE}[\w/‐‑–-]*")
+_NUMBER = re.compile(r"(\d{1,4})(?:-\d+|[A-Z]{1,2}\d?)?s?")  # after a word: Leopard 2A6, Type 23
 SHIP_PREFIXES = frozenset(
     "HMS USS USNS USCGC RFA HMAS HMCS HMNZS HNLMS HNoMS HSwMS HDMS INS PNS FGS FS ITS ESPS ORP TCG "
     "ROKS JS BRP KRI RSS ARA BNS NRP SMS RMS SS MV RV".split()
@@ -60,23 +64,29 @@ class Candidate:
     @property
     def is_plain(self) -> bool:
         """Nothing in it says that it names equipment: Apache may be a people."""
-        return not self.is_ship and not any(word.is_designation for word in self.words)
+        words = self.words
+        is_numbered = any(_NUMBER.fullmatch(word.text) for word in words[1:])
+        is_class = words[-1].text.endswith("-class")
+        return not (self.is_ship or is_numbered or is_class or any(w.is_designation for w in words))
 
     def spellings(self) -> Iterator[tuple[str, bool]]:
         """Names to look up, closest first, each with whether the caption has its plural."""
-        name = " ".join(word.text for word in self.words)
-        name = (
-            re.sub(r"^((?:[A-Z]\.)+)", lambda m: m[1].replace(".", ""), name)
-            if self.is_ship
-            else name
-        )
-        is_plural = name.endswith("s") and not self.is_ship and len(name) > 3
-        if not (is_plural and self.words[-1].is_designation):
-            yield name, False
+        *before, last = (f"{w.text}." if _is_initial(w, self.words) else w.text for w in self.words)
+        if self.is_ship:
+            yield " ".join([before[0].replace(".", ""), *before[1:], last]), False
+            return
+        is_plural = last.endswith("s") and len(last) > 3 - 2 * bool(before) and "-class" not in last
+        if not (is_plural and re.search(r"\d", last)):
+            yield " ".join([*before, last]), False
         if is_plural:
-            yield (name := name[:-1]), True
-        if len(self.words) == 1 and (base := base_designation(name)) != name:
-            yield base, is_plural
+            yield " ".join([*before, last := last[:-1]]), True
+        number = _NUMBER.fullmatch(last) if before else None
+        if (base := number[1] if number else last if before else base_designation(last)) != last:
+            yield " ".join([*before, base]), is_plural
+
+
+def _is_initial(word: Word, among: Sequence[Word]) -> bool:
+    return len(word.text) == 1 and word.text.isupper() and word not in (among[0], among[-1])
 
 
 def words_of(text: str) -> list[Word]:
@@ -85,7 +95,7 @@ def words_of(text: str) -> list[Word]:
 
 def base_designation(word: str) -> str:
     """Without the variant: F-35B is an F-35, and M1A2 an M1."""
-    match = re.match(r"\d?[A-Z][A-Za-z/]{0,4}[-‐‑–]?\d+", word)
+    match = re.match(_BASE, word)
     return match[0] if match and _DESIGNATION.fullmatch(word) else word
 
 
@@ -105,6 +115,9 @@ def keys_of(name: str) -> set[str]:
         forms += [" ".join(words[at[0] :]), words[at[0]]]
         if nickname and all(word[0].isupper() for word in nickname):
             forms += [" ".join(nickname), re.sub(r" [IV]+$", "", " ".join(nickname))]
+    for at_number in (i for i, word in enumerate(words) if i and word.isdecimal()):
+        forms += [" ".join(words[at_number - 1 : end]) for end in (at_number + 1, None)]
+    forms += re.findall(r"^.*-class\b", name)
     return set(map(key, forms)) - {""}
 
 
@@ -125,14 +138,17 @@ def names_in(text: str) -> set[str]:
 
 def _is_plausible(span: Candidate) -> bool:
     words, after = span.words, span.run[span.last + 1 : span.last + 2]
-    if words[0].text in _JOINING or words[-1].text in _JOINING or words[0].text.isdecimal():
+    if (
+        words[0].text in _JOINING
+        or words[-1].text in _JOINING
+        or (_NUMBER.fullmatch(words[0].text) and span.first)
+    ):
         return False
     if span.is_ship:
         return len(words) > 1
     if not span.is_plain:
-        return (
-            len(words) == 1 or not after or after[0].text in _JOINING or after[0].text.isdecimal()
-        )
+        is_whole = not after or after[0].text in _JOINING or after[0].text.isdecimal()
+        return len(words) == 1 or is_whole or bool(_NUMBER.fullmatch(words[-1].text))
     # Apache County is no Apache, nor Leopard 2 a Leopard.
     if after:
         return after[0].text in _JOINING
@@ -144,13 +160,20 @@ def _runs(text: str) -> Iterator[list[Word]]:
     for word in [*words_of(text), Word("", len(text), len(text))]:
         is_name = word.text[:1].isupper() or word.is_designation
         is_name &= word.text.lower() not in FUNCTION_WORDS and not MONTHS.fullmatch(word.text)
-        continues = bool(run) and text[run[-1].end : word.start].isspace()
-        if continues and (
-            is_name or word.text in _JOINING or re.fullmatch(r"\d{1,4}[A-Z]?\d?", word.text)
-        ):
+        if run and _continues(text, run, word, is_name):
             run.append(word)
             continue
         while run and run[-1].text in _JOINING:
             run.pop()
         yield from [run] if run else []
         run = [word] if is_name else []
+
+
+def _continues(text: str, run: list[Word], word: Word, is_name: bool) -> bool:
+    gap, last = text[run[-1].end : word.start], run[-1].text
+    if gap == ". ":  # USS Gerald R. Ford
+        return is_name and len(run) > 2 and len(last) == 1 and run[-3].text in SHIP_PREFIXES
+    in_ship = word.text == "The" and last in SHIP_PREFIXES
+    return gap.isspace() and bool(
+        is_name or in_ship or word.text in _JOINING or _NUMBER.fullmatch(word.text)
+    )

@@ -56,6 +56,8 @@ def _reader(path: Path) -> Callable[[], Iterable[Item]]:
             raise CutlineError(f"{path}: holds no look-ups and no entity documents (.json)")
         return lambda: (item for file in files for item in _reader(file)())
     file = open_file(path)[0]
+    if re.search(r"(?i)\.(csv|tsv)\.(gz|bz2)$", file.name):
+        raise CutlineError(f"{path}: only a dump may be packed; unpack a table")
     if file.suffix in (".gz", ".bz2") or _is_dump(path):
         return lambda: _dump_items(path)
     items = _json_items(path, load_json(file, None)) if file.suffix == ".json" else None

@@ -79,6 +79,8 @@ def test_only_plain_http_addresses_count(url):
         ("https://review.example:8443/a", False),
         ("https://review.example/shop/a", False),
         ("https://www.review.example/account/log-out", False),
+        ("https://review.example/ministers-sign-off-a-deal", True),
+        ("https://review.example/wp-login.php?to=1", False),
         ("https://review.example/film.mp4", False),
     ],
 )
@@ -107,6 +109,15 @@ def test_a_malformed_secret_is_refused_without_being_shown(monkeypatch, name):
     with pytest.raises(CutlineError, match=name) as error:
         Credentials.from_environment()
     assert "hush" not in str(error.value)
+
+
+def test_a_session_is_redacted_from_addresses_and_a_headline_is_not(monkeypatch):
+    monkeypatch.setenv("CUTLINE_HEADERS", "https://a.example Cookie: s=s%3Aab12cd; last=sea-trials")
+    redact = Credentials.from_environment().redact
+    assert (
+        redact("/sea-trials;jsessionid=new1?s=s:ab12cd&p=2")
+        == "/sea-trials;jsessionid=REDACTED?s=REDACTED&p=2"
+    )
 
 
 def test_a_password_in_a_start_address_is_refused_without_being_shown():

@@ -133,6 +133,23 @@ def test_a_site_with_every_flaw_gives_its_good_pictures_and_a_reason_for_the_res
     assert [path.name for path in tmp_path.iterdir()] == ["c"]
 
 
+def test_nothing_is_fetched_while_robots_txt_fails(site, tmp_path):
+    site.routes |= {"/": page(links=publish(site, 1)), "/robots.txt": Reply(status=500)}
+    with pytest.raises(cutline.CutlineError, match=r"robots\.txt could not be read"):
+        cutline.scrape(site.url, tmp_path / "c")
+    assert {each.path for each in site.asked} == {"/robots.txt"}
+
+
+def test_feeds_and_plain_lists_serve_as_sitemaps(site, tmp_path):
+    first, second = (site.url + path for path in publish(site, 1, 2))
+    site.routes["/feed"] = (
+        f"<rss><channel><item><link>{first}</link></item></channel></rss>".encode()
+    )
+    site.routes["/pages.txt"] = f"{second}\n".encode()
+    cutline.scrape([f"{site.url}/feed", f"{site.url}/pages.txt"], tmp_path / "c")
+    assert texts(tmp_path / "c") == ["Picture 1.", "Picture 2."]
+
+
 def test_crawl_delay_parts_all_requests(site, tmp_path):
     site.routes |= {
         "/": page(links=publish(site, 1, 2)),

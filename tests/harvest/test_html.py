@@ -27,6 +27,9 @@ def found(*parts, head="", **selectors):
     "markup",
     [
         figure("a.jpg", WORDS),
+        f'<figure><div class="gallery-icon">{IMG}</div><figcaption>{WORDS}</figcaption></figure>',
+        f'<figure><a href="/dsc_01/">{IMG}</a><figcaption>{WORDS}</figcaption></figure>',
+        figure("a.jpg", f'{WORDS}<sup class="reference">[1]</sup><span hidden>Buy now</span>'),
         f'<div class="wp-caption">{IMG}<p class="wp-caption-text">{WORDS}</p></div>',
         f'<div><div><picture>{IMG}</picture></div><div class="Photo_imageCaption__x1">'
         f"{WORDS}</div></div>",
@@ -97,6 +100,26 @@ def test_a_gallery_pairs_each_picture_with_its_own_caption():
         ("a.jpg", "First."),
         ("c.jpg", "Third."),
     ]
+
+
+def test_captions_above_their_pictures_are_not_shifted():
+    slides = "".join(f'<p class="caption">Ship {n}.</p><img src="{n}.jpg">' for n in "abc")
+    assert found(slides) == [(f"{n}.jpg", f"Ship {n}.") for n in "abc"]
+
+
+def test_pictures_and_captions_that_only_look_like_furniture_are_whole():
+    pairs = [
+        ("wheel-loader.jpg", "1/72 scale model"),
+        ("icon-of-the-fleet.jpg", "Satellite image: the yard in May."),
+        ("1/original.jpg", "A sensor turret (EO/IR)."),
+        ("2/original.jpg", "A sensor turret (EO/IR)."),
+    ]
+    assert found(*(figure(*pair) for pair in pairs)) == pairs
+
+
+def test_a_headline_with_a_word_like_login_is_no_login_page():
+    text = page().replace("Sea trials", "Allies sign on to a jet")
+    assert not Page(text, "https://review.example/allies-sign-on-to-a-jet").asks_for_login()
 
 
 def test_json_ld_adds_the_articles_pictures_and_not_the_publishers():

@@ -53,6 +53,18 @@ def test_stacked_pictures_take_the_captions_under_them():
     assert [caption for _, caption, _ in read(data)] == ["The first of two.", "The second of two."]
 
 
+def test_captions_above_stacked_pictures_are_not_shifted():
+    sheet = Sheet().prose(300, 50)
+    for n in range(3):
+        sheet.text(50, 50 + 182 * n, f"Figure {n}: A ship.").picture(50, 64 + 182 * n)
+    assert [each[1] for each in read(sheet.data())] == [f"Figure {n}: A ship." for n in range(3)]
+
+
+def test_in_one_font_a_line_right_under_a_picture_is_its_caption():
+    sheet = Sheet().picture(50, 50).text(50, 204, "A tug.", font="Times-Roman", size=10)
+    assert read(sheet.prose(50, 240).data())[0][1] == "A tug."
+
+
 def test_a_heading_under_a_picture_is_no_caption():
     sheet = Sheet().picture(50, 50).text(50, 208, "Trials resume", font="Helvetica-Bold", size=16)
     assert read(sheet.prose(50, 230).data())[0][1] == ""
@@ -108,6 +120,11 @@ def test_a_page_inside_a_form_on_a_turned_sheet_reads_the_same(turn):
         (["an F-", "16 lands"], [], "an F-16 lands"),
         (["the Anglo-", "French force"], [], "the Anglo-French force"),
         (["a sea-", "going tug"], ["sea-going"], "a sea-going tug"),
+        (
+            ["a surface-to-", "air missile, nuclear-", "powered"],
+            [],
+            "a surface-to-air missile, nuclear-powered",
+        ),
         (["at dusk -", "or dawn"], [], "at dusk - or dawn"),
     ],
 )
@@ -119,10 +136,11 @@ def test_broken_words_are_joined(lines, known, joined):
     ("data", "message"),
     [
         (Sheet().picture(0, 0, 600, 800).data(), "a scan with no text layer"),
+        (Sheet().picture(0, 0, 600, 800).text(9, 780, "Scanned by an app").data(), "a scan"),
         (issue()[:300], "damaged"),
         (Sheet(encrypt="key").prose(50, 50).data(), "needs a password"),
     ],
-    ids=["scan", "cut short", "locked"],
+    ids=["scan", "stamped scan", "cut short", "locked"],
 )
 def test_a_pdf_that_cannot_be_read_says_why(data, message):
     with pytest.raises(BadDocumentError, match=message):

@@ -2,8 +2,10 @@ import numpy as np
 from bs4 import BeautifulSoup
 
 import cutline
+from cutline.artifacts.corpus import Corpus
 from cutline.artifacts.exhibits import EXAMPLES, UMAP
 from cutline.artifacts.results import Result, Scores
+from cutline.config.clean import WordingSettings
 from cutline.config.data import LabelledSettings
 from cutline.config.jobs import ReportJob, TaskScores
 from cutline.config.tasks import Published
@@ -11,6 +13,7 @@ from cutline.inference.examples import caption_examples
 from cutline.report.page import write_report
 from cutline.report.plots import confusion_shares
 from cutline.sources.ingest import ingest_labelled
+from cutline.text.clean import clean_corpus
 from tests.helpers import rows, write, write_pictures
 
 TRAP = "<script>alert(1)</script> $\\oops{$ {{ 7 * 7 }}"
@@ -36,11 +39,15 @@ def test_the_page_is_self_contained_and_users_text_stays_text(model, tmp_path):
     results = [Result("m", "t", name, 0.625, 0.5, 0.75, 8) for name in ("top1", "top1@3")]
     predictions = [{"image_id": "a.jpg", "label": TRAP, "predicted": "y"}]
     Scores(results, predictions, "A method.").write(tmp_path / "scores")
+    clean_corpus(Corpus.read(corpus), WordingSettings(entities=[]), None, tmp_path / "cleaned")
     job = ReportJob(
         title=TRAP,
         notes=[TRAP],
         published=[Published(source="A paper", top1={"theirs": 0.589})],
+        sites={},
         corpora={"c": str(corpus)},
+        cleaned={"c": str(tmp_path / "cleaned")},
+        captions={},
         labelled={"l": str(labelled)},
         models={"m": str(model)},
         tasks={"t": TaskScores(labelled="l", scores={"m": str(tmp_path / "scores")})},

@@ -25,6 +25,10 @@ NAMES = {
     "Two Lockheed Martin F-35A Lightning IIs taxi.": "Two fighters taxi.",
     "F-35s and the F-35's engine": "fighters and the fighter's engine",
     "USS Freedom (LCS 1) under way": "littoral combat ship under way",
+    "USS Gerald R. Ford and a Type 23 frigate": "aircraft carrier and a frigate",
+    "A Queen Elizabeth-class ship": "An aircraft carrier",
+    "Two Leopard 2s follow a Leopard 2A6.": "Two tanks follow a tank.",
+    "F-35 Arrives at Marham": "fighter Arrives at Marham",
     "An Apache lands.": "A helicopter lands.",
     "A British Apache helicopter lands.": "A British helicopter lands.",
     "The aircraft carrier HMS Prince of Wales sails.": "The aircraft carrier sails.",
@@ -33,6 +37,8 @@ NAMES = {
 UNCHANGED = [
     "The Apache people live in Apache County.",
     "The Prince of Wales waves.",
+    "Queen Elizabeth meets sailors at the G7 summit.",
+    "An Apache dancer performs.",
     "The F-35 Joint Program Office met.",
     "An M4 in the mud",  # a tank or a carbine
     "The XM99 on show",  # only its bookkeeping class is known

@@ -62,6 +62,15 @@ GRAPH = [
     entity(31, "Northern Gannet", P31=[32]),
     entity(32, "seabird", P279=[33]),
     entity(33, "bird"),
+    entity(34, "G7", P31=[15], links=90),
+    entity(35, "G7", P279=[11], links=5),
+    entity(36, "Queen Elizabeth", P31=[9], links=90),
+    entity(37, "Queen Elizabeth", P31=[1], links=20),
+    entity(38, "USS Gerald R. Ford", P31=[3]),
+    entity(39, "Leopard 2", P279=[40, 28]),
+    entity(40, "tracked vehicle"),
+    entity(41, "Type 23 frigate", P31=[2], P279=[42]),
+    entity(42, "frigate", P279=[1]),
 ]
 BY_ID = {each["id"]: each for each in GRAPH}
 MERGED = {"Q98": "Q22"}

@@ -7,7 +7,7 @@ import torch
 from ruamel.yaml import YAML
 
 from cutline.workspace.init import PROFILES
-from tests.helpers import picture, write
+from tests.helpers import photo, picture, write
 
 WNIDS = list(YAML(typ="safe").load(PROFILES["thesis"])["labelled"]["military"]["classes"])
 
@@ -28,15 +28,15 @@ def imagenet(root):
     images, solution = root / "ILSVRC/Data/CLS-LOC", ["ImageId,PredictionString"]
     for number, wnid in enumerate([*WNIDS, "n01440764"], 1):
         for index in range(2):
-            write(images / f"train/{wnid}/{wnid}_{index}.JPEG", picture(100 * index + number))
-        write(images / f"val/ILSVRC2012_val_{number:08d}.JPEG", picture(number))
+            write(images / f"train/{wnid}/{wnid}_{index}.JPEG", photo(100 * index + number))
+        write(images / f"val/ILSVRC2012_val_{number:08d}.JPEG", photo(500 + number))
         solution.append(f"ILSVRC2012_val_{number:08d},{wnid} 1 1 9 9")
     write(root / "LOC_val_solution.csv", "\n".join(solution))
 
 
 def janes(root):
     for number in range(30):
-        write(root / f"{number}.jpg", picture(number))
+        write(root / f"{number}.jpg", picture(50 + number))
         write(root / f"{number}.txt", f"Frigate number {number} turns left.")
 
 

@@ -50,6 +50,7 @@ def test_a_site_is_crawled_once_cleaned_and_trained_on(site, other_site, tmp_pat
     assert not any(SECRET.encode() in p.read_bytes() for p in workspace.rglob("*") if p.is_file())
 
     publish(site, range(11, 14))
+    edit_params(workspace, {"sites": {"review": {"max_pages": 2000}}})
     cutline.check(workspace)
     repro(workspace, "-f", "-s", "scrape-review")
     assert len(rows(workspace / "data/sites/review/captions.parquet")) == 14

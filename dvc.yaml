@@ -1,7 +1,7 @@
 # Generated from params.yaml by `cutline check`. Edit that file, not this one.
 stages:
   plan:
-    cmd: python -m stages.plan --graph 04954aab
+    cmd: python -m stages.plan --graph cdcb042c
     deps:
     - params.yaml
     - .lib
@@ -233,6 +233,53 @@ stages:
     - data/features/vehicles/random
     outs:
     - data/scores/probe_synthetic/random
+  events-stories:
+    cmd: python -m stages.events data/plan/events-stories.json
+    deps:
+    - data/plan/events-stories.json
+    - data/demo
+    outs:
+    - data/events/stories
+  embed_events-stories-minilm:
+    cmd: python -m stages.embed_events data/plan/embed_events-stories-minilm.json
+    deps:
+    - data/plan/embed_events-stories-minilm.json
+    - data/events/stories
+    outs:
+    - data/embeddings/events/stories/minilm
+  causality-causality:
+    cmd: python -m stages.causality data/plan/causality-causality.json
+    deps:
+    - data/plan/causality-causality.json
+    - data/events/stories
+    - data/embeddings/events/stories/minilm
+    outs:
+    - data/metrics/causality
+  embed-scenes-minilm:
+    cmd: python -m stages.embed data/plan/embed-scenes-minilm.json
+    deps:
+    - data/plan/embed-scenes-minilm.json
+    - data/captions/scenes
+    outs:
+    - data/embeddings/corpora/scenes/minilm
+  mine-scenes:
+    cmd: python -m stages.mine data/plan/mine-scenes.json
+    deps:
+    - data/plan/mine-scenes.json
+    - data/embeddings/corpora/scenes/minilm
+    - data/metrics/causality
+    outs:
+    - data/pairs/scenes
+  neighbours-scenes:
+    cmd: python -m stages.neighbours data/plan/neighbours-scenes.json
+    deps:
+    - data/plan/neighbours-scenes.json
+    - data/corpora/scenes
+    - data/captions/scenes
+    - data/embeddings/corpora/scenes/minilm
+    - data/metrics/causality
+    outs:
+    - data/neighbours/scenes
   umap:
     cmd: python -m stages.umap data/plan/umap.json
     deps:
@@ -278,6 +325,10 @@ stages:
     - data/cleaned/magazine
     - data/captions/scenes
     - data/captions/magazine
+    - data/events/stories
+    - data/metrics/causality
+    - data/pairs/scenes
+    - data/neighbours/scenes
     outs:
     - data/report
 params:
@@ -288,6 +339,7 @@ metrics:
 - data/scores/probe_synthetic/tokens/metrics.json
 - data/scores/probe_synthetic/magazine/metrics.json
 - data/scores/probe_synthetic/random/metrics.json
+- data/metrics/causality/metrics.json
 plots:
 - Training loss:
     x: step

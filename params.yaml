@@ -5,6 +5,7 @@ demo:
   captioned: 2000
   labelled: 800
   magazine: 1000
+  stories: 1500
 
 sites:
   review:
@@ -71,6 +72,19 @@ tasks:
     labelled: vehicles
     draws: 20
     snapshots: true
+
+events:
+  stories:
+    source: data/demo/stories.csv
+
+metrics:
+  causality:
+    events: stories
+
+pairs:
+  scenes:
+    corpus: scenes
+    metric: causality
 
 report:
   title: cutline demo, on synthetic pictures

@@ -16,6 +16,7 @@ __all__ = [
     "extract",
     "ingest",
     "init",
+    "mine",
     "results",
     "scrape",
 ]
@@ -28,11 +29,13 @@ _HOMES = {
     "extract": "harvest.extract",
     "ingest": "sources.ingest",
     "init": "workspace.init",
+    "mine": "dynamics.mine",
     "results": "workspace.results",
     "scrape": "harvest.scrape",
 }
 
 if TYPE_CHECKING:
+    from cutline.dynamics.mine import mine
     from cutline.harvest.extract import extract
     from cutline.harvest.scrape import scrape
     from cutline.inference.captioner import caption

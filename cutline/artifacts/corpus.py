@@ -36,8 +36,8 @@ class Corpus:
     def read(cls, path: Path, captions: Path | None = None) -> "Corpus":
         """`captions` is the folder of a later stage that rewrote them, and stores no pictures."""
         facts = read_manifest(path, "corpus", required=False)
-        file = (captions or path) / "captions.parquet"
-        return cls(path, facts, _read_split_table(file, CAPTIONS), file)
+        folder = captions or path
+        return cls(path, facts, read_captions(folder), folder / "captions.parquet")
 
     def split(self, name: str) -> pa.Table:
         return in_splits(self.captions, [name])
@@ -60,6 +60,10 @@ class LabelledSet:
     def class_numbers(self, table: pa.Table) -> Any:
         """The place in `classes` of each row's label, as a NumPy array."""
         return pc.index_in(table["label"], pa.array(list(self.classes))).to_numpy().astype("int64")
+
+
+def read_captions(folder: Path) -> pa.Table:
+    return _read_split_table(folder / "captions.parquet", CAPTIONS)
 
 
 def in_splits(table: pa.Table, splits: Iterable[str]) -> pa.Table:

@@ -1,4 +1,4 @@
-"""What the report shows besides scores: feature maps and example captions."""
+"""What the report shows besides scores: feature maps, example captions and neighbours."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,5 +46,20 @@ EXAMPLES = Exhibit(
         truth=pa.string(),
         model=pa.string(),
         caption=pa.string(),
+    ),
+)
+OVERLAP = Exhibit(
+    "overlap", schema(k=pa.int32(), common=pa.int32(), share=pa.float64(), n=pa.int64())
+)
+NEIGHBOURS = Exhibit(
+    "neighbours",
+    schema(
+        query=pa.int32(),
+        metric=pa.string(),  # query, dcs or caption
+        id=pa.string(),
+        image_id=pa.string(),
+        text=pa.string(),
+        image=pa.binary(),
+        score=pa.float64(),
     ),
 )

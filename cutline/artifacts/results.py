@@ -36,11 +36,18 @@ class Result:
     @property
     def is_headline(self) -> bool:
         """False for a breakdown: `top1/CLASS` for one class, or `top1@STEP` for a snapshot."""
-        return "/" not in self.metric and "@" not in self.metric
+        return "/" not in self.metric and not self.metric.startswith("top1@")
 
 
 def write_results(folder: Path, results: Sequence[Result]) -> None:
     write_rows(folder / "results.parquet", RESULTS, [vars(result) for result in results])
+
+
+def write_headlines(folder: Path, results: Sequence[Result]) -> None:
+    """For `dvc metrics show`."""
+    write_json(
+        folder / "metrics.json", {r.metric: round(r.value, 4) for r in results if r.is_headline}
+    )
 
 
 def read_results(folder: Path) -> list[Result]:
@@ -59,8 +66,7 @@ class Scores:
         with write_artifact(path, "scores") as (folder, facts):
             write_results(folder, self.results)
             write_rows(folder / "predictions.parquet", PREDICTIONS, self.predictions)
-            headline = {r.metric: round(r.value, 4) for r in self.results if r.is_headline}
-            write_json(folder / "metrics.json", headline)  # for `dvc metrics show`
+            write_headlines(folder, self.results)
             facts["method"] = self.method
 
     @classmethod

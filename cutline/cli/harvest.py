@@ -25,19 +25,27 @@ def scrape(
         Argument(help="A start page or sitemap, saved pages, PDFs, or a list of addresses."),
     ],
     out: Annotated[Path, Option(help="The corpus folder to write, or to add to.")],
-    max_depth: Annotated[int | None, Option(help="Links to follow from a start page [3].")] = None,
+    max_depth: Annotated[
+        int | None, Option(help="Links to follow from a start page (default: 3).")
+    ] = None,
     max_pages: Annotated[
-        int | None, Option(help="The most pages and PDFs to fetch [1000].")
+        int | None, Option(help="The most pages and PDFs to fetch (default: 1000).")
     ] = None,
     follow: Annotated[list[str] | None, Option(help="Follow only links with this pattern.")] = None,
     ignore: Annotated[list[str] | None, Option(help="Follow no links with this pattern.")] = None,
     hosts: Annotated[list[str] | None, Option(help="Another host of the same site.")] = None,
     pdfs: Annotated[bool, Option(help="Read linked PDFs.")] = True,
     selector: Selector = None,
-    delay: Annotated[float | None, Option(help="Seconds between requests to a host [1].")] = None,
-    concurrency: Annotated[int | None, Option(help="Requests at once to a host [1].")] = None,
-    timeout: Annotated[float | None, Option(help="Seconds for one download [60].")] = None,
-    retries: Annotated[int | None, Option(help="Further tries after a failure [2].")] = None,
+    delay: Annotated[
+        float | None, Option(help="Seconds between requests to a host (default: 1).")
+    ] = None,
+    concurrency: Annotated[
+        int | None, Option(help="Requests at once to a host (default: 1).")
+    ] = None,
+    timeout: Annotated[float | None, Option(help="Seconds for one download (default: 60).")] = None,
+    retries: Annotated[
+        int | None, Option(help="Further tries after a failure (default: 2).")
+    ] = None,
     max_image_mb: Annotated[float | None, Option(help="Reject larger picture files.")] = None,
     max_pdf_mb: Annotated[float | None, Option(help="Reject larger PDFs.")] = None,
     image_column: Annotated[str | None, Option(help="A list's column of addresses.")] = None,
@@ -86,7 +94,9 @@ def clean(
     accents: Annotated[bool, Option(help="Drop accents.")] = True,
     case: Annotated[bool, Option(help="Use lower case.")] = True,
     whitespace: Annotated[bool, Option(help="Leave single spaces only.")] = True,
-    spacy_model: Annotated[str | None, Option(help="spaCy's model [en_core_web_sm].")] = None,
+    spacy_model: Annotated[
+        str | None, Option(help="spaCy's model (default: en_core_web_sm).")
+    ] = None,
     requests_per_second: Annotated[float | None, Option(help="To Wikidata's API.")] = None,
     encoding: Annotated[str | None, Option(help="The text encoding, such as cp1251.")] = None,
 ) -> None:
@@ -102,11 +112,11 @@ def clean(
 
 
 def _read(path: Path | None, encoding: str | None) -> str:
-    from cutline.config.data import StoreSettings
+    from cutline.config.data import TableSettings
     from cutline.config.params import validate
     from cutline.sources.files import File, Folder
 
-    encoding = validate(StoreSettings, {"source": "-", "encoding": encoding}).encoding
+    encoding = validate(TableSettings, {"source": "-", "encoding": encoding}).encoding
     if path is None or str(path) == "-":
         return File("standard input", Folder("", None), int, lambda: sys.stdin.buffer).text(
             encoding

@@ -101,6 +101,28 @@ app.command()(harvest.clean)
 
 
 @app.command()
+def mine(
+    embeddings: Annotated[
+        Path, Argument(help="Parquet with id, image_id and vector, or its folder.")
+    ],
+    out: Annotated[Path, Option(help="The Parquet file of pairs to write.")],
+    metric: Annotated[
+        Path | None, Option(help="The folder of W, such as data/metrics/NAME.")
+    ] = None,
+    top_k: Annotated[int, Option(help="Matches for each row.")] = 1,
+    similarity: Annotated[str, Option(help="dcs, or a control: caption or random.")] = "dcs",
+    approximate: Annotated[
+        bool, Option(help="Use an inverted file, and report its recall.")
+    ] = False,
+    probes: Annotated[int | None, Option(help="Its cells to search for each row.")] = None,
+    seed: Annotated[int, Option(help="For random pairs.")] = 0,
+) -> None:
+    """Find each caption's nearest under DCS, on another picture."""
+    given = {name: value for name, value in locals().items() if value is not None}
+    print(json.dumps(cutline.mine(**given)))
+
+
+@app.command()
 def caption(
     model: Annotated[Path, Argument(help="A model folder, such as data/backbones/NAME.")],
     images: Annotated[list[Path], Argument(help="Pictures, or folders or zips of them.")],

@@ -12,14 +12,27 @@ Format = Literal[
 ]
 
 
-class StoreSettings(Settings):
-    """Where pictures come from, and how they are split and stored."""
+class TableSettings(Settings):
+    """Files to read, and how to read any that is a table."""
 
     source: Annotated[Texts, Field(min_length=1)]
-    image_column: Text | None = None
     split_column: Text | None = None
     sheet: Text | None = None
     encoding: Text | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"'{name}' is not a text encoding; try cp1251 or shift_jis") from None
+
+
+class StoreSettings(TableSettings):
+    """Where pictures come from, and how they are split and stored."""
+
+    image_column: Text | None = None
     keep_splits: bool = True
     val_share: Share = 0.05
     test_share: Share = 0.05
@@ -29,14 +42,6 @@ class StoreSettings(Settings):
     quality: Annotated[int, Field(ge=1, le=100)] = 90
     max_pixels: Count = 150_000_000
     max_reject_share: Share = 0.5
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str | None) -> str | None:
-        try:
-            return name and codecs.lookup(name).name
-        except LookupError:
-            raise ValueError(f"'{name}' is not a text encoding; try cp1251 or shift_jis") from None
 
     @model_validator(mode="after")
     def _leaves_train(self) -> Self:

@@ -6,6 +6,12 @@ from cutline.config.backbone import BackboneSettings, NetworkSettings
 from cutline.config.base import Settings
 from cutline.config.clean import LookupSettings, WordingSettings
 from cutline.config.data import CorpusSettings, LabelledSettings, LeakSettings
+from cutline.config.dynamics import (
+    CausalitySettings,
+    EncoderSettings,
+    EventsSettings,
+    MiningSettings,
+)
 from cutline.config.site import SiteSettings
 from cutline.config.tasks import DemoSettings, ProbeSettings, Published
 
@@ -103,6 +109,39 @@ class ExamplesJob(Job):
     beams: int
 
 
+class EventsJob(Job):
+    settings: EventsSettings
+    synthetic: bool
+
+
+class EmbedJob(Job):
+    settings: EncoderSettings
+    texts: str  # events, or a corpus's captions
+
+
+class CausalityJob(Job):
+    settings: CausalitySettings
+    model_name: str
+    baseline_name: str
+    task_name: str
+    events: str
+    embeddings: str
+
+
+class MineJob(Job):
+    settings: MiningSettings
+    embeddings: str
+    metric: str | None
+
+
+class NeighboursJob(Job):
+    corpus: str
+    captions: str
+    embeddings: str
+    metric: str
+    examples: int
+
+
 class TaskScores(Settings):
     labelled: str  # the set's name
     scores: dict[str, str]  # by model
@@ -119,6 +158,10 @@ class ReportJob(Job):
     labelled: dict[str, str]
     models: dict[str, str]
     tasks: dict[str, TaskScores]
+    events: dict[str, str]
+    metrics: dict[str, str]
+    pairs: dict[str, str]
+    neighbours: dict[str, str]  # by the name of their pairs
     umap: str | None
     examples: str | None
 

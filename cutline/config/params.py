@@ -15,11 +15,29 @@ from cutline.config.backbone import BackboneSettings
 from cutline.config.base import Settings
 from cutline.config.corpus import CorpusEntry
 from cutline.config.data import LabelledEntry
+from cutline.config.dynamics import (
+    DEFAULT_ENCODER,
+    MINILM,
+    EncoderSettings,
+    EventsSettings,
+    MetricEntry,
+    PairsEntry,
+)
 from cutline.config.site import SiteSettings
 from cutline.config.tasks import DemoSettings, ProbeTask, ReportSettings
 from cutline.errors import CutlineError, suggest
 
-SECTIONS = ("sites", "corpora", "labelled", "backbones", "tasks")
+SECTIONS = (
+    "sites",
+    "corpora",
+    "labelled",
+    "backbones",
+    "tasks",
+    "encoders",
+    "events",
+    "metrics",
+    "pairs",
+)
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 MAX_BYTES = 1 << 20
 
@@ -35,6 +53,10 @@ class Params(Settings):
     labelled: dict[str, LabelledEntry] = Field(default_factory=dict)
     backbones: dict[str, BackboneSettings] = Field(default_factory=dict)
     tasks: dict[str, ProbeTask] = Field(default_factory=dict)
+    encoders: dict[str, EncoderSettings] = Field(default_factory=dict)
+    events: dict[str, EventsSettings] = Field(default_factory=dict)
+    metrics: dict[str, MetricEntry] = Field(default_factory=dict)
+    pairs: dict[str, PairsEntry] = Field(default_factory=dict)
     report: ReportSettings = ReportSettings()
 
 
@@ -60,6 +82,8 @@ def resolve(raw: Mapping[str, Any]) -> Resolved:
     for section in SECTIONS:
         entries = tree.get(section, {})
         _check_entries(section, entries)
+        if section == "encoders":
+            entries = {DEFAULT_ENCODER: {"model": MINILM}} | entries
         tree[section] = {name: _inherit(section, entries, name, ()) for name in entries}
         for name, entry in entries.items():
             if not entry.get("enabled", True):
@@ -156,6 +180,15 @@ def _references(params: Params) -> Iterator[tuple[str, str, str, str]]:
         yield f"tasks.{name}", "labelled", "labelled", task.labelled
         for model in task.models or ():
             yield f"tasks.{name}", "models", "backbones", model
+    for name, metric in params.metrics.items():
+        yield f"metrics.{name}", "events", "events", metric.events
+        yield f"metrics.{name}", "encoder", "encoders", metric.encoder
+    for name, pairs in params.pairs.items():
+        yield f"pairs.{name}", "corpus", "corpora", pairs.corpus
+        if pairs.metric:
+            yield f"pairs.{name}", "metric", "metrics", pairs.metric
+        if pairs.encoder or not pairs.metric:
+            yield f"pairs.{name}", "encoder", "encoders", pairs.encoder or DEFAULT_ENCODER
 
 
 def _switch_off(params: Params, off: dict[str, str]) -> Resolved:

@@ -69,4 +69,5 @@ class DemoSettings(Settings):
     captioned: Annotated[int, Field(ge=20)] = 2000
     labelled: Annotated[int, Field(ge=24)] = 600
     magazine: Annotated[int, Field(ge=0)] = 0
+    stories: Annotated[int, Field(ge=0)] = 0
     seed: Seed = 0

@@ -4,12 +4,14 @@ import csv
 import io
 import zipfile
 from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from cutline.artifacts.folder import write_artifact
 from cutline.config.tasks import DemoSettings
+from cutline.demo.events import stories
 from cutline.demo.magazine import Photo, names_table, write_magazine
 from cutline.demo.scenes import SHAPES, Scene
 from cutline.images.decode import to_stored_jpeg
@@ -19,7 +21,7 @@ REPRINTS = 5
 
 
 def generate(settings: DemoSettings, out: Path) -> None:
-    """Write captioned/ (a table and a zip), labelled.zip (a folder a class) and magazine/."""
+    """Write captioned/ and labelled.zip, and the magazine and the stories if they are wanted."""
     with write_artifact(out, "demo data") as (folder, _):
         _captioned(
             folder / "captioned", settings.captioned, np.random.default_rng([settings.seed, 0])
@@ -29,6 +31,11 @@ def generate(settings: DemoSettings, out: Path) -> None:
         )
         if settings.magazine:
             _magazine(folder, settings.magazine, scored, np.random.default_rng([settings.seed, 2]))
+        if settings.stories:
+            _write_table(
+                folder / "stories.csv",
+                stories(settings.stories, np.random.default_rng([settings.seed, 3])),
+            )
 
 
 def _captioned(folder: Path, count: int, rng: np.random.Generator) -> None:
@@ -43,7 +50,11 @@ def _captioned(folder: Path, count: int, rng: np.random.Generator) -> None:
         # Three flaws of real collections, for the report to show.
         _add(archive, "cut-short.jpg", data[: len(data) // 2])
         rows += [("cut-short.jpg", "A download that broke off."), ("lost.jpg", "Gone."), (name, "")]
-    with (folder / "pairs.csv").open("w", encoding="utf-8", newline="") as file:
+    _write_table(folder / "pairs.csv", rows)
+
+
+def _write_table(path: Path, rows: Sequence[Sequence[object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(rows)
 
 

@@ -41,3 +41,13 @@ def share_over_draws(correct: np.ndarray, rng: np.random.Generator) -> Estimate:
     low, high = np.quantile(means, [0.025, 0.975])
     value = float(correct.mean())
     return Estimate(value, min(float(low), value), max(float(high), value), n)
+
+
+def mean_over_groups(values: np.ndarray, groups: np.ndarray) -> Estimate:
+    """The mean of (N,) values. A group's move together, so the bootstrap resamples groups."""
+    rng, of_value = np.random.default_rng(0), np.unique(groups, return_inverse=True)[1]
+    sums, sizes = np.bincount(of_value, values), np.bincount(of_value)
+    draws = (rng.integers(len(sums), size=len(sums)) for _ in range(RESAMPLES))
+    low, high = np.quantile([sums[d].sum() / sizes[d].sum() for d in draws], [0.025, 0.975])
+    value = float(values.mean())
+    return Estimate(value, min(float(low), value), max(float(high), value), len(values))

@@ -8,13 +8,15 @@ from pathlib import Path
 import jinja2
 import matplotlib
 
+from cutline.artifacts import events
 from cutline.artifacts.corpus import LabelledSet
 from cutline.artifacts.exhibits import EXAMPLES, UMAP
 from cutline.artifacts.folder import read_manifest, write_artifact
 from cutline.artifacts.history import read_history
-from cutline.artifacts.results import Scores, write_results
+from cutline.artifacts.results import Scores, read_results, write_results
 from cutline.config.jobs import ReportJob
 from cutline.report import plots
+from cutline.report.dynamics import metric_section, pairs_section
 from cutline.report.sections import (
     cleaning_summary,
     data_summary,
@@ -37,7 +39,9 @@ def write_report(job: ReportJob) -> None:
         page = _render(job, scores)
     with write_artifact(Path(job.out), "report") as (folder, _):
         every = [each for by_model in scores.values() for each in by_model.values()]
-        write_results(folder, [result for each in every for result in each.results])
+        results = [result for each in every for result in each.results]
+        results += [result for path in job.metrics.values() for result in read_results(Path(path))]
+        write_results(folder, list(dict.fromkeys(results)))  # metrics may share their baseline
         (folder / "index.html").write_text(page, encoding="utf-8", newline="\n")
     log.info("wrote %s/index.html; `cutline results` prints the headline figures", job.out)
 
@@ -57,7 +61,12 @@ def _render(job: ReportJob, scores: dict[str, dict[str, Scores]]) -> str:
         )
         for name, task in job.tasks.items()
     ]
-    kinds = {"site": job.sites, "corpus": job.corpora, "labelled set": job.labelled}
+    kinds = {
+        "site": job.sites,
+        "corpus": job.corpora,
+        "labelled set": job.labelled,
+        events.KIND: job.events,
+    }
     data = [
         data_summary(n, kind, Path(p)) for kind, paths in kinds.items() for n, p in paths.items()
     ]
@@ -81,6 +90,13 @@ def _render(job: ReportJob, scores: dict[str, dict[str, Scores]]) -> str:
         baselines=baselines,
         losses=plots.loss_curves(trained) if trained else None,
         examples=example_tables(EXAMPLES.read(Path(job.examples))) if job.examples else [],
+        metrics=[metric_section(name, Path(path)) for name, path in job.metrics.items()],
+        pairs=[
+            pairs_section(
+                name, Path(path), Path(job.neighbours[name]) if name in job.neighbours else None
+            )
+            for name, path in job.pairs.items()
+        ],
         data=data,
         cleaning=[cleaning_summary(name, Path(path)) for name, path in job.cleaned.items()],
         leaks=[leak_summary(name, Path(path)) for name, path in job.captions.items()],

@@ -27,14 +27,14 @@ MAX_NAMED_CLASSES = 40
 _MARKERS = "osD^"
 
 
-def _panels(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
+def panels(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
     rows = math.ceil(count / columns)
     columns = math.ceil(count / rows)  # four panels make a square, not three and one
     figure = Figure((columns * width, rows * height), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def _png(figure: Figure) -> bytes:
+def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight", metadata={"Software": None})
     return buffer.getvalue()
@@ -46,22 +46,22 @@ def _short(name: str) -> str:
 
 def loss_curves(histories: Mapping[str, Mapping[str, Mapping[int, float]]]) -> bytes:
     """One panel a model, as objectives and vocabularies put losses on different scales."""
-    figure, panels = _panels(len(histories), 4, 2.9, 2.5)
-    for axes, (model, history) in zip(panels, histories.items(), strict=True):
+    figure, grid = panels(len(histories), 4, 2.9, 2.5)
+    for axes, (model, history) in zip(grid, histories.items(), strict=True):
         for name, label, style in (("train/loss", "train", "-"), ("val/loss", "validation", ".-")):
             if curve := history.get(name):
                 axes.plot(list(curve), list(curve.values()), style, label=label, linewidth=1.2)
         axes.set(title=model, xlabel="step")
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    panels[0].set_ylabel("loss")
-    panels[0].legend()
-    return _png(figure)
+    grid[0].set_ylabel("loss")
+    grid[0].legend()
+    return png(figure)
 
 
 def accuracy_against_steps(
     curves: Mapping[str, Mapping[int, Result]], baselines: Mapping[str, float]
 ) -> bytes:
-    figure, (axes,) = _panels(1, 1, 8.5, 3.3)
+    figure, (axes,) = panels(1, 1, 8.5, 3.3)
     for model, curve in curves.items():
         steps, points = list(curve), list(curve.values())
         (line,) = axes.plot(steps, [point.value for point in points], "o-", label=model, ms=4)
@@ -74,7 +74,7 @@ def accuracy_against_steps(
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     figure.legend(loc="outside right upper")
-    return _png(figure)
+    return png(figure)
 
 
 def confusion_shares(predictions: Sequence[Row], labels: Sequence[str]) -> np.ndarray:
@@ -89,10 +89,10 @@ def confusion_shares(predictions: Sequence[Row], labels: Sequence[str]) -> np.nd
 def confusion_matrices(
     predictions: Mapping[str, Sequence[Row]], classes: Mapping[str, str]
 ) -> bytes:
-    figure, panels = _panels(len(predictions), 3 if len(classes) <= 12 else 2, 4.2, 4.0)
+    figure, grid = panels(len(predictions), 3 if len(classes) <= 12 else 2, 4.2, 4.0)
     if len(classes) > 12:
         figure.set_size_inches(figure.get_size_inches() * 1.35)
-    for axes, (model, rows) in zip(panels, predictions.items(), strict=True):
+    for axes, (model, rows) in zip(grid, predictions.items(), strict=True):
         shares = confusion_shares(rows, list(classes))
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         axes.set(title=model, xlabel="predicted", ylabel="true", xticks=[], yticks=[])
@@ -104,17 +104,17 @@ def confusion_matrices(
                 colour = "white" if shares[y, x] > 0.55 else "0.15"
                 text = f"{100 * shares[y, x]:.0f}"
                 axes.text(x, y, text, ha="center", va="center", fontsize=6, color=colour)
-    return _png(figure)
+    return png(figure)
 
 
 def feature_maps(points: Mapping[str, Sequence[Row]], classes: Mapping[str, str]) -> bytes:
-    figure, panels = _panels(len(points), 3, 3.4, 3.1)
+    figure, grid = panels(len(points), 3, 3.4, 3.1)
     palette = matplotlib.colormaps["tab10"]
     looks = {
         label: (palette(index % 10), _MARKERS[index // 10 % len(_MARKERS)])
         for index, label in enumerate(classes)
     }
-    for axes, (model, rows) in zip(panels, points.items(), strict=True):
+    for axes, (model, rows) in zip(grid, points.items(), strict=True):
         places: dict[str, list[tuple[float, float]]] = {}
         for row in rows:
             places.setdefault(row["label"], []).append((row["x"], row["y"]))
@@ -128,6 +128,6 @@ def feature_maps(points: Mapping[str, Sequence[Row]], classes: Mapping[str, str]
     if len(classes) <= MAX_NAMED_CLASSES:
         handles = [Line2D([], [], color=c, marker=m, ms=5, linestyle="") for c, m in looks.values()]
         names = [_short(name) for name in classes.values()]
-        columns = 1 if len(panels) > 3 and len(names) <= 25 else math.ceil(len(names) / 12)
+        columns = 1 if len(grid) > 3 and len(names) <= 25 else math.ceil(len(names) / 12)
         figure.legend(handles, names, loc="outside right upper", fontsize=8, ncols=columns)
-    return _png(figure)
+    return png(figure)

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -54,11 +54,15 @@ def hashed_split(data: bytes, settings: StoreSettings) -> str:
     return "val" if draw >= 1 - settings.val_share else "train"
 
 
+def tidy(text: str) -> str:
+    return " ".join(printable(text).replace("\0", " ").split())
+
+
 def screen(records: Iterable[Record], noun: str, settings: StoreSettings) -> Iterator[Record]:
     """Tidy each record's text and split, and mark what is wrong without opening a picture."""
     for record in records:
         picture = record.picture
-        text = " ".join(printable(record.text).replace("\0", " ").split())
+        text = tidy(record.text)
         given = record.split if settings.keep_splits else None
         split = SPLIT_NAMES.get(given.lower()) if given else None
         if isinstance(picture, Picture):
@@ -124,6 +128,25 @@ class Tally:
             for reason, count in (self.rejected + self.left_out).most_common()
         )
 
+    def judge(self, sources: Sequence[str], max_reject_share: float) -> None:
+        """Fail if nothing was kept, or too much was rejected."""
+        kept, rejected = self.rows.total(), self.rejected.total()
+        name = ", ".join(sources)
+        hints = {
+            "missing image": "If the pictures are elsewhere, set images (--images).",
+            "unknown split": "To ignore the given splits, set keep_splits: false "
+            "(--no-keep-splits).",
+        }
+        hint = "".join(f"\n{text}" for reason, text in hints.items() if reason in self.rejected)
+        if not kept:
+            found = self.reasons() or " It holds no pictures or rows."
+            raise CutlineError(f"{name}: no usable row.{found}{hint}")
+        if rejected > max_reject_share * (kept + rejected):
+            raise CutlineError(
+                f"{name}: {rejected:,} of {kept + rejected:,} rows are rejects, which is more than "
+                f"max_reject_share ({max_reject_share}) allows.{self.reasons()}{hint}"
+            )
+
     def facts(self) -> dict[str, Any]:
         return {
             "images": {split: self.images[split] for split in SPLITS},
@@ -184,30 +207,12 @@ def collect(
             if time.monotonic() - logged_at > 20:
                 log.info("%s pictures so far", f"{tally.images.total():,}")
                 logged_at = time.monotonic()
-    _judge(tally, settings)
+    tally.judge(settings.source, settings.max_reject_share)
     tally.duplicates = register.settle(folder, move=settings.group_duplicates)
     if tally.duplicates["moved"]:
         tally.images, tally.rows = Counter(register.splits), register.restate(path, schema)
     _log_totals(tally)
     return tally
-
-
-def _judge(tally: Tally, settings: StoreSettings) -> None:
-    kept, rejected = tally.rows.total(), tally.rejected.total()
-    name = ", ".join(settings.source)
-    hints = {
-        "missing image": "If the pictures are elsewhere, set images (--images).",
-        "unknown split": "To ignore the given splits, set keep_splits: false (--no-keep-splits).",
-    }
-    hint = "".join(f"\n{text}" for reason, text in hints.items() if reason in tally.rejected)
-    if not kept:
-        found = tally.reasons() or " It holds no pictures or rows."
-        raise CutlineError(f"{name}: no usable row.{found}{hint}")
-    if rejected > settings.max_reject_share * (kept + rejected):
-        raise CutlineError(
-            f"{name}: {rejected:,} of {kept + rejected:,} rows are rejects, which is more than "
-            f"max_reject_share ({settings.max_reject_share}) allows.{tally.reasons()}{hint}"
-        )
 
 
 def _log_totals(tally: Tally) -> None:

@@ -6,7 +6,15 @@ from dataclasses import dataclass, replace
 
 from cutline.errors import CutlineError, listing
 
-_CHOOSABLE = ("image", "caption", "split", "label")  # each has a setting
+_CHOOSABLE = (
+    "image",
+    "caption",
+    "split",
+    "label",
+    "sequence",
+    "position",
+    "text",
+)  # each has a setting
 
 
 class NoSuchColumnError(CutlineError):
@@ -26,6 +34,7 @@ class Role:
     tiers: tuple[str, ...]  # patterns over simplified names
     required: bool = True
     numbered: str = ""  # a pattern for columns that are all read, such as caption_1 and caption_2
+    in_order: bool = False  # whether those go by their numbers, and not by where they stand
     chosen: tuple[str, ...] = ()  # by the user
 
     def choose(self, names: str | Sequence[str] | None) -> "Role":
@@ -70,6 +79,8 @@ class Role:
                 f"{where}: the {self.name} could be in any of {listing(header[i] for i in found)}; "
                 f"{columns}. {remedy}"
             )
+        if self.in_order and len(found) > 1:
+            found.sort(key=lambda index: int(re.sub(r"\D", "", header[index])))
         return found
 
 

@@ -12,7 +12,7 @@ from itertools import chain, islice
 from typing import Any
 
 from cutline.artifacts.parquet import open_parquet
-from cutline.config.data import StoreSettings
+from cutline.config.data import StoreSettings, TableSettings
 from cutline.errors import CutlineError, listing
 from cutline.sources.columns import IMAGE, SPLIT, Role, simplify
 from cutline.sources.files import File
@@ -30,7 +30,7 @@ _KEY = Role("key", ("key",), required=False)
 _STATUS = Role("status", ("status",), required=False)
 
 
-def read_rows(file: File, roles: Sequence[Role], settings: StoreSettings) -> Iterator[TableRow]:
+def read_rows(file: File, roles: Sequence[Role], settings: TableSettings) -> Iterator[TableRow]:
     if file.suffix == ".parquet":
         return _parquet_rows(file, roles)
     if file.suffix in (".xlsx", ".xlsm"):

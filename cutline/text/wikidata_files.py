@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from cutline.artifacts.lookups import Item, Lookups
-from cutline.config.data import StoreSettings
+from cutline.config.data import TableSettings
 from cutline.errors import CutlineError
 from cutline.sources.columns import Role
 from cutline.sources.files import READ_ERRORS, describe, open_file
@@ -122,7 +122,7 @@ def _json_items(path: Path, document: object) -> list[Item] | None:
 
 
 def _table_items(path: Path) -> Iterator[Item]:
-    for where, row in read_rows(open_file(path)[0], _ROLES, StoreSettings(source=[str(path)])):
+    for where, row in read_rows(open_file(path)[0], _ROLES, TableSettings(source=[str(path)])):
         if isinstance(row, Problem):
             raise CutlineError(f"{where}: {row.detail}")
         cells = {

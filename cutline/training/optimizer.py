@@ -16,6 +16,7 @@ class Recipe:
     optimizer: str = "sgd"
     momentum: float = 0.9  # AdamW's first beta
     warmup_steps: int = 0
+    decay_steps: int = 0  # a tenth of the rate after each so many, in place of the cosine
     clip: float | None = None
     lookahead_steps: int = 0
     lookahead_alpha: float = 0.5
@@ -38,6 +39,8 @@ def rate_factor(step: int, recipe: Recipe) -> float:
     """
     if step < recipe.warmup_steps:
         return (step + 1) / recipe.warmup_steps
+    if recipe.decay_steps:
+        return float(0.1 ** (step // recipe.decay_steps))
     progress = (step - recipe.warmup_steps) / (recipe.steps - recipe.warmup_steps)
     return (1 + math.cos(math.pi * progress)) / 2
 

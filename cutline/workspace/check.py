@@ -13,6 +13,7 @@ from cutline.config.params import Params, load_params
 from cutline.config.site import SiteSettings
 from cutline.errors import CutlineError
 from cutline.harvest.inputs import is_document
+from cutline.sources.events import read_events
 from cutline.sources.inputs import peek
 from cutline.text.tagger import require_model
 from cutline.workspace.dvc_yaml import document, write_dvc_yaml
@@ -84,6 +85,10 @@ def _look_inside(params: Params) -> None:
         if not any(map(is_generated, entry.source)):
             with blamed_on(key):
                 peek(entry, needs.get(key, []))
+    for name, events in params.events.items():
+        if not any(map(is_generated, events.source)):
+            with blamed_on(f"events.{name}"):
+                next(read_events(events), None)
     for name, site in params.sites.items():
         with blamed_on(f"sites.{name}"):
             _look_at_site(site)

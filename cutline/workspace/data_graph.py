@@ -34,8 +34,9 @@ def labelled_path(name: str) -> str:
     return f"data/labelled/{name}"
 
 
-def trained_corpora(params: Params) -> list[str]:
+def used_corpora(params: Params) -> list[str]:
     used = {entry.corpus for entry in params.backbones.values()}
+    used |= {entry.corpus for entry in params.pairs.values()}
     return [name for name in params.corpora if name in used]
 
 
@@ -44,7 +45,7 @@ def data_stages(params: Params, inputs: Mapping[str, Sequence[Path]]) -> Iterato
         yield stage("demo", [], jobs.DemoJob(settings=params.demo, out=DEMO.as_posix()), [])
     for name, site in params.sites.items():
         job = jobs.ScrapeJob(settings=site, synthetic=_is_synthetic(site), out=site_path(name))
-        yield stage("scrape", [name], job, _dependencies(inputs[f"sites.{name}"]))
+        yield stage("scrape", [name], job, dependencies(inputs[f"sites.{name}"]))
     for name, corpus in params.corpora.items():
         yield _ingest(name, corpus, params, inputs)
     for name, entry in params.labelled.items():
@@ -53,11 +54,11 @@ def data_stages(params: Params, inputs: Mapping[str, Sequence[Path]]) -> Iterato
             synthetic=_is_synthetic(entry),
             out=labelled_path(name),
         )
-        yield stage("ingest_labelled", [name], labelled, _dependencies(inputs[f"labelled.{name}"]))
+        yield stage("ingest_labelled", [name], labelled, dependencies(inputs[f"labelled.{name}"]))
     for name, corpus in params.corpora.items():
         yield from _cleaning(name, corpus)
     scored = {task.labelled: labelled_path(task.labelled) for task in params.tasks.values()}
-    for name in trained_corpora(params):
+    for name in used_corpora(params):
         leaks = jobs.LeaksJob(
             settings=params.corpora[name].leaks,
             corpus=corpus_path(name),
@@ -90,7 +91,7 @@ def _ingest(
             update=same | {"source": reads, "format": "corpus", "keep_splits": keeps}
         )
     else:
-        reads = _dependencies(inputs[f"corpora.{name}"])
+        reads = dependencies(inputs[f"corpora.{name}"])
     settings = CorpusSettings.part_of(entry)
     job = jobs.IngestJob(settings=settings, synthetic=_is_synthetic(origin), out=corpus_path(name))
     return stage("ingest", [name], job, reads)
@@ -108,7 +109,7 @@ def _cleaning(name: str, entry: CorpusEntry) -> Iterator[Stage]:
             corpus=corpus,
             out=lookups,
         )
-        file = _dependencies([Path(settings.file)]) if settings.file else []
+        file = dependencies([Path(settings.file)]) if settings.file else []
         yield stage("lookup", [name], job, [corpus, *file])
     clean = jobs.CleanJob(
         settings=WordingSettings.part_of(settings),
@@ -119,7 +120,7 @@ def _cleaning(name: str, entry: CorpusEntry) -> Iterator[Stage]:
     yield stage("clean", [name], clean, [corpus, lookups])
 
 
-def _dependencies(paths: Sequence[Path]) -> list[str]:
+def dependencies(paths: Sequence[Path]) -> list[str]:
     return sorted({(DEMO if is_generated(path) else path).as_posix() for path in paths})
 
 

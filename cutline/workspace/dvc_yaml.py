@@ -26,7 +26,7 @@ def document(stages: Sequence[Stage]) -> tuple[dict[str, Any], str]:
         if isinstance(stage.job, jobs.PretrainJob):
             outs.append(stage.job.curves)
             curves.append(f"{stage.job.curves}/plots/metrics")
-        if isinstance(stage.job, jobs.ProbeJob):
+        if isinstance(stage.job, jobs.ProbeJob | jobs.CausalityJob):
             metrics.append(f"{stage.job.out}/metrics.json")
         entries[stage.name] = {
             "cmd": f"python -m stages.{stage.module} {stage.plan}",

@@ -15,7 +15,14 @@ from cutline.workspace.data_graph import (
     data_stages,
     labelled_path,
     site_path,
-    trained_corpora,
+    used_corpora,
+)
+from cutline.workspace.dynamics_graph import (
+    dynamics_stages,
+    events_path,
+    metric_path,
+    neighbours_path,
+    pairs_path,
 )
 from cutline.workspace.node import Stage, stage
 
@@ -26,7 +33,13 @@ EXAMPLES = "data/examples"
 
 def build_graph(params: Params, inputs: Mapping[str, Sequence[Path]]) -> list[Stage]:
     """`inputs` holds the files that each data entry reads, under keys such as corpora.NAME."""
-    stages = [*data_stages(params, inputs), *_backbones(params), *_probes(params), *_report(params)]
+    stages = [
+        *data_stages(params, inputs),
+        *_backbones(params),
+        *_probes(params),
+        *dynamics_stages(params),
+        *_report(params),
+    ]
     seen: set[str] = set()
     for each in stages:
         if each.name.lower() in seen:  # on macOS and Windows they would share their files
@@ -155,7 +168,7 @@ def _report(params: Params) -> Iterator[Stage]:
         published=settings.published,
         sites={name: site_path(name) for name in params.sites},
         cleaned={name: cleaned_path(name) for name, e in params.corpora.items() if e.clean},
-        captions={name: captions_path(name) for name in trained_corpora(params)},
+        captions={name: captions_path(name) for name in used_corpora(params)},
         corpora=corpora,
         labelled=labelled,
         models=models,
@@ -163,12 +176,19 @@ def _report(params: Params) -> Iterator[Stage]:
             name: jobs.TaskScores(labelled=params.tasks[name].labelled, scores=by_model)
             for name, by_model in scores.items()
         },
+        events={name: events_path(name) for name in params.events},
+        metrics={name: metric_path(name) for name in params.metrics},
+        pairs={name: pairs_path(name) for name in params.pairs},
+        neighbours={
+            name: neighbours_path(name) for name, e in params.pairs.items() if e.similarity == "dcs"
+        },
         umap=umap,
         examples=examples,
         out=REPORT,
     )
     inputs = [*data_paths, *models.values(), *_leaves(scores), *filter(None, (umap, examples))]
-    inputs += [*report.sites.values(), *report.cleaned.values(), *report.captions.values()]
+    for part in ("sites", "cleaned", "captions", "events", "metrics", "pairs", "neighbours"):
+        inputs += getattr(report, part).values()
     yield stage("report", [], report, inputs)
 
 

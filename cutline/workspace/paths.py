@@ -18,6 +18,8 @@ _FIELDS = {
     "corpora": ("source", "images", "clean"),
     "labelled": ("source", "images", "classes", "val_labels"),
     "backbones": ("weights",),
+    "encoders": ("model", "vectors"),
+    "events": ("source",),
 }
 
 
@@ -26,11 +28,14 @@ def map_paths(params: Params, change: Callable[[str, str], str]) -> Params:
 
     def changed(key: str, entry: Any, field: str) -> object:
         value = getattr(entry, field)
-        if field in ("source", "images"):
+        if field in ("source", "images", "vectors"):
             return [path if is_address(path) else change(key, path) for path in value]
         if field == "clean" and value and value.file:
             return value.model_copy(update={"wikidata": change(f"{key}.wikidata", value.file)})
-        is_path = entry.weights_file if field == "weights" else isinstance(value, str)
+        may_be_a_name = {"weights": "weights_file", "model": "folder"}.get(field)
+        is_path = getattr(entry, may_be_a_name) if may_be_a_name else isinstance(value, str)
+        if field == "model" and is_path:  # or it would pass for a name on the hub
+            return f"./{change(key, value)}"
         return change(key, value) if is_path else value
 
     sections = {

@@ -1,4 +1,5 @@
-# Kern's experiments, sized for two CPU cores. Aerial photos (UCM) stand in for the narrow
+# Kern's experiments and Ma et al.'s metric,
+# sized for two CPU cores. Aerial photos (UCM) stand in for the narrow
 # domain, and everyday photos (Flickr8k) for the generic one. docs/results.md in the cutline
 # repository says what these files hold.
 
@@ -74,6 +75,19 @@ tasks:
   probe_military:
     labelled: military
     draws: 20
+
+events:
+  events:
+    source: [input/events/rocstories.train.tsv, input/events/rocstories.val.tsv]
+
+metrics:
+  causality:
+    events: events
+
+pairs:
+  flickr:  # W is from other data than the captions, as in Ma et al.'s ood
+    corpus: flickr
+    metric: causality
 
 report:
   title: Caption pretraining on aerial photos

@@ -1,0 +1,91 @@
+"""Sentence vectors, and the name of the encoder that made them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from cutline.artifacts.folder import read_manifest, write_artifact
+from cutline.artifacts.parquet import open_parquet, read_batches, read_table, schema
+from cutline.errors import CutlineError
+
+KIND = "set of embeddings"
+FILE = "embeddings.parquet"
+VECTOR = schema(vector=pa.list_(pa.float32()))
+OF_CAPTIONS = schema(id=pa.string(), image_id=pa.string()).append(pa.field("split", pa.string()))
+OF_TEXTS = schema(text=pa.string())
+_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    keys: pa.Table
+    vectors: np.ndarray  # (N, D), finite and not zero
+    encoder: str | None  # a user's own file need not say
+
+    @classmethod
+    def read(cls, path: Path, keys: pa.Schema = OF_CAPTIONS) -> "Embeddings":
+        """From an artifact, or from a lone file with its columns."""
+        if path.is_dir():
+            read_manifest(path, KIND, required=False)
+            path /= FILE
+        if not path.is_file():
+            raise CutlineError(f"{path}: no such file")
+        with open_parquet(path, path) as file:
+            encoder = (file.schema_arrow.metadata or {}).get(b"encoder")
+        table = read_table(path, keys)
+        return cls(table, _read_vectors(path, len(table)), encoder.decode() if encoder else None)
+
+
+def write_embeddings(
+    out: Path, keys: pa.Table, vectors: np.ndarray, rows: np.ndarray, encoder: str
+) -> None:
+    """Row i gets `vectors[rows[i]]`. The file itself names the encoder, as its copies will."""
+    columns = pa.schema([*keys.schema, *VECTOR], {"encoder": encoder})
+    with write_artifact(out, KIND) as (folder, facts):
+        with pq.ParquetWriter(
+            folder / FILE, columns, use_dictionary=False, compression="none"
+        ) as writer:
+            for start in range(0, len(keys), _ROWS):
+                flat = vectors[rows[start : start + _ROWS]].ravel()
+                column = pa.FixedSizeListArray.from_arrays(flat, vectors.shape[1])
+                writer.write_table(
+                    keys[start : start + _ROWS].append_column("vector", column).cast(columns)
+                )
+        facts.update(encoder=encoder, width=vectors.shape[1])
+
+
+def _read_vectors(path: Path, count: int) -> np.ndarray:
+    """Into one array, a piece at a time, so that they are in memory once."""
+    if not count:
+        raise CutlineError(f"{path}: has no rows")
+    vectors, start = np.empty((0, 0), np.float32), 0
+    for batch in read_batches(path, VECTOR, _ROWS):
+        widths = pc.list_value_length(batch["vector"]).to_numpy()
+        if not start:
+            vectors = np.empty((count, widths[0]), np.float32)
+        _refuse(
+            path,
+            start,
+            {f"is not {vectors.shape[1]} wide, as the first is": widths != vectors.shape[1]},
+        )
+        piece = vectors[start : start + len(batch)]
+        piece[:] = batch["vector"].flatten().to_numpy(zero_copy_only=False).reshape(piece.shape)
+        faults = {
+            "holds NaN or infinity": ~np.isfinite(piece).all(1),
+            "is zero, and so has no direction": ~piece.any(1),
+        }
+        _refuse(path, start, faults)
+        start += len(batch)
+    return vectors
+
+
+def _refuse(path: Path, start: int, faults: Mapping[str, Any]) -> None:
+    for fault, rows in faults.items():
+        if rows.any():
+            raise CutlineError(f"{path}, row {start + rows.argmax() + 1}: the vector {fault}")

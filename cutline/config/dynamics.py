@@ -1,0 +1,87 @@
+"""Settings of sentence encoders, event data, the causality matrix, and pair mining."""
+
+from pathlib import PurePath
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from cutline.config.base import Count, Positive, Seed, Settings, Text, Texts
+from cutline.config.data import TableSettings
+
+DEFAULT_ENCODER = "minilm"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class EncoderSettings(Settings):
+    """An entry of `encoders`. With `vectors`, nothing is run: `model` names their maker."""
+
+    model: Text
+    vectors: Texts = Field(default_factory=list)
+
+    @property
+    def folder(self) -> str | None:
+        """The model's folder, if it is not a name on the hub, which has at most one slash."""
+        is_path = self.model.startswith((".", "/", "~", "input/")) or self.model.count("/") > 1
+        return self.model if (is_path or "\\" in self.model) and not self.vectors else None
+
+    @property
+    def name(self) -> str:
+        """The same for a model's two names on the hub, and for a folder that it was saved to."""
+        name = PurePath(self.folder).name if self.folder else self.model
+        return name.removeprefix("sentence-transformers/")
+
+
+class EventsSettings(TableSettings):
+    """An entry of `events`."""
+
+    keep_splits: bool = True
+    val_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    max_reject_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    sequence_column: Text | None = None
+    position_column: Text | None = None
+    text_column: Text | None = None
+
+
+class CausalitySettings(Settings):
+    """How W is learned."""
+
+    epochs: Count = 6
+    batch_size: Annotated[int, Field(ge=2, le=16384)] = 512
+    lr: Positive = 0.001
+    decay_epochs: Count | None = None  # a tenth of the rate after each so many; else a cosine
+    temperature: Positive = 0.05
+    reversed_negative: bool = True
+    delta: Literal["ratio_of_means", "mean_of_ratios"] = "ratio_of_means"
+    shares: list[Annotated[float, Field(gt=0, lt=1)]] = Field(default=[0.05, 0.2, 0.5])
+    seed: Seed = 0
+
+
+class MetricEntry(CausalitySettings):
+    """An entry of `metrics`."""
+
+    events: Text
+    encoder: Text = DEFAULT_ENCODER
+
+
+class MiningSettings(Settings):
+    """How pairs are found."""
+
+    similarity: Literal["dcs", "caption", "random"] = "dcs"
+    top_k: Annotated[int, Field(ge=1, le=100)] = 1
+    approximate: bool = False
+    probes: Annotated[int, Field(ge=1, le=2048)] = 32
+    seed: Seed = 0
+
+
+class PairsEntry(MiningSettings):
+    """An entry of `pairs`."""
+
+    corpus: Text
+    metric: Text | None = None
+    encoder: Text | None = None  # the metric's
+
+    @model_validator(mode="after")
+    def _dcs_has_a_metric(self) -> Self:
+        if self.similarity == "dcs" and not self.metric:
+            raise ValueError("metric is required, unless similarity is caption or random")
+        return self

@@ -1,0 +1,115 @@
+"""Pair each caption with its nearest on another picture (Ma et al., section III.C)."""
+
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cutline.artifacts.embeddings import Embeddings
+from cutline.artifacts.metric import Metric
+from cutline.artifacts.pairs import refuse_to_overwrite, write_pairs
+from cutline.config.dynamics import MiningSettings
+from cutline.config.params import validate
+from cutline.dynamics.dcs import Similarity
+from cutline.dynamics.neighbours import Rows, at_random, nearest
+from cutline.errors import CutlineError
+
+log = logging.getLogger(__name__)
+
+AnyPath = str | os.PathLike[str]
+
+
+def mine(
+    embeddings: AnyPath, out: AnyPath, *, metric: AnyPath | None = None, **settings: Any
+) -> dict[str, Any]:
+    """Write each row's best matches on other pictures of its own split to the Parquet file `out`.
+
+    Args:
+        embeddings: Parquet with `id`, `image_id`, `vector` and perhaps `split`, or its folder.
+        metric: The folder of W. The controls, `caption` and `random` similarity, need none.
+        **settings: `similarity`, `top_k`, `approximate`, `probes` and `seed`, as in params.yaml.
+
+    Returns:
+        `rows`, `pairs`, `unmatched` rows, `mean_score` and, if the search was approximate, its
+        `recall` on a sample of `recall_sample` rows.
+    """
+    chosen = validate(MiningSettings, settings)
+    if chosen.similarity == "dcs" and metric is None:
+        raise CutlineError("--metric: is required, unless --similarity is caption or random")
+    refuse_to_overwrite(Path(out))
+    return mine_pairs(Path(embeddings), Path(metric) if metric else None, chosen, Path(out))
+
+
+def mine_pairs(
+    path: Path, metric: Path | None, settings: MiningSettings, out: Path
+) -> dict[str, Any]:
+    learned = Metric.read(metric) if metric and settings.similarity != "caption" else None
+    embeddings = Embeddings.read(path)
+    similarity = Similarity.of(learned and require_fit(learned, embeddings, path))
+    found, recalls, unmatched = [], [], 0
+    for split, rows in splits(embeddings, path):
+        if not rows.images.any():
+            log.warning("%s has only one picture, so its %d rows get no match", split, len(rows))
+            unmatched += len(rows)
+            continue
+        if settings.similarity == "random":
+            matches = at_random(
+                similarity, rows, settings.top_k, np.random.default_rng(settings.seed)
+            )
+        else:
+            matches = nearest(similarity, rows, settings)
+        exists = matches.rows >= 0
+        own = rows.places[exists.nonzero()[0]]
+        found.append((own, rows.places[matches.rows[exists]], matches.scores[exists]))
+        recalls += [] if matches.recall is None else [(matches.recall, len(rows))]
+    if not found:
+        raise CutlineError(f"{path}: no split has more than one image, so there is nothing to pair")
+    own, other, scores = map(np.concatenate, zip(*found, strict=True))
+    order, ids = np.argsort(own, kind="stable"), embeddings.keys["id"]
+    write_pairs(
+        out,
+        {"id": ids.take(own[order]), "match_id": ids.take(other[order]), "score": scores[order]},
+    )
+    facts = {
+        "rows": len(ids),
+        "pairs": len(own),
+        "unmatched": unmatched,
+        "mean_score": float(scores.mean()),
+    }
+    if recalls:
+        recall = np.average([each.mean() for each, _ in recalls], weights=[n for _, n in recalls])
+        facts |= {"recall": float(recall), "recall_sample": sum(len(each) for each, _ in recalls)}
+        log.info("the approximate search found %.3f of the true matches on a sample", recall)
+    return facts
+
+
+def require_fit(metric: Metric, embeddings: Embeddings, path: Path) -> Metric:
+    if metric.encoder and embeddings.encoder and metric.encoder != embeddings.encoder:
+        raise CutlineError(
+            f"{path}: its vectors are from the encoder {embeddings.encoder}, but W was learned on "
+            f"{metric.encoder}; embed the captions with that one"
+        )
+    if (width := embeddings.vectors.shape[1]) != len(metric.w):
+        raise CutlineError(
+            f"{path}: its vectors are {width} wide, but W is for a width of {len(metric.w)}"
+        )
+    return metric
+
+
+def splits(embeddings: Embeddings, path: Path) -> Iterator[tuple[str, Rows]]:
+    """Each split's rows, in the order of their ids. Pictures are numbered from 0."""
+    keys = embeddings.keys.append_column(
+        "place", pa.array(np.arange(len(embeddings.keys)))
+    ).sort_by("id")
+    if (at := pc.index(pc.equal(keys["id"][1:], keys["id"][:-1]), True).as_py()) >= 0:
+        raise CutlineError(f"{path}: the id '{keys['id'][at]}' is on more than one row")
+    names = keys["split"].fill_null("")
+    for split in pc.unique(names).to_pylist():
+        own = keys.filter(pc.equal(names, split))
+        images = pc.index_in(own["image_id"], pc.unique(own["image_id"])).to_numpy()
+        yield split or str(path), Rows(embeddings.vectors, own["place"].to_numpy(), images)

@@ -1,0 +1,71 @@
+"""How DCS's neighbours differ from caption similarity's (Ma et al., Figs. 5 and 6)."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from cutline.artifacts.corpus import Corpus
+from cutline.artifacts.embeddings import Embeddings
+from cutline.artifacts.images import read_images
+from cutline.artifacts.metric import Metric
+from cutline.artifacts.parquet import Row
+from cutline.config.dynamics import MiningSettings
+from cutline.dynamics.dcs import Similarity
+from cutline.dynamics.mine import require_fit, splits
+from cutline.dynamics.neighbours import Matches, nearest
+from cutline.images.decode import to_stored_jpeg
+
+DEPTH = 10
+QUERIES = 2000
+SHOWN = 3  # neighbours under each metric
+THUMBNAIL = 128
+
+
+def compare(
+    corpus: Corpus, path: Path, metric: Metric, examples: int
+) -> tuple[list[Row], list[Row]]:
+    """The overlap and some examples, for queries drawn at random from the largest split."""
+    embeddings = Embeddings.read(path)
+    rows = max(
+        (rows for _, rows in splits(embeddings, path)),
+        key=lambda rows: (rows.images.any(), len(rows)),
+    )
+    queries = np.random.default_rng(0).permutation(len(rows))[:QUERIES]
+    metrics = {"dcs": require_fit(metric, embeddings, path), "caption": None}
+    found = {
+        name: nearest(Similarity.of(each), rows, MiningSettings(top_k=DEPTH), queries)
+        for name, each in metrics.items()
+    }
+    agree = found["dcs"].rows[:, 0] == found["caption"].rows[:, 0]
+    shown = []
+    for number, at in enumerate(np.argsort(agree, kind="stable")[:examples]):
+        shown.append({"query": number, "metric": "query", "row": queries[at], "score": 0.0})
+        for name, matches in found.items():
+            pairs = zip(matches.rows[at, :SHOWN], matches.scores[at], strict=False)
+            shown += [
+                {"query": number, "metric": name, "row": r, "score": s} for r, s in pairs if r >= 0
+            ]
+    ids = embeddings.keys["id"].take(rows.places[[each["row"] for each in shown]])
+    captions = corpus.captions.take(
+        pc.index_in(ids, corpus.captions["id"].combine_chunks())
+    ).to_pylist()
+    pictures = {
+        stored.image_id: to_stored_jpeg(stored.image, THUMBNAIL, 2 * THUMBNAIL, 85)[0]
+        for stored in read_images(corpus.path, [row["image_id"] for row in captions])
+    }
+    illustrated: list[Row] = [
+        each | row | {"image": pictures[row["image_id"]]}
+        for each, row in zip(shown, captions, strict=True)
+    ]
+    return list(overlap(found["dcs"], found["caption"])), illustrated
+
+
+def overlap(first: Matches, second: Matches) -> Iterator[Row]:
+    """For each k, the share of queries whose two top-k lists have so many rows in common."""
+    same = (first.rows[:, :, None] == second.rows[:, None, :]) & (first.rows[:, :, None] >= 0)
+    for k in range(1, same.shape[1] + 1):
+        counts = np.bincount(same[:, :k, :k].sum((1, 2)), minlength=k + 1)
+        for common, count in enumerate(counts):
+            yield {"k": k, "common": common, "share": count / len(same), "n": len(same)}

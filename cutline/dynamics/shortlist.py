@@ -1,0 +1,99 @@
+"""The pairs that may yet be a row's best. Bounds admit them, and exact scores rank them."""
+
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from cutline.dynamics.sketch import SLACK, Sketch
+
+Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
+_PENDING = 1 << 20  # pairs that may wait to be scored, beyond four for each place
+_TIE = 1e-11  # scores closer than this differ only by rounding
+
+
+class Shortlist:
+    """Searches offer pairs in any order, from any thread, and the result is the same.
+
+    Rows are numbered in the order of their ids, so a tie goes to the lower number.
+    """
+
+    def __init__(self, sketch: Sketch, images: np.ndarray, k: int, score: Score) -> None:
+        self.sketch, self.images, self.k, self._score = sketch, images, k, score
+        count = len(images)
+        self.floor = np.full(count, -2, np.float32)  # a pair whose bound is under this is out
+        self._lows = np.full((count, k), -2, np.float32)  # the k best lower bounds
+        self._matches = np.full((count, k), -1)
+        self._scores = np.full((count, k), -np.inf)
+        self._pending: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._waiting, self._lock = 0, threading.Lock()
+
+    def offer(self, rows: np.ndarray, others: np.ndarray, products: np.ndarray) -> None:
+        """Pairs with their inner products in the sketch. No pair may be offered twice."""
+        margin = self.sketch.rest[rows] * self.sketch.rest[others]
+        live = (products + margin >= self.floor[rows]) & (self.images[rows] != self.images[others])
+        if not live.any():
+            return
+        rows, others, products, margin = rows[live], others[live], products[live], margin[live]
+        with self._lock:
+            touched = np.unique(rows)
+            owners = np.concatenate([np.repeat(touched, self.k), rows])
+            lows = np.concatenate([self._lows[touched].ravel(), products - margin])
+            self._lows[touched] = lows[_firsts(owners, (-lows,), self.k)]
+            self.floor[touched] = self._lows[touched, -1] - 2 * SLACK
+            self._pending.append((rows, others, products + margin))
+            self._waiting += len(rows)
+            if self._waiting > _PENDING + 4 * self._lows.size:
+                self._settle()
+
+    def offer_tile(self, rows: np.ndarray, others: np.ndarray, products: np.ndarray) -> None:
+        """All of (len(rows), len(others)) products, of which only each row's best go further."""
+        products = np.where(self.images[rows, None] == self.images[others], -3, products)
+        margin = self.sketch.rest[rows] * self.sketch.rest[others].max()
+        bar = self.floor[rows]
+        if len(others) >= self.k:
+            kth = products.max(1) if self.k == 1 else np.partition(products, -self.k)[:, -self.k]
+            bar = np.maximum(bar, kth - margin - 2 * SLACK)
+        i, j = np.divmod(np.flatnonzero(products >= (bar - margin)[:, None]), len(others))
+        self.offer(rows[i], others[j], products[i, j])
+
+    def forget(self, rows: np.ndarray) -> None:
+        """Start these rows afresh, so that pairs may be offered for them again."""
+        self._settle()
+        self.floor[rows], self._lows[rows] = -2, -2
+        self._matches[rows], self._scores[rows] = -1, -np.inf
+
+    def result(self) -> tuple[np.ndarray, np.ndarray]:
+        """(N, k) matches, best first and -1 where there are no more, and their scores."""
+        self._settle()
+        return self._matches, self._scores
+
+    def _settle(self) -> None:
+        if not self._pending:
+            return
+        rows, others, highs = map(np.concatenate, zip(*self._pending, strict=True))
+        self._pending, self._waiting = [], 0
+        live = highs >= self.floor[rows]
+        rows, others = rows[live], others[live]
+        touched = np.unique(rows)
+        owners = np.concatenate([np.repeat(touched, self.k), rows])
+        matches = np.concatenate([self._matches[touched].ravel(), others])
+        scores = np.concatenate([self._scores[touched].ravel(), self._score(rows, others)])
+        best = _firsts(owners, (matches, _places(owners, scores)), self.k)
+        self._matches[touched], self._scores[touched] = matches[best], scores[best]
+
+
+def _firsts(owners: np.ndarray, keys: tuple[np.ndarray, ...], k: int) -> np.ndarray:
+    """(owners, k) positions of each owner's first k entries, sorted by the last key first."""
+    order = np.lexsort((*keys, owners))
+    starts = np.flatnonzero(np.diff(owners[order], prepend=-1))
+    return np.asarray(order[starts[:, None] + np.arange(k)])
+
+
+def _places(owners: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """A rank for each score among its owner's, which tied scores share."""
+    order = np.lexsort((-scores, owners))
+    ordered, places = scores[order], np.empty(len(scores), np.int64)
+    is_lower = ordered[1:] < ordered[:-1] - _TIE * np.maximum(1, np.abs(ordered[:-1]))
+    places[order] = np.concatenate([[0], np.cumsum(is_lower)])
+    return places

@@ -1,0 +1,65 @@
+"""Short rows whose inner products bound the true scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cutline.dynamics.dcs import Similarity, chunks
+
+SLACK = 2e-5  # covers single precision's error in an inner product of unit rows
+_SAMPLE = 8192
+_TAIL = 2e-4  # the share of the energy that is left out
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """Features on their principal axes, largest first, and the length of what those leave out.
+
+    DCS's three parts are all linear in one vector but for their lengths, so about a third of the
+    axes hold nearly everything, even where the vectors have no structure. By Cauchy-Schwarz, the
+    true score of rows i and j is within `rest[i] * rest[j]` of their inner product here.
+    """
+
+    table: np.ndarray  # (N, 1 + R). The first column is free for a search to use.
+    rest: np.ndarray  # (N,)
+
+    @classmethod
+    def of(cls, similarity: Similarity, vectors: np.ndarray, rows: np.ndarray) -> "Sketch":
+        axes = _principal_axes(similarity, vectors, rows)
+        width = len(similarity.terms) * vectors.shape[1] if axes is None else axes.shape[1]
+        sketch = cls(np.zeros((len(rows), 1 + width), np.float32), np.zeros(len(rows), np.float32))
+        for part in chunks(len(rows)):
+            features = similarity.features(vectors[rows[part]])
+            sketch.body[part] = features if axes is None else features @ axes
+            if axes is not None:
+                lost = squares(features) - squares(sketch.body[part])
+                sketch.rest[part] = np.sqrt(lost.clip(0) + SLACK / 4)
+        return sketch
+
+    @property
+    def body(self) -> np.ndarray:
+        return self.table[:, 1:]
+
+    def heads(self, width: int) -> np.ndarray:
+        """(N, 1 + width) rows whose inner product is no less than the true score. It is a view."""
+        for part in chunks(len(self.rest)):
+            self.table[part, 0] = np.sqrt(squares(self.body[part, width:]) + self.rest[part] ** 2)
+        return self.table[:, : 1 + width]
+
+
+def squares(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))
+
+
+def _principal_axes(
+    similarity: Similarity, vectors: np.ndarray, rows: np.ndarray
+) -> np.ndarray | None:
+    """None where so few rows would not repay finding them."""
+    width = len(similarity.terms) * vectors.shape[1]
+    if len(rows) <= 4 * width:
+        return None
+    drawn = np.random.default_rng(0).permutation(rows)[: max(_SAMPLE, 4 * width)]
+    sample = similarity.features(vectors[drawn])
+    energy, axes = np.linalg.eigh((sample.T @ sample).astype(np.float64))  # smallest first
+    dropped = np.searchsorted(np.cumsum(energy), _TAIL * energy.sum())
+    return np.ascontiguousarray(axes[:, dropped:][:, ::-1], np.float32)

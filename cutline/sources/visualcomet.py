@@ -1,0 +1,59 @@
+"""VisualCOMET's annotations (Park et al.), with its person tags made into plain words."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from cutline.sources.records import Problem
+from cutline.sources.sequences import EventPair
+from cutline.sources.tables import as_text, listed
+
+_MOST_PEOPLE = 64  # VCR's fullest picture has 63 boxes
+_UNITS = (
+    r"(?:am|pm|o'clock|percent|seconds?|minutes?|hours?|days|weeks|months|years?|dollars?|feet|foot"
+    r"|miles?|times|people|men|women|kids|children|others|more)\b"
+)
+_TAG = rf"(?<![\w$#:/-])(?<!\d[.,])[1-9]\d?(?![\w%:/-]|[.,]\d| {_UNITS})"
+_TAGS = re.compile(rf"(?i){_TAG}(?:(?:,? and |, | ){_TAG})*")
+
+
+def is_visualcomet(document: object) -> bool:
+    return isinstance(document, list) and any(
+        isinstance(r, dict) and "event" in r and "img_fn" in r for r in document[:10]
+    )
+
+
+def plain_words(text: str, subject: str | None) -> str:
+    """The event's first tag is "a person", any other "another person", and several "people"."""
+
+    def word(match: re.Match[str]) -> str:
+        tags = re.findall(r"\d+", match[0])
+        if any(int(tag) > _MOST_PEOPLE for tag in tags):
+            return match[0]
+        return "people" if len(tags) > 1 else "a person" if tags[0] == subject else "another person"
+
+    return _TAGS.sub(word, text)
+
+
+def visualcomet_pairs(name: str, records: list[Any]) -> Iterator[EventPair | tuple[str, Problem]]:
+    """Every inference gives a pair. A sequence is a film clip, so that none lies in two splits."""
+    for number, record in enumerate(records, 1):
+        where = f"{name}:{number}"
+        if not (
+            isinstance(record, dict)
+            and isinstance(record.get("event"), str)
+            and record.get("img_fn")
+        ):
+            yield where, Problem("malformed row", "it has no event or no img_fn")
+            continue
+        first = re.search(_TAG, record["event"])
+        subject, clip = first[0] if first else None, str(record["img_fn"]).rsplit("@", 1)[0]
+        now, split = plain_words(record["event"], subject), as_text(record.get("split")) or None
+        befores, afters = (
+            [plain_words(as_text(each), subject) for each in listed(record.get(key) or [])]
+            for key in ("before", "after")
+        )
+        if not befores and not afters:
+            yield where, Problem("no inferences", "as in the official test file", fault=False)
+        yield from (EventPair(where, clip, before, now, "later", split) for before in befores)
+        yield from (EventPair(where, clip, now, after, "earlier", split) for after in afters)

@@ -1,0 +1,78 @@
+"""Unit-length sentence vectors, from sentence-transformers or from the user's own files."""
+
+import logging
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cutline.artifacts.embeddings import OF_TEXTS, Embeddings, write_embeddings
+from cutline.config.dynamics import EncoderSettings
+from cutline.config.machine import Machine
+from cutline.errors import CutlineError
+
+log = logging.getLogger(__name__)
+
+_CHUNK = 4096
+
+
+def embed(keys: pa.Table, texts: pa.ChunkedArray, encoder: EncoderSettings, out: Path) -> None:
+    """Write `keys` with a vector for each row's text. Each distinct text is encoded once."""
+    if encoder.vectors:
+        distinct, vectors = _given(encoder)
+    else:
+        distinct = pc.unique(texts)
+        vectors = _encode(distinct.to_pylist(), encoder.model)
+    rows = pc.index_in(texts, distinct)
+    if rows.null_count:
+        lacking = texts.filter(rows.is_null())
+        raise CutlineError(
+            f"{', '.join(encoder.vectors)}: has no vector for {len(pc.unique(lacking)):,} texts, "
+            f"such as '{lacking[0].as_py():.200}'"
+        )
+    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
+    write_embeddings(out, keys, vectors, rows.to_numpy(), encoder.name)
+
+
+def _given(encoder: EncoderSettings) -> tuple[pa.Array, np.ndarray]:
+    files = [Embeddings.read(Path(path), OF_TEXTS) for path in encoder.vectors]
+    if len({file.vectors.shape[1] for file in files}) > 1:
+        raise CutlineError(f"{', '.join(encoder.vectors)}: their vectors differ in width")
+    texts = pa.concat_tables(file.keys for file in files)["text"].to_pylist()
+    tidied = pa.array(" ".join(text.split()) for text in texts)  # as captions and events are
+    return tidied, np.concatenate([file.vectors for file in files])
+
+
+def _encode(texts: list[str], name: str) -> np.ndarray:
+    from sentence_transformers import SentenceTransformer  # slow to import
+    from transformers.utils.logging import disable_progress_bar
+
+    disable_progress_bar()
+    device = Machine.from_environment().device
+    try:
+        model = SentenceTransformer(name, device=None if device == "auto" else device)
+    except Exception as error:  # the hub's clients raise many kinds
+        raise CutlineError(
+            f"the encoder '{name}' could not be loaded "
+            f"({str(error).strip().partition(chr(10))[0]}); "
+            "check the name and the network, or give its folder"
+        ) from None
+    order = np.argsort(
+        [len(text) for text in texts], kind="stable"
+    )  # like lengths need little padding
+    vectors, logged_at = np.empty((0, 0), np.float32), time.monotonic()
+    for start in range(0, len(texts), _CHUNK):
+        rows = order[start : start + _CHUNK]
+        piece = model.encode([texts[row] for row in rows], batch_size=64, show_progress_bar=False)
+        vectors = vectors if start else np.empty((len(texts), piece.shape[1]), np.float32)
+        vectors[rows] = piece
+        if time.monotonic() - logged_at > 20:
+            log.info("encoded %d of %d distinct texts", start + len(rows), len(texts))
+            logged_at = time.monotonic()
+    if (faulty := ~(np.isfinite(vectors).all(1) & vectors.any(1))).any():
+        raise CutlineError(
+            f"the encoder '{name}' gives no usable vector for '{texts[faulty.argmax()]:.200}'"
+        )
+    return vectors

@@ -1,0 +1,57 @@
+"""Learn W from pairs of events."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from cutline.artifacts.events import Pairs
+from cutline.config.dynamics import CausalitySettings
+from cutline.dynamics.negatives import Negatives
+from cutline.models.causality import Causality
+from cutline.models.objective import Batch
+from cutline.training.loop import train
+from cutline.training.optimizer import Group, Recipe
+from cutline.training.session import fit_hardware
+
+
+class EventBatches:
+    """Each epoch is a new order, cut into batches of nearly one size."""
+
+    def __init__(self, vectors: np.ndarray, pairs: Pairs, settings: CausalitySettings) -> None:
+        self._vectors, self._pairs, self._settings = vectors, pairs, settings
+        self._negatives = Negatives(pairs, len(vectors))
+        self.per_epoch = math.ceil(len(pairs) / settings.batch_size)
+        self._epoch, self._cuts = -1, list[np.ndarray]()
+
+    def __len__(self) -> int:
+        return self._settings.epochs * self.per_epoch
+
+    def __getitem__(self, step: int) -> Batch:
+        epoch, place = divmod(step, self.per_epoch)
+        if epoch != self._epoch:
+            order = np.random.default_rng([self._settings.seed, epoch]).permutation(
+                len(self._pairs)
+            )
+            self._epoch, self._cuts = epoch, np.array_split(order, self.per_epoch)
+        pairs = self._pairs.take(self._cuts[place])
+        return {
+            "earlier": torch.from_numpy(self._vectors[pairs.earlier]),
+            "later": torch.from_numpy(self._vectors[pairs.later]),
+            "false": torch.from_numpy(self._negatives.false(pairs, pairs)),
+        }
+
+
+def learn_w(
+    vectors: np.ndarray, pairs: Pairs, settings: CausalitySettings, checkpoint: Path | None = None
+) -> np.ndarray:
+    model = Causality(vectors.shape[1], settings.temperature, settings.reversed_negative)
+    batches = EventBatches(vectors, pairs, settings)
+    decay_steps = (settings.decay_epochs or 0) * batches.per_epoch
+    recipe = Recipe(len(batches), "adamw", decay_steps=decay_steps, seed=settings.seed)
+    # A batch is its own negatives, so it is never cut into pieces.
+    hardware = replace(fit_hardware(1), micro_batch=None, workers=0)
+    train(model, [Group([model.w], settings.lr)], batches, recipe, hardware, checkpoint=checkpoint)
+    return model.w.detach().cpu().numpy()

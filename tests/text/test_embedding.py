@@ -1,0 +1,41 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from sentence_transformers import SentenceTransformer
+
+from cutline import CutlineError
+from cutline.artifacts.embeddings import OF_TEXTS, Embeddings
+from cutline.config.dynamics import MINILM, EncoderSettings
+from cutline.text.embedding import embed
+
+TEXTS = ["A frigate leaves port at dawn.", "A tank.", "A frigate leaves port at dawn."]
+KEYS = pa.table({"text": TEXTS})
+
+
+def test_each_distinct_text_is_encoded_once_as_the_library_does(tmp_path, monkeypatch):
+    expected = SentenceTransformer(MINILM).encode(TEXTS, normalize_embeddings=True)
+    seen, encode = [], SentenceTransformer.encode
+    monkeypatch.setattr(
+        SentenceTransformer,
+        "encode",
+        lambda m, texts, **k: (seen.extend(texts), encode(m, texts, **k))[1],
+    )
+    embed(KEYS, KEYS["text"], EncoderSettings(model=MINILM), tmp_path / "e")
+    stored = Embeddings.read(tmp_path / "e", OF_TEXTS)
+    assert sorted(seen) == sorted(set(TEXTS)) and stored.encoder == "all-MiniLM-L6-v2"
+    assert np.allclose(stored.vectors, expected, atol=1e-5)
+
+
+def test_a_users_own_vectors_are_found_by_text_and_scaled(tmp_path):
+    encoder = EncoderSettings(model="mine", vectors=[str(tmp_path / "v.parquet")])
+    pq.write_table(
+        pa.table({"text": ["A  tank. ", TEXTS[0]], "vector": [[0, 2.0], [3, 4]]}),
+        encoder.vectors[0],
+    )
+    embed(KEYS, KEYS["text"], encoder, tmp_path / "e")
+    assert np.allclose(
+        Embeddings.read(tmp_path / "e", OF_TEXTS).vectors, [[0.6, 0.8], [0, 1], [0.6, 0.8]]
+    )
+    with pytest.raises(CutlineError, match="no vector for 1 texts, such as 'A jet"):
+        embed(KEYS[:1], pa.chunked_array([["A jet."]]), encoder, tmp_path / "e")

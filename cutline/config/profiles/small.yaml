@@ -1,7 +1,6 @@
-# Kern's experiments and Ma et al.'s metric,
-# sized for two CPU cores. Aerial photos (UCM) stand in for the narrow
-# domain, and everyday photos (Flickr8k) for the generic one. docs/results.md in the cutline
-# repository says what these files hold.
+# Kern's experiments and Ma et al.'s metric, sized for two CPU cores. Aerial photos (UCM) stand in
+# for the narrow domain, everyday photos (Flickr8k) for the generic one, and ROCStories for
+# VisualCOMET. docs/results.md in the cutline repository says what these files hold.
 
 corpora:
   ucm:

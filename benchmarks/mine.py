@@ -6,7 +6,7 @@
 
 METRIC is data/metrics/causality of the small profile. `real` embeds DATA's Flickr8k captions and
 ROCStories sentences once, into SCRATCH. `random` draws vectors with no structure. `memory` draws
-them in tight clusters, which is quick to search, and runs no baseline.
+them as close twins, which are quick to search, and runs no baseline.
 """
 
 import json
@@ -39,11 +39,11 @@ def real(data: Path, out: Path) -> None:
     embed(_keys(list(images)), pa.chunked_array([texts]), EncoderSettings(model=MINILM), out)
 
 
-def synthetic(count: int, metric: Metric, clustered: bool, out: Path) -> None:
+def synthetic(count: int, metric: Metric, twinned: bool, out: Path) -> None:
     rng = np.random.default_rng(0)
     vectors = rng.standard_normal((count, len(metric.w)), np.float32)
-    if clustered:
-        vectors[1::2] = vectors[: count - 1 : 2] + 0.05 * vectors[1::2]
+    if twinned:
+        vectors[1::2] = vectors[: count - 1 : 2] + 0.001 * vectors[1::2]
     images = [str(image) for image in rng.permutation(count) // PER_IMAGE]
     write_embeddings(out, _keys(images), vectors, np.arange(count), metric.encoder or "")
 

@@ -1,10 +1,12 @@
 """Search through a FAISS index: a flat one on GPUs, or an inverted file for approximate search."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import faiss
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from cutline.dynamics.dcs import chunks
 from cutline.dynamics.shortlist import Shortlist
@@ -25,9 +27,8 @@ def search_flat(shortlist: Shortlist) -> None:
 
     Rows that stay open ask for more, and past the GPU's limit they go to the CPU.
     """
-    table = shortlist.sketch.heads(shortlist.sketch.body.shape[1])
-    index: Any = faiss.IndexFlatIP(table.shape[1])
-    index = faiss.index_cpu_to_all_gpus(index) if gpus() else index
+    table = shortlist.sketch.table
+    index = _onto_gpus(faiss.IndexFlatIP(table.shape[1]))
     index.add(table)
     rows, fetch = np.arange(len(table)), _FIRST_FETCH + 2 * shortlist.k
     while len(rows) and fetch <= _GPU_MOST:
@@ -37,19 +38,46 @@ def search_flat(shortlist: Shortlist) -> None:
     search_rows(shortlist, rows)
 
 
-def search_inverted(shortlist: Shortlist, probes: int, *, on_gpus: bool) -> None:
+def search_cells(shortlist: Shortlist, probes: int, threads: int, *, on_gpus: bool) -> None:
     """Approximate: a row looks in its `probes` nearest cells or, if it finds too few, in all."""
-    table = shortlist.sketch.heads(shortlist.sketch.body.shape[1])
+    table = shortlist.sketch.table
     cells = max(1, min(round(2 * math.sqrt(len(table))), len(table) // 40))
     index: Any = faiss.index_factory(table.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
     index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = probes, 8, 1
-    index = faiss.index_cpu_to_all_gpus(index) if on_gpus else index
     index.train(table[np.random.default_rng(0).permutation(len(table))[: 48 * cells]])
-    index.add(table)
-    _fetch(shortlist, index, table, np.arange(len(table)), _FIRST_FETCH + 2 * shortlist.k)
+    if on_gpus:
+        index = _onto_gpus(index)
+        index.add(table)
+        _fetch(shortlist, index, table, np.arange(len(table)), _FIRST_FETCH + 2 * shortlist.k)
+    else:
+        _scan_cells(shortlist, index.quantizer.search(table, min(probes, cells))[1], threads)
     short = np.flatnonzero(shortlist.result()[0][:, -1] < 0)
     shortlist.forget(short)
     search_rows(shortlist, short)
+
+
+def _scan_cells(shortlist: Shortlist, nearest: np.ndarray, threads: int) -> None:
+    """A cell at a time, as one matrix product. On the CPU, FAISS goes row by row, and is slower."""
+    body, cells = shortlist.sketch.body, nearest.max() + 1
+
+    def by_cell(chosen: np.ndarray) -> list[np.ndarray]:
+        rows = np.argsort(chosen, axis=None, kind="stable") // max(1, chosen.shape[1])
+        return np.split(rows, np.cumsum(np.bincount(chosen.ravel(), minlength=cells))[:-1])
+
+    def scan(visitors: np.ndarray, members: np.ndarray) -> None:
+        for others in (members[part] for part in chunks(len(members))):
+            held = body[others]
+            for rows in (visitors[part] for part in chunks(len(visitors))):
+                shortlist.offer_tile(rows, others, body[rows] @ held.T)
+
+    members = by_cell(nearest[:, :1])
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+        for visitors in (members, by_cell(nearest[:, 1:])):  # its own cell gives a row its floor
+            list(pool.map(scan, visitors, members))
+
+
+def _onto_gpus(index: Any) -> Any:
+    return faiss.index_cpu_to_all_gpus(index) if gpus() else index
 
 
 def _fetch(

@@ -118,12 +118,13 @@ def _search(shortlist: Shortlist, settings: MiningSettings) -> None:
 
     machine = Machine.from_environment()
     on_gpus = machine.device in ("auto", "cuda") and indexes.gpus() > 0
+    threads = machine.cores if machine.workers is None else machine.threads
     if settings.approximate:
-        indexes.search_inverted(shortlist, settings.probes, on_gpus=on_gpus)
+        indexes.search_cells(shortlist, settings.probes, threads, on_gpus=on_gpus)
     elif on_gpus:
         indexes.search_flat(shortlist)
     else:
-        sweep(shortlist, machine.cores if machine.workers is None else machine.threads)
+        sweep(shortlist, threads)
 
 
 def _recall(found: np.ndarray, true: np.ndarray) -> np.ndarray:

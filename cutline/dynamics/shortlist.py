@@ -20,6 +20,7 @@ class Shortlist:
 
     def __init__(self, sketch: Sketch, images: np.ndarray, k: int, score: Score) -> None:
         self.sketch, self.images, self.k, self._score = sketch, images, k, score
+        self._rest = sketch.rest.copy()  # side by side in memory
         count = len(images)
         self.floor = np.full(count, -2, np.float32)  # a pair whose bound is under this is out
         self._lows = np.full((count, k), -2, np.float32)  # the k best lower bounds
@@ -30,7 +31,7 @@ class Shortlist:
 
     def offer(self, rows: np.ndarray, others: np.ndarray, products: np.ndarray) -> None:
         """Pairs with their inner products in the sketch. No pair may be offered twice."""
-        margin = self.sketch.rest[rows] * self.sketch.rest[others]
+        margin = self._rest[rows] * self._rest[others]
         live = (products + margin >= self.floor[rows]) & (self.images[rows] != self.images[others])
         if not live.any():
             return
@@ -40,7 +41,9 @@ class Shortlist:
             owners = np.concatenate([np.repeat(touched, self.k), rows])
             lows = np.concatenate([self._lows[touched].ravel(), products - margin])
             self._lows[touched] = lows[_firsts(owners, (-lows,), self.k)]
-            self.floor[touched] = self._lows[touched, -1] - 2 * SLACK
+            self.floor[touched] = np.maximum(
+                self.floor[touched], self._lows[touched, -1] - 2 * SLACK
+            )
             self._pending.append((rows, others, products + margin))
             self._waiting += len(rows)
             if self._waiting > _PENDING + 4 * self._lows.size:
@@ -49,13 +52,18 @@ class Shortlist:
     def offer_tile(self, rows: np.ndarray, others: np.ndarray, products: np.ndarray) -> None:
         """All of (len(rows), len(others)) products, of which only each row's best go further."""
         products = np.where(self.images[rows, None] == self.images[others], -3, products)
-        margin = self.sketch.rest[rows] * self.sketch.rest[others].max()
+        margin = self._rest[rows] * self._rest[others].max()
         bar = self.floor[rows]
         if len(others) >= self.k:
             kth = products.max(1) if self.k == 1 else np.partition(products, -self.k)[:, -self.k]
             bar = np.maximum(bar, kth - margin - 2 * SLACK)
         i, j = np.divmod(np.flatnonzero(products >= (bar - margin)[:, None]), len(others))
         self.offer(rows[i], others[j], products[i, j])
+
+    def keep_only_floors(self) -> None:
+        """So that every pair may be offered again, and few get in."""
+        self._pending, self._waiting = [], 0
+        self._lows[:], self._matches[:], self._scores[:] = -2, -1, -np.inf
 
     def forget(self, rows: np.ndarray) -> None:
         """Start these rows afresh, so that pairs may be offered for them again."""

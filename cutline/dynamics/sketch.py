@@ -17,17 +17,16 @@ class Sketch:
 
     DCS's three parts are all linear in one vector but for their lengths, so about a third of the
     axes hold nearly everything, even where the vectors have no structure. By Cauchy-Schwarz, the
-    true score of rows i and j is within `rest[i] * rest[j]` of their inner product here.
+    true score of rows i and j is within `rest[i] * rest[j]` of their inner product in `body`.
     """
 
-    table: np.ndarray  # (N, 1 + R). The first column is free for a search to use.
-    rest: np.ndarray  # (N,)
+    table: np.ndarray  # (N, R + 1): the body, then the rest. Its inner products are upper bounds.
 
     @classmethod
     def of(cls, similarity: Similarity, vectors: np.ndarray, rows: np.ndarray) -> "Sketch":
         axes = _principal_axes(similarity, vectors, rows)
         width = len(similarity.terms) * vectors.shape[1] if axes is None else axes.shape[1]
-        sketch = cls(np.zeros((len(rows), 1 + width), np.float32), np.zeros(len(rows), np.float32))
+        sketch = cls(np.zeros((len(rows), width + 1), np.float32))
         for part in chunks(len(rows)):
             features = similarity.features(vectors[rows[part]])
             sketch.body[part] = features if axes is None else features @ axes
@@ -38,13 +37,15 @@ class Sketch:
 
     @property
     def body(self) -> np.ndarray:
-        return self.table[:, 1:]
+        return self.table[:, :-1]
 
-    def heads(self, width: int) -> np.ndarray:
-        """(N, 1 + width) rows whose inner product is no less than the true score. It is a view."""
-        for part in chunks(len(self.rest)):
-            self.table[part, 0] = np.sqrt(squares(self.body[part, width:]) + self.rest[part] ** 2)
-        return self.table[:, : 1 + width]
+    @property
+    def rest(self) -> np.ndarray:
+        return self.table[:, -1]
+
+    def beyond(self, width: int) -> np.ndarray:
+        """The length of each row past its first `width` axes."""
+        return np.asarray(np.sqrt(squares(self.table[:, width:])))
 
 
 def squares(rows: np.ndarray) -> np.ndarray:

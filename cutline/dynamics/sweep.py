@@ -16,32 +16,24 @@ log = logging.getLogger(__name__)
 
 TILE = 1024  # rows a side, at most
 _WIDTHS = (15, 31, 47, 63, 95, 127, 159, 191, 255, 319, 383, 511, 767)
-_GATHER = 150  # the cost of a multiplication in a lone pair, against one in a matrix product
+_GATHER = 100  # the cost of a multiplication in a lone pair, against one in a matrix product
 
 
 def sweep(shortlist: Shortlist, threads: int) -> None:
-    """Rows are put into blocks of similar ones, and each block meets itself and then its nearest.
+    """Blocks of similar rows meet first, which raises each row's floor close to its final score.
 
-    That soon raises every row's floor close to its final score. From then on, a tile of short
-    heads rules out nearly all of its pairs, for both of their rows at once.
+    Then the rows are put in order of their floors, and each block meets itself and all later ones.
+    A tile of heads rules out nearly all of its pairs, for both of their rows at once, and the
+    higher the first block's floors, the shorter the heads can be.
     """
-    body = shortlist.sketch.body
-    blocks = list(_blocks(body, np.arange(len(body))))
-    centres = np.stack([body[rows].mean(0) for rows in blocks])
-    nearest = np.argsort(squares(centres) - 2 * centres @ centres.T, axis=1)[:, :3]
-    close = {(min(a, b), max(a, b)) for a, row in enumerate(nearest.tolist()) for b in (a, *row)}
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        first = sorted(close, key=lambda pair: pair[0] != pair[1])
-        list(pool.map(lambda pair: _dense(shortlist, blocks[pair[0]], blocks[pair[1]]), first))
-        sweeper = _Sweeper(shortlist, blocks, _head_width(shortlist))
-        later = (
-            [b for b in range(a + 1, len(blocks)) if (a, b) not in close]
-            for a in range(len(blocks))
-        )
-        logged_at = time.monotonic()
-        for done, _ in enumerate(pool.map(sweeper.meet, range(len(blocks)), later), 1):
+        list(pool.map(lambda pair: _dense(shortlist, *pair), _close_blocks(shortlist.sketch.body)))
+        shortlist.keep_only_floors()
+        sweeper, logged_at = _Sweeper(shortlist), time.monotonic()
+        count = len(sweeper.blocks)
+        for done, _ in enumerate(pool.map(sweeper.meet_later, range(count)), 1):
             if time.monotonic() - logged_at > 30:
-                log.info("searched %.0f%% of the pairs", 100 * (1 - (1 - done / len(blocks)) ** 2))
+                log.info("searched %.0f%% of the pairs", 100 * (1 - (1 - done / count) ** 2))
                 logged_at = time.monotonic()
 
 
@@ -55,34 +47,52 @@ def search_rows(shortlist: Shortlist, rows: np.ndarray) -> None:
 
 
 class _Sweeper:
-    def __init__(self, shortlist: Shortlist, blocks: list[np.ndarray], width: int) -> None:
-        self._shortlist, self._blocks = shortlist, blocks
-        heads = shortlist.sketch.heads(width)
-        self._heads = [heads[rows] for rows in blocks]
+    def __init__(self, shortlist: Shortlist) -> None:
+        self._shortlist, self._body = shortlist, shortlist.sketch.body
+        order = np.argsort(shortlist.floor, kind="stable")
+        self.blocks = [order[part] for part in chunks(len(order), TILE)]
+        widths = [*(width for width in _WIDTHS if width < self._body.shape[1]), self._body.shape[1]]
+        self._rests = {width: shortlist.sketch.beyond(width) for width in widths}
+        self._sample = np.random.default_rng(0).permutation(len(order))[:TILE]
 
-    def meet(self, first: int, later: list[int]) -> None:
-        shortlist, rows = self._shortlist, self._blocks[first]
-        body, floor = shortlist.sketch.body, shortlist.floor
-        own, space = body[rows], np.empty(TILE * TILE, np.float32)
-        for second in later:
-            others = self._blocks[second]
+    def meet_later(self, first: int) -> None:
+        shortlist, rows = self._shortlist, self.blocks[first]
+        _dense(shortlist, rows, rows)
+        width, own = self._width(rows), self._body[rows]
+        heads, space = self._heads(rows, width), np.empty(TILE * TILE, np.float32)
+        for others in self.blocks[first + 1 :]:
             bounds = space[: len(rows) * len(others)].reshape(len(rows), -1)
-            np.matmul(self._heads[first], self._heads[second].T, out=bounds)
-            open_ = np.flatnonzero((bounds >= floor[rows, None]) | (bounds >= floor[others]))
+            np.matmul(heads, self._heads(others, width).T, out=bounds)
+            bar = np.minimum(shortlist.floor[rows], shortlist.floor[others].min())
+            open_ = np.flatnonzero(bounds >= bar[:, None])
             if len(open_) * _GATHER > 2 * bounds.size:
                 _dense(shortlist, rows, others)
             elif len(open_):
                 i, j = np.divmod(open_, len(others))
-                products = np.concatenate(
-                    [
-                        np.einsum("ij,ij->i", own[i[p]], body[others[j[p]]])
-                        for p in chunks(len(i), 256)
-                    ]
-                )
+                pieces = ((own[i[p]], self._body[others[j[p]]]) for p in chunks(len(i), 256))
+                products = np.concatenate([np.einsum("ij,ij->i", *piece) for piece in pieces])
                 pair = rows[i], others[j]
                 shortlist.offer(
                     np.concatenate(pair), np.concatenate(pair[::-1]), np.tile(products, 2)
                 )
+
+    def _heads(self, rows: np.ndarray, width: int) -> np.ndarray:
+        """Rows whose inner product is no less than the true score."""
+        return np.column_stack([self._body[rows, :width], self._rests[width][rows]])
+
+    def _width(self, rows: np.ndarray) -> int:
+        """The cheapest on a sample: longer heads cost more, and leave fewer pairs open."""
+        rows, others = rows[::8], np.setdiff1d(self._sample, rows[::8])
+        a, b, bar = self._body[rows], self._body[others], self._shortlist.floor[rows, None]
+        products, start, costs = np.zeros((len(rows), len(others)), np.float32), 0, {}
+        for width, rests in self._rests.items():
+            products += a[:, start:width] @ b[:, start:width].T
+            count = np.count_nonzero(products + np.outer(rests[rows], rests[others]) >= bar)
+            costs[width], start = (
+                width + count / max(1, products.size) * _GATHER * a.shape[1],
+                width,
+            )
+        return min(costs, key=costs.__getitem__)
 
 
 def _dense(shortlist: Shortlist, rows: np.ndarray, others: np.ndarray) -> None:
@@ -90,6 +100,15 @@ def _dense(shortlist: Shortlist, rows: np.ndarray, others: np.ndarray) -> None:
     shortlist.offer_tile(rows, others, products)
     if others is not rows:
         shortlist.offer_tile(others, rows, np.ascontiguousarray(products.T))
+
+
+def _close_blocks(body: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each block of similar rows with itself, and with its two nearest."""
+    blocks = list(_blocks(body, np.arange(len(body))))
+    centres = np.stack([body[rows].mean(0) for rows in blocks])
+    nearest = np.argsort(squares(centres) - 2 * centres @ centres.T, axis=1)[:, :3]
+    close = {(min(a, b), max(a, b)) for a, row in enumerate(nearest.tolist()) for b in (a, *row)}
+    return [(blocks[a], blocks[b]) for a, b in sorted(close, key=lambda pair: pair[0] != pair[1])]
 
 
 def _blocks(body: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -106,25 +125,3 @@ def _blocks(body: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
     cut = len(rows) * (tiles // 2) // tiles
     yield from _blocks(body, order[:cut])
     yield from _blocks(body, order[cut:])
-
-
-def _head_width(shortlist: Shortlist) -> int:
-    """The cheapest on a sample: longer heads cost more, and leave fewer pairs open."""
-    sketch = shortlist.sketch
-    rows = np.random.default_rng(0).permutation(len(sketch.rest))[: 2 * TILE]
-    halves, whole = np.array_split(rows, 2), sketch.body.shape[1]
-    (a, b), floors = (
-        (sketch.body[half] for half in halves),
-        [shortlist.floor[half] for half in halves],
-    )
-    bar = np.minimum(floors[0][:, None], floors[1])
-    products, start, costs = np.zeros(bar.shape, np.float32), 0, {}
-    for width in (*(w for w in _WIDTHS if w < whole), whole):
-        products += a[:, start:width] @ b[:, start:width].T
-        rests = (
-            np.sqrt(squares(x[:, width:]) + sketch.rest[h] ** 2)
-            for x, h in zip((a, b), halves, strict=True)
-        )
-        share = np.count_nonzero(products + np.outer(*rests) >= bar) / max(1, bar.size)
-        costs[width], start = width + share * _GATHER * whole, width
-    return min(costs, key=costs.__getitem__)

@@ -102,6 +102,21 @@ def test_mining_equals_brute_force(route, problem, gather):
     )
 
 
+@pytest.mark.parametrize("on_gpus", [False, True], ids=["matrix products", "the GPU's index"])
+def test_probing_every_cell_is_exact(on_gpus, monkeypatch):
+    rng = np.random.default_rng(0)
+    x, images, metric = (
+        rng.normal(size=(400, 6)).astype(np.float32),
+        np.arange(400) // 4,
+        some_metric(6, rng),
+    )
+    monkeypatch.setattr(
+        neighbours, "_search", lambda found, _: indexes.search_cells(found, 99, 2, on_gpus=on_gpus)
+    )
+    found = nearest(Similarity.of(metric), Rows(x, np.arange(400), images), MiningSettings(top_k=3))
+    assert found.rows.tolist() == brute_force(x, images, metric, 3).tolist()
+
+
 def test_thousands_of_equal_captions_are_searched_as_two(monkeypatch):
     searched, real = [], neighbours._search
     monkeypatch.setattr(

@@ -32,10 +32,13 @@ def is_aside(page: Page, element: HtmlElement, address: str, parts: Iterable[Htm
     if _NO_PHOTO.search(name) or (not is_figure and (_ORNAMENT.search(name) or _is_small(element))):
         return True
     for part in parts:
-        words = names(part)
+        if re.search(r"\bhentry\b", words := names(part)):
+            break  # a blog post, whose other classes name its author and tags
         if part.tag in ("nav", "footer") or ASIDE(words):
             return True
-        if part.tag == "a" and _leads_away(page, target := part.get("href", "")):
+        if (part.tag == "a" and "attachment" not in part.get("rel", "")) and _leads_away(
+            page, target := part.get("href", "")
+        ):
             is_repeated = len(element.xpath("ancestor::figure//a[@href=$to]", to=target)) > 1
             if not is_figure or is_repeated or part.find(".//figcaption") is not None:
                 return True
@@ -52,7 +55,9 @@ def _is_small(element: HtmlElement) -> bool:
     """A lazy picture may state the size of its stand-in, or only its shape."""
     sides = [pixels(element, side) for side in ("width", "height")]
     lazy = any("src" in name and name != "src" for name in element.attrib)
-    return any(side is not None and 16 * lazy < side < _MIN_SIDE for side in sides)
+    stated = [side for side in sides if side is not None and side > 16 * lazy]
+    is_strip = len(stated) == 2 and max(stated) > 4 * min(stated)
+    return bool(stated) and (min(stated) if is_strip else max(stated)) < _MIN_SIDE
 
 
 def _leads_away(page: Page, reference: str) -> bool:

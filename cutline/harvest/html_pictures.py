@@ -169,7 +169,8 @@ def _text_lengths(root: HtmlElement) -> dict[HtmlElement, int]:
 
 def _attribute_words(element: HtmlElement) -> Words | None:
     """Lightboxes keep the caption in an attribute, as markup."""
-    for name in ("data-caption", "data-image-caption", "data-sub-html", "caption"):
+    titles = ["data-title"] if "data-lightbox" in element.attrib else []
+    for name in ("data-caption", "data-image-caption", "data-sub-html", "caption", *titles):
         if text := re.sub("<[^<>]*>", " ", element.get(name, "")).strip():
             caption, credit = split_credit(html.unescape(text))
             return Words(caption, credit or tidy_credit(element.get("data-credit", "")))
@@ -177,11 +178,9 @@ def _attribute_words(element: HtmlElement) -> Words | None:
 
 
 def _by_selectors(block: HtmlElement, selectors: Selectors) -> Words | None:
-    credits = block.cssselect(selectors.credit) if selectors.credit else []
-    if not selectors.caption:
-        return None
     if not (found := block.cssselect(selectors.caption)):
         return None
+    credits = block.cssselect(selectors.credit) if selectors.credit else []
     caption, credit = split_credit(text_of(found[0], lambda child: child in credits))
     return Words(caption, "; ".join(tidy_credit(text_of(c)) for c in credits) or credit)
 
@@ -209,7 +208,7 @@ def _distinct(pictures: list[WebPicture]) -> list[WebPicture]:
     for picture in pictures:
         keys = [*picture.versions, (file_name(picture.versions[0]), picture.caption or id(picture))]
         place = next((places[key] for key in keys if key in places), None)
-        if place is None or "" != kept[place].caption != picture.caption != "":
+        if place is None or len({kept[place].caption, picture.caption} - {""}) > 1:
             place = len(kept)
             kept.append(picture)
         elif not kept[place].caption:

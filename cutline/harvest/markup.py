@@ -61,7 +61,7 @@ def names(element: HtmlElement, *, variants: bool = False) -> str:
 
 
 def is_holder(element: HtmlElement) -> bool:
-    return element.tag == "figure" or bool(_HOLDER(names(element, variants=True)))
+    return element.tag in ("figure", "center") or bool(_HOLDER(names(element, variants=True)))
 
 
 def is_caption(element: HtmlElement) -> bool:
@@ -98,6 +98,6 @@ def _pieces(element: HtmlElement, skip: Callable[[HtmlElement], bool]) -> Iterat
         else:
             yield from (gap, *_pieces(child, skip), gap)
         after = child.getnext()
-        # Spans with nothing between them are parted by the style sheet.
+        # Spans with nothing between them are parted by the style sheet, unless one is an initial.
         apart = child.tag == "span" and not child.tail and after is not None and child.get("class")
-        yield " " if apart else child.tail or ""
+        yield " " if apart and len(child.text or "") != 1 else child.tail or ""

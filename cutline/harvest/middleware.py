@@ -65,15 +65,18 @@ class Guard(_Middleware):
         meta.pop("download_slot", None)  # a redirect may have changed the host
         if self.spider.mirror:
             meta["proxy"] = self.spider.mirror
-        elif referrer and (source := (origin(referrer) or ("", ""))[1]) != target[1]:
-            address = await self._resolve(target[1])
-            # A name that does not resolve here can be reached only by the user's own proxy.
-            if (
-                address
-                and not is_public(address)
-                and not may_reach(await self._resolve(source), address)
-            ):
-                raise Refused(Problem("private address", f"{target[1]} is not a public host"))
+        elif (referrer or meta.get("kind") == "image") and not await self._allows(
+            referrer, target[1]
+        ):
+            raise Refused(Problem("private address", f"{target[1]} is not a public host"))
+
+    async def _allows(self, referrer: str | None, host: str) -> bool:
+        """With no referrer it is in the user's own file, which counts as a page on this machine."""
+        source = (origin(referrer) or ("", ""))[1] if referrer else "127.0.0.1"
+        # A name that does not resolve here can be reached only by the user's own proxy.
+        if source == host or not (address := await self._resolve(host)) or is_public(address):
+            return True
+        return may_reach(await self._resolve(source), address)
 
     def _resolve(self, host: str) -> "asyncio.Task[str | None]":
         if host not in self._addresses:

@@ -158,7 +158,7 @@ def _apply(text: str, edits: list[_Edit]) -> str:
         before, after = text[:start], new + text[end:]
         article = re.search(r"(?:^|(?<=\s))([Aa])n? $", before)
         if article and after[:1].islower():
-            is_vowel = re.match(r"[aeio]|u(?!ni|ti)", after)
+            is_vowel = re.match(r"[aeio]|u(?!ni|ti|av)", after)
             before = before[: article.start()] + article[1] + ("n " if is_vowel else " ")
         text = before + after
     return text

@@ -17,7 +17,8 @@ _COUNTED = re.compile(
 _TITLE = re.compile(
     r"\b(?:Mrs?|Ms|Dr|Gen|Col|Maj|Capt|Lt|Sgt|Cpl|Pvt|Adm|Sen|Rep|Gov|General|Colonel|Major|Captain"
     r"|Sergeant|Admiral|Airman|Class|President|Secretary|Exercise|Operation|Fort|Camp|Lake|Mount|Cape"
-    r"|Port|Hurricane|Typhoon|Storm|Team|Task Force)\.? (?:[A-Z][\w.]* )*$"
+    r"|Port|Hurricane|Typhoon|Storm|Team|Task Force|(?:[Ss]tatue|[Pp]ortrait) of)\.? "
+    r"(?:[A-Z][\w.]* )*$"
 )
 _OWNER = re.compile(
     r"Army|Navy|Force|Corps|Guard|Marines?|(?:[A-Z]\.?){2,5}|\w+(?:ish|ian|ese|can)"
@@ -27,7 +28,11 @@ _NOUN = re.compile(
     r"(?!\w+(?:s|ed|ing)\b|(?:of|at|in|on|from|over|near|with|and|to|as|by|for|under|during|after"
     r"|before|that|which|are|were|will|can|had|have|took|flew|sat|stood|left|sank|fly|take)\b)[a-z]"
 )
-_PEOPLE = re.compile(r"(?:people|tribes?|nation|language|warriors?|chief|reservation|elders?)\b")
+# Words after a name that make it a people's, a place's or an event's, whatever else it may be.
+_NO_THING = re.compile(
+    r"(?:people|tribes?|nation|language|warriors?|chief|reservation|elders?|airport|summit|motorway)\b"
+)
+_NO_NICKNAME = re.compile(r"(?i).*(?:[^us]s|ed|ing)|program(?:me)?|pilot|crew|squadron|team|engine")
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,8 @@ class Mentions:
             yield from sorted(found, key=lambda mention: mention.start)
 
     def _mention(self, text: str, span: Candidate, tags: Sequence[Tagged]) -> Mention | None:
+        if not span.is_ship and _NO_THING.match(_after(text, span)):
+            return None
         for name, is_plural in span.spellings():
             senses = self._senses.of(name)
             if not (sense := self._choose(text, span, senses)):
@@ -121,7 +128,7 @@ class Mentions:
         start, end = span.words[0].start, span.words[-1].end
         if self._is_explained(after := _after(text, span), sense):
             return True
-        if _TITLE.search(text[max(0, start - 60) : start]) or _PEOPLE.match(after):
+        if _TITLE.search(text[max(0, start - 60) : start]):
             return False
         labels = {tag.label for tag in tags if tag.start < end and start < tag.end}
         is_place = not labels.isdisjoint(("GPE", "LOC", "FAC"))
@@ -184,7 +191,7 @@ def _whole_name(span: Candidate, sense: Sense) -> Sequence[Word]:
     if len(rest) > 1 or (rest and span.is_ship):
         return ()
     is_nickname = rest and last == span.last and len(span.words) == 1
-    is_nickname = is_nickname and not re.search("(?:[^us]s|ed|ing)$", rest[0].text)  # F-35 Arrives
+    is_nickname = is_nickname and not _NO_NICKNAME.fullmatch(rest[0].text)  # F-35 Arrives
     return run[first : last + 1 + bool(is_nickname)]
 
 

@@ -43,6 +43,7 @@ def test_an_intranet_page_may_lead_anywhere_but_to_a_link_local_address():
         ({"referrer": None, "redirect_urls": ["https://outer.example/"]}, True),
         ({"referrer": "https://office.example/"}, False),
         ({"referrer": None}, False),
+        ({"referrer": None, "kind": "image"}, False),
     ],
 )
 def test_the_guard_judges_names_by_where_they_lead(monkeypatch, meta, is_refused):

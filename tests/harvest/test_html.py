@@ -27,6 +27,8 @@ def found(*parts, head="", **selectors):
     "markup",
     [
         figure("a.jpg", WORDS),
+        f'<div class="hentry author-desk">{figure("a.jpg", WORDS)}</div>',
+        f'<center><img src="a.jpg" width="120" height="68"><br>{WORDS}</center>',
         f'<figure><div class="gallery-icon">{IMG}</div><figcaption>{WORDS}</figcaption></figure>',
         f'<figure><a href="/dsc_01/">{IMG}</a><figcaption>{WORDS}</figcaption></figure>',
         figure("a.jpg", f'{WORDS}<sup class="reference">[1]</sup><span hidden>Buy now</span>'),

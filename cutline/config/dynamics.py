@@ -1,6 +1,5 @@
 """Settings of sentence encoders, event data, the causality matrix, and pair mining."""
 
-from pathlib import PurePath
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -26,9 +25,8 @@ class EncoderSettings(Settings):
 
     @property
     def name(self) -> str:
-        """The same for a model's two names on the hub, and for a folder that it was saved to."""
-        name = PurePath(self.folder).name if self.folder else self.model
-        return name.removeprefix("sentence-transformers/")
+        """The same for a model's two names on the hub."""
+        return self.model.removeprefix("sentence-transformers/")
 
 
 class EventsSettings(TableSettings):

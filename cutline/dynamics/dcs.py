@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -44,17 +45,36 @@ class Similarity:
         """(N, D) to (N, 3D) unit rows, whose inner product is the score over `total`."""
         x = unit(vectors)
         parts = [
-            (weight / self.total) ** 0.5
-            * (x if matrix is None else unit(x @ matrix.astype(x.dtype, copy=False)))
+            (weight / self.total) ** 0.5 * (x if matrix is None else _mapped(x, vectors, matrix))
             for weight, matrix in self.terms
         ]
         return np.concatenate(parts, axis=1)
 
     def scores(self, vectors: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Eq. 6 in double precision, for each (first, second) pair of rows."""
+
+        def features(rows: np.ndarray) -> np.ndarray:
+            return self.features(vectors[rows].astype(np.float64))
+
         scores = np.empty(len(first))
-        for part in chunks(len(first)):
-            rows, at = np.unique([first[part], second[part]], return_inverse=True)
-            features = self.features(vectors[rows].astype(np.float64))
-            scores[part] = np.einsum("ij,ij->i", *features[at.reshape(2, -1)])
+        rows, at = np.unique([first, second], return_inverse=True)
+        tile, (i, j) = np.divmod(at.reshape(2, -1), CHUNK)
+        tiles = -(-len(rows) // CHUNK)
+        if len(first) <= 8 * len(rows) * tiles:
+            for part in chunks(len(first)):
+                scores[part] = np.einsum("ij,ij->i", features(first[part]), features(second[part]))
+            return scores * self.total
+        for a, b in product(range(tiles), repeat=2):  # many pairs of few rows, as near-copies give
+            if (here := (tile[0] == a) & (tile[1] == b)).any():
+                left, right = (features(rows[n * CHUNK :][:CHUNK]) for n in (a, b))
+                scores[here] = (left @ right.T)[i[here], j[here]]
         return scores * self.total
+
+
+def _mapped(x: np.ndarray, vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Unit rows of x `matrix`. One that it all but wipes out needs double precision, or is 0."""
+    mapped = x @ matrix.astype(x.dtype, copy=False)
+    if (small := np.einsum("ij,ij->i", mapped, mapped) < 1e-4).any():
+        exact = unit(vectors[small].astype(np.float64)) @ matrix
+        mapped[small] = unit(exact) * (np.linalg.norm(exact, axis=1, keepdims=True) > 1e-12)
+    return unit(mapped)

@@ -50,7 +50,12 @@ def nearest(
     sketch = Sketch.of(similarity, needed.vectors, needed.places)
 
     def new_shortlist() -> Shortlist:
-        return Shortlist(sketch, needed.images, k, lambda a, b: needed.scores(similarity, a, b))
+        return Shortlist(
+            sketch,
+            needed.images,
+            k,
+            lambda a, b: needed.scores(similarity, a, b) / similarity.total,
+        )
 
     shortlist, recall = new_shortlist(), None
     if queries is None:
@@ -63,10 +68,12 @@ def nearest(
         search_rows(exact := new_shortlist(), sample)
         recall = _recall(scores[sample], exact.result()[1][sample])
     found = np.where(found >= 0, repeats.kept[found], -1)[repeats.stand_in]
-    scores = scores[repeats.stand_in]
+    scores = similarity.total * scores[repeats.stand_in]
     for row, twins in repeats.answered.items():
         found[row] = twins
-    scores[list(repeats.answered)] = similarity.total
+    answered = np.fromiter(repeats.answered, int)
+    leaders, of_row = np.unique(repeats.stand_in[answered], return_inverse=True)
+    scores[answered] = needed.scores(similarity, leaders, leaders)[of_row, None]
     chosen = slice(None) if queries is None else queries
     return Matches(found[chosen], scores[chosen], recall)
 

@@ -9,7 +9,7 @@ from cutline.dynamics.sketch import SLACK, Sketch
 
 Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _PENDING = 1 << 20  # pairs that may wait to be scored, beyond four for each place
-_TIE = 1e-11  # scores closer than this differ only by rounding
+_GRID = 2.0**36  # scores, which are at most 1 here, tie if they agree on a grid this fine
 
 
 class Shortlist:
@@ -87,7 +87,7 @@ class Shortlist:
         owners = np.concatenate([np.repeat(touched, self.k), rows])
         matches = np.concatenate([self._matches[touched].ravel(), others])
         scores = np.concatenate([self._scores[touched].ravel(), self._score(rows, others)])
-        best = _firsts(owners, (matches, _places(owners, scores)), self.k)
+        best = _firsts(owners, (matches, -np.round(scores * _GRID)), self.k)
         self._matches[touched], self._scores[touched] = matches[best], scores[best]
 
 
@@ -96,12 +96,3 @@ def _firsts(owners: np.ndarray, keys: tuple[np.ndarray, ...], k: int) -> np.ndar
     order = np.lexsort((*keys, owners))
     starts = np.flatnonzero(np.diff(owners[order], prepend=-1))
     return np.asarray(order[starts[:, None] + np.arange(k)])
-
-
-def _places(owners: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """A rank for each score among its owner's, which tied scores share."""
-    order = np.lexsort((-scores, owners))
-    ordered, places = scores[order], np.empty(len(scores), np.int64)
-    is_lower = ordered[1:] < ordered[:-1] - _TIE * np.maximum(1, np.abs(ordered[:-1]))
-    places[order] = np.concatenate([[0], np.cumsum(is_lower)])
-    return places

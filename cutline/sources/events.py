@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from cutline.artifacts.corpus import REJECTS, SPLITS
 from cutline.artifacts.events import EVENTS, KIND
@@ -14,10 +15,10 @@ from cutline.artifacts.parquet import RowWriter
 from cutline.config.dynamics import EventsSettings
 from cutline.errors import CutlineError
 from cutline.sources.collect import MAX_TEXT_LENGTH, Tally, tidy, unit_hash
-from cutline.sources.files import open_file, printable
+from cutline.sources.files import File, open_file, printable
 from cutline.sources.records import SPLIT_NAMES, Problem, split_in_name
-from cutline.sources.sequences import EventPair, Found, table_pairs, timed_pairs
-from cutline.sources.tables import load_json
+from cutline.sources.sequences import EventPair, Found, is_timed, table_pairs, timed_pairs
+from cutline.sources.tables import json_lines, load_json
 from cutline.sources.visualcomet import is_visualcomet, visualcomet_pairs
 
 log = logging.getLogger(__name__)
@@ -28,22 +29,22 @@ def read_events(settings: EventsSettings) -> Iterator[Found]:
         if path.is_dir():
             raise CutlineError(f"{path}: is a folder; list its files of events one by one")
         file = open_file(path)[0]
-        document = load_json(file, settings.encoding) if file.suffix == ".json" else None
+        document = _json(file, settings.encoding)
         if is_visualcomet(document):
-            found = visualcomet_pairs(file.path, document)  # type: ignore[arg-type]
+            found = visualcomet_pairs(file.path, document)
+        elif is_timed(document):
+            found = timed_pairs(file.path, document)
         else:
-            found = (
-                timed_pairs(file.path, document)
-                if isinstance(document, dict)
-                else table_pairs(file, settings)
-            )
+            found = table_pairs(file, settings, f"{number}/" if number else "")
         named = split_in_name(file.stem) if len(settings.source) > 1 else None
-        # Two tables may each number their sequences from 1.
-        tag = f"{number}/" if number and document is None else ""
         for each in found:
-            if isinstance(each, EventPair):
-                each = replace(each, sequence=tag + each.sequence, split=each.split or named)
-            yield each
+            yield replace(each, split=each.split or named) if isinstance(each, EventPair) else each
+
+
+def _json(file: File, encoding: str | None) -> Any:
+    if file.suffix in (".jsonl", ".ndjson"):
+        return [item for _, item in json_lines(file, encoding)]
+    return load_json(file, encoding) if file.suffix == ".json" else None
 
 
 def ingest_events(settings: EventsSettings, out: Path, **about: object) -> None:

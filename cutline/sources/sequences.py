@@ -3,18 +3,19 @@
 import hashlib
 import io
 import math
-import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice, pairwise
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import chain, islice, pairwise, product
+from statistics import fmean
 from typing import Any
 
 from cutline.config.dynamics import EventsSettings
 from cutline.errors import CutlineError
 from cutline.sources.columns import SPLIT, NoSuchColumnError, Role
 from cutline.sources.files import File
-from cutline.sources.grids import HEADER_ROWS, SEPARATORS, split_lines
+from cutline.sources.grids import HEADER_ROWS, split_lines
 from cutline.sources.records import Problem
 from cutline.sources.tables import DELIMITED, TableRow, as_text, listed, read_rows
 
@@ -27,10 +28,11 @@ _POSITION = Role(
     ("(position|pos|order|step|page|frame)(no|number|index)?", "index|start|time|timestamp"),
 )
 _TEXT = Role("text", ("text|sentence|event|caption", "description"))
-_EARLIER, _LATER = (
-    Role("earlier", ("earlier|before|first|cause",)),
-    Role("later", ("later|after|second|next|effect",)),
-)
+_EVENT = "(event|sentence|text)"
+_EARLIER = Role("earlier", (f"(earlier|before|first|cause){_EVENT}?|{_EVENT}(a|before)",))
+_LATER = Role("later", (f"(later|after|second|next|effect){_EVENT}?|{_EVENT}(b|after)",))
+_NOW = Role("now", (f"now{_EVENT}?|event",), required=False)
+_NAME = replace(_SEQUENCE, tiers=_SEQUENCE.tiers[:1], required=False)
 _STORY = Role(
     "sentence",
     (r"(input)?(sentence|event|step)(\d+|s)",),
@@ -52,6 +54,12 @@ class EventPair:
 Found = EventPair | tuple[str, Problem]
 
 
+def is_timed(document: object) -> bool:
+    videos = document.get("database", document) if isinstance(document, dict) else None
+    entries = islice(videos.values(), 10) if isinstance(videos, dict) else ()
+    return any(isinstance(e, dict) and {"timestamps", "annotations"} & set(e) for e in entries)
+
+
 def timed_pairs(name: str, videos: dict[str, Any]) -> Iterator[Found]:
     """ActivityNet Captions' layout, or YouCook2's own. Sentences go by when they start."""
     for video, entry in videos.get("database", videos).items():
@@ -69,30 +77,36 @@ def timed_pairs(name: str, videos: dict[str, Any]) -> Iterator[Found]:
             yield from _neighbours(where, video, [as_text(text) for _, text in steps], split)
 
 
-def table_pairs(file: File, settings: EventsSettings) -> Iterator[Found]:
-    """By its columns: a sentence a row, a pair a row, or a sequence a row."""
-    split = SPLIT.choose(settings.split_column)
-    chosen = settings.sequence_column, settings.position_column, settings.text_column
-    long = [
-        role.choose(name) for role, name in zip((_SEQUENCE, _POSITION, _TEXT), chosen, strict=True)
-    ]
+def table_pairs(file: File, settings: EventsSettings, tag: str) -> Iterator[Found]:
+    """By its columns: a sentence a row, a pair a row, or a sequence a row.
+
+    `tag` starts the names that it gives its sequences, as two tables may both count from 1.
+    """
+    split, name = SPLIT.choose(settings.split_column), _NAME.choose(settings.sequence_column)
+    position, text = _POSITION.choose(settings.position_column), _TEXT.choose(settings.text_column)
+    layouts = {
+        _by_position: [_SEQUENCE.choose(settings.sequence_column), position, text],
+        _by_pair: [name, _EARLIER, _NOW, _LATER],
+        _by_row: [name, _STORY],
+    }
     refusal = None
-    for roles in [long] if any(chosen) else [long, [_EARLIER, _LATER], [_STORY]]:
+    for read, roles in layouts.items():
         try:
-            rows = read_rows(file, [*roles, split], settings)
-            yield from _by_position(rows) if roles is long else _by_row(rows, roles)
+            yield from read(read_rows(file, [*roles, split], settings), tag)
             return
         except NoSuchColumnError as error:
+            if position.chosen or text.chosen:
+                raise
             refusal = refusal or error
-    if not any(chosen) and file.suffix in DELIMITED and (bare := _headerless(file, settings)):
-        yield from _by_row(bare, [_STORY])
+    if not name.chosen and file.suffix in DELIMITED and (bare := _headerless(file, settings)):
+        yield from _by_row(bare, tag)
         return
     raise CutlineError(
         f"{refusal}. A table may instead have earlier and later, or sentence1, sentence2 and so on"
     )
 
 
-def _by_position(rows: Iterator[TableRow]) -> Iterator[Found]:
+def _by_position(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
     sequences: dict[str, list[tuple[float, str, str, str]]] = {}
     for where, row in rows:
         if isinstance(row, Problem):
@@ -114,22 +128,49 @@ def _by_position(rows: Iterator[TableRow]) -> Iterator[Found]:
             yield steps[0][1], Problem("split conflict", f"{name} lies in two splits")
         else:
             texts = list({step[0]: step[2] for step in steps}.values())
-            yield from _neighbours(steps[0][1], name, texts, max(step[3] for step in steps) or None)
+            yield from _neighbours(
+                steps[0][1], tag + name, texts, max(step[3] for step in steps) or None
+            )
 
 
-def _by_row(rows: Iterator[TableRow], roles: Sequence[Role]) -> Iterator[Found]:
-    """With no name, a sequence goes by its first sentence. So one event's laters stay together."""
+def _by_row(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
     for where, row in rows:
         if isinstance(row, Problem):
             yield where, row
             continue
-        texts = [
-            as_text(text) for role in roles for cell in row[role.name] for text in listed(cell)
-        ]
+        texts = _texts(row["sentence"])
         while len(texts) > 2 and not texts[-1]:
             texts.pop()
-        name = hashlib.sha256(" ".join(texts[:1]).encode("utf-8", "replace")).hexdigest()[:16]
-        yield from _neighbours(where, name, texts, _split(row) or None)
+        yield from _neighbours(where, _name(row, tag, texts), texts, _split(row) or None)
+
+
+def _by_pair(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
+    """With a now column, each of the other two is paired with that. A list holds alternatives."""
+    for where, row in rows:
+        if isinstance(row, Problem):
+            yield where, row
+            continue
+        earlier, now, later = (_texts(row[role]) for role in ("earlier", "now", "later"))
+        name, split = _name(row, tag, now or earlier), _split(row) or None
+        sides = (
+            [(earlier, now, "later"), (now, later, "earlier")]
+            if now
+            else [(earlier, later, "both")]
+        )
+        for firsts, seconds, own in sides:
+            pairs = product(firsts or [""], seconds or [""])
+            yield from (EventPair(where, name, a, b, own, split) for a, b in pairs)
+
+
+def _texts(cells: Sequence[Any]) -> list[str]:
+    return [as_text(text) for cell in cells for text in listed(cell)]
+
+
+def _name(row: dict[str, list[Any]], tag: str, texts: Sequence[str]) -> str:
+    """With no name, a sequence goes by its first sentence, in whichever file it stands."""
+    if given := "".join(_texts(row.get("sequence", ()))):
+        return tag + given
+    return hashlib.sha256("".join(texts[:1]).encode("utf-8", "replace")).hexdigest()[:16]
 
 
 def _headerless(file: File, settings: EventsSettings) -> Iterator[TableRow] | None:
@@ -142,18 +183,17 @@ def _headerless(file: File, settings: EventsSettings) -> Iterator[TableRow] | No
                 (number, list(map(as_text, cells))) for _, cells in split_lines([line], separator)
             )
 
-    for separator in sorted(SEPARATORS, key="\t|;,".index):
+    for separator in "\t|;," if file.suffix == ".csv" else "\t|":
         head = [cells for _, cells in islice(rows(separator), HEADER_ROWS)]
-        several = [cells for cells in head if len(list(filter(None, cells))) > 1]
+        several = [
+            list(filter(None, cells)) for cells in head if len(list(filter(None, cells))) > 1
+        ]
         if not several or 2 * len(several) < len(head):
             continue
-        is_sentence = Counter(" " in cell for cells in several for cell in cells if cell)
+        looks = [[" " in cell or not cell.isascii() for cell in cells] for cells in several]
         is_ragged = separator == "," and len(set(map(len, several))) > 1  # commas inside sentences
-        if (
-            is_ragged
-            or is_sentence[False] > is_sentence[True] / 9
-            or not any(" " in c for c in several[0])
-        ):
+        has_ids = not all(map(any, zip(*looks, strict=False)))
+        if is_ragged or has_ids or not any(looks[0]) or fmean(chain(*looks)) < 0.9:
             return None
         return (
             (f"{file.path}:{n}", {"sentence": cells, "split": []}) for n, cells in rows(separator)
@@ -172,8 +212,11 @@ def _split(row: dict[str, list[Any]]) -> str:
 
 
 def _number(text: str) -> float:
-    """Also 1:05, and 1,5 as some spreadsheets write it."""
-    if not re.fullmatch(r"-?\d+(:\d\d)*([.,]\d+)?", text):
-        return math.nan
-    parts = reversed(text.replace(",", ".").split(":"))
-    return float(sum(float(part) * 60**power for power, part in enumerate(parts)))
+    """Also 1:05, a date with its time, and 1,5 as some spreadsheets write it."""
+    with suppress(ValueError):
+        parts = reversed(text.replace(",", ".").split(":"))
+        return float(sum(float(part) * 60**power for power, part in enumerate(parts)))
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return math.nan

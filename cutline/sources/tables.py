@@ -36,9 +36,7 @@ def read_rows(file: File, roles: Sequence[Role], settings: TableSettings) -> Ite
     if file.suffix in (".xlsx", ".xlsm"):
         return _grid_rows(file, read_workbook(file, roles, settings.sheet), roles)
     if file.suffix in (".jsonl", ".ndjson"):
-        lines = enumerate(io.StringIO(file.text(settings.encoding), newline=None), 1)
-        objects = ((number, _parse_line(line)) for number, line in lines if line.strip())
-        return object_rows(file, objects, roles)
+        return object_rows(file, json_lines(file, settings.encoding), roles)
     if file.suffix == ".json":
         if not isinstance(items := load_json(file, settings.encoding), list):
             raise CutlineError(f"{file.path}: a table in JSON is a list of objects")
@@ -98,13 +96,20 @@ def load_json(file: File, encoding: str | None) -> Any:
         raise CutlineError(f"{file.path}: not valid JSON ({error}){hint}") from None
 
 
+def json_lines(file: File, encoding: str | None) -> Iterator[tuple[int, object]]:
+    """Each line's number and value, which is None if it is not JSON."""
+    lines = enumerate(io.StringIO(file.text(encoding), newline=None), 1)
+    return ((number, _parse_line(line)) for number, line in lines if line.strip())
+
+
 def object_rows(
     file: File, objects: Iterator[tuple[int, Any]], roles: Sequence[Role]
 ) -> Iterator[TableRow]:
     head = list(islice(objects, 1000))
     names = {simplify(key): key for _, item in head if isinstance(item, dict) for key in item}
     if head and not names:
-        raise CutlineError(f"{file.path}: its rows are not JSON objects; a JSON list goes in .json")
+        hint = "" if file.suffix == ".json" else "; a JSON list goes in .json"
+        raise CutlineError(f"{file.path}: its rows are not JSON objects{hint}")
     header = list(names.values())
     columns = _find(file, header, roles)
     for number, item in chain(head, objects):

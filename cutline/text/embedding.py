@@ -1,5 +1,6 @@
 """Unit-length sentence vectors, from sentence-transformers or from the user's own files."""
 
+import hashlib
 import logging
 import time
 from pathlib import Path
@@ -9,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cutline.artifacts.embeddings import OF_TEXTS, Embeddings, write_embeddings
+from cutline.artifacts.folder import file_digest
 from cutline.config.dynamics import EncoderSettings
 from cutline.config.machine import Machine
 from cutline.errors import CutlineError
+from cutline.sources.files import open_folder
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +36,23 @@ def embed(keys: pa.Table, texts: pa.ChunkedArray, encoder: EncoderSettings, out:
             f"such as '{lacking[0].as_py():.200}'"
         )
     vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
-    write_embeddings(out, keys, vectors, rows.to_numpy(), encoder.name)
+    write_embeddings(out, keys, vectors, rows.to_numpy(), _identity(encoder))
+
+
+def _identity(encoder: EncoderSettings) -> str:
+    """A folder goes by its contents, as many are called final or best."""
+    if not encoder.folder:
+        return encoder.name
+    files = (file for file in open_folder(Path(encoder.folder)).walk() if file.suffix != ".md")
+    digests = " ".join(file_digest(Path(encoder.folder, file.path)) for file in files)
+    return f"the folder with hash {hashlib.sha256(digests.encode()).hexdigest()[:12]}"
 
 
 def _given(encoder: EncoderSettings) -> tuple[pa.Array, np.ndarray]:
     files = [Embeddings.read(Path(path), OF_TEXTS) for path in encoder.vectors]
+    for path, file in zip(encoder.vectors, files, strict=True):
+        if file.encoder not in (None, encoder.name):
+            raise CutlineError(f"{path}: its vectors are from {file.encoder}; set model to that")
     if len({file.vectors.shape[1] for file in files}) > 1:
         raise CutlineError(f"{', '.join(encoder.vectors)}: their vectors differ in width")
     texts = pa.concat_tables(file.keys for file in files)["text"].to_pylist()

@@ -39,10 +39,13 @@ def dynamics_stages(params: Params) -> Iterator[Stage]:
         encoders = {
             each.encoder for each in params.metrics.values() if each.events == metric.events
         }
+        baseline = "identity" if len(encoders) == 1 else f"identity_{metric.encoder}"
+        if baseline in params.metrics:
+            raise CutlineError(f"params.yaml: metrics.{baseline}: that name is W = I's; rename it")
         learn = jobs.CausalityJob(
             settings=CausalitySettings.part_of(metric),
             model_name=name,
-            baseline_name="identity" if len(encoders) == 1 else f"identity_{metric.encoder}",
+            baseline_name=baseline,
             task_name=metric.events,
             events=events_path(metric.events),
             embeddings=_vectors("events", metric.events, metric.encoder),

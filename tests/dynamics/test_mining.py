@@ -117,6 +117,30 @@ def test_probing_every_cell_is_exact(on_gpus, monkeypatch):
     assert found.rows.tolist() == brute_force(x, images, metric, 3).tolist()
 
 
+def test_a_vector_that_w_wipes_out_scores_by_its_own_cosine_alone():
+    x = np.array([[3, 0, -1]] * 4 + [[0, 3, -2]], np.float32)
+    similarity = Similarity.of(Metric(np.outer([1.0, 2, 3], [1, 2, 3]), 14, 13))
+    found = nearest(similarity, Rows(x, np.arange(5), np.arange(5)), MiningSettings())
+    assert found.scores[:, 0] == pytest.approx([1, 1, 1, 1, 2 / 130**0.5])
+
+
+def test_near_copies_give_the_same_matches_on_any_number_of_threads(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = (rng.normal(size=16) + 3e-5 * rng.normal(size=(300, 16))).astype(np.float32)
+    metric, found = some_metric(16, rng), []
+    monkeypatch.setattr(sweep, "TILE", 64)
+    monkeypatch.setattr(shortlist, "_PENDING", 5000)
+    for threads in "12":
+        monkeypatch.setenv("CUTLINE_WORKERS", threads)
+        found.append(
+            nearest(
+                Similarity.of(metric), Rows(x, np.arange(300), np.arange(300)), MiningSettings()
+            )
+        )
+    assert found[0].rows.tolist() == found[1].rows.tolist()
+    assert found[0].scores[:, 0] == pytest.approx(np.sort(equation_6(x, metric))[:, -2], abs=1e-9)
+
+
 def test_thousands_of_equal_captions_are_searched_as_two(monkeypatch):
     searched, real = [], neighbours._search
     monkeypatch.setattr(

@@ -28,6 +28,14 @@ def read(path, **settings):
         ("long.csv", f"Book,Position,Text\n1,10,{C}\n1,2,{A}\n1,9,{QUOTED}"),
         ("timed.csv", f"video;start;text\nv;1:00;{C}\nv;7,5;{A}\nv;0:59;{QUOTED}"),
         ("two.csv", f"later,earlier\n{QUOTED},{A}\n{C},{QUOTED}"),
+        ("three.csv", f"before,event,after\n{A},{QUOTED},{C}"),
+        ("named.tsv", f"First sentence\tSecond sentence\n{A}\t{B}\n{B}\t{C}"),
+        ("comet.jsonl", json.dumps({"img_fn": "a@1.jpg", "event": B, "before": [A], "after": [C]})),
+        (
+            "dated.tsv",
+            f"clip\ttime\ttext\nv\t2024-01-02\t{C}\nv\t2024-01-01 "
+            f"09:00\t{A}\nv\t2024-01-01 10:00\t{B}",
+        ),
         ("bare-two.tsv", f"{A}\t{B}\n{B}\t{C}"),
         ("lists.jsonl", json.dumps({"sentences": [A, B, C]})),
         (
@@ -132,6 +140,21 @@ def test_files_give_their_splits_and_may_number_their_sequences_alike(tmp_path):
     ]
     with pytest.raises(CutlineError, match="each needs two"):
         ingest_events(EventsSettings(source=files[:1]), tmp_path / "few")
+
+
+def test_a_story_never_lies_in_two_splits(tmp_path):
+    chained = "story,earlier,later\n" + "".join(
+        f"{n},a {n},b {n}\n{n},b {n},c {n}\n" for n in range(40)
+    )
+    bare = "".join(f"d {n}\te {n}\n" for n in range(40))
+    files = [
+        str(write(tmp_path / name, text))
+        for name, text in (("a.csv", chained), ("b.tsv", bare), ("c.tsv", bare))
+    ]
+    ingest_events(EventsSettings(source=files, val_share=0.5), tmp_path / "e")
+    stored = rows(tmp_path / "e/events.parquet")
+    placed = {(row[side], row["split"]) for row in stored for side in ("earlier", "later")}
+    assert len(placed) == len(dict(placed)) == 200
 
 
 def test_the_public_sets_read_whole(real_data):

@@ -39,3 +39,16 @@ def test_a_users_own_vectors_are_found_by_text_and_scaled(tmp_path):
     )
     with pytest.raises(CutlineError, match="no vector for 1 texts, such as 'A jet"):
         embed(KEYS[:1], pa.chunked_array([["A jet."]]), encoder, tmp_path / "e")
+
+
+def test_two_folders_of_one_name_are_two_encoders(tmp_path):
+    model, names = SentenceTransformer(MINILM), set()
+    for parent, length in (("a", 64), ("b", 32)):
+        model.max_seq_length = length
+        model.save(str(folder := tmp_path / parent / "final"))
+        embed(KEYS, KEYS["text"], EncoderSettings(model=str(folder)), tmp_path / "e")
+        names.add(Embeddings.read(tmp_path / "e", OF_TEXTS).encoder)
+    assert len(names) == 2
+    relabelled = EncoderSettings(model="mine", vectors=[str(tmp_path / "e")])
+    with pytest.raises(CutlineError, match="its vectors are from"):
+        embed(KEYS, KEYS["text"], relabelled, tmp_path / "again")

@@ -55,6 +55,7 @@ def test_w_is_learned_pairs_are_mined_and_a_control_reuses_the_vectors(tmp_path)
             },
             "learned on all-MiniLM-L6-v2",
         ),
+        ({"metrics": {"identity": {"events": "stories"}}}, "rename it"),
         ({"pairs": {"scenes": {"metric": None}}}, "metric is required"),
         ({"metrics": {"causality": {"events": "story"}}}, "did you mean 'stories'"),
         (

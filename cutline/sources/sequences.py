@@ -102,7 +102,8 @@ def table_pairs(file: File, settings: EventsSettings, tag: str) -> Iterator[Foun
         yield from _by_row(bare, tag)
         return
     raise CutlineError(
-        f"{refusal}. A table may instead have earlier and later, or sentence1, sentence2 and so on"
+        f"{refusal}. A table may instead have earlier and later, or sentence1, sentence2 and so on."
+        " With no header, it holds only sentences, and has tabs between them unless it is a .csv"
     )
 
 

@@ -47,6 +47,8 @@ def mean_over_groups(values: np.ndarray, groups: np.ndarray) -> Estimate:
     """The mean of (N,) values. A group's move together, so the bootstrap resamples groups."""
     rng, of_value = np.random.default_rng(0), np.unique(groups, return_inverse=True)[1]
     sums, sizes = np.bincount(of_value, values), np.bincount(of_value)
+    if np.allclose(values, 1) or not values.any():  # a bootstrap would claim certainty
+        return share(np.full(len(sums), values.any()))._replace(n=len(values))
     draws = (rng.integers(len(sums), size=len(sums)) for _ in range(RESAMPLES))
     low, high = np.quantile([sums[d].sum() / sizes[d].sum() for d in draws], [0.025, 0.975])
     value = float(values.mean())

@@ -18,6 +18,7 @@ from cutline.workspace.links import check_dependency, link
 from cutline.workspace.node import PLANS, Stage
 from cutline.workspace.paths import is_generated, localise, require_paths
 from cutline.workspace.stage import PARAMS
+from cutline.workspace.template import Record, refresh_stages
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ def run_plan(shape: str) -> None:
     stages = blueprint().stages
     contents, wanted = document(stages)
     if wanted != shape:
+        refresh_stages(Record.read())  # after an upgrade, the graph may name new ones
         write_dvc_yaml(contents)
         raise CutlineError(
             "params.yaml changed which stages there are, and DVC had already read the old ones. "

@@ -107,6 +107,8 @@ def test_an_interval_over_groups_is_not_narrowed_by_repeats_within_them():
     values = np.random.default_rng(0).normal(size=400)
     estimate = mean_over_groups(np.repeat(values, 10), np.repeat(np.arange(400), 10))
     assert estimate.high - estimate.low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
+    perfect = mean_over_groups(np.ones(40), np.arange(40) // 4)
+    assert perfect == pytest.approx((1, 10 / (10 + 1.96**2), 1, 40), abs=1e-4)  # Wilson's
 
 
 def test_the_papers_schedule_takes_a_tenth_at_each_step():

@@ -63,6 +63,7 @@ def test_only_what_changed_runs_again(workspace):
     assert repro(workspace) == {"probe-a-t", "report"}
 
     edit_params(workspace, {"backbones": {"b": {"extends": "a", "objective": "tokens"}}})
+    (workspace / "stages/tokenize.py").unlink()  # as if an upgrade had brought this stage
     assert "run the same command again" in run("dvc", "repro", cwd=workspace, ok=False).stderr
     added = {"tokenize-b", "pretrain_backbone-b", "features-b-vehicles", "probe-b-t", "report"}
     assert repro(workspace) == added

@@ -21,7 +21,7 @@ def test_w_is_learned_pairs_are_mined_and_a_control_reuses_the_vectors(tmp_path)
 
     results = {(r.model, r.metric): r for r in cutline.results(workspace) if r.task == "stories"}
     assert (
-        results["w", "order_accuracy"].low > 0.9
+        results["w", "order_accuracy"].value > 0.95
         and results["identity", "order_accuracy"].value == 0.5
     )
     assert (

@@ -64,8 +64,8 @@ def test_an_edit_to_the_code_reaches_only_the_stages_that_use_it(tmp_path, monke
     for name, expected in (
         ("config/backbone.py", set()),
         ("report/page.css", {"report"}),
-        ("evaluation/intervals.py", {"probe", "probe_sgd"}),
-        ("training/loop.py", {"pretrain_backbone", "probe_sgd"}),
+        ("evaluation/intervals.py", {"causality", "probe", "probe_sgd"}),
+        ("training/loop.py", {"causality", "pretrain_backbone", "probe_sgd"}),
     ):
         write(library / name, (library / name).read_text("utf-8") + "\n# edited\n")
         after = hashes()

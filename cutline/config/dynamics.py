@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cutline.config.base import Count, Positive, Seed, Settings, Text, Texts
+from cutline.config.base import Count, Positive, Seed, Settings, Share, Text, Texts
 from cutline.config.data import TableSettings
 
 DEFAULT_ENCODER = "minilm"
@@ -34,7 +34,7 @@ class EventsSettings(TableSettings):
 
     keep_splits: bool = True
     val_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
-    max_reject_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    max_reject_share: Share = 0.5
     sequence_column: Text | None = None
     position_column: Text | None = None
     text_column: Text | None = None

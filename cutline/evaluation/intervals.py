@@ -38,9 +38,7 @@ def share_over_draws(correct: np.ndarray, rng: np.random.Generator) -> Estimate:
         / (draws * n)
         for _ in range(RESAMPLES)
     ]
-    low, high = np.quantile(means, [0.025, 0.975])
-    value = float(correct.mean())
-    return Estimate(value, min(float(low), value), max(float(high), value), n)
+    return _from_resamples(float(correct.mean()), means, n)
 
 
 def mean_over_groups(values: np.ndarray, groups: np.ndarray) -> Estimate:
@@ -50,6 +48,10 @@ def mean_over_groups(values: np.ndarray, groups: np.ndarray) -> Estimate:
     if np.allclose(values, 1) or not values.any():  # a bootstrap would claim certainty
         return share(np.full(len(sums), values.any()))._replace(n=len(values))
     draws = (rng.integers(len(sums), size=len(sums)) for _ in range(RESAMPLES))
-    low, high = np.quantile([sums[d].sum() / sizes[d].sum() for d in draws], [0.025, 0.975])
-    value = float(values.mean())
-    return Estimate(value, min(float(low), value), max(float(high), value), len(values))
+    means = [sums[d].sum() / sizes[d].sum() for d in draws]
+    return _from_resamples(float(values.mean()), means, len(values))
+
+
+def _from_resamples(value: float, means: list[float], n: int) -> Estimate:
+    low, high = np.quantile(means, [0.025, 0.975])
+    return Estimate(value, min(float(low), value), max(float(high), value), n)

@@ -36,7 +36,7 @@ def extract(
     for a PDF. Files that cannot be read raise `CutlineError` once the others are done.
 
     Args:
-        url: The page's address, if it states none itself.
+        url: The page's address, in place of any that it states.
         selectors: A site's own CSS selectors, as in params.yaml.
         uncaptioned: Also yield the pictures with no caption.
     """

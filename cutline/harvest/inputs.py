@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cutline.config.site import SiteSettings
+from cutline.sources.files import outermost
 
 PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".html.gz", ".htm.gz")
 
@@ -18,9 +19,7 @@ def captions_beside(name: str) -> str | None:
 
 
 def site_inputs(site: SiteSettings) -> list[Path]:
-    """With none inside another."""
-    paths = set(_inputs(site))
-    return sorted(path for path in paths if paths.isdisjoint(path.parents))
+    return outermost(set(_inputs(site)))
 
 
 def _inputs(site: SiteSettings) -> Iterator[Path]:

@@ -1,6 +1,5 @@
 """Lists of picture addresses with captions: Conceptual Captions, SBU, or any table."""
 
-import io
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -10,15 +9,15 @@ from cutline.errors import CutlineError
 from cutline.harvest.addresses import origin
 from cutline.harvest.inputs import captions_beside
 from cutline.harvest.journal import Entry, Find
-from cutline.sources.columns import CAPTION, SPLIT, NoSuchColumnError, Role
+from cutline.sources.columns import CAPTION, PICTURE_WORD, SPLIT, NoSuchColumnError, Role
 from cutline.sources.files import File
 from cutline.sources.grids import HEADER_ROWS, split_lines
 from cutline.sources.records import Problem
-from cutline.sources.tables import DELIMITED, TableRow, as_text, listed, load_json, read_rows
+from cutline.sources.tables import DELIMITED, TableRow, as_text, load_json, read_rows, texts_in
 
-_PICTURE = "(image|img|photo|picture|pic)"
 _ADDRESS = Role(
-    "image", (f"{_PICTURE}(url|link|src|address)s?", "(url|link|src|address|uri)s?", _PICTURE)
+    "image",
+    (f"{PICTURE_WORD}(url|link|src|address)s?", "(url|link|src|address|uri)s?", PICTURE_WORD),
 )
 _CREDIT = Role("credit", ("credit|photographer",), required=False)
 _URL = re.compile(r"(?i)\s*https?://\S.*")
@@ -32,7 +31,7 @@ def list_entries(file: File, settings: SiteSettings) -> Iterator[Entry]:
         url, credit, split = (
             as_text(next(iter(row.get(k, ())), None)) for k in ("image", "credit", "split")
         )
-        captions = [text for cell in row["caption"] for text in map(as_text, listed(cell)) if text]
+        captions = [text for text in texts_in(row["caption"]) if text]
         if not origin(url):
             yield where, Problem("unusable address", "it is not a plain http or https address")
         elif not captions:
@@ -73,7 +72,7 @@ def _headed_or_not(file: File, roles: list[Role], settings: SiteSettings) -> Ite
     except NoSuchColumnError:
         if file.suffix not in DELIMITED or settings.image_column or settings.caption_column:
             raise
-        lines = io.StringIO(file.text(settings.encoding), newline=None).readlines()
+        lines = file.lines(settings.encoding).readlines()
         separator = next((mark for mark in "\t;|," if _is_parted_by(lines, mark)), None)
         if separator is None:
             raise

@@ -72,10 +72,7 @@ def pair_captions(sheet: Sheet, typography: Typography) -> list[tuple[str, str]]
     """A caption and a credit for each picture. Either may be empty."""
     body = typography.body_styles(sheet)
     texts = [
-        _Text(
-            block,
-            *split_credit(unicodedata.normalize("NFKC", join_lines(block.lines, typography.words))),
-        )
+        _Text(block, *_read(block.lines, typography))
         for block in sheet.blocks
         if not typography.is_running_head(block, sheet)
     ]
@@ -207,9 +204,7 @@ def _complete(
     caption, credit = (text.caption, text.credit) if text else ("", "")
     if text and not credit:
         lines = [line for block in _columns(picture, text.block, spare) for line in block.lines]
-        caption, credit = split_credit(
-            unicodedata.normalize("NFKC", join_lines(lines, typography.words))
-        )
+        caption, credit = _read(lines, typography)
     reach = picture | text.block.box if text else picture
     for other in spare:
         box = other.block.box
@@ -233,6 +228,10 @@ def _columns(picture: Box, first: Block, spare: list[_Text]) -> Iterator[Block]:
         and picture.shared_width(text.block.box) > 0.8 * text.block.box.width
     ]
     yield from sorted([first, *row], key=lambda block: block.box.left)
+
+
+def _read(lines: list[str], typography: Typography) -> tuple[str, str]:
+    return split_credit(unicodedata.normalize("NFKC", join_lines(lines, typography.words)))
 
 
 def _running_text(sheet: Sheet) -> Counter[Style]:

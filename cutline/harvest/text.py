@@ -55,8 +55,8 @@ def split_credit(text: str) -> tuple[str, str]:
             return text, ""
         at = match.start()
     else:
-        starts = [0, *(each.end() for each in _LAST_SENTENCE.finditer(text, start))]
-        at = next((at for at in starts[1:] if _is_signature(text[at:])), len(text))
+        starts = (each.end() for each in _LAST_SENTENCE.finditer(text, start))
+        at = next((at for at in starts if _is_signature(text[at:])), len(text))
         if at == len(text) and _is_signature(text) and re.search(f"(?i)\\b(?:{_AGENCY})\\b", text):
             at = 0
     return text[:at].rstrip(" |/—–-([（"), tidy_credit(text[at:])

@@ -50,8 +50,8 @@ def _candidates(queries: np.ndarray, known: np.ndarray) -> Iterator[tuple[np.nda
     """Every pair of rows whose coarse hashes are within the radius, by multi-index hashing.
 
     Of three disjoint parts of two such hashes, one differs in at most a third of the radius. So
-    it is enough to look each part up with that many bits flipped. FAISS's index of this kind keeps
-    its buckets in a hash map, and is several times slower than these arrays.
+    it is enough to look each part up with that many bits flipped. The buckets are arrays, where
+    FAISS's index of this kind has a hash map.
     """
     asked, held = (
         np.ascontiguousarray(a[:, COARSE]).view(np.uint64)[:, 0] for a in (queries, known)

@@ -15,7 +15,7 @@ from cutline.artifacts.exhibits import NEIGHBOURS, OVERLAP
 from cutline.artifacts.folder import read_manifest
 from cutline.artifacts.parquet import Row, read_table
 from cutline.artifacts.results import Result, read_results
-from cutline.report.plots import panels, png
+from cutline.report.plots import draw_curve, panels, png
 from cutline.report.sections import grouped
 
 
@@ -67,9 +67,7 @@ def _recall_by_share(axes: Axes, own: Mapping[str, Result], baseline: Mapping[st
     for name in ("recall@10", "recall@1"):
         curve = {float(m.partition("=")[2]): r for m, r in own.items() if m.startswith(f"{name}/")}
         shares, points = zip(*{0.0: baseline[name], **curve, 1.0: own[name]}.items(), strict=True)
-        (line,) = axes.plot(shares, [point.value for point in points], "o-", label=name, ms=4)
-        low, high = [point.low for point in points], [point.high for point in points]
-        axes.fill_between(shares, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
+        draw_curve(axes, shares, points, name)
     axes.set(title="Recall against training data", xlabel="share of the sequences (0 is W = I)")
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))

@@ -58,15 +58,19 @@ def loss_curves(histories: Mapping[str, Mapping[str, Mapping[int, float]]]) -> b
     return png(figure)
 
 
+def draw_curve(axes: Axes, xs: Sequence[float], points: Sequence[Result], label: str) -> None:
+    """A line through the values, in a band for their intervals."""
+    (line,) = axes.plot(xs, [point.value for point in points], "o-", label=label, ms=4)
+    low, high = [point.low for point in points], [point.high for point in points]
+    axes.fill_between(xs, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
+
+
 def accuracy_against_steps(
     curves: Mapping[str, Mapping[int, Result]], baselines: Mapping[str, float]
 ) -> bytes:
     figure, (axes,) = panels(1, 1, 8.5, 3.3)
     for model, curve in curves.items():
-        steps, points = list(curve), list(curve.values())
-        (line,) = axes.plot(steps, [point.value for point in points], "o-", label=model, ms=4)
-        low, high = [point.low for point in points], [point.high for point in points]
-        axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
+        draw_curve(axes, list(curve), list(curve.values()), model)
     for index, (model, value) in enumerate(baselines.items()):
         style = ("--", ":", "-.")[index % 3]
         axes.axhline(value, color="0.4", linestyle=style, linewidth=1, label=model)

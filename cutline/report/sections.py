@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from cutline.artifacts import cleaned
-from cutline.artifacts.corpus import CAPTIONS, LabelledSet, read_rejects
+from cutline.artifacts.corpus import LabelledSet, read_captions, read_rejects
 from cutline.artifacts.folder import read_manifest
 from cutline.artifacts.parquet import Row, read_table
 from cutline.artifacts.results import Result, Scores
@@ -121,7 +121,7 @@ def cleaning_summary(name: str, path: Path) -> dict[str, Any]:
         ].to_pylist()
         for row in kinds
     }
-    captions = read_table(path / "captions.parquet", CAPTIONS)
+    captions = read_captions(path)
     drawn = captions.take(np.random.default_rng(0).permutation(len(captions))[:200]).to_pylist()
     drawn.sort(
         key=lambda row: set(row["text"].split()) <= set(re.findall(r"\w+", row["original"].lower()))

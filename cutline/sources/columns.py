@@ -84,21 +84,21 @@ class Role:
         return found
 
 
-_PICTURE = "(image|img|photo|picture|pic)"
+PICTURE_WORD = "(image|img|photo|picture|pic)"
 IMAGE = Role(
     "image",
     (
-        f"{_PICTURE}s?|{_PICTURE}?(file|filename|filepath|path)|{_PICTURE}name|jpe?g|png|webp",
-        f"{_PICTURE}(id|url)",
+        f"{PICTURE_WORD}s?|{PICTURE_WORD}?(file|filename|filepath|path)|{PICTURE_WORD}name|jpe?g|png|webp",
+        f"{PICTURE_WORD}(id|url)",
         "id|name|key|url",
     ),
 )
 CAPTION = Role(
     "caption",
     (
-        rf"{_PICTURE}?(captions?|texts?|cutlines?|sentences?)\d*|txt",
+        rf"{PICTURE_WORD}?(captions?|texts?|cutlines?|sentences?)\d*|txt",
         r"(?!.*(id|no|number|count|length|credit|by|date|lang(uage)?)$).*caption.*",
-        rf"{_PICTURE}?(descriptions?|comments?|alt|alttext|legend|title|prompt)",
+        rf"{PICTURE_WORD}?(descriptions?|comments?|alt|alttext|legend|title|prompt)",
     ),
     numbered=r"caption\d*|(text|sentence)\d+",
 )

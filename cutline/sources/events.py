@@ -49,15 +49,7 @@ def _json(file: File, encoding: str | None) -> Any:
 
 def ingest_events(settings: EventsSettings, out: Path, **about: object) -> None:
     """All that is not train is held out, as val. A sequence lies in one split."""
-    stated = {
-        each.split.lower()
-        for each in read_events(settings)
-        if isinstance(each, EventPair) and each.split
-    }
-    kinds = {SPLIT_NAMES.get(name, name) == "train" for name in stated}
-    keeps = settings.keep_splits and len(kinds) == 2
-    if settings.keep_splits and len(kinds) == 1:
-        log.info("the source gives only one split, so sequences are split by val_share")
+    keeps = settings.keep_splits and _gives_both_splits(settings)
     tally, splits = Tally(), dict[str, str]()
     with write_artifact(out, KIND) as (folder, facts):
         with (
@@ -95,6 +87,18 @@ def ingest_events(settings: EventsSettings, out: Path, **about: object) -> None:
         tally.rows["val"],
         tally.reasons(),
     )
+
+
+def _gives_both_splits(settings: EventsSettings) -> bool:
+    stated = {
+        each.split.lower()
+        for each in read_events(settings)
+        if isinstance(each, EventPair) and each.split
+    }
+    kinds = {SPLIT_NAMES.get(name, name) == "train" for name in stated}
+    if len(kinds) == 1:
+        log.info("the source gives only one split, so sequences are split by val_share")
+    return len(kinds) == 2
 
 
 def _settle(pair: EventPair, splits: dict[str, str], val_share: float) -> Found:

@@ -1,6 +1,7 @@
 """Folders and zips behind one interface, and files as text."""
 
 import codecs
+import io
 import logging
 import os
 import zipfile
@@ -56,6 +57,10 @@ class File:
     @property
     def is_image(self) -> bool:
         return self.suffix in SUFFIXES
+
+    def lines(self, encoding: str | None) -> io.StringIO:
+        """Only CR, LF or both end a line."""
+        return io.StringIO(self.text(encoding), newline=None)
 
     def text(self, encoding: str | None = None, limit: int = MAX_TEXT_BYTES) -> str:
         try:
@@ -199,6 +204,11 @@ def _add_member(root: Folder, archive: zipfile.ZipFile, member: zipfile.ZipInfo)
         folder = inner
     file = File(parts[-1], folder, lambda: member.file_size, partial(archive.open, member))
     folder.contents[file.name] = file
+
+
+def outermost(paths: set[Path]) -> list[Path]:
+    """In order, with none inside another."""
+    return sorted(path for path in paths if paths.isdisjoint(path.parents))
 
 
 def root_of(path: Path) -> Path:

@@ -44,7 +44,7 @@ class _Guess:
 
 def read_delimited(file: File, roles: Sequence[Role], encoding: str | None) -> Grid:
     """The separator is the one under which a header appears."""
-    lines = io.StringIO(file.text(encoding), newline=None).readlines()
+    lines = file.lines(encoding).readlines()
     guesses = [_guess(mark, partial(split_lines, lines, mark), roles) for mark in SEPARATORS]
     best = max(guesses, key=lambda guess: (guess.roles_found, sum(map(bool, guess.header))))
     return best.grid(best.name)

@@ -12,7 +12,7 @@ from cutline.errors import CutlineError
 from cutline.sources.captioned import caption_records
 from cutline.sources.classes import val_label_files
 from cutline.sources.collect import screen
-from cutline.sources.files import is_zip, open_file, open_folder, root_of
+from cutline.sources.files import is_zip, open_file, open_folder, outermost, root_of
 from cutline.sources.labelled import Classes, class_root, is_flat, label_records, split_folders
 from cutline.sources.public import is_token_file, split_lists
 from cutline.sources.records import Problem
@@ -22,9 +22,7 @@ PEEK_ROWS = 50_000
 
 
 def source_inputs(settings: CorpusSettings | LabelledSettings) -> list[Path]:
-    """Files and folders, with none inside another."""
-    paths = {*map(Path, settings.images), *_inputs(settings)}
-    return sorted(path for path in paths if paths.isdisjoint(path.parents))
+    return outermost({*map(Path, settings.images), *_inputs(settings)})
 
 
 def peek(settings: CorpusSettings | LabelledSettings, needs: Sequence[Sequence[str]]) -> None:

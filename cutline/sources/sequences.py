@@ -1,7 +1,6 @@
 """Sentences in order, as pairs of neighbours: stories, timed steps, and tables."""
 
 import hashlib
-import io
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,7 +16,7 @@ from cutline.sources.columns import SPLIT, NoSuchColumnError, Role
 from cutline.sources.files import File
 from cutline.sources.grids import HEADER_ROWS, split_lines
 from cutline.sources.records import Problem
-from cutline.sources.tables import DELIMITED, TableRow, as_text, listed, read_rows
+from cutline.sources.tables import DELIMITED, TableRow, as_text, read_rows, texts_in
 
 _SEQUENCE = Role(
     "sequence",
@@ -139,7 +138,7 @@ def _by_row(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
         if isinstance(row, Problem):
             yield where, row
             continue
-        texts = _texts(row["sentence"])
+        texts = texts_in(row["sentence"])
         while len(texts) > 2 and not texts[-1]:
             texts.pop()
         yield from _neighbours(where, _name(row, tag, texts), texts, _split(row) or None)
@@ -151,7 +150,7 @@ def _by_pair(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
         if isinstance(row, Problem):
             yield where, row
             continue
-        earlier, now, later = (_texts(row[role]) for role in ("earlier", "now", "later"))
+        earlier, now, later = (texts_in(row[role]) for role in ("earlier", "now", "later"))
         name, split = _name(row, tag, now or earlier), _split(row) or None
         sides = (
             [(earlier, now, "later"), (now, later, "earlier")]
@@ -163,20 +162,16 @@ def _by_pair(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
             yield from (EventPair(where, name, a, b, own, split) for a, b in pairs)
 
 
-def _texts(cells: Sequence[Any]) -> list[str]:
-    return [as_text(text) for cell in cells for text in listed(cell)]
-
-
 def _name(row: dict[str, list[Any]], tag: str, texts: Sequence[str]) -> str:
     """With no name, a sequence goes by its first sentence, in whichever file it stands."""
-    if given := "".join(_texts(row.get("sequence", ()))):
+    if given := "".join(texts_in(row.get("sequence", ()))):
         return tag + given
     return hashlib.sha256("".join(texts[:1]).encode("utf-8", "replace")).hexdigest()[:16]
 
 
 def _headerless(file: File, settings: EventsSettings) -> Iterator[TableRow] | None:
     """Only if nearly every cell is a sentence, as in ROCStories."""
-    lines = io.StringIO(file.text(settings.encoding), newline=None).readlines()
+    lines = file.lines(settings.encoding).readlines()
 
     def rows(separator: str) -> Iterator[tuple[int, list[str]]]:
         for number, line in enumerate(lines, 1):  # one by one, as quotes are left as they are

@@ -2,7 +2,6 @@
 
 import ast
 import hashlib
-import io
 import json
 import math
 import re
@@ -81,6 +80,11 @@ def listed(cell: object) -> list[object]:
     return cell if isinstance(cell, list) else [cell]
 
 
+def texts_in(cells: Iterable[object]) -> list[str]:
+    """Every value of every cell, the empty ones too."""
+    return [as_text(value) for cell in cells for value in listed(cell)]
+
+
 def as_text(cell: object) -> str:
     """A cell as it was typed: a spreadsheet turns the name 12 into 12.0."""
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
@@ -98,7 +102,7 @@ def load_json(file: File, encoding: str | None) -> Any:
 
 def json_lines(file: File, encoding: str | None) -> Iterator[tuple[int, object]]:
     """Each line's number and value, which is None if it is not JSON."""
-    lines = enumerate(io.StringIO(file.text(encoding), newline=None), 1)
+    lines = enumerate(file.lines(encoding), 1)
     return ((number, _parse_line(line)) for number, line in lines if line.strip())
 
 

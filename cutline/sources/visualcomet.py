@@ -8,7 +8,7 @@ from cutline.sources.records import Problem
 from cutline.sources.sequences import EventPair
 from cutline.sources.tables import as_text, listed
 
-_MOST_PEOPLE = 64  # VCR's fullest picture has 63 boxes
+_MOST_PEOPLE = 64  # a larger number is taken for a number, not a tag
 _UNITS = (
     r"(?:am|pm|o'clock|percent|seconds?|minutes?|hours?|days|weeks|months|years?|dollars?|feet|foot"
     r"|miles?|times|people|men|women|kids|children|others|more)\b"

@@ -15,7 +15,7 @@ from cutline.errors import CutlineError
 from cutline.sources.columns import Role
 from cutline.sources.files import READ_ERRORS, describe, open_file
 from cutline.sources.records import Problem
-from cutline.sources.tables import as_text, listed, load_json, read_rows
+from cutline.sources.tables import load_json, read_rows, texts_in
 from cutline.text.names import key
 from cutline.text.wikidata import item_keys, parse_item
 
@@ -125,10 +125,7 @@ def _table_items(path: Path) -> Iterator[Item]:
     for where, row in read_rows(open_file(path)[0], _ROLES, TableSettings(source=[str(path)])):
         if isinstance(row, Problem):
             raise CutlineError(f"{where}: {row.detail}")
-        cells = {
-            role: [t for cell in each for t in map(as_text, listed(cell)) if t]
-            for role, each in row.items()
-        }
+        cells = {role: [text for text in texts_in(each) if text] for role, each in row.items()}
         if cells["name"]:
             yield from _row_items(f"row {where.rpartition(':')[2]}", cells)
 

@@ -51,8 +51,9 @@ class Credentials:
             is_secret = unquote(match[2]) in self._secrets or _SESSION.search(match[1])
             return f"{match[1]}REDACTED" if is_secret else match[0]
 
-        for secret in self._secrets:
-            text = text.replace(secret, "REDACTED") if _KEY.search(secret) else text
+        for secret in filter(_KEY.search, self._secrets):
+            spellings = "".join(f"(?:{re.escape(c)}|(?i:%{ord(c):02x}))" for c in secret)
+            text = re.sub(spellings, "REDACTED", text)
         return _PARAMETER.sub(parameter, text) if self._secrets else text
 
     @cached_property

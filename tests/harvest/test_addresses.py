@@ -121,6 +121,15 @@ def test_a_session_is_redacted_from_addresses_and_a_headline_is_not(monkeypatch)
     )
 
 
+@pytest.mark.parametrize("given", ["{}/a+b", "{}%2Fa%2Bb"])
+@pytest.mark.parametrize("written", ["{}/a+b", "{}%2Fa%2Bb", "{}/a%2Bb", "{}%2fa%2bb"])
+def test_a_key_in_a_path_is_redacted_however_it_is_escaped(monkeypatch, given, written):
+    key = "0123456789abcdefXYZ"
+    monkeypatch.setenv("CUTLINE_HEADERS", f"https://a.example Cookie: s={given.format(key)}")
+    redact = Credentials.from_environment().redact
+    assert redact(f"/k/{written.format(key)}/p.jpg") == "/k/REDACTED/p.jpg"
+
+
 def test_a_password_in_a_start_address_is_refused_without_being_shown():
     with pytest.raises(CutlineError, match="CUTLINE_HEADERS") as error:
         validate(SiteSettings, {"source": "https://me:hush@review.example/"})

@@ -1,7 +1,7 @@
 # Generated from params.yaml by `cutline check`. Edit that file, not this one.
 stages:
   plan:
-    cmd: python -m stages.plan --graph cdcb042c
+    cmd: python -m stages.plan --graph 47290584
     deps:
     - params.yaml
     - .lib
@@ -58,12 +58,36 @@ stages:
     - data/lookups/magazine
     outs:
     - data/cleaned/magazine
+  ingest_questions-vqa:
+    cmd: python -m stages.ingest_questions data/plan/ingest_questions-vqa.json
+    deps:
+    - data/plan/ingest_questions-vqa.json
+    - data/demo
+    outs:
+    - data/questions/vqa
+  ingest_questions-vcr:
+    cmd: python -m stages.ingest_questions data/plan/ingest_questions-vcr.json
+    deps:
+    - data/plan/ingest_questions-vcr.json
+    - data/demo
+    outs:
+    - data/questions/vcr
+  ingest_sequences-clips:
+    cmd: python -m stages.ingest_sequences data/plan/ingest_sequences-clips.json
+    deps:
+    - data/plan/ingest_sequences-clips.json
+    - data/demo
+    outs:
+    - data/sequences/clips
   leaks-scenes:
     cmd: python -m stages.leaks data/plan/leaks-scenes.json
     deps:
     - data/plan/leaks-scenes.json
     - data/corpora/scenes
     - data/labelled/vehicles
+    - data/questions/vqa
+    - data/questions/vcr
+    - data/sequences/clips
     outs:
     - data/captions/scenes
   leaks-magazine:
@@ -73,6 +97,10 @@ stages:
     - data/corpora/magazine
     - data/cleaned/magazine
     - data/labelled/vehicles
+    - data/corpora/scenes
+    - data/questions/vqa
+    - data/questions/vcr
+    - data/sequences/clips
     outs:
     - data/captions/magazine
   tokenize-bicaption:
@@ -280,6 +308,214 @@ stages:
     - data/metrics/causality
     outs:
     - data/neighbours/scenes
+  extractor-grid:
+    cmd: python -m stages.extractor data/plan/extractor-grid.json
+    deps:
+    - data/plan/extractor-grid.json
+    - data/backbones/tokens
+    - data/corpora/scenes
+    outs:
+    - data/extractors/grid
+  regions-grid-scenes:
+    cmd: python -m stages.regions data/plan/regions-grid-scenes.json
+    deps:
+    - data/plan/regions-grid-scenes.json
+    - data/corpora/scenes
+    - data/extractors/grid
+    outs:
+    - data/regions/grid/scenes
+  regions-grid-vqa:
+    cmd: python -m stages.regions data/plan/regions-grid-vqa.json
+    deps:
+    - data/plan/regions-grid-vqa.json
+    - data/questions/vqa
+    - data/extractors/grid
+    outs:
+    - data/regions/grid/vqa
+  regions-grid-vcr:
+    cmd: python -m stages.regions data/plan/regions-grid-vcr.json
+    deps:
+    - data/plan/regions-grid-vcr.json
+    - data/questions/vcr
+    - data/extractors/grid
+    outs:
+    - data/regions/grid/vcr
+  regions-grid-clips:
+    cmd: python -m stages.regions data/plan/regions-grid-clips.json
+    deps:
+    - data/plan/regions-grid-clips.json
+    - data/sequences/clips
+    - data/extractors/grid
+    outs:
+    - data/regions/grid/clips
+  pretrain_vl-uniter_dce:
+    cmd: python -m stages.pretrain_vl data/plan/pretrain_vl-uniter_dce.json
+    deps:
+    - data/plan/pretrain_vl-uniter_dce.json
+    - data/corpora/scenes
+    - data/regions/grid/scenes
+    - data/captions/scenes
+    - data/pairs/scenes
+    - data/extractors/grid
+    outs:
+    - data/vl/uniter_dce
+    - data/vl_curves/uniter_dce
+  pretrain_vl-vlbert_dce:
+    cmd: python -m stages.pretrain_vl data/plan/pretrain_vl-vlbert_dce.json
+    deps:
+    - data/plan/pretrain_vl-vlbert_dce.json
+    - data/corpora/scenes
+    - data/regions/grid/scenes
+    - data/captions/scenes
+    - data/pairs/scenes
+    - data/extractors/grid
+    outs:
+    - data/vl/vlbert_dce
+    - data/vl_curves/vlbert_dce
+  retrieve-uniter_dce-retrieval:
+    cmd: python -m stages.retrieve data/plan/retrieve-uniter_dce-retrieval.json
+    deps:
+    - data/plan/retrieve-uniter_dce-retrieval.json
+    - data/vl/uniter_dce
+    - data/corpora/scenes
+    - data/regions/grid/scenes
+    - data/captions/scenes
+    outs:
+    - data/scores/retrieval/uniter_dce
+  cosines-uniter_dce-dce_pairs:
+    cmd: python -m stages.cosines data/plan/cosines-uniter_dce-dce_pairs.json
+    deps:
+    - data/plan/cosines-uniter_dce-dce_pairs.json
+    - data/vl/uniter_dce
+    - data/corpora/scenes
+    - data/regions/grid/scenes
+    - data/captions/scenes
+    - data/pairs/scenes
+    outs:
+    - data/scores/dce_pairs/uniter_dce
+  cosines-vlbert_dce-dce_pairs:
+    cmd: python -m stages.cosines data/plan/cosines-vlbert_dce-dce_pairs.json
+    deps:
+    - data/plan/cosines-vlbert_dce-dce_pairs.json
+    - data/vl/vlbert_dce
+    - data/corpora/scenes
+    - data/regions/grid/scenes
+    - data/captions/scenes
+    - data/pairs/scenes
+    outs:
+    - data/scores/dce_pairs/vlbert_dce
+  finetune-uniter_dce-vqa:
+    cmd: python -m stages.finetune data/plan/finetune-uniter_dce-vqa.json
+    deps:
+    - data/plan/finetune-uniter_dce-vqa.json
+    - data/vl/uniter_dce
+    - data/questions/vqa
+    - data/regions/grid/vqa
+    outs:
+    - data/scores/vqa/uniter_dce
+    - data/finetuned/vqa/uniter_dce
+  finetune-text_only-vqa:
+    cmd: python -m stages.finetune data/plan/finetune-text_only-vqa.json
+    deps:
+    - data/plan/finetune-text_only-vqa.json
+    - data/vl/uniter_dce
+    - data/questions/vqa
+    outs:
+    - data/scores/vqa/text_only
+  finetune-vlbert_dce-vqa:
+    cmd: python -m stages.finetune data/plan/finetune-vlbert_dce-vqa.json
+    deps:
+    - data/plan/finetune-vlbert_dce-vqa.json
+    - data/vl/vlbert_dce
+    - data/questions/vqa
+    - data/regions/grid/vqa
+    outs:
+    - data/scores/vqa/vlbert_dce
+    - data/finetuned/vqa/vlbert_dce
+  finetune-uniter_dce-vcr:
+    cmd: python -m stages.finetune data/plan/finetune-uniter_dce-vcr.json
+    deps:
+    - data/plan/finetune-uniter_dce-vcr.json
+    - data/vl/uniter_dce
+    - data/questions/vcr
+    - data/regions/grid/vcr
+    outs:
+    - data/scores/vcr/uniter_dce
+    - data/finetuned/vcr/uniter_dce
+  finetune-text_only-vcr:
+    cmd: python -m stages.finetune data/plan/finetune-text_only-vcr.json
+    deps:
+    - data/plan/finetune-text_only-vcr.json
+    - data/vl/uniter_dce
+    - data/questions/vcr
+    outs:
+    - data/scores/vcr/text_only
+  finetune-vlbert_dce-vcr:
+    cmd: python -m stages.finetune data/plan/finetune-vlbert_dce-vcr.json
+    deps:
+    - data/plan/finetune-vlbert_dce-vcr.json
+    - data/vl/vlbert_dce
+    - data/questions/vcr
+    - data/regions/grid/vcr
+    outs:
+    - data/scores/vcr/vlbert_dce
+    - data/finetuned/vcr/vlbert_dce
+  finetune-uniter_dce-event_order:
+    cmd: python -m stages.finetune data/plan/finetune-uniter_dce-event_order.json
+    deps:
+    - data/plan/finetune-uniter_dce-event_order.json
+    - data/vl/uniter_dce
+    - data/sequences/clips
+    - data/regions/grid/clips
+    outs:
+    - data/scores/event_order/uniter_dce
+    - data/finetuned/event_order/uniter_dce
+  finetune-text_only-event_order:
+    cmd: python -m stages.finetune data/plan/finetune-text_only-event_order.json
+    deps:
+    - data/plan/finetune-text_only-event_order.json
+    - data/vl/uniter_dce
+    - data/sequences/clips
+    outs:
+    - data/scores/event_order/text_only
+  finetune-vlbert_dce-event_order:
+    cmd: python -m stages.finetune data/plan/finetune-vlbert_dce-event_order.json
+    deps:
+    - data/plan/finetune-vlbert_dce-event_order.json
+    - data/vl/vlbert_dce
+    - data/sequences/clips
+    - data/regions/grid/clips
+    outs:
+    - data/scores/event_order/vlbert_dce
+    - data/finetuned/event_order/vlbert_dce
+  finetune-uniter_dce-image_order:
+    cmd: python -m stages.finetune data/plan/finetune-uniter_dce-image_order.json
+    deps:
+    - data/plan/finetune-uniter_dce-image_order.json
+    - data/vl/uniter_dce
+    - data/sequences/clips
+    - data/regions/grid/clips
+    outs:
+    - data/scores/image_order/uniter_dce
+    - data/finetuned/image_order/uniter_dce
+  finetune-text_only-image_order:
+    cmd: python -m stages.finetune data/plan/finetune-text_only-image_order.json
+    deps:
+    - data/plan/finetune-text_only-image_order.json
+    - data/vl/uniter_dce
+    - data/sequences/clips
+    outs:
+    - data/scores/image_order/text_only
+  finetune-vlbert_dce-image_order:
+    cmd: python -m stages.finetune data/plan/finetune-vlbert_dce-image_order.json
+    deps:
+    - data/plan/finetune-vlbert_dce-image_order.json
+    - data/vl/vlbert_dce
+    - data/sequences/clips
+    - data/regions/grid/clips
+    outs:
+    - data/scores/image_order/vlbert_dce
+    - data/finetuned/image_order/vlbert_dce
   umap:
     cmd: python -m stages.umap data/plan/umap.json
     deps:
@@ -329,6 +565,26 @@ stages:
     - data/metrics/causality
     - data/pairs/scenes
     - data/neighbours/scenes
+    - data/vl/uniter_dce
+    - data/vl/vlbert_dce
+    - data/scores/retrieval/uniter_dce
+    - data/scores/dce_pairs/uniter_dce
+    - data/scores/dce_pairs/vlbert_dce
+    - data/scores/vqa/uniter_dce
+    - data/scores/vqa/vlbert_dce
+    - data/scores/vqa/text_only
+    - data/scores/vcr/uniter_dce
+    - data/scores/vcr/vlbert_dce
+    - data/scores/vcr/text_only
+    - data/scores/event_order/uniter_dce
+    - data/scores/event_order/vlbert_dce
+    - data/scores/event_order/text_only
+    - data/scores/image_order/uniter_dce
+    - data/scores/image_order/vlbert_dce
+    - data/scores/image_order/text_only
+    - data/questions/vqa
+    - data/questions/vcr
+    - data/sequences/clips
     outs:
     - data/report
 params:
@@ -340,6 +596,21 @@ metrics:
 - data/scores/probe_synthetic/magazine/metrics.json
 - data/scores/probe_synthetic/random/metrics.json
 - data/metrics/causality/metrics.json
+- data/scores/retrieval/uniter_dce/metrics.json
+- data/scores/dce_pairs/uniter_dce/metrics.json
+- data/scores/dce_pairs/vlbert_dce/metrics.json
+- data/scores/vqa/uniter_dce/metrics.json
+- data/scores/vqa/text_only/metrics.json
+- data/scores/vqa/vlbert_dce/metrics.json
+- data/scores/vcr/uniter_dce/metrics.json
+- data/scores/vcr/text_only/metrics.json
+- data/scores/vcr/vlbert_dce/metrics.json
+- data/scores/event_order/uniter_dce/metrics.json
+- data/scores/event_order/text_only/metrics.json
+- data/scores/event_order/vlbert_dce/metrics.json
+- data/scores/image_order/uniter_dce/metrics.json
+- data/scores/image_order/text_only/metrics.json
+- data/scores/image_order/vlbert_dce/metrics.json
 plots:
 - Training loss:
     x: step
@@ -348,6 +619,8 @@ plots:
       data/curves/mlm/plots/metrics/train/loss.tsv: loss
       data/curves/tokens/plots/metrics/train/loss.tsv: loss
       data/curves/magazine/plots/metrics/train/loss.tsv: loss
+      data/vl_curves/uniter_dce/plots/metrics/train/loss.tsv: loss
+      data/vl_curves/vlbert_dce/plots/metrics/train/loss.tsv: loss
 - data/curves/bicaption/plots/metrics:
     x: step
 - data/curves/mlm/plots/metrics:
@@ -355,4 +628,8 @@ plots:
 - data/curves/tokens/plots/metrics:
     x: step
 - data/curves/magazine/plots/metrics:
+    x: step
+- data/vl_curves/uniter_dce/plots/metrics:
+    x: step
+- data/vl_curves/vlbert_dce/plots/metrics:
     x: step

@@ -5,7 +5,10 @@ demo:
   captioned: 2000
   labelled: 800
   magazine: 1000
-  stories: 1500
+  stories: 600
+  questions: 400
+  choices: 600
+  clips: 200
 
 sites:
   review:
@@ -72,6 +75,32 @@ tasks:
     labelled: vehicles
     draws: 20
     snapshots: true
+  retrieval:
+    kind: retrieval
+    corpus: scenes
+    gallery: 50
+  dce_pairs:
+    kind: dce
+    pairs: scenes
+    sample: 300
+  vqa:
+    kind: vqa
+    questions: vqa
+    loss: softmax
+    train: {steps: 120, batch_size: 32, lr: 0.002, dropout: 0.0, freeze_words: true, validations: 2}
+  vcr:
+    kind: vcr
+    questions: vcr
+    separate: false
+    train: {steps: 300, batch_size: 8, lr: 0.001, dropout: 0.0, freeze_words: true, validations: 2}
+  event_order:
+    kind: event_order
+    sequences: clips
+    train: {steps: 200, batch_size: 32, lr: 0.001, dropout: 0.0, freeze_words: true, validations: 2}
+  image_order:
+    extends: event_order
+    kind: image_order
+    train: {steps: 60, batch_size: 16}
 
 events:
   stories:
@@ -85,6 +114,43 @@ pairs:
   scenes:
     corpus: scenes
     metric: causality
+
+questions:
+  vqa:
+    source: data/demo/vqa/questions.csv
+    images: data/demo/vqa/images.zip
+  vcr:  # in VCR's own layout
+    source: [data/demo/vcr/train.jsonl, data/demo/vcr/val.jsonl]
+    images: data/demo/vcr/vcr1images.zip
+
+sequences:
+  clips:  # in VisualCOMET's
+    source: [data/demo/clips/train_annots.json, data/demo/clips/val_annots.json]
+    images: data/demo/clips/vcr1images.zip
+
+regions:
+  grid:  # over a backbone that this pipeline pretrains, which joins the two methods
+    backbone: tokens
+    grid: 2
+    clusters: 16
+    sample: 500
+
+vl:
+  uniter_dce:
+    family: uniter
+    bert: google/bert_uncased_L-2_H-128_A-2
+    regions: grid
+    corpora: [scenes]
+    dce: [scenes]
+    objectives: {itm: 10, mlm: 2, mrfr: 1, mrc_kl: 1, dce: 2}
+    train: {steps: 500, batch_size: 32, lr: 0.001, dropout: 0.0, freeze_words: true, validations: 2}
+  vlbert_dce:
+    family: vlbert
+    bert: google/bert_uncased_L-2_H-128_A-2
+    regions: grid
+    corpora: [scenes]
+    dce: [scenes]
+    train: {steps: 200, batch_size: 32, lr: 0.002, dropout: 0.0, freeze_words: true, validations: 2}
 
 report:
   title: cutline demo, on synthetic pictures

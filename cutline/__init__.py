@@ -10,6 +10,7 @@ from cutline.errors import CutlineError
 
 __all__ = [
     "CutlineError",
+    "ask",
     "caption",
     "check",
     "clean",
@@ -17,12 +18,14 @@ __all__ = [
     "ingest",
     "init",
     "mine",
+    "order",
     "results",
     "scrape",
 ]
 
 # Loaded on first use, so that `import cutline` needs no torch.
 _HOMES = {
+    "ask": "inference.finetuned",
     "caption": "inference.captioner",
     "check": "workspace.check",
     "clean": "text.clean",
@@ -30,6 +33,7 @@ _HOMES = {
     "ingest": "sources.ingest",
     "init": "workspace.init",
     "mine": "dynamics.mine",
+    "order": "inference.finetuned",
     "results": "workspace.results",
     "scrape": "harvest.scrape",
 }
@@ -39,6 +43,7 @@ if TYPE_CHECKING:
     from cutline.harvest.extract import extract
     from cutline.harvest.scrape import scrape
     from cutline.inference.captioner import caption
+    from cutline.inference.finetuned import ask, order
     from cutline.sources.ingest import ingest
     from cutline.text.clean import clean
     from cutline.workspace.check import check

@@ -1,7 +1,8 @@
 """The errors that a user can put right."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class CutlineError(Exception):
@@ -21,3 +22,17 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word, names, n=1):
         return f"did you mean '{close[0]}'?"
     return f"choose from: {listing(names, 30)}" if names else "none is defined"
+
+
+@contextmanager
+def fetching(what: str, remedy: str = "give a folder that holds it") -> Iterator[None]:
+    """Make one message of the many kinds of error that the model hub's clients raise."""
+    try:
+        yield
+    except CutlineError:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise CutlineError(
+            f"{what} could not be fetched ({reason}); check the name and the network, or {remedy}"
+        ) from None

@@ -12,8 +12,8 @@ def main() -> None:
     with planned(LeaksJob) as plan:
         job = plan.job
         corpus = Corpus.read(Path(job.corpus), Path(job.cleaned) if job.cleaned else None)
-        labelled = {name: Path(path) for name, path in job.labelled.items()}
-        drop_leaks(corpus, labelled, job.settings, Path(job.out))
+        scored = {key: Path(path) for key, path in job.scored.items()}
+        drop_leaks(corpus, scored, job.settings, Path(job.out))
 
 
 if __name__ == "__main__":

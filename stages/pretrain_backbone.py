@@ -16,7 +16,8 @@ def main() -> None:
         corpus = Corpus.read(Path(job.corpus), Path(job.captions))
         tokenizer = Tokenizer.read(Path(job.tokenizer))
         state = State(STATE / plan.stage, plan.code)
-        pretrain(job.settings, corpus, tokenizer, state, Path(job.out), Path(job.curves))
+        pairs = Path(job.pairs) if job.pairs else None
+        pretrain(job.settings, corpus, tokenizer, state, Path(job.out), Path(job.curves), pairs)
 
 
 if __name__ == "__main__":

@@ -63,3 +63,4 @@ NEIGHBOURS = Exhibit(
         score=pa.float64(),
     ),
 )
+NEAREST = Exhibit("nearest", schema(image_id=pa.string(), match_id=pa.string()))

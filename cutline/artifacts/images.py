@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from cutline.artifacts.parquet import RowWriter, read_batches, schema
+from cutline.artifacts.parquet import RowWriter, read_batches, read_table, schema
 from cutline.errors import CutlineError
 
 IMAGES = schema(
@@ -71,6 +71,16 @@ def read_images(folder: Path, ids: Collection[str] | None = None) -> Iterator[St
                 return
     if wanted:
         raise CutlineError(f"{folder / 'images'}: has no image '{min(wanted)}'")
+
+
+def read_paths(folder: Path) -> dict[str, str]:
+    """Where each picture's original lay, by id."""
+    columns = pa.schema([IMAGES.field("image_id"), IMAGES.field("path")])
+    return {
+        row["image_id"]: row["path"] or row["image_id"]
+        for shard in sorted((folder / "images").glob("*.parquet"))
+        for row in read_table(shard, columns).to_pylist()
+    }
 
 
 class ImageFile:

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cutline.artifacts.folder import FORMAT_VERSION
-from cutline.artifacts.parquet import open_parquet, schema
+from cutline.artifacts.parquet import open_parquet, read_table, schema
 from cutline.errors import CutlineError
 
 KIND = "set of pairs"
@@ -34,3 +36,28 @@ def refuse_to_overwrite(path: Path) -> None:
         is_pairs = False
     if not is_pairs:
         raise CutlineError(f"{path}: is not an earlier file of pairs; choose a new file")
+
+
+class Matches:
+    """The pairs among some captions, by the numbers of those captions or of their pictures."""
+
+    def __init__(self, folder: Path, ids: pa.ChunkedArray, numbers: np.ndarray) -> None:
+        """`numbers` has one for each of `ids`, counted from 0."""
+        table = read_table(folder / FILE, PAIRS)
+        own, other = (
+            pc.index_in(table[name], ids.combine_chunks()).fill_null(-1).to_numpy()
+            for name in ("id", "match_id")
+        )
+        among = (own >= 0) & (other >= 0)
+        anchors, matches = numbers[own[among]], numbers[other[among]]
+        self._matches = matches[np.argsort(anchors, kind="stable")]
+        counts = np.bincount(anchors, minlength=numbers.max(initial=0) + 1)
+        self._starts = np.concatenate([[0], counts.cumsum()])
+        self.complete = bool(counts.all())  # whether every number has a match
+
+    def best(self, anchors: np.ndarray) -> np.ndarray:
+        return self._matches[self._starts[anchors]]
+
+    def draw(self, anchors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """One of each anchor's matches, at random."""
+        return self._matches[rng.integers(self._starts[anchors], self._starts[anchors + 1])]

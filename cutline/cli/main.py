@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import cutline
-from cutline.cli import harvest
+from cutline.cli import harvest, models
 from cutline.workspace.console import console
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def _options(
 @app.command()
 def init(
     workspace: Annotated[Path, Argument(metavar="DIR", help="The folder to make.")],
-    profile: Annotated[str, Option(help="demo, small or thesis.")] = "demo",
+    profile: Annotated[str, Option(help="demo, small, thesis or paper.")] = "demo",
     data: Data = None,
 ) -> None:
     """Make a workspace, with git and DVC set up."""
@@ -122,15 +122,9 @@ def mine(
     print(json.dumps(cutline.mine(**given)))
 
 
-@app.command()
-def caption(
-    model: Annotated[Path, Argument(help="A model folder, such as data/backbones/NAME.")],
-    images: Annotated[list[Path], Argument(help="Pictures, or folders or zips of them.")],
-    beams: Annotated[int, Option(help="The width of the beam search.")] = 5,
-) -> None:
-    """Print each picture's path, a tab, and the caption that a model writes for it."""
-    for path, text in cutline.caption(model, images, beams=beams):
-        print(path, text, sep="\t", flush=True)
+app.command()(models.caption)
+app.command()(models.ask)
+app.command()(models.order)
 
 
 @app.command()

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from cutline.config.base import Count, NonNegative, Positive, Seed, Settings, Share, Text
+from cutline.config.dce import ContrastSettings
 
 WEIGHT_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".tar", ".safetensors")
 
@@ -108,6 +109,8 @@ class BackboneSettings(NetworkSettings, TokenizerSettings):
     corpus: Text | None = None
     objective: Literal["bicaption", "mlm", "tokens"] = "bicaption"
     max_tokens: Annotated[int, Field(ge=3, le=512)] = 30
+    dce: Text | None = None  # an entry of `pairs`
+    contrast: ContrastSettings = ContrastSettings()
     head: HeadSettings = HeadSettings()
     augment: AugmentSettings = AugmentSettings()
     train: TrainSettings = TrainSettings()

@@ -20,6 +20,11 @@ def as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def is_folder(model: str) -> bool:
+    """Whether a model is named by its path. A name on the hub has at most one slash."""
+    return model.startswith((".", "/", "~", "input/")) or model.count("/") > 1 or "\\" in model
+
+
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[list[Text], BeforeValidator(as_list)]  # one string, or a list of them
 Count = Annotated[int, Field(gt=0)]

@@ -1,4 +1,4 @@
-"""Settings of corpora (pictures with captions) and labelled sets (pictures with classes)."""
+"""Settings of the data that is read: pictures with captions, classes or tasks, and plain text."""
 
 import codecs
 from typing import Annotated, Literal, Self
@@ -8,16 +8,24 @@ from pydantic import Field, field_validator, model_validator
 from cutline.config.base import Count, Settings, Share, Text, Texts
 
 Format = Literal[
-    "auto", "table", "folder", "imagefolder", "coco", "karpathy", "flickr", "webdataset", "corpus"
+    "auto",
+    "table",
+    "folder",
+    "imagefolder",
+    "coco",
+    "karpathy",
+    "flickr",
+    "webdataset",
+    "corpus",
+    "visualgenome",
+    "visualcomet",
 ]
 
 
-class TableSettings(Settings):
-    """Files to read, and how to read any that is a table."""
+class EncodedSettings(Settings):
+    """Files to read."""
 
     source: Annotated[Texts, Field(min_length=1)]
-    split_column: Text | None = None
-    sheet: Text | None = None
     encoding: Text | None = None
 
     @field_validator("encoding")
@@ -27,6 +35,13 @@ class TableSettings(Settings):
             return name and codecs.lookup(name).name
         except LookupError:
             raise ValueError(f"'{name}' is not a text encoding; try cp1251 or shift_jis") from None
+
+
+class TableSettings(EncodedSettings):
+    """How to read any of them that is a table."""
+
+    split_column: Text | None = None
+    sheet: Text | None = None
 
 
 class StoreSettings(TableSettings):
@@ -95,3 +110,28 @@ class LabelledEntry(LabelledSettings):
     """An entry of `labelled`: how the set is read, and how models look at it."""
 
     center_crop: Annotated[float, Field(gt=0, le=1)] = 0.875
+
+
+class QuestionsSettings(SourceSettings):
+    """An entry of `questions`."""
+
+    question_column: Text | None = None
+    answer_column: Texts = Field(default_factory=list)
+    val_share: Share = 0.1
+    test_share: Share = 0.1
+
+
+class SequencesSettings(SourceSettings):
+    """An entry of `sequences`. Its shares are of whole sequences."""
+
+    sequence_column: Text | None = None
+    position_column: Text | None = None
+    text_column: Text | None = None
+    val_share: Share = 0.1
+    test_share: Share = 0.1
+
+
+class TextSettings(EncodedSettings):
+    """An entry of `texts`."""
+
+    words: Annotated[int, Field(ge=1, le=500)] = 50  # in a passage

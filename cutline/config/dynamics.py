@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cutline.config.base import Count, Positive, Seed, Settings, Share, Text, Texts
+from cutline.config.base import Count, Positive, Seed, Settings, Share, Text, Texts, is_folder
 from cutline.config.data import TableSettings
 
 DEFAULT_ENCODER = "minilm"
@@ -19,9 +19,7 @@ class EncoderSettings(Settings):
 
     @property
     def folder(self) -> str | None:
-        """The model's folder, if it is not a name on the hub, which has at most one slash."""
-        is_path = self.model.startswith((".", "/", "~", "input/")) or self.model.count("/") > 1
-        return self.model if (is_path or "\\" in self.model) and not self.vectors else None
+        return self.model if is_folder(self.model) and not self.vectors else None
 
     @property
     def name(self) -> str:

@@ -55,7 +55,7 @@ class LeaksJob(Job):
     settings: LeakSettings
     corpus: str
     cleaned: str | None
-    labelled: dict[str, str]
+    scored: dict[str, str]  # the sets whose val and test pictures are left out, by their keys
 
 
 class TokenizeJob(Job):
@@ -70,6 +70,7 @@ class PretrainJob(Job):
     captions: str
     tokenizer: str
     curves: str
+    pairs: str | None
 
 
 class LoadBackboneJob(Job):
@@ -147,6 +148,25 @@ class TaskScores(Settings):
     scores: dict[str, str]  # by model
 
 
+class VlModel(Settings):
+    runs: dict[str, str]  # the folder of each seed's
+    ablation: str | None
+    about: dict[str, str]  # what the report sets beside the paper's own choices
+
+
+class VlScores(Settings):
+    kind: str
+    pictures: str
+    scores: dict[str, list[str]]  # by model, one a seed
+
+
+class VlReport(Settings):
+    models: dict[str, VlModel]
+    tasks: dict[str, VlScores]
+    sets: dict[str, dict[str, str]]  # by the kind of artifact, then by name
+    examples: int
+
+
 class ReportJob(Job):
     title: str
     notes: list[str]
@@ -164,6 +184,7 @@ class ReportJob(Job):
     neighbours: dict[str, str]  # by the name of their pairs
     umap: str | None
     examples: str | None
+    vl: VlReport
 
 
 AnyJob = TypeVar("AnyJob", bound=Job)

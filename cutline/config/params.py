@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, Field, ValidationError
 from ruamel.yaml import YAML, YAMLError
@@ -14,7 +14,7 @@ from ruamel.yaml.events import AliasEvent, ScalarEvent
 from cutline.config.backbone import BackboneSettings
 from cutline.config.base import Settings
 from cutline.config.corpus import CorpusEntry
-from cutline.config.data import LabelledEntry
+from cutline.config.data import LabelledEntry, QuestionsSettings, SequencesSettings, TextSettings
 from cutline.config.dynamics import (
     DEFAULT_ENCODER,
     MINILM,
@@ -23,8 +23,13 @@ from cutline.config.dynamics import (
     MetricEntry,
     PairsEntry,
 )
+from cutline.config.mistakes import explain
+from cutline.config.references import switched_off
+from cutline.config.regions import RegionsEntry
 from cutline.config.site import SiteSettings
 from cutline.config.tasks import DemoSettings, ProbeTask, ReportSettings
+from cutline.config.vl import VlEntry
+from cutline.config.vl_tasks import AnyFinetuneTask, DceTask, RetrievalTask, VlTask
 from cutline.errors import CutlineError, suggest
 
 SECTIONS = (
@@ -37,11 +42,19 @@ SECTIONS = (
     "events",
     "metrics",
     "pairs",
+    "texts",
+    "questions",
+    "sequences",
+    "regions",
+    "vl",
 )
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 MAX_BYTES = 1 << 20
 
 Model = TypeVar("Model", bound=BaseModel)
+
+Task = Annotated[ProbeTask | RetrievalTask | DceTask | AnyFinetuneTask, Field(discriminator="kind")]
+TASK_KINDS = {kind.model_fields["kind"].default: kind for kind in get_args(get_args(Task)[0])}
 
 
 class Params(Settings):
@@ -52,12 +65,25 @@ class Params(Settings):
     corpora: dict[str, CorpusEntry] = Field(default_factory=dict)
     labelled: dict[str, LabelledEntry] = Field(default_factory=dict)
     backbones: dict[str, BackboneSettings] = Field(default_factory=dict)
-    tasks: dict[str, ProbeTask] = Field(default_factory=dict)
+    tasks: dict[str, Task] = Field(default_factory=dict)
     encoders: dict[str, EncoderSettings] = Field(default_factory=dict)
     events: dict[str, EventsSettings] = Field(default_factory=dict)
     metrics: dict[str, MetricEntry] = Field(default_factory=dict)
     pairs: dict[str, PairsEntry] = Field(default_factory=dict)
+    texts: dict[str, TextSettings] = Field(default_factory=dict)
+    questions: dict[str, QuestionsSettings] = Field(default_factory=dict)
+    sequences: dict[str, SequencesSettings] = Field(default_factory=dict)
+    regions: dict[str, RegionsEntry] = Field(default_factory=dict)
+    vl: dict[str, VlEntry] = Field(default_factory=dict)
     report: ReportSettings = ReportSettings()
+
+    @property
+    def probes(self) -> dict[str, ProbeTask]:
+        return {name: task for name, task in self.tasks.items() if isinstance(task, ProbeTask)}
+
+    @property
+    def vl_tasks(self) -> dict[str, VlTask]:
+        return {name: task for name, task in self.tasks.items() if isinstance(task, VlTask)}
 
 
 @dataclass(frozen=True)
@@ -88,11 +114,19 @@ def resolve(raw: Mapping[str, Any]) -> Resolved:
         for name, entry in entries.items():
             if not entry.get("enabled", True):
                 off[f"{section}.{name}"] = "enabled is false"
+    for name, task in tree["tasks"].items():
+        if (kind := str(task.setdefault("kind", "probe"))) not in TASK_KINDS:
+            raise CutlineError(f"tasks.{name}.kind: no kind '{kind}'; {suggest(kind, TASK_KINDS)}")
     try:
         params = Params.model_validate_json(json.dumps(tree, default=str))
     except ValidationError as error:
-        raise CutlineError(_explain(error, Params, raw)) from None
-    return _switch_off(params, off)
+        raise CutlineError(explain(error, Params, raw, TASK_KINDS)) from None
+    off = switched_off(params, off)
+    on = {
+        section: {n: e for n, e in getattr(params, section).items() if f"{section}.{n}" not in off}
+        for section in SECTIONS
+    }
+    return Resolved(params.model_copy(update=on), off)
 
 
 def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
@@ -100,7 +134,7 @@ def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
     try:
         return model.model_validate_json(json.dumps(values, default=str))
     except ValidationError as error:
-        raise CutlineError(_explain(error, model, values)) from None
+        raise CutlineError(explain(error, model, values)) from None
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -166,85 +200,3 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
         both_maps = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = merge(base[key], value) if both_maps else value
     return merged
-
-
-def _references(params: Params) -> Iterator[tuple[str, str, str, str]]:
-    """(entry, its field, section named, entry named), with users after what they use."""
-    for name, corpus in params.corpora.items():
-        if corpus.site:
-            yield f"corpora.{name}", "site", "sites", corpus.site
-    for name, backbone in params.backbones.items():
-        if backbone.corpus:
-            yield f"backbones.{name}", "corpus", "corpora", backbone.corpus
-    for name, task in params.tasks.items():
-        yield f"tasks.{name}", "labelled", "labelled", task.labelled
-        for model in task.models or ():
-            yield f"tasks.{name}", "models", "backbones", model
-    for name, metric in params.metrics.items():
-        yield f"metrics.{name}", "events", "events", metric.events
-        yield f"metrics.{name}", "encoder", "encoders", metric.encoder
-    for name, pairs in params.pairs.items():
-        yield f"pairs.{name}", "corpus", "corpora", pairs.corpus
-        if pairs.metric:
-            yield f"pairs.{name}", "metric", "metrics", pairs.metric
-        if pairs.encoder or not pairs.metric:
-            yield f"pairs.{name}", "encoder", "encoders", pairs.encoder or DEFAULT_ENCODER
-
-
-def _switch_off(params: Params, off: dict[str, str]) -> Resolved:
-    for entry, field, section, target in _references(params):
-        known = getattr(params, section)
-        if target not in known:
-            raise CutlineError(
-                f"{entry}.{field}: '{target}' is not in {section}; {suggest(target, known)}"
-            )
-        if f"{section}.{target}" in off and field != "models":
-            off.setdefault(entry, f"needs {section}.{target}")
-    on = {
-        section: {n: e for n, e in getattr(params, section).items() if f"{section}.{n}" not in off}
-        for section in SECTIONS
-    }
-    return Resolved(params.model_copy(update=on), off)
-
-
-def _explain(error: ValidationError, model: type[BaseModel], raw: Mapping[str, Any]) -> str:
-    """One line a mistake, under the key where it was typed and not under each heir."""
-    lines: dict[tuple[str, ...], str] = {}
-    for item in sorted(error.errors(), key=lambda item: not _typed_at(raw, item["loc"])):
-        # A union adds the names of its members, such as "list[str]", to the place.
-        place = [str(part) for part in item["loc"] if not re.search(r"\[|-str$", str(part))]
-        if item["type"] == "extra_forbidden":
-            known = _keys(model, place[:-1])
-            known += ["extends", "enabled"] if model is Params and len(place) == 3 else []
-            problem = f"unknown key; {suggest(place[-1], known)}"
-        elif item["type"] == "missing":
-            problem = "is required"
-        elif item["type"] == "value_error":
-            problem = item["msg"].removeprefix("Value error, ")
-        else:
-            problem = f"{item['msg'].removeprefix('Input ')}, not {json.dumps(item['input']):.60}"
-        within_entry = place[2:] if len(place) > 2 else place
-        lines.setdefault((*within_entry, problem), f"{'.'.join(place) or 'settings'}: {problem}")
-    return "\n  ".join(lines.values())
-
-
-def _typed_at(raw: Any, place: tuple[int | str, ...]) -> bool:
-    for part in place:
-        if not isinstance(raw, Mapping):
-            break
-        if part not in raw:
-            return False
-        raw = raw[part]
-    return True
-
-
-def _keys(model: type[BaseModel], place: list[str]) -> list[str]:
-    """The keys allowed at a place. Entry names and list positions in it are passed over."""
-    parts = iter(place)
-    for part in parts:
-        annotation = model.model_fields[part].annotation
-        if getattr(annotation, "__origin__", None) in (dict, list):
-            next(parts, None)
-        options = (annotation, *get_args(annotation))
-        model = next(o for o in options if isinstance(o, type) and issubclass(o, BaseModel))
-    return list(model.model_fields)

@@ -70,4 +70,7 @@ class DemoSettings(Settings):
     labelled: Annotated[int, Field(ge=24)] = 600
     magazine: Annotated[int, Field(ge=0)] = 0
     stories: Annotated[int, Field(ge=0)] = 0
+    questions: Annotated[int, Field(ge=0)] = 0
+    choices: Annotated[int, Field(ge=0)] = 0
+    clips: Annotated[int, Field(ge=0)] = 0
     seed: Seed = 0

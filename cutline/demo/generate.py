@@ -1,19 +1,21 @@
 """Write the demo's data in the formats that users bring, so that the real readers read it."""
 
 import csv
-import io
+import json
 import zipfile
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cutline.artifacts.folder import write_artifact
 from cutline.config.tasks import DemoSettings
+from cutline.demo import tasks
 from cutline.demo.events import stories
 from cutline.demo.magazine import Photo, names_table, write_magazine
-from cutline.demo.scenes import SHAPES, Scene
+from cutline.demo.scenes import SHAPES, Scene, jpeg
 from cutline.images.decode import to_stored_jpeg
 
 KINDS = list(SHAPES)
@@ -21,7 +23,7 @@ REPRINTS = 5
 
 
 def generate(settings: DemoSettings, out: Path) -> None:
-    """Write captioned/ and labelled.zip, and the magazine and the stories if they are wanted."""
+    """Write captioned/ and labelled.zip, and each of the other sets that is wanted."""
     with write_artifact(out, "demo data") as (folder, _):
         _captioned(
             folder / "captioned", settings.captioned, np.random.default_rng([settings.seed, 0])
@@ -36,6 +38,33 @@ def generate(settings: DemoSettings, out: Path) -> None:
                 folder / "stories.csv",
                 stories(settings.stories, np.random.default_rng([settings.seed, 3])),
             )
+        _tasks(settings, folder)
+
+
+def _tasks(settings: DemoSettings, folder: Path) -> None:
+    rngs = [np.random.default_rng([settings.seed, stream]) for stream in (4, 5, 6)]
+    if settings.questions:
+        rows: list[tuple[object, ...]] = []
+        _write_zip(folder / "vqa/images.zip", tasks.questions(settings.questions, rows, rngs[0]))
+        _write_table(folder / "vqa/questions.csv", rows)
+    if settings.choices:
+        records: dict[str, list[Any]] = {}
+        _write_zip(folder / "vcr/vcr1images.zip", tasks.choices(settings.choices, records, rngs[1]))
+        for split, own in records.items():
+            lines = "".join(json.dumps(record) + "\n" for record in own)
+            (folder / f"vcr/{split}.jsonl").write_bytes(lines.encode())
+    if settings.clips:
+        records = {}
+        _write_zip(folder / "clips/vcr1images.zip", tasks.clips(settings.clips, records, rngs[2]))
+        for split, own in records.items():
+            (folder / f"clips/{split}_annots.json").write_bytes(json.dumps(own).encode())
+
+
+def _write_zip(path: Path, files: tasks.Files) -> None:
+    path.parent.mkdir()
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in files:
+            _add(archive, name, data)
 
 
 def _captioned(folder: Path, count: int, rng: np.random.Generator) -> None:
@@ -44,7 +73,7 @@ def _captioned(folder: Path, count: int, rng: np.random.Generator) -> None:
     with zipfile.ZipFile(folder / "images.zip", "w") as archive:
         for number in range(count):
             scene, name = Scene.random(KINDS[number % len(KINDS)], rng), f"{number:06d}.jpg"
-            data = _jpeg(scene, rng)
+            data = jpeg(scene.draw(rng))
             _add(archive, name, data)
             rows += [(name, text) for text in scene.captions(3, rng)]
         # Three flaws of real collections, for the report to show.
@@ -65,7 +94,7 @@ def _labelled(path: Path, count: int, rng: np.random.Generator) -> list[tuple[Sc
         for number in range(count):
             kind, split = KINDS[number % len(KINDS)], "train" if number < count // 2 else "val"
             scene = Scene.random(kind, rng)
-            last.append((scene, _jpeg(scene, rng)))
+            last.append((scene, jpeg(scene.draw(rng))))
             _add(archive, f"{split}/{kind}/{number:06d}.jpg", last[-1][1])
     return list(last)
 
@@ -75,18 +104,12 @@ def _magazine(
 ) -> None:
     """It reprints a few of its own pictures and a few scored ones, for the pipeline to catch."""
     scenes = [Scene.random(KINDS[number % len(KINDS)], rng) for number in range(count)]
-    drawn = [(scene, _jpeg(scene, rng)) for scene in scenes]
+    drawn = [(scene, jpeg(scene.draw(rng))) for scene in scenes]
     drawn += [
         (scene, to_stored_jpeg(data, 80, 80, 70)[0]) for scene, data in drawn[:REPRINTS] + scored
     ]
     write_magazine(folder / "magazine", [Photo.of(scene, data, rng) for scene, data in drawn])
     (folder / "names.csv").write_bytes(names_table().encode())
-
-
-def _jpeg(scene: Scene, rng: np.random.Generator) -> bytes:
-    buffer = io.BytesIO()
-    scene.draw(rng).save(buffer, "JPEG", quality=90)
-    return buffer.getvalue()
 
 
 def _add(archive: zipfile.ZipFile, name: str, data: bytes) -> None:

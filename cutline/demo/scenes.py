@@ -1,5 +1,6 @@
 """Synthetic scenes: one vehicle, whose kind is independent of its colour and surroundings."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -123,6 +124,12 @@ class Scene:
             else:
                 getattr(pen, stroke)([*points.min(0), *points.max(0)], paint)
         return image.reduce(2)
+
+
+def jpeg(image: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=90)
+    return buffer.getvalue()
 
 
 def _vary(colour: tuple[int, int, int], rng: np.random.Generator, by: int = 15) -> tuple[int, ...]:

@@ -52,6 +52,24 @@ def mean_over_groups(values: np.ndarray, groups: np.ndarray) -> Estimate:
     return _from_resamples(float(values.mean()), means, len(values))
 
 
+def mean_over_runs(
+    values: np.ndarray, groups: np.ndarray, less: np.ndarray | None = None
+) -> Estimate:
+    """The mean of (S, N) values from S seeds, `less` that of another model's on the same examples.
+
+    The bootstrap resamples the groups once for both models, and each model's seeds on their own.
+    """
+    rng, of_value = np.random.default_rng(0), np.unique(groups, return_inverse=True)[1]
+    sides = [values] if less is None else [values, -less]
+    sums = [np.stack([np.bincount(of_value, run) for run in side]) for side in sides]  # (S, G)
+    sizes, means = np.bincount(of_value), []
+    for _ in range(RESAMPLES):
+        counts = np.bincount(rng.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
+        total = sum(rng.choice(side @ counts, len(side)).mean() for side in sums)
+        means.append(float(total / (sizes @ counts)))
+    return _from_resamples(float(sum(side.mean() for side in sides)), means, len(groups))
+
+
 def _from_resamples(value: float, means: list[float], n: int) -> Estimate:
     low, high = np.quantile(means, [0.025, 0.975])
     return Estimate(value, min(float(low), value), max(float(high), value), n)

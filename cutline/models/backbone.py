@@ -56,15 +56,20 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """(B, S, S, 3) bytes to the unpooled grid, (B, R, C)."""
-        x = ((images.float() - self.mean) / self.std).permute(0, 3, 1, 2)  # (B, 3, S, S)
-        if self.spec.architecture.startswith(TORCHVISION):
-            for name, layer in self.net.named_children():
-                if name == "avgpool":
-                    break
-                x = layer(x)
-        else:
-            x = self.net.forward_features(x)
-        return x.flatten(2).transpose(1, 2)
+        return self.feature_map(self.normalise(images)).flatten(2).transpose(1, 2)
+
+    def normalise(self, images: Tensor) -> Tensor:
+        """(B, h, w, 3) bytes to (B, 3, h, w)."""
+        return ((images.float() - self.mean) / self.std).permute(0, 3, 1, 2)
+
+    def feature_map(self, x: Tensor) -> Tensor:
+        if not self.spec.architecture.startswith(TORCHVISION):
+            return self.net.forward_features(x)
+        for name, layer in self.net.named_children():
+            if name == "avgpool":
+                break
+            x = layer(x)
+        return x
 
     def pooled(self, images: Tensor) -> Tensor:
         """(B, S, S, 3) bytes to (B, C)."""

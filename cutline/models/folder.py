@@ -5,21 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-from torch import Tensor, nn
+from torch import nn
 
 from cutline.artifacts.folder import read_json, read_manifest, write_json
 from cutline.errors import CutlineError
 from cutline.models.backbone import Backbone, BackboneSpec
-from cutline.models.pretraining import OBJECTIVES, CaptionObjective
+from cutline.models.dce import DceSpec
+from cutline.models.pretraining import OBJECTIVES, CaptionObjective, TokenClassification
+from cutline.models.state import WEIGHTS, linear_layer, load_state, save_state
 from cutline.models.text_head import HeadSpec
 
-WEIGHTS = "model.safetensors"
+CLASSIFIER = "classifier.safetensors"
 SNAPSHOTS = "snapshots"
-
-
-def portable_state(module: nn.Module, prefix: str = "") -> dict[str, Tensor]:
-    """A module's state in the form that safetensors stores."""
-    return {key: t.cpu().contiguous() for key, t in module.state_dict(prefix=prefix).items()}
 
 
 def snapshot_name(step: int) -> str:
@@ -27,9 +24,7 @@ def snapshot_name(step: int) -> str:
 
 
 def save_weights(model: Backbone | CaptionObjective, path: Path) -> None:
-    state = portable_state(model, "backbone." if isinstance(model, Backbone) else "")
-    # Not save_file, which makes a file that only its owner can read.
-    path.write_bytes(safetensors.torch.save(state))
+    save_state(model, path, "backbone." if isinstance(model, Backbone) else "")
 
 
 @dataclass(frozen=True)
@@ -40,6 +35,7 @@ class ModelFolder:
     steps: int = 0
     snapshots: list[int] = field(default_factory=list)
     recipe: dict[str, Any] = field(default_factory=dict)  # the resolved settings, for the record
+    dce: DceSpec | None = None
 
     def write(self, model: Backbone | CaptionObjective) -> None:
         write_json(
@@ -53,7 +49,8 @@ class ModelFolder:
         config = read_json(path / "config.json")
         try:
             backbone, head = BackboneSpec(**config.pop("backbone")), config.pop("head")
-            return cls(path, backbone, HeadSpec(**head) if head else None, **config)
+            dce = DceSpec(**spec) if (spec := config.pop("dce", None)) else None
+            return cls(path, backbone, HeadSpec(**head) if head else None, **config, dce=dce)
         except (KeyError, TypeError) as error:
             raise CutlineError(f"{path / 'config.json'}: damaged ({error})") from None
 
@@ -61,7 +58,7 @@ class ModelFolder:
         """The final backbone, or its snapshot at `step`, in evaluation mode."""
         backbone = Backbone(self.backbone)
         file = self.path / WEIGHTS if step is None else self.path / SNAPSHOTS / snapshot_name(step)
-        _load(backbone, file, "backbone.")
+        load_state(backbone, file, "backbone.")
         return backbone.eval()
 
     def load_model(self) -> CaptionObjective:
@@ -69,15 +66,15 @@ class ModelFolder:
         if self.head is None:
             raise CutlineError(f"{self.path}: is a backbone alone, with no caption head")
         model = OBJECTIVES[self.head.objective](Backbone(self.backbone), self.head)
-        _load(model, self.path / WEIGHTS, "")
+        if self.dce:
+            model.add_dce(self.dce)
+        load_state(model, self.path / WEIGHTS)
         return model.eval()
 
-
-def _load(module: nn.Module, file: Path, prefix: str) -> None:
-    try:
-        state = safetensors.torch.load_file(file)
-        module.load_state_dict(
-            {key.removeprefix(prefix): t for key, t in state.items() if key.startswith(prefix)}
-        )
-    except (OSError, RuntimeError, safetensors.SafetensorError) as error:
-        raise CutlineError(f"{file}: missing or damaged ({error!s:.200})") from None
+    def load_classifier(self) -> nn.Linear:
+        """The layer from pooled features to classes: the starting weights' own, or to tokens."""
+        if self.head and isinstance(model := self.load_model(), TokenClassification):
+            return model.head
+        if not (file := self.path / CLASSIFIER).exists():
+            raise CutlineError(f"{self.path}: has no classifier; set classes: kmeans")
+        return linear_layer(**safetensors.torch.load_file(file))

@@ -1,8 +1,14 @@
 """What the train loop asks of a model."""
 
+from collections.abc import Mapping
+
 from torch import Tensor, nn
 
 Batch = dict[str, Tensor]  # each tensor has one row an example
+Step = Batch | list[Batch]  # what one update sees; the losses of several batches are summed
+
+# A batch with this key holds N anchors and then their N positives. It numbers their pictures.
+PAIRED = "paired"
 
 
 class Objective(nn.Module):
@@ -12,6 +18,14 @@ class Objective(nn.Module):
         """Named losses, each a mean. The loop sums them and logs each."""
         raise NotImplementedError
 
-    def terms(self, batch: Batch) -> int:
+    def terms(self, batch: Batch) -> int | Mapping[str, int]:
         """How many terms the means cover, which is a micro-batch's weight within its batch."""
         return len(next(iter(batch.values())))
+
+    def embed(self, batch: Batch) -> Tensor:
+        """(B, H) vectors for any rows of a paired batch."""
+        raise NotImplementedError
+
+    def contrast(self, vectors: Tensor, pictures: Tensor) -> dict[str, Tensor]:
+        """Named losses over the vectors of a whole paired batch."""
+        raise NotImplementedError

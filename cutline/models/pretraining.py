@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from cutline.artifacts.vocabulary import FIRST_PIECE, PAD
 from cutline.models.backbone import Backbone
+from cutline.models.dce import DceHead, DceSpec
 from cutline.models.objective import Batch, Objective
 from cutline.models.text_head import HeadSpec, TextHead
 
@@ -18,6 +19,16 @@ class CaptionObjective(Objective):
         super().__init__()
         self.backbone = backbone
         self.spec = spec
+
+    def add_dce(self, spec: DceSpec) -> None:
+        """Going beyond both papers: DCE on the pooled features, beside the caption loss."""
+        self.dce = DceHead(self.backbone.width, self.spec.width, spec)
+
+    def embed(self, batch: Batch) -> Tensor:
+        return self.dce(self.backbone.pooled(batch["images"]))
+
+    def contrast(self, vectors: Tensor, pictures: Tensor) -> dict[str, Tensor]:
+        return self.dce.losses(vectors, pictures)
 
 
 class BiCaptioning(CaptionObjective):

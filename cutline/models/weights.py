@@ -1,6 +1,7 @@
 """Other people's weights, by name or from a file, loaded into a backbone with no key unmatched."""
 
 import pickle
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +10,11 @@ import safetensors.torch
 import timm
 import torch
 import torchvision
-from torch import Tensor
+from torch import Tensor, nn
 
-from cutline.errors import CutlineError, listing
+from cutline.errors import CutlineError, fetching, listing
 from cutline.models.backbone import IMAGENET_MEAN, IMAGENET_STD, TORCHVISION, Backbone
+from cutline.models.state import linear_layer
 
 # Layers on top of a backbone, which a checkpoint may hold beside it.
 _HEADS = ("fc.", "head.", "classifier.", "projector.", "projection_head.")
@@ -64,19 +66,25 @@ def check_name(name: str, architecture: str) -> None:
 
 def fetch_weights(name: str, architecture: str) -> Weights:
     """Download timm weights, such as timm/resnet50.a1_in1k, or torchvision/IMAGENET1K_V1."""
-    try:
+    with fetching(f"weights '{name}'", "give the path of a .pth or .safetensors file"):
         if name.startswith(TORCHVISION):
             choices = torchvision.models.get_model_weights(architecture.removeprefix(TORCHVISION))
             chosen = choices[name.removeprefix(TORCHVISION)]
             return Weights(name, dict(chosen.get_state_dict(weights_only=True)))
         donor = timm.create_model(f"hf-hub:{name}" if "/" in name else name, pretrained=True)
-    except Exception as error:  # the hub's clients raise many kinds
-        raise CutlineError(
-            f"weights '{name}' could not be fetched ({str(error).strip().partition(chr(10))[0]}); "
-            "check the name and the network, or give the path of a .pth or .safetensors file"
-        ) from None
     config = timm.data.resolve_model_data_config(donor)
     return Weights(name, dict(donor.state_dict()), tuple(config["mean"]), tuple(config["std"]))
+
+
+def find_classifier(weights: Weights, width: int) -> nn.Linear | None:
+    """The layer that turns a backbone's pooled features into classes, if the weights hold one."""
+    for key, weight in weights.tensors.items():
+        if re.search(r"(^|\.)(fc|classifier)\.weight$", key) and weight[0].numel() == width:
+            bias = weights.tensors.get(
+                key.removesuffix("weight") + "bias", torch.zeros(len(weight))
+            )
+            return linear_layer(weight.flatten(1), bias)
+    return None
 
 
 def load_weights(backbone: Backbone, weights: Weights, prefix: str | None = None) -> None:

@@ -16,6 +16,7 @@ from cutline.artifacts.history import read_history
 from cutline.artifacts.results import Scores, read_results, write_results
 from cutline.config.jobs import ReportJob
 from cutline.report import plots
+from cutline.report.comparisons import Compared, compare
 from cutline.report.dynamics import metric_section, pairs_section
 from cutline.report.sections import (
     cleaning_summary,
@@ -25,6 +26,7 @@ from cutline.report.sections import (
     leak_summary,
     task_section,
 )
+from cutline.report.vl import vl_section
 
 log = logging.getLogger(__name__)
 
@@ -34,19 +36,21 @@ def write_report(job: ReportJob) -> None:
         name: {model: Scores.read(Path(path)) for model, path in task.scores.items()}
         for name, task in job.tasks.items()
     }
+    compared = [compare(name, task, job.vl.models) for name, task in job.vl.tasks.items()]
     with matplotlib.rc_context(plots.STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables show such names
-        page = _render(job, scores)
+        page = _render(job, scores, compared)
     with write_artifact(Path(job.out), "report") as (folder, _):
         every = [each for by_model in scores.values() for each in by_model.values()]
         results = [result for each in every for result in each.results]
         results += [result for path in job.metrics.values() for result in read_results(Path(path))]
+        results += [result for each in compared for result in each.results]
         write_results(folder, list(dict.fromkeys(results)))  # metrics may share their baseline
         (folder / "index.html").write_text(page, encoding="utf-8", newline="\n")
     log.info("wrote %s/index.html; `cutline results` prints the headline figures", job.out)
 
 
-def _render(job: ReportJob, scores: dict[str, dict[str, Scores]]) -> str:
+def _render(job: ReportJob, scores: dict[str, dict[str, Scores]], compared: list[Compared]) -> str:
     histories = {name: read_history(Path(path)) for name, path in job.models.items()}
     trained = {name: history for name, history in histories.items() if history}
     baselines = [name for name in job.models if name not in trained]
@@ -66,6 +70,7 @@ def _render(job: ReportJob, scores: dict[str, dict[str, Scores]]) -> str:
         "corpus": job.corpora,
         "labelled set": job.labelled,
         events.KIND: job.events,
+        **job.vl.sets,
     }
     data = [
         data_summary(n, kind, Path(p)) for kind, paths in kinds.items() for n, p in paths.items()
@@ -97,6 +102,7 @@ def _render(job: ReportJob, scores: dict[str, dict[str, Scores]]) -> str:
             )
             for name, path in job.pairs.items()
         ],
+        vl=vl_section(job.vl, compared) if job.vl.models else None,
         data=data,
         cleaning=[cleaning_summary(name, Path(path)) for name, path in job.cleaned.items()],
         leaks=[leak_summary(name, Path(path)) for name, path in job.captions.items()],

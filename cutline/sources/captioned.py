@@ -11,12 +11,16 @@ from cutline.sources import public
 from cutline.sources.columns import CAPTION
 from cutline.sources.files import File, Folder
 from cutline.sources.finder import Finder
+from cutline.sources.genome import description_records, is_genome
 from cutline.sources.layouts import detect, split_of_file
 from cutline.sources.loose import loose_records
 from cutline.sources.records import Picture, Problem, Record, log_once, split_of_path
 from cutline.sources.roots import Roots
 from cutline.sources.tables import load_json, object_rows, pair_roles, read_rows, table_records
+from cutline.sources.visualcomet import event_records, is_visualcomet
 from cutline.sources.webdataset import failed_downloads, is_tar, tar_records
+
+_IN_JSON = ("coco", "karpathy", "visualgenome", "visualcomet")
 
 
 def caption_records(settings: CorpusSettings) -> Iterator[Record]:
@@ -48,7 +52,7 @@ def caption_records(settings: CorpusSettings) -> Iterator[Record]:
 def _file_formats(file: File) -> tuple[str, ...]:
     if is_tar(file.name):
         return "auto", "webdataset"
-    others = ("coco", "karpathy") if file.suffix == ".json" else ("flickr", "imagefolder")
+    others = _IN_JSON if file.suffix == ".json" else ("flickr", "imagefolder")
     return "auto", "table", *others
 
 
@@ -64,6 +68,11 @@ def _file_records(
     if file.suffix != ".json":
         return table_records(file, read_rows(file, roles, settings), caption, finder, split)
     document = load_json(file, settings.encoding)
+    if layout != "table" and not settings.caption_column:
+        if is_genome(document, "regions"):
+            return description_records(file, document, finder)
+        if is_visualcomet(document):
+            return event_records(file, document, finder, split, ["now"])
     if isinstance(document, list):
         rows = object_rows(file, enumerate(document, 1), roles)
         return table_records(file, rows, caption, finder, split)

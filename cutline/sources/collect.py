@@ -38,7 +38,7 @@ class Kept:
     number: int  # among its picture's rows, from 0
     text: str
     split: str
-    origin: Mapping[str, str | None]
+    origin: Mapping[str, Any]
 
 
 def unit_hash(data: bytes) -> float:

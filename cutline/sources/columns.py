@@ -14,6 +14,8 @@ _CHOOSABLE = (
     "sequence",
     "position",
     "text",
+    "question",
+    "answer",
 )  # each has a setting
 
 

@@ -6,7 +6,7 @@ import logging
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
@@ -61,6 +61,19 @@ class File:
     def lines(self, encoding: str | None) -> io.StringIO:
         """Only CR, LF or both end a line."""
         return io.StringIO(self.text(encoding), newline=None)
+
+    def stream_lines(self, encoding: str | None) -> Iterator[str]:
+        """For a file that may not fit in memory. It is UTF-8, unless `encoding` says otherwise."""
+        try:
+            with self.open() as stream:
+                yield from io.TextIOWrapper(stream, encoding or "utf-8-sig")
+        except UnicodeError:
+            raise CutlineError(
+                f"{self.path}: is not in {encoding or 'UTF-8'}; save it as UTF-8"
+                " or, for plain text, set encoding to its own, such as cp1252 or utf-16"
+            ) from None
+        except READ_ERRORS as error:
+            raise CutlineError(f"{self.path}: cannot be read: {describe(error)}") from None
 
     def text(self, encoding: str | None = None, limit: int = MAX_TEXT_BYTES) -> str:
         try:
@@ -226,3 +239,12 @@ def open_file(path: Path) -> tuple[File, Folder]:
         root if root.location == path.parent else DiskFolder(path.parent, path.parent.name, root)
     )
     return beside.file(path.name), root
+
+
+def files_in(paths: Sequence[str], *suffixes: str) -> Iterator[File]:
+    """Each file named, and those with one of the suffixes in each folder or zip."""
+    for path in map(Path, paths):
+        if path.is_dir() or is_zip(path):
+            yield from (file for file in open_folder(path).walk() if file.suffix in suffixes)
+        else:
+            yield open_file(path)[0]

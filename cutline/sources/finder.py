@@ -26,14 +26,20 @@ class Finder:
 
     def find(self, *names: str, beside: Folder | None = None) -> Picture | Problem:
         """The picture for the first of `names` that leads to one."""
-        found: Picture | Problem = Problem("missing image", "none is named")
+        found: File | Problem = Problem("missing image", "none is named")
         for name in filter(None, names):
             found = self._find(name, beside)
-            if isinstance(found, Picture):
-                break
+            if isinstance(found, File):
+                return Picture.of(found)
+        assert isinstance(found, Problem)
         return found
 
-    def _find(self, name: str, beside: Folder | None) -> Picture | Problem:
+    def beside(self, picture: str, name: str, folder: Folder | None = None) -> File | None:
+        """The file called `name` in a picture's own folder."""
+        found = self._find(picture, folder)
+        return found.parent.get(name) if isinstance(found, File) else None
+
+    def _find(self, name: str, beside: Folder | None) -> File | Problem:
         if re.match(r"(?i)(https?|s3|gs|ftp)://", name):
             return Problem(
                 "missing image", "the row gives an address; `cutline scrape` downloads those"
@@ -41,15 +47,15 @@ class Finder:
         path = posixpath.normpath(name.replace("\\", "/").removeprefix("file://"))
         absolute = path.startswith("/") or bool(PureWindowsPath(path).drive)
         if file := self._direct(path, absolute, beside):
-            return Picture.of(file)
+            return file
         shown = posixpath.basename(path) if absolute else path
         matches = self._search(_key(path), absolute)
         if len(matches) > 1:
             first, second = (match.id for match in matches)
             return Problem("ambiguous image", f"{shown} could be {first} or {second}")
         if matches:
-            return Picture.of(matches[0])
-        if self._zips and isinstance(zipped := self._zips.find(name), Picture):
+            return matches[0]
+        if self._zips and isinstance(zipped := self._zips._find(name, None), File):
             return zipped
         if absolute or path.startswith(".."):
             return Problem("missing image", f"{shown} is not inside the images folder")

@@ -7,33 +7,38 @@ from pathlib import Path
 import pyarrow as pa
 
 from cutline.artifacts.parquet import open_parquet
-from cutline.config.data import CorpusSettings, LabelledSettings
+from cutline.config.data import (
+    CorpusSettings,
+    LabelledSettings,
+    QuestionsSettings,
+    SequencesSettings,
+    SourceSettings,
+)
 from cutline.errors import CutlineError
 from cutline.sources.captioned import caption_records
 from cutline.sources.classes import val_label_files
 from cutline.sources.collect import screen
 from cutline.sources.files import is_zip, open_file, open_folder, outermost, root_of
 from cutline.sources.labelled import Classes, class_root, is_flat, label_records, split_folders
+from cutline.sources.picture_sequences import sequence_records
 from cutline.sources.public import is_token_file, split_lists
-from cutline.sources.records import Problem
+from cutline.sources.questions import question_records
+from cutline.sources.records import Problem, Record
 from cutline.sources.webdataset import is_tar
 
 PEEK_ROWS = 50_000
 
 
-def source_inputs(settings: CorpusSettings | LabelledSettings) -> list[Path]:
+def source_inputs(settings: SourceSettings) -> list[Path]:
     return outermost({*map(Path, settings.images), *_inputs(settings)})
 
 
-def peek(settings: CorpusSettings | LabelledSettings, needs: Sequence[Sequence[str]]) -> None:
+def peek(settings: SourceSettings, needs: Sequence[Sequence[str]]) -> None:
     """Read the first rows, and fail on what they already show.
 
     That is unclear columns, no usable row, or no picture in any split of a group in `needs`.
     """
-    if isinstance(settings, CorpusSettings):
-        records = screen(caption_records(settings), "caption", settings)
-    else:
-        records = screen(label_records(settings, Classes(settings)), "label", settings)
+    records = _records(settings)
     shares = {"train": 1.0, "val": settings.val_share, "test": settings.test_share}
     seen: set[str] = set()
     example = ""
@@ -54,7 +59,18 @@ def peek(settings: CorpusSettings | LabelledSettings, needs: Sequence[Sequence[s
         )
 
 
-def _inputs(settings: CorpusSettings | LabelledSettings) -> Iterator[Path]:
+def _records(settings: SourceSettings) -> Iterator[Record]:
+    if isinstance(settings, CorpusSettings):
+        return screen(caption_records(settings), "caption", settings)
+    if isinstance(settings, QuestionsSettings):
+        return question_records(settings)
+    if isinstance(settings, SequencesSettings):
+        return sequence_records(settings)
+    assert isinstance(settings, LabelledSettings)
+    return screen(label_records(settings, Classes(settings)), "label", settings)
+
+
+def _inputs(settings: SourceSettings) -> Iterator[Path]:
     for path in map(Path, settings.source):
         if path.is_dir() and isinstance(settings, LabelledSettings):
             yield from _class_folders(path, settings)

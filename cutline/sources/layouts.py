@@ -34,6 +34,8 @@ LAYOUTS: dict[str, Callable[[Folder], list[File]]] = {
     "coco": _named(r"captions_(train|val|test)\w*\.json", 1),
     "karpathy": _named(r"dataset(_\w+)?\.json", 0),
     "flickr": _named(r".*\.token(\.txt)?(?<!\.lemma\.token\.txt)", 1),
+    "visualgenome": _named(r"region_descriptions\.json", 0),
+    "visualcomet": _named(r"(train|val|test)_annots\.json", 0),
 }
 
 

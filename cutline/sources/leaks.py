@@ -23,16 +23,16 @@ BY_ID, BY_HASH = "scored picture, by id", "scored picture, by hash"
 
 
 def drop_leaks(
-    corpus: Corpus, labelled: Mapping[str, Path], settings: LeakSettings, out: Path
+    corpus: Corpus, scored: Mapping[str, Path], settings: LeakSettings, out: Path
 ) -> None:
     """Write the corpus's captions, less those of train pictures that are held out anywhere.
 
-    That is in the val or test split of a labelled set, or of the corpus itself.
+    That is in the val or test split of a set that a task scores, or of the corpus itself.
     """
     own = read_fingerprints(corpus.path)
     train = in_splits(own, ["train"])
     ids, prints = train["image_id"].to_pylist(), as_matrix(train)
-    sets = {f"labelled.{name}": read_fingerprints(path) for name, path in sorted(labelled.items())}
+    sets = {key: read_fingerprints(path) for key, path in sorted(scored.items())}
     leaks: dict[str, tuple[str, str]] = {}  # by picture: the reason, and what it is the same as
     namesakes = 0
     for name, table in (sets | {"this corpus": own}).items():
@@ -48,7 +48,7 @@ def drop_leaks(
     if ids and len(leaks) == len(ids):
         raise CutlineError(
             f"every train picture is also scored, such as {ids[0]} as {leaks[ids[0]][1]}; give the "
-            "corpus and the labelled set the same splits or, if only their file names agree, set "
+            "corpus and the scored set the same splits or, if only their file names agree, set "
             "leaks: {by_id: false}"
         )
     if namesakes:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from cutline.images.decode import MAX_FILE_BYTES, BadImageError
 from cutline.sources.files import READ_ERRORS, File, describe
@@ -44,7 +45,7 @@ class Record:
     picture: Picture | Problem
     text: str = ""
     split: str | None = None  # as given
-    origin: Mapping[str, str | None] | None = None  # further columns of a caption
+    origin: Mapping[str, Any] | None = None  # further columns of its row
 
 
 @cache

@@ -18,20 +18,20 @@ from cutline.sources.grids import HEADER_ROWS, split_lines
 from cutline.sources.records import Problem
 from cutline.sources.tables import DELIMITED, TableRow, as_text, read_rows, texts_in
 
-_SEQUENCE = Role(
+SEQUENCE = Role(
     "sequence",
     ("(sequence|seq|story|book|video|clip|recipe|document|doc)(id|name)?", "group|title"),
 )
-_POSITION = Role(
+POSITION = Role(
     "position",
     ("(position|pos|order|step|page|frame)(no|number|index)?", "index|start|time|timestamp"),
 )
-_TEXT = Role("text", ("text|sentence|event|caption", "description"))
+TEXT = Role("text", ("text|sentence|event|caption", "description"))
 _EVENT = "(event|sentence|text)"
 _EARLIER = Role("earlier", (f"(earlier|before|first|cause){_EVENT}?|{_EVENT}(a|before)",))
 _LATER = Role("later", (f"(later|after|second|next|effect){_EVENT}?|{_EVENT}(b|after)",))
 _NOW = Role("now", (f"now{_EVENT}?|event",), required=False)
-_NAME = replace(_SEQUENCE, tiers=_SEQUENCE.tiers[:1], required=False)
+_NAME = replace(SEQUENCE, tiers=SEQUENCE.tiers[:1], required=False)
 _STORY = Role(
     "sentence",
     (r"(input)?(sentence|event|step)(\d+|s)",),
@@ -82,9 +82,9 @@ def table_pairs(file: File, settings: EventsSettings, tag: str) -> Iterator[Foun
     `tag` starts the names that it gives its sequences, as two tables may both count from 1.
     """
     split, name = SPLIT.choose(settings.split_column), _NAME.choose(settings.sequence_column)
-    position, text = _POSITION.choose(settings.position_column), _TEXT.choose(settings.text_column)
+    position, text = POSITION.choose(settings.position_column), TEXT.choose(settings.text_column)
     layouts = {
-        _by_position: [_SEQUENCE.choose(settings.sequence_column), position, text],
+        _by_position: [SEQUENCE.choose(settings.sequence_column), position, text],
         _by_pair: [name, _EARLIER, _NOW, _LATER],
         _by_row: [name, _STORY],
     }
@@ -113,7 +113,7 @@ def _by_position(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
             yield where, row
             continue
         name, position, text = (as_text(row[role][0]) for role in ("sequence", "position", "text"))
-        if not name or math.isnan(place := _number(position)):
+        if not name or math.isnan(place := as_number(position)):
             yield (
                 where,
                 Problem("malformed row", "it has no sequence, or its position is no number"),
@@ -207,7 +207,7 @@ def _split(row: dict[str, list[Any]]) -> str:
     return as_text(row["split"][0]) if row["split"] else ""
 
 
-def _number(text: str) -> float:
+def as_number(text: str) -> float:
     """Also 1:05, a date with its time, and 1,5 as some spreadsheets write it."""
     with suppress(ValueError):
         parts = reversed(text.replace(",", ".").split(":"))

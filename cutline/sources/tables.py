@@ -58,7 +58,7 @@ def table_records(
         if isinstance(row, Problem):
             yield Record(where, row)
             continue
-        picture = _picture(file, where, row, finder)
+        picture = picture_in(file, where, row, finder)
         given = as_text(row["split"][0]) if row["split"] else ""
         cells = [cell for each in row[text.name] for cell in listed(each) if as_text(cell)]
         for cell in cells or [""]:
@@ -170,7 +170,7 @@ def _pick(cells: Sequence[Any], columns: dict[str, list[int]]) -> dict[str, list
     return {role: [cells[index] for index in indices] for role, indices in columns.items()}
 
 
-def _picture(
+def picture_in(
     file: File, where: str, row: dict[str, list[Any]], finder: Finder
 ) -> Picture | Problem:
     """A cell holds a path, bytes (img2dataset), or a map of both (Hugging Face)."""

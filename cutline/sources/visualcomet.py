@@ -1,10 +1,13 @@
 """VisualCOMET's annotations (Park et al.), with its person tags made into plain words."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from cutline.sources.records import Problem
+from cutline.sources.files import File
+from cutline.sources.finder import Finder
+from cutline.sources.records import Problem, Record
 from cutline.sources.sequences import EventPair
 from cutline.sources.tables import as_text, listed
 
@@ -15,6 +18,23 @@ _UNITS = (
 )
 _TAG = rf"(?<![\w$#:/-])(?<!\d[.,])[1-9]\d?(?![\w%:/-]|[.,]\d| {_UNITS})"
 _TAGS = re.compile(rf"(?i){_TAG}(?:(?:,? and |, | ){_TAG})*")
+
+
+@dataclass(frozen=True)
+class Event:
+    image: str  # CLIP@FRAME.jpg
+    split: str | None
+    texts: dict[str, list[str]]  # before, now and after
+
+    @property
+    def clip(self) -> str:
+        return self.image.rsplit("@", 1)[0]
+
+    @property
+    def frame(self) -> float:
+        """A number, since as text @10 would come before @9."""
+        found = re.search(r"@(\d+)[^@]*$", self.image)
+        return float(found[1]) if found else 0.0
 
 
 def is_visualcomet(document: object) -> bool:
@@ -35,8 +55,7 @@ def plain_words(text: str, subject: str | None) -> str:
     return _TAGS.sub(word, text)
 
 
-def visualcomet_pairs(name: str, records: list[Any]) -> Iterator[EventPair | tuple[str, Problem]]:
-    """Every inference gives a pair. A sequence is a film clip, so that none lies in two splits."""
+def _events(name: str, records: list[Any]) -> Iterator[tuple[str, Event | Problem]]:
     for number, record in enumerate(records, 1):
         where = f"{name}:{number}"
         if not (
@@ -47,13 +66,40 @@ def visualcomet_pairs(name: str, records: list[Any]) -> Iterator[EventPair | tup
             yield where, Problem("malformed row", "it has no event or no img_fn")
             continue
         first = re.search(_TAG, record["event"])
-        subject, clip = first[0] if first else None, str(record["img_fn"]).rsplit("@", 1)[0]
-        now, split = plain_words(record["event"], subject), as_text(record.get("split")) or None
-        befores, afters = (
-            [plain_words(as_text(each), subject) for each in listed(record.get(key) or [])]
-            for key in ("before", "after")
-        )
+        texts = {
+            relation: [
+                plain_words(as_text(each), first[0] if first else None)
+                for each in listed(record.get(key) or [""] * (key == "event"))
+            ]
+            for relation, key in (("before", "before"), ("now", "event"), ("after", "after"))
+        }
+        yield where, Event(str(record["img_fn"]), as_text(record.get("split")) or None, texts)
+
+
+def visualcomet_pairs(name: str, records: list[Any]) -> Iterator[EventPair | tuple[str, Problem]]:
+    """Every inference gives a pair. A sequence is a film clip, so that none lies in two splits."""
+    for where, event in _events(name, records):
+        if isinstance(event, Problem):
+            yield where, event
+            continue
+        befores, (now, *_), afters = event.texts.values()
+        clip, split = event.clip, event.split
         if not befores and not afters:
             yield where, Problem("no inferences", "as in the official test file", fault=False)
         yield from (EventPair(where, clip, before, now, "later", split) for before in befores)
         yield from (EventPair(where, clip, now, after, "earlier", split) for after in afters)
+
+
+def event_records(
+    file: File, records: list[Any], finder: Finder, split: str | None, relations: Sequence[str]
+) -> Iterator[Record]:
+    """Each picture with its sentences of those relations. `split` is for records with none."""
+    for where, event in _events(file.path, records):
+        if isinstance(event, Problem):
+            yield Record(where, event)
+            continue
+        picture = finder.find(event.image, beside=file.parent)
+        for relation in relations:
+            place = {"sequence": event.clip, "position": event.frame, "relation": relation}
+            for text in event.texts[relation]:
+                yield Record(where, picture, text, event.split or split, place)

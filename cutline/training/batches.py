@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +10,12 @@ import pyarrow.compute as pc
 import torch
 
 from cutline.artifacts.images import ImageFile
+from cutline.artifacts.pairs import Matches
 from cutline.artifacts.vocabulary import FIRST_PIECE, MASK, PAD
 from cutline.config.backbone import BackboneSettings
 from cutline.images.augment import augment, center_crop, swap_sides
 from cutline.images.decode import decode
-from cutline.models.objective import Batch
+from cutline.models.objective import PAIRED, Batch, Step
 from cutline.text.tokenizer import Tokenizer
 
 _ORDER, _EXAMPLE = range(2)  # separate random streams
@@ -48,9 +50,16 @@ class CaptionsByImage:
         self.ids: pa.Array = counts.field("values")
         self._starts = np.concatenate([[0], counts.field("counts").to_numpy().cumsum()])
         self._texts = captions["text"].cast(pa.large_string()).combine_chunks()
+        self._caption_ids = captions["id"]
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def matches(self, pairs: Path) -> Matches | None:
+        """For each picture, the pictures of its captions' matches. A lone picture has none."""
+        owners = np.repeat(np.arange(len(self)), np.diff(self._starts))
+        matches = Matches(pairs, self._caption_ids, owners)
+        return matches if matches.complete else None
 
     def pick(self, index: int, rng: np.random.Generator) -> str:
         return str(self._texts[rng.integers(self._starts[index], self._starts[index + 1])].as_py())
@@ -65,7 +74,9 @@ class CaptionBatches:
         captions: CaptionsByImage,
         tokenizer: Tokenizer,
         settings: BackboneSettings,
+        pairs: Path | None = None,
     ) -> None:
+        self.matches = captions.matches(pairs) if pairs else None
         self.images, self.captions = images, captions
         self.tokenizer, self.settings = tokenizer, settings
         self._order = Shuffled(len(captions), settings.train.batch_size, settings.seed)
@@ -73,9 +84,9 @@ class CaptionBatches:
     def __len__(self) -> int:
         return self.settings.train.steps
 
-    def __getitem__(self, step: int) -> Batch:
-        pixels, tokens, targets = [], [], []
-        for index, rng in self._picks(step):
+    def __getitem__(self, step: int) -> Step:
+        pixels, tokens, targets, picks = [], [], [], self._picks(step)
+        for index, rng in picks:
             view, flipped = self._view(index, rng)
             text = self.captions.pick(index, rng)
             row = self.tokenizer.encode(
@@ -87,7 +98,21 @@ class CaptionBatches:
             pixels.append(view)
             tokens.append(row)
         batch = {"images": torch.from_numpy(np.stack(pixels)), "tokens": pad(tokens)}
-        return batch | ({"targets": pad(targets)} if targets else {})
+        batch |= {"targets": pad(targets)} if targets else {}
+        return [batch, self._paired(picks, pixels, self.matches)] if self.matches else batch
+
+    def _paired(
+        self,
+        picks: list[tuple[int, np.random.Generator]],
+        views: list[np.ndarray],
+        matches: Matches,
+    ) -> Batch:
+        """For DCE: the first views of the batch, and then a view of each one's match."""
+        picks = picks[: self.settings.contrast.anchors(len(picks))]
+        found = [(int(matches.draw(np.array(index), rng)), rng) for index, rng in picks]
+        views = views[: len(picks)] + [self._view(index, rng)[0] for index, rng in found]
+        pictures = torch.tensor([index for index, _ in picks + found])
+        return {"images": torch.from_numpy(np.stack(views)), PAIRED: pictures}
 
     def _picks(self, step: int) -> list[tuple[int, np.random.Generator]]:
         return self._order[step]

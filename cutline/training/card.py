@@ -22,7 +22,8 @@ def describe_training(
     settings: BackboneSettings, images: int, captions: int, synthetic: bool
 ) -> str:
     return (
-        f"{describe_start(settings)}, trained by {_OBJECTIVES[settings.objective]} for "
+        f"{describe_start(settings)}, trained by {_OBJECTIVES[settings.objective]}"
+        f"{' and DCE' if settings.dce else ''} for "
         f"{settings.train.steps:,} steps of {settings.train.batch_size} on the "
         f"{'synthetic ' if synthetic else ''}corpus {settings.corpus} "
         f"({images:,} pictures, {captions:,} captions)."

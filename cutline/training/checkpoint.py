@@ -10,7 +10,7 @@ import safetensors.torch
 from torch import nn
 
 from cutline.artifacts.folder import FORMAT_VERSION
-from cutline.models.folder import portable_state
+from cutline.models.state import portable_state
 from cutline.training.optimizer import Optimizer
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,6 @@ a resumed run repeats an unbroken one.
 import logging
 import math
 import time
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,13 +15,13 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-from accelerate import Accelerator
 from torch.utils.data import DataLoader
 
 from cutline.errors import CutlineError
-from cutline.models.objective import Batch, Objective
+from cutline.models.objective import Objective, Step
 from cutline.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from cutline.training.optimizer import Group, Optimizer, Recipe, rate_factor
+from cutline.training.runner import Runner, examples_in, mean_losses
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ CURVE_POINTS = 200
 
 class Batches(Protocol):
     def __len__(self) -> int: ...
-    def __getitem__(self, index: int, /) -> Batch: ...
+    def __getitem__(self, index: int, /) -> Step: ...
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ def train(
     callbacks: Sequence[Callback] = (),
 ) -> Progress:
     """Train `model` in place, going on from `checkpoint` if that file exists."""
-    runner = _Runner(model, hardware)
+    runner = Runner(model, hardware.device, hardware.micro_batch)
     optimizer = Optimizer(groups, recipe)
     progress = load_checkpoint(checkpoint, model, optimizer) if checkpoint else Progress()
     if progress.step:
@@ -106,18 +105,18 @@ def train(
             progress.unlogged.append(losses)
             point: dict[str, float] = {}
             if step in logged:
-                point |= _named("train", _mean((each, 1) for each in progress.unlogged))
+                point |= _named("train", mean_losses((each, 1) for each in progress.unlogged))
                 point["rate_factor"] = rate_factor(step - 1, recipe)
                 progress.unlogged = []
             if validation and step in validation.steps:
-                point |= _named("val", runner.evaluate(validation.batches))
+                point |= _named("val", runner.evaluate(_each(validation.batches)))
                 _require_finite(point, step)
             if point:
                 progress.history.append((step, point))
             for callback in callbacks:
                 if point:
                     callback.log(step, point)
-                callback.step(step, sum(losses.values()), _size(batch))
+                callback.step(step, sum(losses.values()), examples_in(batch))
 
             due = time.monotonic() - saved_at >= hardware.checkpoint_seconds
             if checkpoint and (due or step == recipe.steps):
@@ -129,58 +128,7 @@ def train(
     return progress
 
 
-class _Runner:
-    """Passes batches through the model in pieces that fit the device."""
-
-    def __init__(self, model: Objective, hardware: Hardware) -> None:
-        kind = hardware.device.type
-        bf16 = kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        self._accelerator = Accelerator(cpu=kind == "cpu", mixed_precision="bf16" if bf16 else "no")
-        self._model = model.to(self._accelerator.device)
-        self._micro_batch = hardware.micro_batch
-
-    def backward(self, batch: Batch, optimizer: Optimizer) -> dict[str, float]:
-        """Leave the whole batch's gradient on the parameters, and return its losses."""
-        self._model.train()
-        while True:
-            optimizer.zero_grad()
-            try:
-                return self._run(batch)
-            except torch.OutOfMemoryError:
-                self._micro_batch = math.ceil(min(self._micro_batch or math.inf, _size(batch)) / 2)
-                if self._micro_batch < 2:
-                    raise CutlineError(
-                        "the device runs out of memory on two examples; "
-                        "lower image_size or choose a smaller model"
-                    ) from None
-            log.warning("out of memory: going on in micro-batches of %d", self._micro_batch)
-
-    def clip(self, optimizer: Optimizer, limit: float | None) -> float:
-        """Clip the gradient, and return its norm from before."""
-        return float(self._accelerator.clip_grad_norm_(optimizer.parameters, limit or math.inf))
-
-    @torch.no_grad()
-    def evaluate(self, batches: Batches) -> dict[str, float]:
-        self._model.eval()
-        each = (batches[index] for index in range(len(batches)))
-        return _mean((self._run(batch), self._model.terms(batch)) for batch in each)
-
-    def _run(self, batch: Batch) -> dict[str, float]:
-        total = max(1, self._model.terms(batch))
-        sums: dict[str, Any] = Counter()
-        for piece in _split(batch, self._micro_batch):
-            weight = self._model.terms(piece) / total
-            piece = {k: t.to(self._accelerator.device, non_blocking=True) for k, t in piece.items()}
-            with self._accelerator.autocast():
-                losses = self._model(piece)
-            if torch.is_grad_enabled():
-                self._accelerator.backward(weight * sum(losses.values()))
-            for name, loss in losses.items():
-                sums[name] += weight * loss.detach()
-        return {name: float(value) for name, value in sums.items()}
-
-
-def _load(batches: Any, steps: range, hardware: Hardware) -> Iterable[Batch]:
+def _load(batches: Any, steps: range, hardware: Hardware) -> Iterable[Step]:
     return DataLoader(
         batches,
         batch_size=None,
@@ -190,26 +138,8 @@ def _load(batches: Any, steps: range, hardware: Hardware) -> Iterable[Batch]:
     )
 
 
-def _size(batch: Batch) -> int:
-    return len(next(iter(batch.values())))
-
-
-def _split(batch: Batch, limit: int | None) -> Iterator[Batch]:
-    """Pieces of nearly equal size. None has a single example, which BatchNorm cannot train on."""
-    size = _size(batch)
-    count = max(1, min(math.ceil(size / (limit or size)), size // 2))
-    for pieces in zip(*(tensor.tensor_split(count) for tensor in batch.values()), strict=True):
-        yield dict(zip(batch, pieces, strict=True))
-
-
-def _mean(weighted: Iterable[tuple[dict[str, float], int]]) -> dict[str, float]:
-    sums: dict[str, float] = {}
-    weights: dict[str, int] = {}
-    for losses, weight in weighted:
-        for name, loss in losses.items():
-            sums[name] = sums.get(name, 0.0) + weight * loss
-            weights[name] = weights.get(name, 0) + weight
-    return {name: total / max(1, weights[name]) for name, total in sums.items()}
+def _each(batches: Batches) -> Iterator[Step]:
+    return (batches[index] for index in range(len(batches)))
 
 
 def _named(split: str, losses: dict[str, float]) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""SGD or AdamW under a warm-up and cosine schedule, with LookAhead."""
+"""SGD or AdamW under a warm-up and a decay, with LookAhead."""
 
 import math
 from collections.abc import Sequence
@@ -21,6 +21,10 @@ class Recipe:
     lookahead_steps: int = 0
     lookahead_alpha: float = 0.5
     seed: int = 0
+    linear_decay: bool = False  # in place of the cosine
+    milestones: tuple[int, ...] = ()  # a tenth of the rate from each of these steps, likewise
+    second_beta: float = 0.999
+    epsilon: float = 1e-8
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,10 @@ def rate_factor(step: int, recipe: Recipe) -> float:
         return (step + 1) / recipe.warmup_steps
     if recipe.decay_steps:
         return float(0.1 ** (step // recipe.decay_steps))
+    if recipe.milestones:
+        return float(0.1 ** sum(step >= milestone for milestone in recipe.milestones))
     progress = (step - recipe.warmup_steps) / (recipe.steps - recipe.warmup_steps)
-    return (1 + math.cos(math.pi * progress)) / 2
+    return 1 - progress if recipe.linear_decay else (1 + math.cos(math.pi * progress)) / 2
 
 
 class Optimizer:
@@ -57,7 +63,9 @@ class Optimizer:
             for g in self._groups
         ]
         self._inner = (
-            torch.optim.AdamW(options, betas=(recipe.momentum, 0.999), fused=True)
+            torch.optim.AdamW(
+                options, betas=(recipe.momentum, recipe.second_beta), eps=recipe.epsilon, fused=True
+            )
             if recipe.optimizer == "adamw"
             else torch.optim.SGD(options, momentum=recipe.momentum)
         )

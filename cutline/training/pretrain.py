@@ -12,9 +12,11 @@ from cutline.artifacts.corpus import Corpus
 from cutline.artifacts.folder import file_digest, write_artifact
 from cutline.artifacts.history import write_history
 from cutline.artifacts.images import ImageFile
+from cutline.artifacts.pairs import FILE as PAIRS_FILE
 from cutline.artifacts.vocabulary import TOKENIZER_FILE
 from cutline.config.backbone import BackboneSettings, TrainSettings
 from cutline.models.backbone import Backbone
+from cutline.models.dce import DceSpec
 from cutline.models.folder import (
     SNAPSHOTS,
     ModelFolder,
@@ -44,9 +46,13 @@ def pretrain(
     state: State,
     out: Path,
     curves: Path,
+    pairs: Path | None = None,
 ) -> None:
     """Train on the train split, or go on from a checkpoint in `state`, and write a model folder."""
     model = build_model(settings, len(tokenizer))
+    dce = DceSpec(**settings.contrast.model_dump(exclude={"share"})) if pairs else None
+    if dce:
+        model.add_dce(dce)
     hardware = fit_hardware(settings.image_size)
     steps = settings.train.steps
     snapshots = evenly_spaced(settings.train.snapshots + 1, steps)[:-1]
@@ -54,7 +60,7 @@ def pretrain(
     with state.scratch() as scratch:
         grouped = CaptionsByImage(captions)
         images = ImageFile(corpus.path, grouped.ids.to_pylist(), scratch / "train")
-        validation = _validation(corpus, tokenizer, settings, scratch / "val")
+        validation = _validation(corpus, tokenizer, settings, scratch / "val", pairs)
         identity = (
             settings.model_dump(),
             file_digest(corpus.captions_file),
@@ -62,6 +68,7 @@ def pretrain(
             validation.images.digest if validation else None,
             hashlib.sha256(tokenizer.model).hexdigest(),
             file_digest(Path(settings.weights_file)) if settings.weights_file else None,
+            file_digest(pairs / PAIRS_FILE) if pairs else None,
         )
         log.info("training on %d pictures, on %s", len(images), hardware.device)
         with state.run(*identity) as run:
@@ -69,7 +76,7 @@ def pretrain(
             progress = train(
                 model,
                 parameter_groups(model, settings.train),
-                CaptionBatches(images, grouped, tokenizer, settings),
+                CaptionBatches(images, grouped, tokenizer, settings, pairs),
                 _recipe(settings),
                 hardware,
                 checkpoint=run / "checkpoint.safetensors",
@@ -82,7 +89,7 @@ def pretrain(
             )
             with write_artifact(out, "model") as (folder, facts):
                 spec, recipe = model.backbone.spec, settings.model_dump()
-                ModelFolder(folder, spec, model.spec, steps, snapshots, recipe).write(model)
+                ModelFolder(folder, spec, model.spec, steps, snapshots, recipe, dce).write(model)
                 (folder / TOKENIZER_FILE).write_bytes(tokenizer.model)
                 write_history(folder, progress.history)
                 for name in map(snapshot_name, snapshots):
@@ -135,7 +142,11 @@ def _recipe(settings: BackboneSettings) -> Recipe:
 
 
 def _validation(
-    corpus: Corpus, tokenizer: Tokenizer, settings: BackboneSettings, scratch: Path
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    settings: BackboneSettings,
+    scratch: Path,
+    pairs: Path | None,
 ) -> ValidationBatches | None:
     captions = corpus.split("val")
     if not len(captions):
@@ -147,7 +158,7 @@ def _validation(
         captions = captions.filter(pc.is_in(captions["image_id"], kept))
     grouped = CaptionsByImage(captions)
     images = ImageFile(corpus.path, grouped.ids.to_pylist(), scratch)
-    return ValidationBatches(images, grouped, tokenizer, settings)
+    return ValidationBatches(images, grouped, tokenizer, settings, pairs)
 
 
 class _Snapshots(Callback):

@@ -14,10 +14,15 @@ from cutline.training.loop import Hardware
 
 
 def fit_hardware(image_size: int) -> Hardware:
+    return hardware_for(pictures_at_once(image_size))
+
+
+def hardware_for(at_once: int) -> Hardware:
+    """`at_once` is how many examples fit in a few gigabytes."""
     machine = Machine.from_environment()
     device = pick_device(machine.device)
     # CUDA reports running out of memory, so the loop finds its own limit there.
-    micro_batch = None if device.type == "cuda" else pictures_at_once(image_size)
+    micro_batch = None if device.type == "cuda" else at_once
     # On the CPU, loader processes would only take cores from the model.
     workers = 0 if device.type == "cpu" else min(machine.cores - 1, 16)
     return Hardware(

@@ -23,6 +23,7 @@ from cutline.workspace.plan import Blueprint, blamed_on, blueprint, data_entries
 from cutline.workspace.repository import mend_lock, stale_stages
 from cutline.workspace.stage import PARAMS, STATE
 from cutline.workspace.template import Record, link_input, refresh_stages
+from cutline.workspace.vl_check import look_at_vl, splits_needed
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,11 @@ def _look_inside(params: Params) -> None:
     needs: dict[str, list[Sequence[str]]] = {
         f"corpora.{backbone.corpus}": [["train"]] for backbone in params.backbones.values()
     }
-    for task in params.tasks.values():
+    for task in params.probes.values():
         needs.setdefault(f"labelled.{task.labelled}", [["train"]]).append(task.score_on)
+    needs |= {f"corpora.{c}": [["train"]] for e in params.vl.values() for c in e.used_corpora}
+    for key, split in splits_needed(params):
+        needs.setdefault(key, []).append(split)
     for key, entry in data_entries(params):
         if not any(map(is_generated, entry.source)):
             with blamed_on(key):
@@ -96,6 +100,7 @@ def _look_inside(params: Params) -> None:
         if (clean := corpus.clean) and (clean.entities or clean.wikidata):
             with blamed_on(f"corpora.{name}.clean.spacy_model"):
                 require_model(clean.spacy_model)
+    look_at_vl(params)
     if not params.backbones:
         return
     # These load torch, so they wait until the cheap checks have passed.

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from cutline.config import jobs
+from cutline.config import jobs, vl_jobs
 from cutline.config.clean import LookupSettings, WordingSettings
 from cutline.config.corpus import CorpusEntry
 from cutline.config.data import CorpusSettings, LabelledSettings, StoreSettings
 from cutline.config.params import Params
 from cutline.config.site import SiteSettings
+from cutline.config.vl_tasks import DceTask, RetrievalTask
 from cutline.errors import CutlineError
 from cutline.workspace.node import Stage, stage
 from cutline.workspace.paths import DEMO, is_generated
@@ -34,10 +35,27 @@ def labelled_path(name: str) -> str:
     return f"data/labelled/{name}"
 
 
+def backbone_path(name: str) -> str:
+    return f"data/backbones/{name}"
+
+
+def set_path(section: str, name: str) -> str:
+    return f"data/{section}/{name}"
+
+
 def used_corpora(params: Params) -> list[str]:
     used = {entry.corpus for entry in params.backbones.values()}
     used |= {entry.corpus for entry in params.pairs.values()}
+    used |= {name for entry in params.vl.values() for name in entry.used_corpora}
+    used |= {task.corpus for task in params.tasks.values() if isinstance(task, RetrievalTask)}
     return [name for name in params.corpora if name in used]
+
+
+def _scored_sets(params: Params) -> dict[str, str]:
+    """The path of each set that a task scores, by its key."""
+    sets = [("labelled", task.labelled) for task in params.probes.values()]
+    sets += [task.data[1:] for task in params.vl_tasks.values() if not isinstance(task, DceTask)]
+    return {f"{section}.{name}": set_path(section, name) for section, name in sets}
 
 
 def data_stages(params: Params, inputs: Mapping[str, Sequence[Path]]) -> Iterator[Stage]:
@@ -57,16 +75,31 @@ def data_stages(params: Params, inputs: Mapping[str, Sequence[Path]]) -> Iterato
         yield stage("ingest_labelled", [name], labelled, dependencies(inputs[f"labelled.{name}"]))
     for name, corpus in params.corpora.items():
         yield from _cleaning(name, corpus)
-    scored = {task.labelled: labelled_path(task.labelled) for task in params.tasks.values()}
+    yield from _task_data(params, inputs)
     for name in used_corpora(params):
+        scored = {
+            key: path for key, path in _scored_sets(params).items() if key != f"corpora.{name}"
+        }
         leaks = jobs.LeaksJob(
             settings=params.corpora[name].leaks,
             corpus=corpus_path(name),
             cleaned=cleaned_path(name) if params.corpora[name].clean else None,
-            labelled=scored,
+            scored=scored,
             out=captions_path(name),
         )
         yield stage("leaks", [name], leaks, [leaks.corpus, leaks.cleaned, *scored.values()])
+
+
+def _task_data(params: Params, inputs: Mapping[str, Sequence[Path]]) -> Iterator[Stage]:
+    for name, text in params.texts.items():
+        job = vl_jobs.TextJob(settings=text, out=set_path("texts", name))
+        yield stage("ingest_text", [name], job, dependencies(list(map(Path, text.source))))
+    for section, kind in (("questions", vl_jobs.QuestionsJob), ("sequences", vl_jobs.SequencesJob)):
+        for name, entry in getattr(params, section).items():
+            read = kind(settings=entry, synthetic=_is_synthetic(entry), out=set_path(section, name))
+            yield stage(
+                f"ingest_{section}", [name], read, dependencies(inputs[f"{section}.{name}"])
+            )
 
 
 def _ingest(

@@ -9,7 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from cutline.config import jobs
+from cutline.config import jobs, vl_jobs
 from cutline.workspace.links import LIB
 from cutline.workspace.node import PLANS, Stage
 
@@ -23,10 +23,12 @@ def document(stages: Sequence[Stage]) -> tuple[dict[str, Any], str]:
     metrics, curves = [], []
     for stage in stages:
         outs = [stage.job.out]
-        if isinstance(stage.job, jobs.PretrainJob):
+        if isinstance(stage.job, jobs.PretrainJob | vl_jobs.PretrainVlJob):
             outs.append(stage.job.curves)
             curves.append(f"{stage.job.curves}/plots/metrics")
-        if isinstance(stage.job, jobs.ProbeJob | jobs.CausalityJob):
+        if isinstance(stage.job, vl_jobs.FinetuneJob) and stage.job.finetuned:
+            outs.append(stage.job.finetuned)
+        if isinstance(stage.job, jobs.ProbeJob | jobs.CausalityJob | vl_jobs.ScoreJob):
             metrics.append(f"{stage.job.out}/metrics.json")
         entries[stage.name] = {
             "cmd": f"python -m stages.{stage.module} {stage.plan}",

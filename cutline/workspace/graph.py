@@ -9,6 +9,7 @@ from cutline.config.params import Params
 from cutline.config.tasks import ProbeSettings
 from cutline.errors import CutlineError
 from cutline.workspace.data_graph import (
+    backbone_path,
     captions_path,
     cleaned_path,
     corpus_path,
@@ -25,6 +26,8 @@ from cutline.workspace.dynamics_graph import (
     pairs_path,
 )
 from cutline.workspace.node import Stage, stage
+from cutline.workspace.vl_graph import scores_path, vl_stages
+from cutline.workspace.vl_report import vl_report
 
 REPORT = "data/report"
 UMAP = "data/umap"
@@ -38,6 +41,7 @@ def build_graph(params: Params, inputs: Mapping[str, Sequence[Path]]) -> list[St
         *_backbones(params),
         *_probes(params),
         *dynamics_stages(params),
+        *vl_stages(params),
         *_report(params),
     ]
     seen: set[str] = set()
@@ -48,21 +52,13 @@ def build_graph(params: Params, inputs: Mapping[str, Sequence[Path]]) -> list[St
     return stages
 
 
-def _model(name: str) -> str:
-    return f"data/backbones/{name}"
-
-
 def _features(model: str, labelled: str) -> str:
     return f"data/features/{labelled}/{model}"
 
 
-def _scores(model: str, task: str) -> str:
-    return f"data/scores/{task}/{model}"
-
-
 def _judged(params: Params) -> Iterator[tuple[str, str]]:
     """(task, model) for each probe."""
-    for name, task in params.tasks.items():
+    for name, task in params.probes.items():
         for model in params.backbones:
             if task.models is None or model in task.models:
                 yield name, model
@@ -72,7 +68,9 @@ def _backbones(params: Params) -> Iterator[Stage]:
     for name, entry in params.backbones.items():
         weights = [entry.weights_file] if entry.weights_file else []
         if entry.corpus is None:
-            load = jobs.LoadBackboneJob(settings=NetworkSettings.part_of(entry), out=_model(name))
+            load = jobs.LoadBackboneJob(
+                settings=NetworkSettings.part_of(entry), out=backbone_path(name)
+            )
             yield stage("load_backbone", [name], load, weights)
             continue
         # A tokenizer each, so that `dvc exp run -S ...vocab_size=N` keeps the graph's shape.
@@ -82,26 +80,37 @@ def _backbones(params: Params) -> Iterator[Stage]:
             corpus=corpus, captions=captions, vocab_size=entry.vocab_size, out=tokenizer
         )
         yield stage("tokenize", [name], tokenize, [corpus, captions])
+        if entry.dce and params.pairs[entry.dce].corpus != entry.corpus:
+            raise CutlineError(
+                f"params.yaml: backbones.{name}.dce: has pairs of another corpus than "
+                f"{entry.corpus}"
+            )
         pretrain = jobs.PretrainJob(
+            pairs=pairs_path(entry.dce) if entry.dce else None,
             settings=entry,
             corpus=corpus,
             captions=captions,
             tokenizer=tokenizer,
             curves=f"data/curves/{name}",
-            out=_model(name),
+            out=backbone_path(name),
         )
-        yield stage("pretrain_backbone", [name], pretrain, [corpus, captions, tokenizer, *weights])
+        yield stage(
+            "pretrain_backbone",
+            [name],
+            pretrain,
+            [corpus, captions, tokenizer, pretrain.pairs, *weights],
+        )
 
 
 def _probes(params: Params) -> Iterator[Stage]:
     snapshots: dict[tuple[str, str], bool] = {}  # tasks on one set share its features
     for name, model in _judged(params):
-        task, entry = params.tasks[name], params.backbones[model]
+        task, entry = params.probes[name], params.backbones[model]
         wanted = task.snapshots and bool(entry.corpus and entry.train.snapshots)
         snapshots[model, task.labelled] = wanted or snapshots.get((model, task.labelled), False)
     for (model, labelled), wanted in snapshots.items():
         features = jobs.FeaturesJob(
-            model=_model(model),
+            model=backbone_path(model),
             labelled=labelled_path(labelled),
             center_crop=params.labelled[labelled].center_crop,
             snapshots=wanted,
@@ -109,18 +118,18 @@ def _probes(params: Params) -> Iterator[Stage]:
         )
         yield stage("features", [model, labelled], features, [features.model, features.labelled])
     for name, model in _judged(params):
-        task = params.tasks[name]
+        task = params.probes[name]
         job = jobs.ProbeJob(
             settings=ProbeSettings.part_of(task),
             model_name=model,
             task_name=name,
             labelled=labelled_path(task.labelled),
             features=_features(model, task.labelled),
-            out=_scores(model, name),
+            out=scores_path(model, name),
         )
         module, inputs = "probe", [job.labelled, job.features]
         if task.protocol == "sgd":
-            job = jobs.SgdProbeJob(**dict(job), model=_model(model))
+            job = jobs.SgdProbeJob(**dict(job), model=backbone_path(model))
             module, inputs = "probe_sgd", [*inputs, job.model]
         yield Stage(f"probe-{model}-{name}", module, job, inputs)
 
@@ -129,13 +138,13 @@ def _report(params: Params) -> Iterator[Stage]:
     settings = params.report
     corpora = {name: corpus_path(name) for name in params.corpora}
     labelled = {name: labelled_path(name) for name in params.labelled}
-    models = {name: _model(name) for name in params.backbones}
+    models = {name: backbone_path(name) for name in params.backbones}
     features: dict[str, dict[str, str]] = {}
     scores: dict[str, dict[str, str]] = {}
     for name, model in _judged(params):
-        data = params.tasks[name].labelled
+        data = params.probes[name].labelled
         features.setdefault(data, {})[model] = _features(model, data)
-        scores.setdefault(name, {})[model] = _scores(model, name)
+        scores.setdefault(name, {})[model] = scores_path(model, name)
 
     # One stage for all maps, because each process pays for compiling UMAP.
     umap = UMAP if features and settings.umap_points else None
@@ -162,6 +171,7 @@ def _report(params: Params) -> Iterator[Stage]:
         )
         yield stage("examples", [], examples_job, [*data_paths, *captioners.values()])
 
+    vl, vl_inputs = vl_report(params)
     report = jobs.ReportJob(
         title=settings.title,
         notes=settings.notes,
@@ -173,7 +183,7 @@ def _report(params: Params) -> Iterator[Stage]:
         labelled=labelled,
         models=models,
         tasks={
-            name: jobs.TaskScores(labelled=params.tasks[name].labelled, scores=by_model)
+            name: jobs.TaskScores(labelled=params.probes[name].labelled, scores=by_model)
             for name, by_model in scores.items()
         },
         events={name: events_path(name) for name in params.events},
@@ -184,12 +194,13 @@ def _report(params: Params) -> Iterator[Stage]:
         },
         umap=umap,
         examples=examples,
+        vl=vl,
         out=REPORT,
     )
     inputs = [*data_paths, *models.values(), *_leaves(scores), *filter(None, (umap, examples))]
     for part in ("sites", "cleaned", "captions", "events", "metrics", "pairs", "neighbours"):
         inputs += getattr(report, part).values()
-    yield stage("report", [], report, inputs)
+    yield stage("report", [], report, [*inputs, *vl_inputs])
 
 
 def _leaves(paths: Mapping[str, Mapping[str, str]]) -> list[str]:

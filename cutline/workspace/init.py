@@ -13,6 +13,7 @@ from cutline.config.params import resolve
 from cutline.errors import CutlineError, listing, suggest
 from cutline.workspace.check import Status, data_folder, update
 from cutline.workspace.discover import locate_thesis_data
+from cutline.workspace.discover_paper import locate_paper_data
 from cutline.workspace.links import LIBRARY
 from cutline.workspace.paths import missing_paths
 from cutline.workspace.repository import create_repositories, first_commit
@@ -22,6 +23,7 @@ from cutline.workspace.template import RECORD, TEMPLATE, Record, link_input, rel
 PROFILES = {"demo": TEMPLATE / "params.yaml"} | {
     path.stem: path for path in sorted((LIBRARY / "config/profiles").glob("*.yaml"))
 }
+_PUBLISHED = ("thesis", "paper")  # worth reading even with none of their data
 _COMMITTED = (str(PARAMS), "dvc.yaml", "stages", ".dvc", ".dvcignore", str(RECORD))
 _OURS = (*_COMMITTED, "data", "input", ".lib")
 
@@ -65,10 +67,12 @@ def _fill(profile: str, data: Path | None) -> Status:
     params = yaml.load(PROFILES[profile])
     if profile == "thesis":
         locate_thesis_data(params)
+    elif profile == "paper":
+        locate_paper_data(params)
     absent = _switch_off_absent(params)
     yaml.dump(params, PARAMS)
     plan = update(record, data)
-    if absent and not (plan.params.corpora or plan.params.labelled) and profile != "thesis":
+    if absent and not (plan.params.corpora or plan.params.labelled) and profile not in _PUBLISHED:
         raise CutlineError(
             f"--data: the profile {profile} needs a folder that holds "
             + listing(sorted({path.removeprefix("input/") for path in absent.values()}))

@@ -20,7 +20,14 @@ _FIELDS = {
     "backbones": ("weights",),
     "encoders": ("model", "vectors"),
     "events": ("source",),
+    "texts": ("source",),
+    "questions": ("source", "images"),
+    "sequences": ("source", "images"),
+    "regions": ("detector", "files"),
+    "vl": ("bert",),
 }
+# Fields that may hold a name on the hub, each with the property that is set if it is a path.
+_FOLDERS = {"model": "folder", "detector": "detector_folder", "bert": "bert_folder"}
 
 
 def map_paths(params: Params, change: Callable[[str, str], str]) -> Params:
@@ -32,9 +39,11 @@ def map_paths(params: Params, change: Callable[[str, str], str]) -> Params:
             return [path if is_address(path) else change(key, path) for path in value]
         if field == "clean" and value and value.file:
             return value.model_copy(update={"wikidata": change(f"{key}.wikidata", value.file)})
-        may_be_a_name = {"weights": "weights_file", "model": "folder"}.get(field)
+        if field == "files":
+            return {n: [change(f"{key}.{n}", path) for path in own] for n, own in value.items()}
+        may_be_a_name = ({"weights": "weights_file"} | _FOLDERS).get(field)
         is_path = getattr(entry, may_be_a_name) if may_be_a_name else isinstance(value, str)
-        if field == "model" and is_path:  # or it would pass for a name on the hub
+        if field in _FOLDERS and is_path:  # or it would pass for a name on the hub
             return f"./{change(key, value)}"
         return change(key, value) if is_path else value
 

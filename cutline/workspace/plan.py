@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cutline.artifacts.folder import atomic_folder, write_json
-from cutline.config.data import CorpusSettings, LabelledSettings
+from cutline.config.data import SourceSettings
 from cutline.config.params import Params, load_params
 from cutline.errors import CutlineError
 from cutline.harvest.inputs import site_inputs
@@ -36,11 +36,10 @@ def blamed_on(key: str) -> Iterator[None]:
         raise CutlineError(f"params.yaml: {key}: {error}") from None
 
 
-def data_entries(params: Params) -> Iterator[tuple[str, CorpusSettings | LabelledSettings]]:
-    yield from (
-        (f"corpora.{name}", entry) for name, entry in params.corpora.items() if entry.source
-    )
-    yield from ((f"labelled.{name}", entry) for name, entry in params.labelled.items())
+def data_entries(params: Params) -> Iterator[tuple[str, SourceSettings]]:
+    for section in ("corpora", "labelled", "questions", "sequences"):
+        entries = getattr(params, section).items()
+        yield from ((f"{section}.{name}", entry) for name, entry in entries if entry.source)
 
 
 def blueprint() -> Blueprint:

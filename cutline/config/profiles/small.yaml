@@ -9,6 +9,8 @@ corpora:
   flickr:
     source: input/flickr8k/Flickr8k.token.txt
     images: input/flickr8k/images.zip
+  flickr_cut:
+    extends: flickr
     max_images: 2100  # which leaves 1,680 to train on, as in ucm
 
 labelled:
@@ -57,7 +59,7 @@ backbones:
     objective: tokens
   flickr_bicaption:
     extends: ucm_bicaption
-    corpus: flickr
+    corpus: flickr_cut
   random:  # the weights that the four above start from
     architecture: test_resnet
     image_size: 64
@@ -74,6 +76,29 @@ tasks:
   probe_military:
     labelled: military
     draws: 20
+  retrieval_flickr:
+    kind: retrieval
+    corpus: flickr
+    gallery: 100
+  dce_pairs:
+    kind: dce
+    pairs: flickr
+  vqa_daquar:
+    kind: vqa
+    questions: daquar
+    loss: softmax
+    max_tokens: 30
+    train: {epochs: 8, batch_size: 64, lr: 0.0002, head_rate: 5, freeze_words: true, validations: 8}
+  event_order:
+    kind: event_order
+    sequences: storybooks
+    max_tokens: 32
+    train: {epochs: 3, batch_size: 40, lr: 0.0001, freeze_words: true, validations: 6}
+  image_order:
+    kind: image_order
+    sequences: storybooks
+    max_tokens: 32
+    train: {epochs: 1, batch_size: 40, lr: 0.0001, freeze_words: true, validations: 6}
 
 events:
   events:
@@ -87,6 +112,59 @@ pairs:
   flickr:  # W is from other data than the captions, as in Ma et al.'s ood
     corpus: flickr
     metric: causality
+
+questions:
+  daquar:
+    source: input/daquar/questions.csv
+    images: input/daquar/images.zip
+
+sequences:
+  storybooks:
+    source: input/storybooks/pages.csv
+    images: input/storybooks/images.zip
+
+regions:
+  grid:
+    backbone: imagenet
+    grid: 2
+    short_side: 160
+    clusters: 64
+    sample: 1000
+
+vl:
+  uniter_abl:
+    family: uniter
+    bert: sentence-transformers/all-MiniLM-L6-v2
+    layers: 2
+    regions: grid
+    corpora: [flickr]
+    max_tokens: 24
+    objectives: {itm: 8, mlm: 3, mrfr: 1, mrc_kl: 1, dce: 2}
+    train:
+      steps: 3000
+      batch_size: 64
+      lr: 0.0003
+      dropout: 0.0
+      freeze_words: true
+  uniter_dce:
+    extends: uniter_abl
+    dce: [flickr]
+  vlbert_abl:
+    family: vlbert
+    bert: sentence-transformers/all-MiniLM-L6-v2
+    layers: 2
+    regions: grid
+    corpora: [flickr]
+    max_tokens: 24
+    train:
+      steps: 1500
+      batch_size: 64
+      lr: 0.0003
+      dropout: 0.0
+      freeze_words: true
+  vlbert_dce:
+    extends: vlbert_abl
+    dce: [flickr]
 
 report:
   title: Caption pretraining on aerial photos

@@ -1,0 +1,1 @@
+"""The tasks that judge vision-language models."""

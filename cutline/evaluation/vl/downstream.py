@@ -1,0 +1,195 @@
+"""Finetune a model for a task, and score it beside its baselines (Ma et al., sections IV.C-E)."""
+
+import logging
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from cutline.artifacts.corpus import read_rejects
+from cutline.artifacts.folder import file_digest, read_manifest
+from cutline.artifacts.outcomes import EXAMPLE, SHUFFLED, Outcome, as_table, values_of
+from cutline.artifacts.results import Result
+from cutline.config.vl_jobs import FinetuneJob
+from cutline.evaluation.intervals import Estimate, mean_over_groups
+from cutline.evaluation.vl.event_order import EventOrder
+from cutline.evaluation.vl.image_order import ImageOrder
+from cutline.evaluation.vl.running import Running
+from cutline.evaluation.vl.splits import Splits, split_items
+from cutline.evaluation.vl.summary import results_of
+from cutline.evaluation.vl.task import Scoring, Task
+from cutline.evaluation.vl.vcr import Vcr
+from cutline.evaluation.vl.vqa import Vqa, set_prefix
+from cutline.models.state import WEIGHTS
+from cutline.models.vl.folder import EXTRACTOR, KIND, VlFolder
+from cutline.models.vl.pretraining import Pretraining
+from cutline.models.vl.task_heads import TASK_MODELS, copy_first_segment
+from cutline.training.session import State
+from cutline.training.vl.feeder import Feeder
+from cutline.training.vl.finetune import Examples, finetune, second_stage
+from cutline.training.vl.pictures import Pictures
+from cutline.training.vl.sources import Source
+from cutline.training.vl.start import require_positions
+from cutline.training.vl.store import store_model
+
+log = logging.getLogger(__name__)
+
+TASKS: dict[str, type[Task[Any]]] = {
+    "vqa": Vqa,
+    "vcr": Vcr,
+    "event_order": EventOrder,
+    "image_order": ImageOrder,
+}
+
+
+def run_task(job: FinetuneJob, state: State) -> None:
+    """With no `finetuned` folder to write, this is the text-only baseline, and sees no picture."""
+    settings, start = job.settings, VlFolder.read(Path(job.model))
+    require_positions(start.net.positions, settings.max_tokens)
+    task = TASKS[settings.kind](settings, start.net.family, [Path(d.pictures) for d in job.data])
+    splits = split_items(task.items, settings)
+    spec = task.spec(splits.train)
+    folder = replace(start, path=Path(job.finetuned or job.out), task=spec, dce=None)
+    running = Running(folder)
+    with state.scratch() as scratch:
+        stores = _pictures(job, task, start, scratch) if job.finetuned else []
+        feeder = running.feeder(ChainMap(*stores) if stores else None, start.path)  # type: ignore[arg-type]
+        lengths = _lengths(task, splits.train, feeder, stores)
+        with state.run(job.model_dump(), _digests(job, stores)) as run:
+            pretrained = start.load_pretrained()
+            if isinstance(task, Vqa | Vcr):
+                copy_first_segment(pretrained)
+            if isinstance(task, Vcr) and stores:
+                _second_stage(
+                    task, pretrained, splits.train, feeder, lengths, folder, job.seed, run
+                )
+            torch.manual_seed(job.seed)
+            model = TASK_MODELS[settings.kind](pretrained, spec)
+            scoring = Scoring(model, running, feeder)
+
+            def tuning() -> Estimate:
+                predictions = as_table(task.predict(splits.tune, scoring))
+                return mean_over_groups(*values_of(predictions, "accuracy"))
+
+            examples = Examples(_Steps(task, splits.train, feeder, spec), lengths, task.sequences)
+            progress = finetune(model, folder, examples, settings.train, job.seed, run, tuning)
+            outcome = _outcome(job, task, splits, scoring, tuning())
+            with outcome.write(Path(job.out)) as out:
+                if stores and len(splits.test):
+                    task.submit(splits.test, scoring, out)
+                    _warn_if_incomplete(job, splits)
+            if job.finetuned:
+                summary = (
+                    f"{read_manifest(start.path, KIND)['summary']} Then finetuned for "
+                    f"{settings.kind} on {len(splits.train):,} examples of {settings.data[2]}."
+                )
+                extractor = start.path / EXTRACTOR if (start.path / EXTRACTOR).is_dir() else None
+                store_model(folder, model, feeder.pieces, extractor, progress, summary)
+
+
+class _Steps:
+    """A class and not a closure, so that a loader's worker can be sent it."""
+
+    def __init__(self, task: Task[Any], train: pa.Table, feeder: Feeder, spec: Any) -> None:
+        self._task, self._train, self._feeder, self._spec = task, train, feeder, spec
+
+    def __call__(self, rows: np.ndarray, rng: np.random.Generator) -> Any:
+        return self._task.step(self._train.take(rows).to_pylist(), self._feeder, self._spec, rng)
+
+    def truths(self, rows: np.ndarray) -> list[Any]:
+        """VCR's questions, each with its right answer and rationale."""
+        assert isinstance(self._task, Vcr)
+        own = self._train.take(rows).to_pylist()
+        return [self._task.example(row, row["answer"], row["rationale"]) for row in own]
+
+
+def _pictures(job: FinetuneJob, task: Task[Any], model: VlFolder, scratch: Path) -> list[Pictures]:
+    left, stores = dict.fromkeys(task.pictures(task.items)), list[Pictures]()
+    for number, data in reversed(list(enumerate(job.data))):
+        prefix = set_prefix(number)
+        own = [name for name in left if name.startswith(prefix)]
+        left = {name: None for name in left if not name.startswith(prefix)}
+        if own:
+            ids = (name.removeprefix(prefix) for name in own)
+            stores.insert(0, Pictures(data, ids, scratch, model.sides, prefix))
+    for store in stores:
+        store.require_shape(model.net)
+    return stores
+
+
+def _lengths(
+    task: Task[Any], train: pa.Table, feeder: Feeder, stores: Sequence[Pictures]
+) -> np.ndarray:
+    """About how many tokens and regions each example's longest sequence has."""
+    counts = {name: s.regions.counts[n] for s in stores for name, n in s.numbers.items()}
+    regions = np.array([counts.get(ids[0], 0) for ids in train["image_ids"].to_pylist()])
+    return (
+        task.words(train).clip(max=feeder.max_tokens) + 2 + regions.clip(max=feeder.max_regions + 1)
+    )
+
+
+def _digests(job: FinetuneJob, stores: Sequence[Pictures]) -> list[str]:
+    tables = [path for data in job.data for path in sorted(Path(data.pictures).glob("*.parquet"))]
+    return [
+        *map(file_digest, [Path(job.model, WEIGHTS), *tables]),
+        *(s.regions.digest for s in stores),
+    ]
+
+
+def _second_stage(
+    task: Vcr,
+    model: Pretraining,
+    train: pa.Table,
+    feeder: Feeder,
+    lengths: np.ndarray,
+    folder: VlFolder,
+    seed: int,
+    run: Path,
+) -> None:
+    if task.settings.second_stage and task.family == "uniter":
+        source = Source(
+            feeder, _Steps(task, train, feeder, None).truths, lengths, np.arange(len(train))
+        )
+        second_stage(model, folder, source, task.settings.second_stage, seed, run)
+
+
+def _outcome(
+    job: FinetuneJob, task: Task[Any], splits: Splits, scoring: Scoring, tuned: Estimate
+) -> Outcome:
+    rows, baselines = [], list[Result]()
+    if len(splits.scored):
+        rows = task.predict(splits.scored, scoring)
+        for name, own in task.baselines(splits.train, splits.scored).items():
+            baselines += results_of([as_table(own)], name, job.task_name)
+        if job.finetuned:
+            swapped = replace(scoring.feeder, swapped=derangement(task.pictures(splits.scored)))
+            shuffled = task.predict(splits.scored, replace(scoring, feeder=swapped))
+            for row, other in zip(rows, shuffled, strict=True):
+                row |= {SHUFFLED + k: v for k, v in other.items() if k not in EXAMPLE.names}
+    predictions = as_table(rows)
+    results = [Result(job.model_name, job.task_name, "val_accuracy", *tuned)]
+    results += results_of([predictions], job.model_name, job.task_name)
+    return Outcome(predictions, results + baselines, f"{task.about} {splits.about}")
+
+
+def derangement(ids: Sequence[str]) -> dict[str, str]:
+    """Each picture gets another at random, and none its own unless it is alone."""
+    names = sorted(set(ids))
+    order = [names[index] for index in np.random.default_rng(0).permutation(len(names))]
+    return dict(zip(order, order[1:] + order[:1], strict=True))
+
+
+def _warn_if_incomplete(job: FinetuneJob, splits: Splits) -> None:
+    rejects = len(read_rejects(Path(job.data[0].pictures)))
+    if rejects and not all(splits.test["labelled"].to_pylist()):
+        log.warning(
+            "%d rows were rejected on reading, and a server refuses a submission that lacks a "
+            "question; see %s/rejects.parquet",
+            rejects,
+            job.data[0].pictures,
+        )

@@ -1,0 +1,77 @@
+"""Event ordering (Ma et al., section IV.E): is a sentence before, now or after a picture?"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, product
+from operator import itemgetter
+from pathlib import Path
+from statistics import mode
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+
+from cutline.artifacts.parquet import Row
+from cutline.artifacts.task_sets import RELATIONS, SEQUENCES
+from cutline.config.vl_tasks import EventOrderTask
+from cutline.evaluation.vl.task import Scoring, Task, as_items, outcome_row
+from cutline.models.objective import Step
+from cutline.models.vl.task_heads import TaskSpec
+from cutline.training.vl.feeder import Example, Feeder
+
+
+class EventOrder(Task[EventOrderTask]):
+    about = "The share of sentences rightly placed before, at or after a picture."
+
+    def __init__(self, settings: EventOrderTask, family: str, sets: Sequence[Path]) -> None:
+        super().__init__(settings, family, sets)
+        table = SEQUENCES.read(sets[0])
+        told = table.filter(pc.field("relation") != "now")["image_id"].unique()
+        if len(told):  # VisualCOMET, whose test split has no befores or afters
+            table = table.filter(pc.is_in(table["image_id"], told))
+        else:
+            rows = list(from_neighbours(table, settings.window))
+            table = pa.Table.from_pylist(rows, SEQUENCES.columns)
+        self.items = as_items(table, "sequence", np.ones(len(table), bool))
+
+    def spec(self, train: pa.Table) -> TaskSpec:
+        return TaskSpec("event_order", list(RELATIONS), self.settings.max_tokens)
+
+    def step(
+        self, rows: list[Row], feeder: Feeder, spec: TaskSpec, rng: np.random.Generator
+    ) -> Step:
+        target = torch.tensor([RELATIONS.index(row["relation"]) for row in rows])
+        return feeder.batch(_examples(rows)) | {"target": target}
+
+    def predict(self, items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
+        rows = items.to_pylist()
+        scores = scoring.running.over(scoring.model.scores, _examples(rows), scoring.feeder)
+        return list(map(_marked, rows, (RELATIONS[best] for best in scores.argmax(1))))
+
+    def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
+        commonest = mode(sorted(train["relation"].to_pylist()))
+        return {"majority": [_marked(row, commonest) for row in scored.to_pylist()]}
+
+
+def from_neighbours(table: pa.Table, window: int) -> Iterator[Row]:
+    """Each picture with its own sentences, and those of the `window` pictures on either side."""
+    rows = table.sort_by([(key, "ascending") for key in ("sequence", "position", "text")])
+    for _, own in groupby(rows.to_pylist(), itemgetter("sequence")):
+        pages = [list(page) for _, page in groupby(own, itemgetter("position"))]
+        for (at, page), offset in product(enumerate(pages), range(-window, window + 1)):
+            if len(pages) > 1 and 0 <= at + offset < len(pages):
+                relation = RELATIONS[1 + np.sign(offset)]
+                for other in pages[at + offset]:
+                    name = f"{page[0]['id']} {other['id']}"
+                    yield page[0] | {"id": name, "text": other["text"], "relation": relation}
+
+
+def _examples(rows: list[Row]) -> list[Example]:
+    return [Example.of(row["text"], row["image_id"]) for row in rows]
+
+
+def _marked(row: Row, predicted: str) -> dict[str, Any]:
+    right = float(predicted == row["relation"])
+    by_relation = {f"accuracy/{row['relation']}": right}
+    return outcome_row(row, row["relation"], predicted, accuracy=right, **by_relation)

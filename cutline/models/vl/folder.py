@@ -1,0 +1,71 @@
+"""The folder of a vision-language model, pretrained or finetuned. It works anywhere on its own."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cutline.artifacts.folder import read_json, read_manifest, write_json
+from cutline.errors import CutlineError
+from cutline.models.dce import DceSpec
+from cutline.models.state import WEIGHTS, load_state, save_state
+from cutline.models.vl.encoder import JointSpec
+from cutline.models.vl.pretraining import Pretraining
+from cutline.models.vl.task_heads import TASK_MODELS, TaskModel, TaskSpec
+from cutline.models.vl.uniter import UniterPretraining
+from cutline.models.vl.vlbert import VlBertPretraining
+
+KIND = "vision-language model"
+EXTRACTOR = "extractor"  # the folder within; a model of imported features has none
+
+
+def build(spec: JointSpec, dce: DceSpec | None = None, wra: float = 0.1) -> Pretraining:
+    model = UniterPretraining(spec, wra) if spec.family == "uniter" else VlBertPretraining(spec)
+    if dce:
+        model.add_dce(dce)
+    return model
+
+
+@dataclass(frozen=True)
+class VlFolder:
+    path: Path
+    net: JointSpec
+    special_ids: dict[str, int]
+    max_tokens: int
+    max_regions: int
+    sides: list[int] | None  # short and long, to which a model of pixels scales a picture
+    dce: DceSpec | None = None
+    task: TaskSpec | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)  # the resolved settings of pretraining
+
+    def write(self, model: Pretraining | TaskModel) -> None:
+        config = {key: value for key, value in asdict(self).items() if key != "path"}
+        write_json(self.path / "config.json", config)
+        save_state(model, self.path / WEIGHTS)
+
+    @classmethod
+    def read(cls, path: Path) -> "VlFolder":
+        read_manifest(path, KIND)
+        config = read_json(path / "config.json")
+        try:
+            for key, kind in (("net", JointSpec), ("dce", DceSpec), ("task", TaskSpec)):
+                config[key] = config[key] and kind(**config[key])
+            return cls(path, **config)
+        except (KeyError, TypeError) as error:
+            raise CutlineError(f"{path / 'config.json'}: damaged ({error})") from None
+
+    def load_pretrained(self) -> Pretraining:
+        """In evaluation mode."""
+        model = build(self.net, self.dce)
+        load_state(model, self.path / WEIGHTS)
+        return model.eval()
+
+    def load_finetuned(self, kind: str) -> TaskModel:
+        """In evaluation mode."""
+        if not self.task or self.task.kind != kind:
+            state = f"is finetuned for {self.task.kind}" if self.task else "is not finetuned"
+            raise CutlineError(
+                f"{self.path}: {state}; use a folder in data/finetuned, from a task of kind {kind}"
+            )
+        model = TASK_MODELS[kind](build(self.net), self.task)
+        load_state(model, self.path / WEIGHTS)
+        return model.eval()

@@ -1,0 +1,1 @@
+"""From pictures to regions: a box, a feature and a class distribution each."""

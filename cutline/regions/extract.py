@@ -1,0 +1,111 @@
+"""Give every picture of a set its regions."""
+
+import logging
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from torchvision.ops import box_iou
+
+from cutline.artifacts.images import read_images, read_paths
+from cutline.artifacts.regions import Regions, write_regions
+from cutline.artifacts.task_sets import VCR
+from cutline.config.machine import Machine
+from cutline.config.regions import SelectionSettings
+from cutline.errors import CutlineError, listing
+from cutline.images.decode import decode
+from cutline.models.device import pick_device, pictures_at_once
+from cutline.regions.extractor import NO_BOXES, Extractor
+from cutline.sources.boxes import Names, read_boxes
+from cutline.sources.region_files import imported_regions
+
+log = logging.getLogger(__name__)
+
+
+def make_regions(
+    pictures: Path,
+    extractor: Path | None,
+    files: Sequence[str],
+    selection: SelectionSettings,
+    out: Path,
+) -> None:
+    """With an extractor, `files` hold boxes. With none, they hold the features too."""
+    paths, given = read_paths(pictures), _own_boxes(pictures)
+    if extractor:
+        if files and not given:
+            found = read_boxes(files, Names(paths))
+            given = {name: boxes[: selection.max_regions] for name, boxes in found.items()}
+        facts = write_regions(out, extract_all(Extractor.read(extractor), pictures, given))
+    else:
+        facts = write_regions(out, _imported(files, paths, selection, given), background=True)
+    log.info(
+        "%(regions)d regions on %(pictures)d pictures, of which %(only_whole)d have only the "
+        "whole picture",
+        facts,
+    )
+
+
+def extract_all(
+    extractor: Extractor,
+    pictures: Path,
+    given: Mapping[str, np.ndarray],
+    ids: Collection[str] | None = None,
+) -> Iterator[tuple[str, Regions]]:
+    machine = Machine.from_environment()
+    extractor.to(pick_device(machine.device))
+    size = machine.micro_batch or min(64, pictures_at_once(extractor.sides[0]))
+    waiting, done, logged_at = read_images(pictures, ids), 0, time.monotonic()
+    with ThreadPoolExecutor(machine.threads) as pool:
+        while batch := list(islice(waiting, size)):
+            images = list(pool.map(decode, (stored.image for stored in batch)))
+            names = [stored.image_id for stored in batch]
+            found = extractor(images, [given.get(name, NO_BOXES) for name in names])
+            yield from zip(names, found, strict=True)
+            done += len(batch)
+            if time.monotonic() - logged_at > 20:
+                log.info("%s pictures so far", f"{done:,}")
+                logged_at = time.monotonic()
+
+
+def _own_boxes(pictures: Path) -> dict[str, np.ndarray]:
+    """Those that VCR's tags refer to."""
+    if not (pictures / VCR.file).exists():
+        return {}
+    rows = VCR.read(pictures).select(["image_id", "boxes"]).to_batches(4096)
+    return {
+        row["image_id"]: np.array(row["boxes"], np.float32).reshape(-1, 4)
+        for batch in rows
+        for row in batch.to_pylist()
+    }
+
+
+def _imported(
+    files: Sequence[str],
+    paths: Mapping[str, str],
+    selection: SelectionSettings,
+    given: Mapping[str, np.ndarray],
+) -> Iterator[tuple[str, Regions]]:
+    lacking = set(paths)
+    for image_id, regions in imported_regions(files, Names(paths), selection):
+        if image_id in lacking:  # the published TSVs repeat some rows
+            lacking.remove(image_id)
+            yield image_id, with_given(regions, given.get(image_id, NO_BOXES))
+    if lacking:
+        raise CutlineError(
+            f"{', '.join(files)}: has no features for {len(lacking):,} of {len(paths):,} pictures, "
+            f"such as {listing(sorted(paths[name] for name in lacking)[:3])}; add their files"
+        )
+
+
+def with_given(regions: Regions, given: np.ndarray) -> Regions:
+    """Each given box takes the feature of the imported one that it overlaps most."""
+    if not len(given):
+        return regions
+    overlap = box_iou(torch.from_numpy(given), torch.from_numpy(regions.boxes))
+    rows = [0, *overlap.nan_to_num().argmax(1).tolist(), *range(1, len(regions))]
+    boxes = np.concatenate([regions.boxes[:1], given, regions.boxes[1:]])
+    return Regions(boxes, regions.features[rows], regions.classes[rows], len(given))

@@ -1,0 +1,1 @@
+"""Batches and runs of the vision-language models."""

@@ -1,0 +1,111 @@
+"""Pretrain UNITER or VL-BERT, with DCE on the corpora that have pairs (Ma et al., section IV.A)."""
+
+import logging
+from pathlib import Path
+
+from cutline.artifacts import pairs, texts
+from cutline.artifacts.corpus import in_splits, read_captions
+from cutline.artifacts.folder import file_digest
+from cutline.artifacts.task_sets import is_synthetic
+from cutline.config.vl_jobs import PretrainVlJob
+from cutline.errors import CutlineError
+from cutline.models.vl.folder import VlFolder
+from cutline.text.wordpieces import WordPieces
+from cutline.training.loop import Validation, evenly_spaced, train
+from cutline.training.monitor import Curves, ProgressBar
+from cutline.training.session import State
+from cutline.training.vl.batches import PretrainingBatches, ValidationBatches
+from cutline.training.vl.feeder import Feeder
+from cutline.training.vl.pictures import Pictures
+from cutline.training.vl.schedule import fit_hardware, prepare, recipe
+from cutline.training.vl.sources import Source, caption_source, text_source
+from cutline.training.vl.start import describe, standardise, starting_model
+from cutline.training.vl.store import store_model
+
+log = logging.getLogger(__name__)
+
+FAMILIES = {"uniter": "UNITER", "vlbert": "VL-BERT"}
+
+
+def pretrain_vl(job: PretrainVlJob, state: State) -> None:
+    """Train on the train splits, or go on from a checkpoint in `state`, and write the model."""
+    settings, extractor = job.settings, Path(job.extractor) if job.extractor else None
+    folder, pieces = describe(job)
+    model = starting_model(folder, extractor)
+    with state.scratch() as scratch:
+        sources, held_out = (_sources(job, s, folder, pieces, scratch) for s in ("train", "val"))
+        for name, corpus in job.corpora.items():
+            if name not in sources or (corpus.pairs and not sources[name].matches):
+                raise CutlineError(f"the corpus {name} has too few train pictures")
+        regions = [
+            source.feeder.pictures.regions
+            for source in sources.values()
+            if isinstance(source.feeder.pictures, Pictures)
+        ]
+        if settings.standardise:
+            standardise(model.net, regions)
+        text = None
+        if job.text:
+            feeder = next(iter(sources.values())).feeder
+            text = text_source(texts.map_texts(Path(job.text), scratch / "text"), feeder)
+        weights = [settings.corpora[name] or len(s.lengths) for name, s in sources.items()]
+        batches = PretrainingBatches(list(sources.values()), weights, text, settings, job.seed)
+        steps = len(batches)
+        checks = evenly_spaced(settings.train.validations, steps) if held_out else []
+        hardware = fit_hardware(folder, max(int(s.lengths.max()) for s in sources.values()))
+        log.info("training for %d steps, on %s", steps, hardware.device)
+        with state.run(job.model_dump(), [each.digest for each in regions], _digests(job)) as run:
+            progress = train(
+                model,
+                prepare(model, settings.train),
+                batches,
+                recipe(settings.train, steps, job.seed),
+                hardware,
+                checkpoint=run / "checkpoint.safetensors",
+                validation=Validation(ValidationBatches([*held_out.values()], settings), checks),
+                callbacks=[Curves(Path(job.curves)), ProgressBar(steps)],
+            )
+            summary = _summary(job, folder, sources, steps)
+            store_model(folder, model, pieces, extractor, progress, summary)
+
+
+def _sources(
+    job: PretrainVlJob, split: str, folder: VlFolder, pieces: WordPieces, scratch: Path
+) -> dict[str, Source]:
+    sources = {}
+    for name, corpus in job.corpora.items():
+        if len(captions := in_splits(read_captions(Path(corpus.captions)), [split])):
+            ids = captions["image_id"].unique().to_pylist()
+            pictures = Pictures(corpus, ids, scratch, folder.sides)
+            limits = folder.max_tokens, folder.max_regions, job.settings.max_length
+            sources[name] = caption_source(
+                captions, Feeder(pieces, pictures, *limits), corpus.pairs
+            )
+    return sources
+
+
+def _digests(job: PretrainVlJob) -> list[str]:
+    files = [Path(corpus.captions, "captions.parquet") for corpus in job.corpora.values()]
+    files += [Path(corpus.pairs, pairs.FILE) for corpus in job.corpora.values() if corpus.pairs]
+    files += [Path(job.text, texts.FILE)] if job.text else []
+    if bert := job.settings.bert_folder:
+        files += sorted(path for path in Path(bert).iterdir() if path.is_file())
+    return list(map(file_digest, files))
+
+
+def _summary(job: PretrainVlJob, folder: VlFolder, sources: dict[str, Source], steps: int) -> str:
+    settings = job.settings
+    start = Path(settings.checkpoint).name if settings.bert_folder else settings.checkpoint
+    objectives = [*settings.tasks, *["wra"] * bool(settings.wra and "itm" in settings.tasks)]
+    corpora = [
+        f"the {'synthetic ' * is_synthetic(Path(job.corpora[name].pictures))}corpus {name} "
+        f"({len(source.lengths):,} captions{', with DCE' * bool(source.matches)})"
+        for name, source in sources.items()
+    ]
+    corpora += [f"the text {Path(job.text).name}"] if job.text else []
+    return (
+        f"{FAMILIES[settings.family]} of {folder.net.layers} layers of width {folder.net.width} "
+        f"from {'random weights' if settings.width else start}, on "
+        f"{'pixels' if settings.pixels else 'stored regions'}, trained by {', '.join(objectives)} "
+        f"for {steps:,} steps on {' and '.join(corpora)}."
+    )

@@ -1,0 +1,63 @@
+"""A vision-language model's settings, as the train loop takes them."""
+
+import math
+from collections.abc import Collection
+
+from torch import nn
+
+from cutline.config.vl import ScheduleSettings
+from cutline.models.device import pictures_at_once
+from cutline.models.vl.encoder import JointEncoder, set_dropout
+from cutline.models.vl.folder import VlFolder
+from cutline.training.loop import Hardware
+from cutline.training.optimizer import Group, Recipe
+from cutline.training.session import hardware_for
+
+# Positions times width times layers. Training keeps about 80 bytes for each, so this is 4 GB.
+_STATES = 50_000_000
+
+
+def count_steps(settings: ScheduleSettings, per_epoch: int) -> int:
+    return settings.steps or math.ceil(settings.epochs * per_epoch)
+
+
+def recipe(settings: ScheduleSettings, steps: int, seed: int) -> Recipe:
+    given = settings.warmup_steps
+    return Recipe(
+        steps=steps,
+        optimizer=settings.optimizer,
+        momentum=settings.betas[0],
+        second_beta=settings.betas[1],
+        epsilon=settings.epsilon,
+        warmup_steps=round(settings.warmup_share * steps) if given is None else given,
+        linear_decay=True,
+        milestones=tuple(round(share * steps) for share in settings.milestones),
+        clip=settings.clip,
+        seed=seed,
+    )
+
+
+def prepare(
+    model: nn.Module, settings: ScheduleSettings, head: Collection[nn.Parameter] = ()
+) -> list[Group]:
+    """Set the model's dropout, and group what it trains. Biases and gains do not decay."""
+    set_dropout(model, settings.dropout)
+    for part in model.modules():
+        if isinstance(part, JointEncoder):
+            part.words.requires_grad_(not settings.freeze_words)
+    trained, new = [p for p in model.parameters() if p.requires_grad], set(head)
+    return [
+        Group(
+            [p for p in trained if (p in new) == is_new and (p.ndim > 1) == decays],
+            settings.lr * (settings.head_rate if is_new else 1),
+            settings.weight_decay * decays,
+        )
+        for is_new in (False, True)
+        for decays in (True, False)
+    ]
+
+
+def fit_hardware(model: VlFolder, positions: int) -> Hardware:
+    """For rows of up to so many tokens and regions."""
+    at_once = max(2, _STATES // (positions * model.net.width * model.net.layers))
+    return hardware_for(min(at_once, pictures_at_once(model.sides[0])) if model.sides else at_once)

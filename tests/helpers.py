@@ -1,6 +1,7 @@
 """Small data and commands that many tests share."""
 
 import io
+import json
 import os
 import subprocess
 import sys
@@ -115,7 +116,7 @@ def repro(workspace, *arguments):
 
 
 def write_params(workspace, params):
-    YAML().dump(params, workspace / "params.yaml")
+    YAML().dump(json.loads(json.dumps(params)), workspace / "params.yaml")  # with no aliases
 
 
 def edit_params(workspace, changes):

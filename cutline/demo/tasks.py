@@ -32,7 +32,7 @@ def questions(count: int, rows: list[tuple[object, ...]], rng: np.random.Generat
     """The pictures. Their questions are added to `rows`, a plain table."""
     rows.append(("image", "question", "answer", "split"))
     for number in range(count):
-        scene, name, split = _scene(rng), f"{number:06d}.jpg", _split(number, count)
+        scene, name, split = _scene(rng), f"view{number}.jpg", _split(number, count)
         rows += [(name, text, getattr(scene, key), split) for key, text in _QUESTIONS.items()]
         yield name, jpeg(scene.draw(rng))
 

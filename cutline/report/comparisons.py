@@ -1,4 +1,4 @@
-"""A task's results over all its models and seeds, and their differences from what they must beat."""
+"""A task's results over its models and seeds, and their differences from what they must beat."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -96,9 +96,8 @@ class Vcr(TaskModel):
             if self.block
             else _wide_head(width, nn.ReLU(), 2)
         )
-        self.head = initialise(nn.ModuleList([choose]))
-        if self.block:
-            self.head.append(initialise(nn.Linear(width, max(1, len(spec.labels)))))
+        name = [nn.Linear(width, max(1, len(spec.labels)))] if self.block else []
+        self.head = initialise(nn.ModuleList([choose, *name]))
         self.second: Vcr | None = copy.deepcopy(self) if spec.separate else None
 
     def _for(self, batch: Batch) -> "Vcr":

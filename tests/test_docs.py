@@ -4,7 +4,7 @@ from typing import get_args
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
-from cutline.config.params import Params, resolve
+from cutline.config.params import TASK_KINDS, Params, resolve
 from tests.helpers import REPOSITORY
 
 DOCS = REPOSITORY / "docs"
@@ -20,7 +20,7 @@ def keys(model):
 
 def test_every_setting_is_documented():
     words = set(re.findall(r"(?:`|## )(\w+)", (DOCS / "params.md").read_text("utf-8")))
-    assert set(keys(Params)) <= words
+    assert {key for model in (Params, *TASK_KINDS.values()) for key in keys(model)} <= words
 
 
 def test_the_example_params_are_valid():

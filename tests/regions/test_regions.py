@@ -182,7 +182,9 @@ def test_detr_finds_what_coco_marks_and_a_blank_picture_keeps_its_whole(real_dat
         image = decode(archive.read(f"val2017/{about['file_name']}"))
         (found,) = extractor([image], [NO_BOXES])
         notes = [note for note in document["annotations"] if note["image_id"] == about["id"]]
-        truth = torchvision.ops.box_convert(torch.tensor([n["bbox"] for n in notes]), "xywh", "xyxy")
+        truth = torchvision.ops.box_convert(
+            torch.tensor([n["bbox"] for n in notes]), "xywh", "xyxy"
+        )
         boxes = torch.from_numpy(found.boxes[1:]) * torch.tensor(image.size * 2)
         alike = found.classes[1:].argmax(1)[:, None] == [note["category_id"] for note in notes]
         hits += (alike & (torchvision.ops.box_iou(boxes, truth) > 0.5).numpy()).any(1).tolist()

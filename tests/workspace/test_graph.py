@@ -15,6 +15,7 @@ from cutline.workspace.plan import blueprint
 from tests.helpers import REPOSITORY, edit_params, run, write, write_params, write_pictures
 
 STAGES = sorted(path.stem for path in (REPOSITORY / "stages").glob("[a-z]*.py"))
+VL_TASKS = {"retrieve", "cosines", "finetune"}
 
 
 @pytest.fixture
@@ -64,8 +65,11 @@ def test_an_edit_to_the_code_reaches_only_the_stages_that_use_it(tmp_path, monke
     for name, expected in (
         ("config/backbone.py", set()),
         ("report/page.css", {"report"}),
-        ("evaluation/intervals.py", {"causality", "probe", "probe_sgd"}),
-        ("training/loop.py", {"causality", "pretrain_backbone", "probe_sgd"}),
+        ("evaluation/intervals.py", {"causality", "probe", "probe_sgd", "report"} | VL_TASKS),
+        (
+            "training/loop.py",
+            {"causality", "pretrain_backbone", "pretrain_vl", "probe_sgd"} | VL_TASKS,
+        ),
     ):
         write(library / name, (library / name).read_text("utf-8") + "\n# edited\n")
         after = hashes()

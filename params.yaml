@@ -45,7 +45,7 @@ backbones:
       crop_area: [0.7, 1.0]
       jitter: 0.0  # the captions name colours
     train:
-      steps: 400
+      steps: 300
       batch_size: 32
       optimizer: adamw
       backbone_lr: 0.004
@@ -87,20 +87,20 @@ tasks:
     kind: vqa
     questions: vqa
     loss: softmax
-    train: {steps: 120, batch_size: 32, lr: 0.002, dropout: 0.0, freeze_words: true, validations: 2}
+    train: {steps: 80, batch_size: 32, lr: 0.001, dropout: 0.0, freeze_words: true, validations: 1}
   vcr:
     kind: vcr
     questions: vcr
     separate: false
-    train: {steps: 300, batch_size: 8, lr: 0.001, dropout: 0.0, freeze_words: true, validations: 2}
+    train: {steps: 200, batch_size: 8, lr: 0.0006, dropout: 0.0, freeze_words: true, validations: 1}
   event_order:
     kind: event_order
     sequences: clips
-    train: {steps: 200, batch_size: 32, lr: 0.001, dropout: 0.0, freeze_words: true, validations: 2}
+    train: {steps: 180, batch_size: 32, lr: 0.0006, dropout: 0.0, freeze_words: true, validations: 1}
   image_order:
     extends: event_order
     kind: image_order
-    train: {steps: 60, batch_size: 16}
+    train: {steps: 50, batch_size: 16}
 
 events:
   stories:
@@ -142,15 +142,16 @@ vl:
     regions: grid
     corpora: [scenes]
     dce: [scenes]
-    objectives: {itm: 10, mlm: 2, mrfr: 1, mrc_kl: 1, dce: 2}
-    train: {steps: 500, batch_size: 32, lr: 0.001, dropout: 0.0, freeze_words: true, validations: 2}
+    objectives: {itm: 6, mlm: 6, mrfr: 1, mrc_kl: 1, dce: 2}
+    mask_share: 0.25
+    train: {steps: 500, batch_size: 32, lr: 0.0006, dropout: 0.0, freeze_words: true, validations: 2}
   vlbert_dce:
     family: vlbert
     bert: google/bert_uncased_L-2_H-128_A-2
     regions: grid
     corpora: [scenes]
     dce: [scenes]
-    train: {steps: 200, batch_size: 32, lr: 0.002, dropout: 0.0, freeze_words: true, validations: 2}
+    train: {steps: 200, batch_size: 32, lr: 0.001, dropout: 0.0, freeze_words: true, validations: 2}
 
 report:
   title: cutline demo, on synthetic pictures

@@ -138,7 +138,7 @@ def test_end_to_end_trains_the_late_convolutions_alone():
 
 
 def test_geometry_worked_by_hand():
-    waves = geometry(torch.tensor([[[0.1, 0.2, 0.5, 0.8]]]))[0, 0].view(4, 2, 256)
+    waves = geometry(torch.tensor([[[0.1, 0.2, 0.5, 0.8]]]), 256)[0, 0].view(4, 2, 256)
     for row, value in enumerate([30, 50, 40, 60]):  # centre, then size, in percent
         assert waves[row, 0, 0].item() == pytest.approx(math.sin(value), abs=1e-4)
         assert waves[row, 1, 128].item() == pytest.approx(math.cos(value / 1000**0.5), abs=1e-4)

@@ -98,7 +98,7 @@ def measure_cosines(job: CosinesJob, state: State) -> None:
             val.measure(start, "/untrained")
             val.measure_masked(start, "/untrained_masked_text")
     predictions = as_table([*val.rows, *train.rows])
-    results = list(results_of([predictions], job.model_name, job.task_name))
+    results = list(results_of([predictions], job.model_name, job.task_name, shares=False))
     method = (
         f"The cosine between the outputs for a val caption with its picture, and for its match in "
         f"{job.settings.pairs} or a random one, over {len(val.rows):,} captions. The output is the "

@@ -12,18 +12,24 @@ from cutline.evaluation.intervals import Estimate, mean_over_groups, mean_over_r
 AGAINST = "/vs_"  # joins a metric to the model that it is set against
 
 
-def results_of(runs: Sequence[pa.Table], model: str, task: str) -> Iterator[Result]:
-    """Each metric's mean over the runs, which are the predictions of one model's seeds."""
+def results_of(
+    runs: Sequence[pa.Table], model: str, task: str, shares: bool = True
+) -> Iterator[Result]:
+    """Each metric's mean over the runs, which are the predictions of one model's seeds.
+
+    If the metrics are `shares`, even a perfect score gets an interval.
+    """
     for column in metrics_of(runs[0]):
         values, groups = _stacked(runs, column)
         name = f"{model}_shuffled" if column.startswith(SHUFFLED) else model
         metric = column.removeprefix(SHUFFLED)
-        if len(runs) == 1:
+        if len(runs) == 1 and shares:
             yield Result(name, task, metric, *mean_over_groups(values[0], groups))
-            continue
-        yield Result(name, task, metric, *mean_over_runs(values, groups))
-        spread = float(values.mean(1).std(ddof=1))
-        yield Result(name, task, f"{metric}/spread", spread, spread, spread, len(runs))
+        else:
+            yield Result(name, task, metric, *mean_over_runs(values, groups))
+        if len(runs) > 1:
+            spread = float(values.mean(1).std(ddof=1))
+            yield Result(name, task, f"{metric}/spread", spread, spread, spread, len(runs))
 
 
 def difference(own: Sequence[pa.Table], other: Sequence[pa.Table], metric: str) -> Estimate:

@@ -17,7 +17,6 @@ from cutline.models.vl.encoder import (
 from cutline.models.vl.pretraining import NO_TARGET, Pretraining, mean
 
 REGION_SEGMENT = 2
-WAVES = 256
 _IMG, _HIDDEN, _END = range(3)
 _FROZEN_STAGES = ("conv1.", "stem.", "layer1.", "stages.0.")
 
@@ -27,8 +26,11 @@ class VlBert(JointEncoder):
 
     def __init__(self, spec: JointSpec) -> None:
         super().__init__(spec)
+        # The geometry is as wide as the feature, as it is at the published 2,048. Any wider, it
+        # drowns a small backbone's features, and the model stays blind.
+        self._waves = max(1, spec.feature_width // 8)
         self.visual = nn.Sequential(
-            nn.Dropout(), nn.Linear(8 * WAVES + spec.feature_width, spec.width), nn.ReLU()
+            nn.Dropout(), nn.Linear(8 * self._waves + spec.feature_width, spec.width), nn.ReLU()
         )
         self.markers = nn.Embedding(3, spec.width)
         self.no_picture = nn.Parameter(0.02 * torch.randn(spec.width))
@@ -57,7 +59,8 @@ class VlBert(JointEncoder):
         text, is_token = self.text(batch), batch["is_token"]
         if "boxes" not in batch:
             return self.dropout(self.norm(text + self.word_norm(self.no_picture))), is_token
-        visual = self.visual(torch.cat([geometry(batch["boxes"]), self._appearance(batch)], -1))
+        places = geometry(batch["boxes"], self._waves)
+        visual = self.visual(torch.cat([places, self._appearance(batch)], -1))
         visual, hidden, is_region = (
             for_each_text(each, batch)
             for each in (visual, hidden_regions(batch), batch["is_region"])
@@ -84,10 +87,10 @@ class VlBert(JointEncoder):
         return self.standardised(torch.stack(pool_regions(self.backbone, pictures, boxes, hidden)))
 
 
-def geometry(boxes: Tensor) -> Tensor:
-    """Sines and cosines of each box's centre and size: (B, R, 4) to (B, R, 2048)."""
+def geometry(boxes: Tensor, waves: int) -> Tensor:
+    """Sines and cosines of each box's centre and size: (B, R, 4) to (B, R, 8 x waves)."""
     low, high = boxes.float().chunk(2, -1)
-    lengths = 1000 ** (torch.arange(WAVES, device=boxes.device) / WAVES)
+    lengths = 1000 ** (torch.arange(waves, device=boxes.device) / waves)
     angles = 100 * torch.cat([(low + high) / 2, high - low], -1)[..., None] / lengths
     return torch.cat([angles.sin(), angles.cos()], -1).flatten(-2)
 

@@ -1,6 +1,7 @@
-# Kern's experiments and Ma et al.'s metric, sized for two CPU cores. Aerial photos (UCM) stand in
-# for the narrow domain, everyday photos (Flickr8k) for the generic one, and ROCStories for
-# VisualCOMET. docs/results.md in the cutline repository says what these files hold.
+# The experiments of Kern and of Ma et al., sized for two CPU cores. Aerial photos (UCM) stand in
+# for the narrow domain, everyday photos (Flickr8k) for the generic one, ROCStories and picture
+# books for VisualCOMET, and DAQUAR for VQA. docs/results.md in the cutline repository says what
+# these files hold.
 
 corpora:
   ucm:
@@ -87,8 +88,16 @@ tasks:
     kind: vqa
     questions: daquar
     loss: softmax
+    answers: 300
     max_tokens: 30
-    train: {epochs: 8, batch_size: 64, lr: 0.0002, head_rate: 5, freeze_words: true, validations: 8}
+    train:
+      epochs: 7
+      batch_size: 64
+      lr: 0.0002
+      head_rate: 10
+      dropout: 0.0
+      freeze_words: true
+      validations: 7
   event_order:
     kind: event_order
     sequences: storybooks
@@ -139,6 +148,7 @@ vl:
     regions: grid
     corpora: [flickr]
     max_tokens: 24
+    # More matching than published, as it takes some 300 of its own steps to start learning.
     objectives: {itm: 8, mlm: 3, mrfr: 1, mrc_kl: 1, dce: 2}
     train:
       steps: 3000
@@ -167,7 +177,7 @@ vl:
     dce: [flickr]
 
 report:
-  title: Caption pretraining on aerial photos
+  title: Caption pretraining and dynamic contexts, on two cores
   notes:
     - UCM's captions usually name the class, so they supervise far more than a magazine's would.
     - The imagenet baseline was trained on probe_military's own images, with their labels.

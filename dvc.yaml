@@ -1,7 +1,7 @@
 # Generated from params.yaml by `cutline check`. Edit that file, not this one.
 stages:
   plan:
-    cmd: python -m stages.plan --graph 47290584
+    cmd: python -m stages.plan --graph 455a62b7
     deps:
     - params.yaml
     - .lib
@@ -420,6 +420,7 @@ stages:
     - data/plan/finetune-text_only-vqa.json
     - data/vl/uniter_dce
     - data/questions/vqa
+    - data/regions/grid/vqa
     outs:
     - data/scores/vqa/text_only
   finetune-vlbert_dce-vqa:
@@ -448,6 +449,7 @@ stages:
     - data/plan/finetune-text_only-vcr.json
     - data/vl/uniter_dce
     - data/questions/vcr
+    - data/regions/grid/vcr
     outs:
     - data/scores/vcr/text_only
   finetune-vlbert_dce-vcr:
@@ -476,6 +478,7 @@ stages:
     - data/plan/finetune-text_only-event_order.json
     - data/vl/uniter_dce
     - data/sequences/clips
+    - data/regions/grid/clips
     outs:
     - data/scores/event_order/text_only
   finetune-vlbert_dce-event_order:
@@ -504,6 +507,7 @@ stages:
     - data/plan/finetune-text_only-image_order.json
     - data/vl/uniter_dce
     - data/sequences/clips
+    - data/regions/grid/clips
     outs:
     - data/scores/image_order/text_only
   finetune-vlbert_dce-image_order:

@@ -57,6 +57,11 @@ class LeaksJob(Job):
     cleaned: str | None
     scored: dict[str, str]  # the sets whose val and test pictures are left out, by their keys
 
+    @property
+    def labelled(self) -> dict[str, str]:
+        """Its name in copies of stages/leaks.py that users have edited."""
+        return self.scored
+
 
 class TokenizeJob(Job):
     corpus: str

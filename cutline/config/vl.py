@@ -36,7 +36,7 @@ class ScheduleSettings(Settings):
     epochs: Positive = 5.0
     steps: Count | None = None  # in place of epochs
     batch_size: Annotated[int, Field(ge=2)] = 64
-    batch_tokens: Count | None = None  # padded tokens and regions, in place of batch_size
+    batch_tokens: Count | None = None  # tokens and regions, in place of batch_size
     optimizer: Literal["adamw", "sgd"] = "adamw"
     lr: Positive = 5e-5
     head_rate: Positive = 1.0  # times lr, for a task's new head
@@ -48,6 +48,7 @@ class ScheduleSettings(Settings):
     milestones: list[Share] = Field(default_factory=list)  # in place of a linear decay
     clip: Positive | None = 5.0
     dropout: Beta = 0.1
+    feature_dropout: Beta = 0.0
     freeze_words: bool = False
     validations: Annotated[int, Field(ge=0)] = 5
 

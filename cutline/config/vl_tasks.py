@@ -75,6 +75,7 @@ class VqaTask(_OnQuestions):
     extra: Texts = Field(default_factory=list)  # further entries of `questions`, to train on
     answers: Annotated[int, Field(ge=2)] = 3129
     loss: Literal["binary", "softmax"] = "binary"
+    start_from_words: bool = False
 
 
 class VcrTask(_OnQuestions):

@@ -77,6 +77,11 @@ def _open(path: Path, kind: str, images: Sequence[AnyPath]) -> tuple[Scoring, li
             "which cutline cannot compute; train a model on regions of the kind grid or detector"
         )
     extractor = Extractor.read(path / EXTRACTOR).to(running.device)
+    if extractor.settings.kind == "boxes":
+        raise CutlineError(
+            f"{path}: was trained on a data set's own boxes, which a new picture lacks; "
+            "train a model on regions of the kind grid or detector"
+        )
     pictures, names = {}, []
     for file in map(Path, images):
         try:

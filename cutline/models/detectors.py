@@ -6,10 +6,13 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
+from cutline.artifacts.folder import read_json, write_json
 from cutline.errors import CutlineError, fetching, suggest
 from cutline.models.backbone import TORCHVISION
 from cutline.models.hub import quiet_transformers
 from cutline.models.state import WEIGHTS, load_state, save_state
+
+_EPSILONS = "epsilons.json"  # torchvision changes them for some weights, and no state holds them
 
 
 class Detector(nn.Module):
@@ -81,6 +84,8 @@ class _Torchvision(Detector):
         )
         if saved:
             load_state(self.net, saved / WEIGHTS)
+            for layer, epsilon in read_json(saved / _EPSILONS).items():
+                self.net.get_submodule(layer).eps = max(epsilon, 1e-12)  # BatchNorm refuses 0
 
     def forward(self, picture: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         (found,) = self.net([picture.permute(2, 0, 1) / 255])
@@ -93,3 +98,7 @@ class _Torchvision(Detector):
     def save(self, folder: Path) -> None:
         folder.mkdir()
         save_state(self.net, folder / WEIGHTS)
+        norms = self.net.named_modules()
+        write_json(
+            folder / _EPSILONS, {n: layer.eps for n, layer in norms if hasattr(layer, "eps")}
+        )

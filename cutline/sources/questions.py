@@ -126,9 +126,9 @@ def _vqa_notes(file: File, encoding: str | None) -> Iterator[tuple[str, tuple[li
 def _vqa(
     file: File, document: dict[str, Any], answers: dict[str, Any], finder: Finder
 ) -> Iterator[Record]:
-    split = split_in_name(file.stem)
-    # test-dev2015's pictures are among test2015's.
-    folder = next(iter(file.stem.replace("-dev", "").split("mscoco_")[1:]), "").partition("_")[0]
+    stem = file.stem.replace("test-dev", "test")  # test-dev2015 is a part of test2015
+    split = split_in_name(stem)
+    folder = next(iter(stem.split("mscoco_")[1:]), "").partition("_")[0]
     folder = folder or as_text(document.get("data_subtype")).replace("-dev", "")
     if split != "test" and "questions" in document and not answers:
         raise CutlineError(f"{file.path}: has no answers; list its annotations file in source too")

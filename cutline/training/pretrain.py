@@ -15,6 +15,7 @@ from cutline.artifacts.images import ImageFile
 from cutline.artifacts.pairs import FILE as PAIRS_FILE
 from cutline.artifacts.vocabulary import TOKENIZER_FILE
 from cutline.config.backbone import BackboneSettings, TrainSettings
+from cutline.errors import CutlineError
 from cutline.models.backbone import Backbone
 from cutline.models.dce import DceSpec
 from cutline.models.folder import (
@@ -49,6 +50,8 @@ def pretrain(
     pairs: Path | None = None,
 ) -> None:
     """Train on the train split, or go on from a checkpoint in `state`, and write a model folder."""
+    if settings.dce and not pairs:
+        raise CutlineError("dce needs this release's stages/pretrain_backbone.py; delete your copy")
     model = build_model(settings, len(tokenizer))
     dce = DceSpec(**settings.contrast.model_dump(exclude={"share"})) if pairs else None
     if dce:

@@ -17,14 +17,14 @@ def fit_hardware(image_size: int) -> Hardware:
     return hardware_for(pictures_at_once(image_size))
 
 
-def hardware_for(at_once: int) -> Hardware:
+def hardware_for(at_once: int, most_workers: int = 16) -> Hardware:
     """`at_once` is how many examples fit in a few gigabytes."""
     machine = Machine.from_environment()
     device = pick_device(machine.device)
     # CUDA reports running out of memory, so the loop finds its own limit there.
     micro_batch = None if device.type == "cuda" else at_once
     # On the CPU, loader processes would only take cores from the model.
-    workers = 0 if device.type == "cpu" else min(machine.cores - 1, 16)
+    workers = 0 if device.type == "cpu" else min(machine.cores - 1, most_workers)
     return Hardware(
         device,
         machine.micro_batch or micro_batch,
@@ -44,6 +44,7 @@ class State:
     def scratch(self) -> Iterator[Path]:
         """A folder for this process alone."""
         folder = self.path / "scratch"
+        shutil.rmtree(folder, ignore_errors=True)  # what a killed run left
         folder.mkdir(parents=True, exist_ok=True)
         try:
             yield folder

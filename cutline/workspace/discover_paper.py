@@ -23,10 +23,27 @@ def locate_paper_data(params: Any) -> None:
         for entry in params[section].values():
             for key in {"source", "images"} & set(entry):
                 given = [entry[key]] if isinstance(entry[key], str) else entry[key]
-                found = [_find(Path(path), paths) for path in given]
-                # Only a submission needs a test split.
-                kept = [p for p in found if p.exists() or not _is_test(p)]
-                entry[key] = [path.as_posix() for path in kept]
+                entry[key] = [_find(Path(path), paths).as_posix() for path in given]
+    books = params["texts"]["books"]["source"]
+    if (
+        second := Path(books[0].replace("_p1.txt", "_p2.txt"))
+    ).is_file() and second.name not in books[0]:
+        books.append(second.as_posix())
+    _drop_absent_test(params["questions"]["vcr"])
+    if _drop_absent_test(params["questions"]["vqa"]):
+        for task in params["tasks"].values():
+            if task.get("questions") == "vqa":
+                task["train_on"] = ["train"]  # so that val is left to score
+
+
+def _drop_absent_test(entry: Any) -> bool:
+    """Only a submission needs a test split. Its questions and its pictures go together."""
+    tests = [path for path in (*entry["source"], *entry["images"]) if _is_test(Path(path))]
+    if all(Path(path).exists() for path in tests):
+        return False
+    for key in ("source", "images"):
+        entry[key] = [path for path in entry[key] if path not in tests]
+    return True
 
 
 def _find(wanted: Path, paths: Sequence[Path]) -> Path:

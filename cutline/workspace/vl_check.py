@@ -24,7 +24,8 @@ def splits_needed(params: Params) -> Iterator[tuple[str, Sequence[str]]]:
             yield key, ["val"]
         elif getattr(task, "split_by", None) != "pair":
             yield key, task.train_on
-            yield key, [task.score_on] if task.score_on else ["val", "test"]
+            unseen = [split for split in ("val", "test") if split not in task.train_on]
+            yield key, [task.score_on] if task.score_on else unseen
 
 
 def look_at_vl(params: Params) -> None:

@@ -120,8 +120,8 @@ def _judge(name: str, task: VlTask, params: Params, needs: RegionNeeds) -> Itera
                 sets = [needs.of(entry.regions, s) for s in (pictures, *getattr(task, "extra", ()))]
                 finetuned = f"data/finetuned/{name}/{run}"
                 job = vl_jobs.FinetuneJob(**own, seed=seed, data=sets, finetuned=finetuned)
-                inputs = [job.model, *(data.pictures for data in sets)]
-                yield stage("finetune", [run, name], job, [*inputs, *(d.regions for d in sets)])
+                inputs = [job.model, *(path for data in sets for _, path in data)]
+                yield stage("finetune", [run, name], job, inputs)
                 if number == index == 0:
                     blind: dict[str, Any] = common | {
                         "model_name": TEXT_ONLY,

@@ -203,7 +203,12 @@ def test_a_torchvision_detector_with_random_weights_is_saved_whole(tmp_path, mon
         load_detector(f"torchvision/{name}"),
         torch.from_numpy(np.array(decode(photo()))),
     )
+    detector.net.backbone.body["0"][1].eps = 0.0  # as torchvision sets it for some weights
     detector.save(tmp_path / "saved")
+    assert (
+        load_detector(f"torchvision/{name}", tmp_path / "saved").net.backbone.body["0"][1].eps
+        < 1e-9
+    )
     with torch.no_grad():
         boxes, _, classes = found = detector(picture)
         torch.testing.assert_close(

@@ -55,6 +55,16 @@ def test_a_table_of_questions_however_it_is_saved(tmp_path, text):
     ]
 
 
+def test_vqa_test_dev_is_a_test_split(tmp_path):
+    write_pictures(tmp_path / "d", "test2015/COCO_test2015_000000000007.jpg")
+    asked = {"questions": [{"question_id": 7000, "image_id": 7, "question": "How many?"}]}
+    source = write(
+        tmp_path / "d/v2_OpenEnded_mscoco_test-dev2015_questions.json", json.dumps(asked)
+    )
+    (row,) = questions(tmp_path, source)
+    assert (row["id"], row["split"], row["answers"]) == ("7000", "test", [])
+
+
 def test_only_a_test_question_may_lack_its_answer(tmp_path):
     write_pictures(tmp_path / "d", "a.jpg", "b.jpg")
     text = (

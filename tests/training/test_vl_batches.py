@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from cutline.config.vl import ScheduleSettings
 from cutline.models.objective import PAIRED
 from cutline.models.vl.pretraining import NO_TARGET
+from cutline.models.vl.task_heads import TaskSpec, Vqa
 from cutline.training.loop import Hardware, train
 from cutline.training.optimizer import rate_factor
 from cutline.training.vl.batches import PretrainingBatches, task_batch
 from cutline.training.vl.buckets import Buckets
-from cutline.training.vl.feeder import Example
+from cutline.training.vl.feeder import Example, Span
 from cutline.training.vl.masking import mask_regions, mask_words
 from cutline.training.vl.schedule import prepare, recipe
 from cutline.training.vl.sources import text_source
@@ -161,3 +162,26 @@ def test_the_schedules_worked_by_hand():
     assert [rate_factor(step, linear) for step in range(6)] == [0.5, 1, 1, 0.75, 0.5, 0.25]
     stepped = recipe(ScheduleSettings(warmup_steps=0, milestones=[0.7, 0.9]), 20, 0)
     assert [rate_factor(step, stepped) for step in (13, 14, 18)] == pytest.approx([1, 0.1, 0.01])
+
+
+def test_feature_dropout_acts_in_training_alone():
+    model, batch = vl.small_model("uniter"), vl.feeder().batch([Example.of("a", "2")] * 200)
+    prepare(model, ScheduleSettings(feature_dropout=0.4))
+    shares = [
+        (model.net.train(mode).stored_features(batch, torch.zeros(200, dtype=bool)) == 0)
+        .float()
+        .mean()
+        for mode in (True, False)
+    ]
+    assert shares == pytest.approx([0.4, 0], abs=0.02)
+
+
+def test_answers_that_start_from_their_words_score_as_mlm_does():
+    pretrained, labels = vl.small_model("vlbert").eval(), ["red", "two", "tank"]
+    model = Vqa(pretrained, TaskSpec("vqa", labels)).eval()
+    tokens = [vl.pieces().encode(label).ids for label in labels]
+    model.start_from_words(tokens)
+    batch = vl.feeder().batch([Example([Span("what is it"), Span(blanks=1)], "0")])
+    state = pretrained.net(batch)[batch["tokens"].eq(vl.pieces().mask).nonzero(as_tuple=True)]
+    expected = pretrained.word_block(state) @ pretrained.net.words.weight[np.ravel(tokens)].T
+    torch.testing.assert_close(model.scores(batch).softmax(1), expected.softmax(1))

@@ -84,9 +84,11 @@ def coco_with_questions(root):
 def genome(root):
     for number in range(8):  # the first is one of COCO's val pictures
         write(root / f"VG_100K{'_2' * (number % 2)}/{number}.jpg", photo(100 * number + 12))
-    entries = {"regions": {"phrase": "a mast"}, "qas": {"question": "What?", "answer": "A ship."}}
-    for name, key in (("region_descriptions", "regions"), ("question_answers", "qas")):
-        _json(root / f"{name}.json", [{"id": number, key: [entries[key]]} for number in range(8)])
+    regions = [{"id": number, "regions": [{"phrase": "a mast"}]} for number in range(8)]
+    _json(root / "region_descriptions.json", regions)
+    answers = ["Two."] * 6 + ["A ship."] * 2
+    asked = [{"id": n, "qas": [{"question": "What?", "answer": a}]} for n, a in enumerate(answers)]
+    _json(root / "question_answers.json", asked)
 
 
 def downloaded(root, seed):

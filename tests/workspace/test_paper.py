@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import cutline
+from cutline.artifacts.corpus import in_splits
 from cutline.artifacts.history import read_history
 from cutline.config.params import load_params
 from cutline.config.vl_jobs import FinetuneJob, PretrainVlJob
@@ -92,6 +93,18 @@ def test_what_lacks_data_is_switched_off(tmp_path):
     assert cutline.init(tmp_path / "empty", profile="paper").off["vl.vlbert"]
 
 
+def test_without_its_test_pictures_vqa_is_scored_on_val(tmp_path):
+    miniatures.paper_data(tmp_path / "data")
+    shutil.rmtree(tmp_path / "data/coco/test2015")
+    assert cutline.init(tmp_path / "w", profile="paper", data=tmp_path / "data").off == {}
+    params = load_params(tmp_path / "w/params.yaml").params
+    assert params.tasks["vqa_vlbert"].train_on == ["train"]
+    assert len(params.questions["vqa"].source) == 4
+    edit_params(tmp_path / "w", {"tasks": {"vqa_vlbert": {"train_on": ["train", "val"]}}})
+    with pytest.raises(CutlineError, match=r"questions\.vqa: has no picture in test"):
+        cutline.check(tmp_path / "w")
+
+
 def test_every_task_is_scored_beside_its_baselines(workspace):
     found = {(r.task, r.model, r.metric): r for r in cutline.results(workspace)}
     for task in ("vcr_uniter", "event_order", "image_order", "image_order_unseen"):
@@ -132,11 +145,11 @@ def test_scored_pictures_are_not_trained_on(workspace):
     (leak,) = rows(workspace / "data/captions/genome/rejects.parquet")
     assert leak["detail"].endswith("12.jpg, in val of questions.vqa")
     sets = [workspace / "data/questions" / name for name in ("vqa", "genome_qa")]
-    for train_on, extra in ((["train"], 7), (["train", "val"], 8)):
-        task = Vqa(
-            PAPER.tasks["vqa_uniter"].model_copy(update={"train_on": train_on}), "uniter", sets
-        )
-        assert task.items["split"].to_pylist().count("extra") == extra
+    task = Vqa(PAPER.tasks["vqa_uniter"], "uniter", sets)
+    for splits, count in ((["train"], 5), (["train", "val"], 6)):
+        train = in_splits(task.items, splits)
+        assert task.spec(train).labels == ["0", "1", "2"]
+        assert task.extended(train)["answers"].to_pylist()[len(train) :] == [["2"]] * count
 
 
 def test_ask_and_order_work_from_a_moved_folder(workspace, tmp_path):

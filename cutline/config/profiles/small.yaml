@@ -90,14 +90,16 @@ tasks:
     loss: softmax
     answers: 300
     max_tokens: 30
+    start_from_words: true
     train:
-      epochs: 7
+      epochs: 10
       batch_size: 64
-      lr: 0.0002
-      head_rate: 10
-      dropout: 0.0
+      lr: 0.00025
+      head_rate: 4
+      dropout: 0.15
+      feature_dropout: 0.4
       freeze_words: true
-      validations: 7
+      validations: 2
   event_order:
     kind: event_order
     sequences: storybooks

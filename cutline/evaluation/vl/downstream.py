@@ -54,22 +54,28 @@ def run_task(job: FinetuneJob, state: State) -> None:
     task = TASKS[settings.kind](settings, start.net.family, [Path(d.pictures) for d in job.data])
     splits = split_items(task.items, settings)
     spec = task.spec(splits.train)
+    splits = replace(splits, train=task.extended(splits.train))
     folder = replace(start, path=Path(job.finetuned or job.out), task=spec, dce=None)
     running = Running(folder)
     with state.scratch() as scratch:
-        stores = _pictures(job, task, start, scratch) if job.finetuned else []
-        feeder = running.feeder(ChainMap(*stores) if stores else None, start.path)  # type: ignore[arg-type]
-        lengths = _lengths(task, splits.train, feeder, stores)
+        ids = [*task.pictures(task.items), *task.pictures(splits.train)]
+        stores = _pictures(job, ids, start, scratch)
+        feeder = running.feeder(ChainMap(*stores), start.path)  # type: ignore[arg-type]
+        lengths = _lengths(
+            task, splits.train, feeder, stores
+        )  # so the baseline's batches are alike
+        feeder = feeder if job.finetuned else feeder.blind()
         with state.run(job.model_dump(), _digests(job, stores)) as run:
             pretrained = start.load_pretrained()
             if isinstance(task, Vqa | Vcr):
                 copy_first_segment(pretrained)
-            if isinstance(task, Vcr) and stores:
+            if isinstance(task, Vcr):
                 _second_stage(
                     task, pretrained, splits.train, feeder, lengths, folder, job.seed, run
                 )
             torch.manual_seed(job.seed)
             model = TASK_MODELS[settings.kind](pretrained, spec)
+            task.prepare(model, feeder)
             scoring = Scoring(model, running, feeder)
 
             def tuning() -> Estimate:
@@ -80,7 +86,7 @@ def run_task(job: FinetuneJob, state: State) -> None:
             progress = finetune(model, folder, examples, settings.train, job.seed, run, tuning)
             outcome = _outcome(job, task, splits, scoring, tuning())
             with outcome.write(Path(job.out)) as out:
-                if stores and len(splits.test):
+                if job.finetuned and len(splits.test):
                     task.submit(splits.test, scoring, out)
                     _warn_if_incomplete(job, splits)
             if job.finetuned:
@@ -108,15 +114,17 @@ class _Steps:
         return [self._task.example(row, row["answer"], row["rationale"]) for row in own]
 
 
-def _pictures(job: FinetuneJob, task: Task[Any], model: VlFolder, scratch: Path) -> list[Pictures]:
-    left, stores = dict.fromkeys(task.pictures(task.items)), list[Pictures]()
+def _pictures(
+    job: FinetuneJob, ids: Sequence[str], model: VlFolder, scratch: Path
+) -> list[Pictures]:
+    left, stores = dict.fromkeys(ids), list[Pictures]()
     for number, data in reversed(list(enumerate(job.data))):
         prefix = set_prefix(number)
         own = [name for name in left if name.startswith(prefix)]
         left = {name: None for name in left if not name.startswith(prefix)}
         if own:
-            ids = (name.removeprefix(prefix) for name in own)
-            stores.insert(0, Pictures(data, ids, scratch, model.sides, prefix))
+            names = (name.removeprefix(prefix) for name in own)
+            stores.insert(0, Pictures(data, names, scratch, model.sides, prefix))
     for store in stores:
         store.require_shape(model.net)
     return stores
@@ -127,7 +135,7 @@ def _lengths(
 ) -> np.ndarray:
     """About how many tokens and regions each example's longest sequence has."""
     counts = {name: s.regions.counts[n] for s in stores for name, n in s.numbers.items()}
-    regions = np.array([counts.get(ids[0], 0) for ids in train["image_ids"].to_pylist()])
+    regions = np.array([counts[ids[0]] for ids in train["image_ids"].to_pylist()])
     return (
         task.words(train).clip(max=feeder.max_tokens) + 2 + regions.clip(max=feeder.max_regions + 1)
     )

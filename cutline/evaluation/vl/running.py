@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cutline.config.machine import Machine
+from cutline.models.device import pick_device
 from cutline.models.objective import Batch
 from cutline.models.vl.folder import VlFolder
 from cutline.text.wordpieces import WordPieces
 from cutline.training.vl.feeder import Example, Feeder, Seeing
-from cutline.training.vl.schedule import fit_hardware
+from cutline.training.vl.schedule import rows_at_once
 
 Item = TypeVar("Item")
 MOST_AT_ONCE = 128
@@ -22,9 +24,11 @@ class Running:
     def __init__(self, folder: VlFolder) -> None:
         self.folder = folder
         self.max_tokens = folder.task.max_tokens if folder.task else folder.max_tokens
-        hardware = fit_hardware(folder, self.max_tokens + folder.max_regions)
-        self.device = hardware.device
-        self.at_once = min(hardware.micro_batch or MOST_AT_ONCE, MOST_AT_ONCE)
+        machine = Machine.from_environment()
+        self.device = pick_device(machine.device)
+        # With no gradient to keep, several times as many fit as in training.
+        fitting = 4 * rows_at_once(folder, self.max_tokens + folder.max_regions)
+        self.at_once = min(machine.micro_batch or fitting, MOST_AT_ONCE)
 
     def feeder(self, pictures: Seeing | None, model: Path | None = None) -> Feeder:
         """`model` holds the tokenizer, if this one's folder is not written yet."""

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from cutline.artifacts.corpus import in_splits
 from cutline.config.vl_tasks import FinetuneTask
 from cutline.errors import CutlineError
-from cutline.evaluation.vl.vqa import EXTRA
 from cutline.sources.collect import unit_hash
 
 
@@ -55,7 +54,7 @@ def split_items(items: pa.Table, settings: FinetuneTask) -> Splits:
         f"Scored on {name}." if name in held else "Only the data set's server can score test."
     )
     return Splits(
-        pa.concat_tables([train, in_splits(known, [EXTRA])]).combine_chunks(),
+        train.combine_chunks(),
         tune,
         held.get(name, known[:0]),
         test,

@@ -44,6 +44,13 @@ class Task(Generic[AnyTask]):
     def spec(self, train: pa.Table) -> TaskSpec:
         raise NotImplementedError
 
+    def extended(self, train: pa.Table) -> pa.Table:
+        """With any examples from further sets. This is called after `spec`."""
+        return train
+
+    def prepare(self, model: Any, feeder: Feeder) -> None:
+        """Set anything in the new model that depends on the task's data."""
+
     def step(
         self, rows: list[Row], feeder: Feeder, spec: TaskSpec, rng: np.random.Generator
     ) -> Step:

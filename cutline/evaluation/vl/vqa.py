@@ -1,6 +1,8 @@
 """Visual question answering, as a choice among the commonest answers of the train split."""
 
 import json
+import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -19,18 +21,18 @@ from cutline.artifacts.parquet import Row
 from cutline.artifacts.task_sets import VQA
 from cutline.config.vl_tasks import VqaTask
 from cutline.evaluation.vl.task import Scoring, Task, as_items, outcome_row
-from cutline.evaluation.vl.vqa_accuracy import accuracy, spellings
+from cutline.evaluation.vl.vqa_accuracy import accuracy, normalise, spellings
 from cutline.images.neighbours import first_matches
 from cutline.models.objective import Step
 from cutline.models.vl.task_heads import TaskSpec
 from cutline.training.vl.feeder import Example, Feeder, Span
 
-EXTRA = "extra"  # the split of questions that are only ever trained on
+log = logging.getLogger(__name__)
 
 
 def set_prefix(number: int) -> str:
     """What starts the picture ids of a task's further sets."""
-    return f"{EXTRA} {number}:" if number else ""
+    return f"extra {number}:" if number else ""
 
 
 def question_example(family: str, question: str, image_id: str) -> Example:
@@ -44,23 +46,40 @@ class Vqa(Task[VqaTask]):
 
     def __init__(self, settings: VqaTask, family: str, sets: Sequence[Path]) -> None:
         super().__init__(settings, family, sets)
-        tables = [VQA.read(sets[0]), *(self._extra(sets, n) for n in range(1, len(sets)))]
-        table = pa.concat_tables(tables).combine_chunks()
-        self.items = as_items(
-            table, "image_id", pc.greater(pc.list_value_length(table["answers"]), 0)
-        )
+        self.items, self._sets = _items(VQA.read(sets[0])), sets
         self._labels: list[str] = []
 
-    def _extra(self, sets: Sequence[Path], number: int) -> pa.Table:
-        """A further set's train questions, less those on pictures that the task holds out."""
-        held = in_splits(read_fingerprints(sets[0]), {"val", "test"} - {*self.settings.train_on})
-        own = read_fingerprints(sets[number])
-        unseen = own.filter(first_matches(as_matrix(own), as_matrix(held)) < 0)["image_id"]
-        table = in_splits(VQA.read(sets[number]), self.settings.train_on)
-        table = table.filter(pc.is_in(table["image_id"], unseen.combine_chunks()))
-        ids = pc.binary_join_element_wise(set_prefix(number), table["image_id"], "")
-        changed = {"image_id": ids, "split": pa.repeat(EXTRA, len(table))}
-        return pa.table({n: changed.get(n, table[n]) for n in table.column_names}, VQA.columns)
+    def extended(self, train: pa.Table) -> pa.Table:
+        """Further sets add no answer to the vocabulary, and no picture that is set aside."""
+        own = read_fingerprints(self._sets[0])
+        held = own.filter(pc.invert(pc.is_in(own["image_id"], train["image_id"].unique())))
+        tables = [train]
+        for number, path in enumerate(self._sets[1:], 1):
+            prints = read_fingerprints(path)
+            unseen = prints.filter(first_matches(as_matrix(prints), as_matrix(held)) < 0)
+            table = in_splits(VQA.read(path), self.settings.train_on)
+            table = table.filter(pc.is_in(table["image_id"], unseen["image_id"].combine_chunks()))
+            answers = [list(map(self._as_known, each)) for each in table["answers"].to_pylist()]
+            ids = pc.binary_join_element_wise(set_prefix(number), table["image_id"], "")
+            columns = {name: table[name] for name in table.column_names}
+            table = pa.table(columns | {"image_id": ids, "answers": answers}, VQA.columns)
+            usable = np.array([any(a in self._numbers for a in each) for each in answers], bool)
+            tables.append(_items(table.filter(usable)))
+            log.info(
+                "%d of the %d questions of %s have a known answer",
+                usable.sum(),
+                len(usable),
+                path.name,
+            )
+        return pa.concat_tables(tables).combine_chunks()
+
+    def prepare(self, model: Any, feeder: Feeder) -> None:
+        if self.settings.start_from_words:
+            texts = (re.sub("[_,]", " ", label) for label in self._labels)
+            model.start_from_words([feeder.pieces.encode(text).ids for text in texts])
+
+    def _as_known(self, answer: str) -> str:
+        return answer if answer in self._numbers else normalise(answer)
 
     def spec(self, train: pa.Table) -> TaskSpec:
         self._labels = _commonest(train)[: self.settings.answers]
@@ -103,6 +122,10 @@ class Vqa(Task[VqaTask]):
             for row, text in zip(rows, self._answers(rows, scoring), strict=True)
         ]
         (folder / "submission.json").write_text(json.dumps(entries), encoding="utf-8")
+
+
+def _items(table: pa.Table) -> pa.Table:
+    return as_items(table, "image_id", pc.greater(pc.list_value_length(table["answers"]), 0))
 
 
 def _commonest(train: pa.Table) -> list[str]:

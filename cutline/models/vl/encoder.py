@@ -78,6 +78,7 @@ class JointEncoder(nn.Module):
         self.dropout = nn.Dropout()
         self.layers = nn.ModuleList(Layer(spec) for _ in range(spec.layers))
         self.pooler = nn.Linear(spec.width, spec.width)
+        self.feature_dropout = 0.0
         self.hidden_feature = nn.Parameter(torch.zeros(spec.feature_width))
         self.register_buffer("feature_mean", torch.zeros(spec.feature_width))
         self.register_buffer("feature_scale", torch.ones(spec.feature_width))
@@ -134,7 +135,9 @@ class JointEncoder(nn.Module):
         hidden, as its own feature would give the hidden ones away.
         """
         hidden = hidden_regions(batch)
-        features = self.standardised(batch["features"])
+        features = F.dropout(
+            self.standardised(batch["features"]), self.feature_dropout, self.training
+        )
         features = torch.where(hidden[..., None], self.hidden_feature, features)
         shown = (batch["is_region"] & ~hidden)[:, 1:, None]
         mean = (features[:, 1:] * shown).sum(1) / shown.sum(1).clamp(min=1)

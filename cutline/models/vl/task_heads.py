@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -64,6 +65,17 @@ class Vqa(TaskModel):
         self.head = initialise(head)
         # Each sigmoid starts at 1 / A, and not at a half, which the first steps would go to undo.
         nn.init.constant_(head.get_parameter(f"{len(head) - 1}.bias"), -math.log(answers))
+
+    @torch.no_grad()
+    def start_from_words(self, answers: Sequence[Sequence[int]]) -> None:
+        """Start each answer's weights as the mean embedding of its tokens.
+
+        VL-BERT's blank then starts with what MLM knows, which a rare answer has no other way to
+        learn. UNITER's head is not in the space of the words, and is left as it is.
+        """
+        if self.block:
+            for row, tokens in zip(self.head.get_parameter("1.weight"), answers, strict=True):
+                row.copy_(self.net.words.weight[list(tokens) or [0]].mean(0))
 
     def scores(self, batch: Batch) -> Tensor:
         if not self.block:

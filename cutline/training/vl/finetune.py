@@ -114,9 +114,10 @@ def second_stage(
     run: Path,
 ) -> None:
     """UNITER's pretraining on a task's own data: MLM, MRFR and MRC-kl at 10:1:1, with no ITM."""
-    classes = source.feeder.batch(source.examples(np.arange(1)), classes=True)["classes"].shape[2]
-    has_classes = 0 < classes == folder.net.classes
-    objectives = {"mlm": 10, "mrfr": 1, "mrc_kl": int(has_classes), "mrc": 0, "itm": 0}
+    first = source.feeder.batch(source.examples(np.arange(1)), classes=True)
+    sees = "boxes" in first  # the text-only baseline does not
+    has_classes = sees and 0 < first["classes"].shape[2] == folder.net.classes
+    objectives = {"mlm": 10, "mrfr": int(sees), "mrc_kl": int(has_classes), "mrc": 0, "itm": 0}
     settings = settings_of(folder).model_copy(update={"objectives": objectives, "train": schedule})
     batches = PretrainingBatches([source], [1], None, settings, seed)
     train(

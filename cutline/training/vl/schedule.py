@@ -44,6 +44,7 @@ def prepare(
     set_dropout(model, settings.dropout)
     for part in model.modules():
         if isinstance(part, JointEncoder):
+            part.feature_dropout = settings.feature_dropout
             part.words.requires_grad_(not settings.freeze_words)
     trained, new = [p for p in model.parameters() if p.requires_grad], set(head)
     return [
@@ -57,7 +58,12 @@ def prepare(
     ]
 
 
-def fit_hardware(model: VlFolder, positions: int) -> Hardware:
-    """For rows of up to so many tokens and regions."""
+def rows_at_once(model: VlFolder, positions: int) -> int:
+    """How many rows of so many tokens and regions can be trained on in a few gigabytes."""
     at_once = max(2, _STATES // (positions * model.net.width * model.net.layers))
-    return hardware_for(min(at_once, pictures_at_once(model.sides[0])) if model.sides else at_once)
+    return min(at_once, pictures_at_once(model.sides[0])) if model.sides else at_once
+
+
+def fit_hardware(model: VlFolder, positions: int) -> Hardware:
+    # Each worker holds two whole batches, and a published one is about a gigabyte.
+    return hardware_for(rows_at_once(model, positions), most_workers=4)

@@ -189,7 +189,7 @@ class ReportJob(Job):
     neighbours: dict[str, str]  # by the name of their pairs
     umap: str | None
     examples: str | None
-    vl: VlReport
+    vl: VlReport = VlReport(models={}, tasks={}, sets={}, examples=0)
 
 
 AnyJob = TypeVar("AnyJob", bound=Job)

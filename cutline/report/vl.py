@@ -71,7 +71,12 @@ def _task(compared: Compared, report: VlReport) -> dict[str, Any]:
         "kind": compared.task.kind,
         "method": compared.method,
         "own": {*own, *seeds},
-        "results": dict(sorted(shown.items(), key=lambda row: row[0] not in {*own, *seeds})),
+        "results": dict(
+            sorted(
+                shown.items(),
+                key=lambda row: (row[0] not in {*own, *seeds}, not row[0].endswith("_shuffled")),
+            )
+        ),
         "metrics": sorted(
             (m for m in metrics if "/vs_" not in m and not m.endswith("/spread")),
             key=lambda metric: (metric == "val_accuracy", metric.partition("/")[2]),

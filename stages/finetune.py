@@ -1,8 +1,7 @@
 """Finetune a vision-language model for a task, and score it."""
 
-from cutline.evaluation.vl.downstream import run_task
-
 from cutline.config.vl_jobs import FinetuneJob
+from cutline.evaluation.vl.downstream import run_task
 from cutline.training.session import State
 from cutline.workspace.stage import STATE, planned
 

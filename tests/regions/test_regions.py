@@ -9,6 +9,7 @@ import pytest
 import timm
 import torch
 import torchvision
+import transformers
 from PIL import Image
 from sklearn.cluster import KMeans
 
@@ -172,24 +173,26 @@ def test_uniter_npz_keeps_the_confident_boxes_and_loads_no_pickle(corpus, tmp_pa
         regions_of(corpus, files=[folder], kind="imported")
 
 
-def test_detr_finds_what_coco_marks_and_a_blank_picture_keeps_its_whole(real_data, model, tmp_path):
-    given = {"detector": "facebook/detr-resnet-50", "threshold": 0.9}
-    prepare_extractor(validate(ExtractorSettings, given), model, None, tmp_path / "extractor")
-    extractor = Extractor.read(tmp_path / "extractor")
-    document = json.loads((real_data / "coco/annotations/instances_val2017.json").read_text())
-    archive, hits = zipfile.ZipFile(real_data / "coco/images.zip"), []
-    for about in document["images"][:3]:
-        image = decode(archive.read(f"val2017/{about['file_name']}"))
-        (found,) = extractor([image], [NO_BOXES])
-        notes = [note for note in document["annotations"] if note["image_id"] == about["id"]]
-        truth = torchvision.ops.box_convert(
-            torch.tensor([n["bbox"] for n in notes]), "xywh", "xyxy"
+def test_detr_agrees_with_its_own_library_and_a_blank_picture_keeps_its_whole(
+    real_data, model, tmp_path
+):
+    name = "facebook/detr-resnet-50"
+    settings = validate(ExtractorSettings, {"detector": name, "threshold": 0.9})
+    prepare_extractor(settings, model, None, tmp_path / "extractor")
+    archive = zipfile.ZipFile(real_data / "coco/images.zip")
+    image = decode(archive.read(min(n for n in archive.namelist() if n.endswith(".jpg"))))
+    blank = Image.new("RGB", (64, 64), "grey")
+    found, nothing = Extractor.read(tmp_path / "extractor")([image, blank], [NO_BOXES] * 2)
+
+    processor = transformers.AutoImageProcessor.from_pretrained(name)
+    with torch.no_grad():
+        outputs = transformers.AutoModelForObjectDetection.from_pretrained(name)(
+            **processor(image, return_tensors="pt")
         )
-        boxes = torch.from_numpy(found.boxes[1:]) * torch.tensor(image.size * 2)
-        alike = found.classes[1:].argmax(1)[:, None] == [note["category_id"] for note in notes]
-        hits += (alike & (torchvision.ops.box_iou(boxes, truth) > 0.5).numpy()).any(1).tolist()
-    assert len(hits) >= 3 and np.mean(hits) >= 0.7
-    (nothing,) = extractor([Image.new("RGB", (64, 64), "grey")], [NO_BOXES])
+    (expected,) = processor.post_process_object_detection(outputs, threshold=0.9)
+    order = expected["scores"].argsort(descending=True)
+    assert len(order) and found.classes[1:].argmax(1).tolist() == expected["labels"][order].tolist()
+    np.testing.assert_allclose(found.boxes[1:], expected["boxes"][order].clip(0, 1), atol=1e-4)
     assert nothing.boxes.tolist() == [[0, 0, 1, 1]] and nothing.classes.shape == (1, 91)
 
 

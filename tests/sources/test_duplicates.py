@@ -124,7 +124,7 @@ def test_scored_pictures_are_left_out_of_training_by_id_and_by_hash(tmp_path):
         corpus_of(tmp_path, pictures, dict.fromkeys(pictures, "train") | {"held.jpg": "val"})[0]
     )
 
-    drop_leaks(corpus, {"set": tmp_path / "l"}, LeakSettings(), tmp_path / "out")
+    drop_leaks(corpus, {"labelled.set": tmp_path / "l"}, LeakSettings(), tmp_path / "out")
     assert splits(tmp_path / "out") == {"free.jpg": "train", "held.jpg": "val"}
     assert {
         row["source"]: (row["reason"], row["detail"])
@@ -134,5 +134,7 @@ def test_scored_pictures_are_left_out_of_training_by_id_and_by_hash(tmp_path):
         "copy.jpg": ("scored picture, by hash", "v.jpg, in val of labelled.set"),
         "own.jpg": ("scored picture, by hash", "held.jpg, in val of this corpus"),
     }
-    drop_leaks(corpus, {"set": tmp_path / "l"}, LeakSettings(by_id=False), tmp_path / "out")
+    drop_leaks(
+        corpus, {"labelled.set": tmp_path / "l"}, LeakSettings(by_id=False), tmp_path / "out"
+    )
     assert "named.jpg" in splits(tmp_path / "out")

@@ -1,12 +1,16 @@
 """The data of the downstream tasks: pictures, as in a corpus, with one table of their own."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from cutline.artifacts.folder import MANIFEST, read_json, read_manifest
-from cutline.artifacts.parquet import read_table, schema
+from cutline.artifacts.parquet import Row, read_batches, read_table, schema
 from cutline.errors import CutlineError
 
 QUESTIONS_KIND, SEQUENCES_KIND = "set of questions", "set of sequences"
@@ -73,3 +77,22 @@ SEQUENCES = TaskTable(
 def is_synthetic(path: Path) -> bool:
     """For any set of pictures."""
     return bool(read_json(path / MANIFEST).get("synthetic"))
+
+
+def read_vcr_boxes(path: Path) -> dict[str, np.ndarray]:
+    """The (N, 4) boxes that each picture's tags refer to. Any other set has none."""
+    if not (path / VCR.file).exists():
+        return {}
+    columns = pa.schema([VCR.columns.field(name) for name in ("image_id", "boxes")])
+    return {
+        row["image_id"]: np.array(row["boxes"], np.float32).reshape(-1, 4)
+        for batch in read_batches(path / VCR.file, columns, 4096)
+        for row in batch.to_pylist()
+    }
+
+
+def pages_in(table: pa.Table) -> Iterator[tuple[str, list[list[Row]]]]:
+    """Each sequence with its pictures in order, and each picture's rows by their text."""
+    rows = table.sort_by([(key, "ascending") for key in ("sequence", "position", "text")])
+    for name, own in groupby(rows.to_pylist(), itemgetter("sequence")):
+        yield name, [list(page) for _, page in groupby(own, itemgetter("position"))]

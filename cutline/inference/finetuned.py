@@ -5,11 +5,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from cutline.errors import CutlineError
 from cutline.evaluation.vl.image_order import LONGEST, pair_scores
-from cutline.evaluation.vl.orders import best_order
+from cutline.evaluation.vl.orders import likeliest_order
 from cutline.evaluation.vl.running import Running
 from cutline.evaluation.vl.task import Scoring
 from cutline.evaluation.vl.vqa import question_example
@@ -58,7 +56,7 @@ def order(
     examples = [Example.of(texts[index], names[index]) for index in shown]
     vectors = scoring.running.over(scoring.model.scores, examples, scoring.feeder)
     logits = pair_scores(scoring.model, vectors, scoring.running.device)
-    return [os.fspath(images[shown[place]]) for place in best_order(np.tanh(logits / 2))]
+    return [os.fspath(images[shown[place]]) for place in likeliest_order(logits)]
 
 
 def _text(text: str) -> str:

@@ -13,7 +13,7 @@ from torchvision.ops import box_iou
 
 from cutline.artifacts.images import read_images, read_paths
 from cutline.artifacts.regions import Regions, write_regions
-from cutline.artifacts.task_sets import VCR
+from cutline.artifacts.task_sets import read_vcr_boxes
 from cutline.config.machine import Machine
 from cutline.config.regions import SelectionSettings
 from cutline.errors import CutlineError, listing
@@ -34,14 +34,16 @@ def make_regions(
     out: Path,
 ) -> None:
     """With an extractor, `files` hold boxes. With none, they hold the features too."""
-    paths, given = read_paths(pictures), _own_boxes(pictures)
+    given = read_vcr_boxes(pictures)
     if extractor:
         if files and not given:
-            found = read_boxes(files, Names(paths))
+            found = read_boxes(files, Names(read_paths(pictures)))
             given = {name: boxes[: selection.max_regions] for name, boxes in found.items()}
         facts = write_regions(out, extract_all(Extractor.read(extractor), pictures, given))
     else:
-        facts = write_regions(out, _imported(files, paths, selection, given), background=True)
+        facts = write_regions(
+            out, _imported(files, read_paths(pictures), selection, given), background=True
+        )
     log.info(
         "%(regions)d regions on %(pictures)d pictures, of which %(only_whole)d have only the "
         "whole picture",
@@ -69,18 +71,6 @@ def extract_all(
             if time.monotonic() - logged_at > 20:
                 log.info("%s pictures so far", f"{done:,}")
                 logged_at = time.monotonic()
-
-
-def _own_boxes(pictures: Path) -> dict[str, np.ndarray]:
-    """Those that VCR's tags refer to."""
-    if not (pictures / VCR.file).exists():
-        return {}
-    rows = VCR.read(pictures).select(["image_id", "boxes"]).to_batches(4096)
-    return {
-        row["image_id"]: np.array(row["boxes"], np.float32).reshape(-1, 4)
-        for batch in rows
-        for row in batch.to_pylist()
-    }
 
 
 def _imported(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cutline.artifacts.card import VL_KIND
 from cutline.artifacts.folder import read_json, read_manifest
 from cutline.artifacts.history import read_history
 from cutline.artifacts.results import Result
@@ -13,7 +14,6 @@ from cutline.report.comparisons import Compared
 from cutline.report.vl_examples import task_examples
 from cutline.report.vl_plots import cosine_shares, task_losses
 
-_KIND = "vision-language model"
 # The rows of a table of cosines: the ending of each one's metrics, and what it is.
 COSINE_ROWS = {
     "": "validation",
@@ -33,7 +33,9 @@ def vl_section(report: VlReport, tasks: Sequence[Compared]) -> dict[str, Any]:
     ]
     return {
         "models": report.models,
-        "summaries": {name: read_manifest(path, _KIND)["summary"] for name, path in firsts.items()},
+        "summaries": {
+            name: read_manifest(path, VL_KIND)["summary"] for name, path in firsts.items()
+        },
         "losses": task_losses({name: read_history(path) for name, path in firsts.items()}),
         "tasks": [_task(each, report) for each in tasks],
         "ablations": [

@@ -4,7 +4,7 @@ They are drawn at random, and not from those on which one model does well.
 """
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,7 @@ from PIL import ImageDraw
 
 from cutline.artifacts.exhibits import NEAREST
 from cutline.artifacts.images import read_images
-from cutline.artifacts.parquet import Row
-from cutline.artifacts.task_sets import VCR
+from cutline.artifacts.task_sets import read_vcr_boxes
 from cutline.images.decode import decode
 from cutline.report.comparisons import Compared
 
@@ -40,7 +39,7 @@ def task_examples(compared: Compared, count: int) -> dict[str, Any]:
         places = [place for metric in metrics for place in _drawn(first, metric)[:count]]
         rows = [{m: table[p : p + 1].to_pylist()[0] for m, table in tables.items()} for p in places]
         ids = {name for by_model in rows for row in by_model.values() for name in row["image_ids"]}
-    boxes = _boxes(Path(task.pictures), ids) if task.kind == "vcr" else {}
+    boxes = read_vcr_boxes(Path(task.pictures))
     pictures = {
         stored.image_id: _thumbnail(stored.image, boxes.get(stored.image_id, ()))
         for stored in read_images(Path(task.pictures), ids)
@@ -55,15 +54,7 @@ def _drawn(table: pa.Table, metric: str) -> list[int]:
     return list(places[np.argsort(is_long, kind="stable")].tolist())
 
 
-def _boxes(path: Path, ids: Iterable[str]) -> Mapping[str, list[list[float]]]:
-    table = VCR.read(path).select(["image_id", "boxes"])
-    rows: list[Row] = table.filter(
-        pc.is_in(table["image_id"], pa.array(ids, pa.string()))
-    ).to_pylist()
-    return {row["image_id"]: row["boxes"] for row in rows}
-
-
-def _thumbnail(data: bytes, boxes: Iterable[list[float]]) -> bytes:
+def _thumbnail(data: bytes, boxes: Iterable[np.ndarray]) -> bytes:
     image, buffer = decode(data), io.BytesIO()
     image.thumbnail(_THUMBNAIL)
     pen = ImageDraw.Draw(image)

@@ -27,10 +27,7 @@ class Names:
         self._ids = {key: image_id for key, image_id in keys if counts[key] == 1}
 
     def find(self, name: str) -> str | None:
-        *spelt, number = _keys(name)
-        if found := next(filter(None, map(self._ids.get, spelt)), None):
-            return found
-        return self._ids.get(number)
+        return next(filter(None, map(self._ids.get, _keys(name))), None)
 
 
 def _keys(name: str) -> list[str]:

@@ -40,6 +40,10 @@ class Kept:
     split: str
     origin: Mapping[str, Any]
 
+    def row(self) -> dict[str, Any]:
+        """With an id from its picture, unless its origin gives one."""
+        return {"id": f"{self.image_id}#{self.number}", **vars(self), **self.origin}
+
 
 def unit_hash(data: bytes) -> float:
     """A number from 0 to 1 that depends on `data` alone."""

@@ -59,10 +59,10 @@ def write_corpus(
     about: Mapping[str, object],
     max_captions: int | None = None,
 ) -> dict[str, Any]:
-    def caption(row: Kept) -> Row | Problem:
-        if max_captions and row.number >= max_captions:
+    def caption(kept: Kept) -> Row | Problem:
+        if max_captions and kept.number >= max_captions:
             return Problem("over max_captions", fault=False)
-        return {"id": f"{row.image_id}#{row.number}", **vars(row), **row.origin}
+        return kept.row()
 
     with write_artifact(out, "corpus") as (folder, facts):
         tally = collect(records, settings, folder, ("captions.parquet", CAPTIONS), caption)

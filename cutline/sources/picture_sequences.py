@@ -28,7 +28,7 @@ def ingest_sequences(settings: SequencesSettings, out: Path, **about: object) ->
         sequence, position = place = kept.origin["sequence"], kept.origin["position"]
         if shown.setdefault(place, kept.image_id) != kept.image_id:
             return Problem("unclear order", f"{sequence} has two pictures at {position:g}")
-        return {"id": f"{kept.image_id}#{kept.number}", **vars(kept), **kept.origin}
+        return kept.row()
 
     with write_artifact(out, SEQUENCES.kind) as (folder, facts):
         table = SEQUENCES.file, SEQUENCES.columns

@@ -30,7 +30,7 @@ def ingest_questions(settings: QuestionsSettings, out: Path, **about: object) ->
     table, taken = table_of(settings), set()
 
     def row(kept: Kept) -> Row | Problem:
-        own = {"id": f"{kept.image_id}#{kept.number}", **vars(kept), **kept.origin}
+        own = kept.row()
         if own["id"] in taken:
             return Problem("repeated id", own["id"])
         taken.add(own["id"])

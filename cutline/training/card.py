@@ -30,13 +30,10 @@ def describe_training(
     )
 
 
-def write_card(folder: Path, name: str, summary: str, spec: BackboneSpec) -> None:
-    card = (
-        f"# {name}\n\n{summary}\n\n"
+def describe_input(spec: BackboneSpec) -> str:
+    return (
         f"It takes RGB pictures of {spec.image_size} x {spec.image_size} pixels, scaled to 0-1 "
         f"and normalised with mean {list(spec.mean)} and standard deviation {list(spec.std)}. "
         "The backbone's tensors are under `backbone.net.` in `model.safetensors`, and "
-        "`config.json` holds the whole recipe.\n\n"
-        "The terms of its training data and starting weights may limit its use.\n"
+        "`config.json` holds the whole recipe."
     )
-    (folder / "README.md").write_text(card, encoding="utf-8", newline="\n")

@@ -49,8 +49,9 @@ def learn_w(
 ) -> np.ndarray:
     model = Causality(vectors.shape[1], settings.temperature, settings.reversed_negative)
     batches = EventBatches(vectors, pairs, settings)
-    decay_steps = (settings.decay_epochs or 0) * batches.per_epoch
-    recipe = Recipe(len(batches), "adamw", decay_steps=decay_steps, seed=settings.seed)
+    every = (settings.decay_epochs or 0) * batches.per_epoch
+    milestones = tuple(range(every, len(batches) + every, every)) if every else ()
+    recipe = Recipe(len(batches), "adamw", milestones=milestones, seed=settings.seed)
     # A batch is its own negatives, so it is never cut into pieces.
     hardware = replace(fit_hardware(1), micro_batch=None, workers=0)
     train(model, [Group([model.w], settings.lr)], batches, recipe, hardware, checkpoint=checkpoint)

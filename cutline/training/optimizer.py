@@ -16,7 +16,6 @@ class Recipe:
     optimizer: str = "sgd"
     momentum: float = 0.9  # AdamW's first beta
     warmup_steps: int = 0
-    decay_steps: int = 0  # a tenth of the rate after each so many, in place of the cosine
     clip: float | None = None
     lookahead_steps: int = 0
     lookahead_alpha: float = 0.5
@@ -43,8 +42,6 @@ def rate_factor(step: int, recipe: Recipe) -> float:
     """
     if step < recipe.warmup_steps:
         return (step + 1) / recipe.warmup_steps
-    if recipe.decay_steps:
-        return float(0.1 ** (step // recipe.decay_steps))
     if recipe.milestones:
         return float(0.1 ** sum(step >= milestone for milestone in recipe.milestones))
     progress = (step - recipe.warmup_steps) / (recipe.steps - recipe.warmup_steps)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
+from cutline.artifacts.card import write_card
 from cutline.artifacts.corpus import Corpus
 from cutline.artifacts.folder import file_digest, write_artifact
 from cutline.artifacts.history import write_history
@@ -28,7 +29,7 @@ from cutline.models.pretraining import OBJECTIVES, CaptionObjective
 from cutline.models.text_head import HeadSpec, TextHead
 from cutline.text.tokenizer import Tokenizer
 from cutline.training.batches import CaptionBatches, CaptionsByImage, ValidationBatches
-from cutline.training.card import describe_training, write_card
+from cutline.training.card import describe_input, describe_training
 from cutline.training.loop import Callback, Validation, evenly_spaced, train
 from cutline.training.monitor import Curves, ProgressBar
 from cutline.training.optimizer import Group, Recipe
@@ -100,7 +101,7 @@ def pretrain(
                     shutil.copyfile(run / name, folder / SNAPSHOTS / name)
                 synthetic = corpus.facts.get("synthetic", False)
                 summary = describe_training(settings, len(images), len(captions), synthetic)
-                write_card(folder, out.name, summary, spec)
+                write_card(folder, out.name, summary, describe_input(spec))
                 facts["summary"] = summary
 
 

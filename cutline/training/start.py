@@ -5,13 +5,14 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from cutline.artifacts.card import write_card
 from cutline.artifacts.folder import write_artifact
 from cutline.config.backbone import NetworkSettings
 from cutline.models.backbone import IMAGENET_MEAN, IMAGENET_STD, Backbone, BackboneSpec
 from cutline.models.folder import CLASSIFIER, ModelFolder
 from cutline.models.state import save_state
 from cutline.models.weights import fetch_weights, find_classifier, load_weights, read_weights
-from cutline.training.card import describe_start, write_card
+from cutline.training.card import describe_input, describe_start
 
 
 def starting_backbone(settings: NetworkSettings) -> Backbone:
@@ -47,4 +48,4 @@ def save_baseline(settings: NetworkSettings, out: Path) -> None:
         if classifier:
             save_state(classifier, folder / CLASSIFIER)
         facts["summary"] = f"{describe_start(settings)}, not trained further."
-        write_card(folder, out.name, facts["summary"], backbone.spec)
+        write_card(folder, out.name, facts["summary"], describe_input(backbone.spec))

@@ -20,7 +20,7 @@ def site_path(name: str) -> str:
 
 
 def corpus_path(name: str) -> str:
-    return f"data/corpora/{name}"
+    return set_path("corpora", name)
 
 
 def cleaned_path(name: str) -> str:
@@ -32,7 +32,7 @@ def captions_path(name: str) -> str:
 
 
 def labelled_path(name: str) -> str:
-    return f"data/labelled/{name}"
+    return set_path("labelled", name)
 
 
 def backbone_path(name: str) -> str:

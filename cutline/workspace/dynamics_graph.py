@@ -53,7 +53,8 @@ def dynamics_stages(params: Params) -> Iterator[Stage]:
         )
         yield stage("causality", [name], learn, [learn.events, learn.embeddings])
     used = {
-        name: (entry.corpus, _encoder(name, entry, params)) for name, entry in params.pairs.items()
+        name: (entry.corpus, encoder_of(name, entry, params))
+        for name, entry in params.pairs.items()
     }
     for corpus, encoder in dict.fromkeys(used.values()):
         yield _embed("embed", "corpora", corpus, captions_path(corpus), encoder, params)
@@ -101,7 +102,7 @@ def _embed(module: str, section: str, name: str, texts: str, encoder: str, param
     )
 
 
-def _encoder(name: str, entry: PairsEntry, params: Params) -> str:
+def encoder_of(name: str, entry: PairsEntry, params: Params) -> str:
     learned_on = params.metrics[entry.metric].encoder if entry.metric else DEFAULT_ENCODER
     chosen = entry.encoder or learned_on
     models = [

@@ -3,11 +3,11 @@
 from cutline.artifacts.outcomes import TEXT_ONLY
 from cutline.artifacts.task_sets import QUESTIONS_KIND, SEQUENCES_KIND
 from cutline.config import jobs
-from cutline.config.dynamics import DEFAULT_ENCODER
 from cutline.config.params import Params
 from cutline.config.vl import VlEntry
 from cutline.config.vl_tasks import FinetuneTask
 from cutline.workspace.data_graph import set_path
+from cutline.workspace.dynamics_graph import encoder_of
 from cutline.workspace.vl_graph import judged, scores_path, task_set, vl_path
 
 
@@ -52,11 +52,7 @@ def _about(entry: VlEntry, params: Params) -> dict[str, str]:
     }[regions.kind]
     if regions.kind != "imported":
         boxes += f", with features from {regions.backbone or 'an ImageNet ResNet-50'}"
-    pairs = [params.pairs[name] for name in entry.dce]
-    encoders = [
-        p.encoder or (params.metrics[p.metric].encoder if p.metric else DEFAULT_ENCODER)
-        for p in pairs
-    ]
+    encoders = [encoder_of(name, params.pairs[name], params) for name in entry.dce]
     return {
         "data": ", ".join([*entry.used_corpora, *filter(None, [entry.text])]),
         "detector": boxes,

@@ -112,5 +112,7 @@ def test_an_interval_over_groups_is_not_narrowed_by_repeats_within_them():
 
 
 def test_the_papers_schedule_takes_a_tenth_at_each_step():
-    factors = [rate_factor(step, Recipe(400, decay_steps=100)) for step in (0, 99, 100, 399)]
+    factors = [
+        rate_factor(step, Recipe(400, milestones=(100, 200, 300))) for step in (0, 99, 100, 399)
+    ]
     assert factors == pytest.approx([1, 1, 0.1, 0.001])

@@ -4,6 +4,7 @@ import logging
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from cutline.artifacts.card import VL_KIND
 from cutline.artifacts.corpus import read_rejects
 from cutline.artifacts.folder import file_digest, read_manifest
 from cutline.artifacts.outcomes import EXAMPLE, SHUFFLED, Outcome, as_table, values_of
@@ -25,12 +27,13 @@ from cutline.evaluation.vl.summary import results_of
 from cutline.evaluation.vl.task import Scoring, Task
 from cutline.evaluation.vl.vcr import Vcr
 from cutline.evaluation.vl.vqa import Vqa, set_prefix
+from cutline.models.objective import Step
 from cutline.models.state import WEIGHTS
-from cutline.models.vl.folder import EXTRACTOR, KIND, VlFolder
+from cutline.models.vl.folder import EXTRACTOR, VlFolder
 from cutline.models.vl.pretraining import Pretraining
-from cutline.models.vl.task_heads import TASK_MODELS, copy_first_segment
+from cutline.models.vl.task_heads import TASK_MODELS, TaskSpec, copy_first_segment
 from cutline.training.session import State
-from cutline.training.vl.feeder import Feeder
+from cutline.training.vl.feeder import Example, Feeder
 from cutline.training.vl.finetune import Examples, finetune, second_stage
 from cutline.training.vl.pictures import Pictures
 from cutline.training.vl.sources import Source
@@ -61,9 +64,8 @@ def run_task(job: FinetuneJob, state: State) -> None:
         ids = [*task.pictures(task.items), *task.pictures(splits.train)]
         stores = _pictures(job, ids, start, scratch)
         feeder = running.feeder(ChainMap(*stores), start.path)  # type: ignore[arg-type]
-        lengths = _lengths(
-            task, splits.train, feeder, stores
-        )  # so the baseline's batches are alike
+        # Regions count for the baseline too, so that its batches are the same.
+        lengths = _lengths(task, splits.train, feeder, stores)
         feeder = feeder if job.finetuned else feeder.blind()
         with state.run(job.model_dump(), _digests(job, stores)) as run:
             pretrained = start.load_pretrained()
@@ -82,7 +84,9 @@ def run_task(job: FinetuneJob, state: State) -> None:
                 predictions = as_table(task.predict(splits.tune, scoring))
                 return mean_over_groups(*values_of(predictions, "accuracy"))
 
-            examples = Examples(_Steps(task, splits.train, feeder, spec), lengths, task.sequences)
+            examples = Examples(
+                partial(_step, task, splits.train, feeder, spec), lengths, task.sequences
+            )
             progress = finetune(model, folder, examples, settings.train, job.seed, run, tuning)
             outcome = _outcome(job, task, splits, scoring, tuning())
             with outcome.write(Path(job.out)) as out:
@@ -91,27 +95,29 @@ def run_task(job: FinetuneJob, state: State) -> None:
                     _warn_if_incomplete(job, splits)
             if job.finetuned:
                 summary = (
-                    f"{read_manifest(start.path, KIND)['summary']} Then finetuned for "
+                    f"{read_manifest(start.path, VL_KIND)['summary']} Then finetuned for "
                     f"{settings.kind} on {len(splits.train):,} examples of {settings.data[2]}."
                 )
                 extractor = start.path / EXTRACTOR if (start.path / EXTRACTOR).is_dir() else None
                 store_model(folder, model, feeder.pieces, extractor, progress, summary)
 
 
-class _Steps:
-    """A class and not a closure, so that a loader's worker can be sent it."""
+# These two are bound with partial and are no closures, so that a loader's worker can be sent them.
+def _step(
+    task: Task[Any],
+    train: pa.Table,
+    feeder: Feeder,
+    spec: TaskSpec,
+    rows: np.ndarray,
+    rng: np.random.Generator,
+) -> Step:
+    return task.step(train.take(rows).to_pylist(), feeder, spec, rng)
 
-    def __init__(self, task: Task[Any], train: pa.Table, feeder: Feeder, spec: Any) -> None:
-        self._task, self._train, self._feeder, self._spec = task, train, feeder, spec
 
-    def __call__(self, rows: np.ndarray, rng: np.random.Generator) -> Any:
-        return self._task.step(self._train.take(rows).to_pylist(), self._feeder, self._spec, rng)
-
-    def truths(self, rows: np.ndarray) -> list[Any]:
-        """VCR's questions, each with its right answer and rationale."""
-        assert isinstance(self._task, Vcr)
-        own = self._train.take(rows).to_pylist()
-        return [self._task.example(row, row["answer"], row["rationale"]) for row in own]
+def _truths(task: Vcr, train: pa.Table, rows: np.ndarray) -> list[Example]:
+    """VCR's questions, each with its right answer and rationale."""
+    own = train.take(rows).to_pylist()
+    return [task.example(row, row["answer"], row["rationale"]) for row in own]
 
 
 def _pictures(
@@ -160,9 +166,7 @@ def _second_stage(
     run: Path,
 ) -> None:
     if task.settings.second_stage and task.family == "uniter":
-        source = Source(
-            feeder, _Steps(task, train, feeder, None).truths, lengths, np.arange(len(train))
-        )
+        source = Source(feeder, partial(_truths, task, train), lengths, np.arange(len(train)))
         second_stage(model, folder, source, task.settings.second_stage, seed, run)
 
 

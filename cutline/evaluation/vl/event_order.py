@@ -1,8 +1,7 @@
 """Event ordering (Ma et al., section IV.E): is a sentence before, now or after a picture?"""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby, product
-from operator import itemgetter
+from itertools import product
 from pathlib import Path
 from statistics import mode
 from typing import Any
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 import torch
 
 from cutline.artifacts.parquet import Row
-from cutline.artifacts.task_sets import RELATIONS, SEQUENCES
+from cutline.artifacts.task_sets import RELATIONS, SEQUENCES, pages_in
 from cutline.config.vl_tasks import EventOrderTask
 from cutline.evaluation.vl.task import Scoring, Task, as_items, outcome_row
 from cutline.models.objective import Step
@@ -56,15 +55,13 @@ class EventOrder(Task[EventOrderTask]):
 
 def from_neighbours(table: pa.Table, window: int) -> Iterator[Row]:
     """Each picture with its own sentences, and those of the `window` pictures on either side."""
-    rows = table.sort_by([(key, "ascending") for key in ("sequence", "position", "text")])
-    for _, own in groupby(rows.to_pylist(), itemgetter("sequence")):
-        pages = [list(page) for _, page in groupby(own, itemgetter("position"))]
+    for _, pages in pages_in(table):
         for (at, page), offset in product(enumerate(pages), range(-window, window + 1)):
             if len(pages) > 1 and 0 <= at + offset < len(pages):
                 relation = RELATIONS[1 + np.sign(offset)]
                 for other in pages[at + offset]:
                     name = f"{page[0]['id']} {other['id']}"
-                    yield page[0] | {"id": name, "text": other["text"], "relation": relation}
+                    yield {**page[0], "id": name, "text": other["text"], "relation": relation}
 
 
 def _examples(rows: list[Row]) -> list[Example]:

@@ -3,8 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, groupby
-from operator import itemgetter
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,10 @@ import torch
 
 from cutline.artifacts.fingerprints import read_fingerprints
 from cutline.artifacts.parquet import Row, schema
-from cutline.artifacts.task_sets import SEQUENCES
+from cutline.artifacts.task_sets import SEQUENCES, pages_in
 from cutline.config.vl_tasks import ImageOrderTask
 from cutline.errors import CutlineError
-from cutline.evaluation.vl.orders import best_order, edit_distance
+from cutline.evaluation.vl.orders import edit_distance, likeliest_order
 from cutline.evaluation.vl.task import Scoring, Task, count_words, outcome_row
 from cutline.models.objective import Step
 from cutline.models.vl.task_heads import TaskSpec
@@ -71,10 +70,9 @@ class ImageOrder(Task[ImageOrderTask]):
             row["image_id"]: row["fingerprint"] for row in read_fingerprints(sets[0]).to_pylist()
         }
         table = SEQUENCES.read(sets[0]).filter(pc.field("relation") == "now")
-        rows = table.sort_by([(key, "ascending") for key in ("sequence", "position", "text")])
         pairs = []
-        for name, own in groupby(rows.to_pylist(), itemgetter("sequence")):
-            pages = [next(page) for _, page in groupby(own, itemgetter("position"))]
+        for name, own in pages_in(table):
+            pages = [rows[0] for rows in own]
             if len(pages) > LONGEST:
                 raise CutlineError(f"the sequence {name} has over {LONGEST} pictures; cut it up")
             if len(pages) >= SHORTEST:
@@ -140,7 +138,7 @@ class ImageOrder(Task[ImageOrderTask]):
         for (name, places), own in zip(shown.items(), np.split(vectors, ends[:-1]), strict=True):
             scores, back = pair_scores(scoring.model, own, scoring.running.device), places.argsort()
             logits[name] = scores[np.ix_(back, back)]
-            wholes.append(self._whole(name, [places[best_order(np.tanh(scores / 2))]]))
+            wholes.append(self._whole(name, [places[likeliest_order(scores)]]))
         pairs = []
         for row in items.to_pylist():
             sign = int(np.sign(logits[row["group"]][row["earlier"], row["later"]]))

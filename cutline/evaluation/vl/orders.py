@@ -7,6 +7,11 @@ import numpy as np
 EXACT_UP_TO = 14
 
 
+def likeliest_order(logits: np.ndarray) -> list[int]:
+    """The order that can expect the most pairs right, given the logit that each row comes first."""
+    return best_order(np.tanh(logits / 2))
+
+
 def best_order(before: np.ndarray) -> list[int]:
     """The order with the largest sum of `before[a, b]` over all a that it puts ahead of b.
 

@@ -46,4 +46,5 @@ def against_shuffled(runs: Sequence[pa.Table], metric: str) -> Estimate:
 
 
 def _stacked(runs: Sequence[pa.Table], metric: str) -> tuple[np.ndarray, np.ndarray]:
-    return np.stack([values_of(run, metric)[0] for run in runs]), values_of(runs[0], metric)[1]
+    values, groups = zip(*(values_of(run, metric) for run in runs), strict=True)
+    return np.stack(values), groups[0]

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cutline.artifacts.card import VL_KIND
 from cutline.artifacts.folder import read_json, read_manifest, write_json
 from cutline.errors import CutlineError
 from cutline.models.dce import DceSpec
@@ -14,7 +15,6 @@ from cutline.models.vl.task_heads import TASK_MODELS, TaskModel, TaskSpec
 from cutline.models.vl.uniter import UniterPretraining
 from cutline.models.vl.vlbert import VlBertPretraining
 
-KIND = "vision-language model"
 EXTRACTOR = "extractor"  # the folder within; a model of imported features has none
 
 
@@ -44,7 +44,7 @@ class VlFolder:
 
     @classmethod
     def read(cls, path: Path) -> "VlFolder":
-        read_manifest(path, KIND)
+        read_manifest(path, VL_KIND)
         config = read_json(path / "config.json")
         try:
             for key, kind in (("net", JointSpec), ("dce", DceSpec), ("task", TaskSpec)):

@@ -4,9 +4,10 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from cutline.artifacts.card import VL_KIND, write_card
 from cutline.artifacts.folder import write_artifact
 from cutline.artifacts.history import write_history
-from cutline.models.vl.folder import EXTRACTOR, KIND, VlFolder
+from cutline.models.vl.folder import EXTRACTOR, VlFolder
 from cutline.models.vl.pretraining import Pretraining
 from cutline.models.vl.task_heads import TaskModel
 from cutline.text.wordpieces import WordPieces
@@ -21,7 +22,7 @@ def store_model(
     progress: Progress,
     summary: str,
 ) -> None:
-    with write_artifact(config.path, KIND) as (folder, facts):
+    with write_artifact(config.path, VL_KIND) as (folder, facts):
         replace(config, path=folder).write(model)
         pieces.write(folder)
         write_history(folder, progress.history)
@@ -33,8 +34,4 @@ def store_model(
             if extractor
             else "It was trained on imported region features, and needs the same for any picture"
         )
-        card = (
-            f"# {config.path.name}\n\n{summary}\n\n{regions}. `config.json` holds the recipe.\n\n"
-            "The terms of its training data and starting weights may limit its use.\n"
-        )
-        (folder / "README.md").write_text(card, encoding="utf-8", newline="\n")
+        write_card(folder, config.path.name, summary, f"{regions}. `config.json` holds the recipe.")

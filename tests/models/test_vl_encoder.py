@@ -46,7 +46,7 @@ def test_on_text_alone_the_encoder_is_the_bert_that_it_was_loaded_from(family, l
         torch.testing.assert_close(pooled, expected.pooler_output, atol=2e-5, rtol=0)
 
 
-@pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert"])
+@pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "xlm-roberta", "camembert"])
 def test_other_bert_styles_give_their_own_masked_word_loss(kind, tmp_path):
     sizes = {"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
     donor = transformers.AutoModelForMaskedLM.from_config(
@@ -61,6 +61,17 @@ def test_other_bert_styles_give_their_own_masked_word_loss(kind, tmp_path):
     batch = {"tokens": tokens, "segments": 0 * tokens, "is_token": tokens > 0, "mlm": targets}
     expected = donor(tokens, labels=targets.masked_fill(targets == NO_TARGET, -100)).loss
     assert loaded(tmp_path, "uniter")(batch)["mlm"].item() == pytest.approx(expected.item(), 1e-5)
+
+
+def test_electra_gives_its_own_states(tmp_path):
+    sizes = {"hidden_size": 16, "embedding_size": 16, "num_hidden_layers": 2, "vocab_size": 50}
+    donor = transformers.ElectraForPreTraining(transformers.ElectraConfig(**sizes)).eval()
+    donor.save_pretrained(tmp_path)
+    tokens = torch.arange(5, 26).view(3, 7)
+    batch = {"tokens": tokens, "segments": 0 * tokens, "is_token": tokens > 0}
+    torch.testing.assert_close(
+        loaded(tmp_path, "uniter").net(batch), donor.electra(tokens).last_hidden_state
+    )
 
 
 def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path):

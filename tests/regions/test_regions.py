@@ -14,7 +14,7 @@ from PIL import Image
 from sklearn.cluster import KMeans
 
 import cutline
-from cutline.artifacts.regions import RegionFile, Shape
+from cutline.artifacts.regions import RegionFile, Regions, Shape
 from cutline.config.backbone import NetworkSettings
 from cutline.config.params import validate
 from cutline.config.regions import ExtractorSettings, SelectionSettings
@@ -22,12 +22,13 @@ from cutline.errors import CutlineError
 from cutline.images.decode import decode
 from cutline.models.backbone import Backbone, BackboneSpec
 from cutline.models.detectors import load_detector
+from cutline.models.folder import ModelFolder
 from cutline.models.region_pooling import pool_regions
-from cutline.regions.extract import make_regions
+from cutline.regions.extract import make_regions, with_given
 from cutline.regions.extractor import NO_BOXES, Extractor, grid_boxes
 from cutline.regions.prepare import kmeans_layer, prepare_extractor
 from cutline.training.start import save_baseline
-from tests.helpers import photo, rows, write
+from tests.helpers import photo, rows, tiny, write
 
 NAMES = ["COCO_val2014_000000000007.jpg", "COCO_val2014_000000000012.jpg"]
 
@@ -116,6 +117,23 @@ def test_given_boxes_are_rescaled_with_the_stored_picture(corpus, model, tmp_pat
     first, second = regions_of(corpus, model, [tmp_path / "boxes"], kind="boxes", classes="none")
     assert (first.boxes.tolist(), first.given) == ([[0, 0, 1, 1], [0.25, 0.25, 0.5, 1]], 1)
     assert second.boxes.tolist() == [[0, 0, 1, 1]] and second.features.any()
+
+
+def test_a_backbone_trained_on_tokens_gives_its_vocabulary_as_classes(
+    corpus, pretrain_into, tmp_path
+):
+    folder = pretrain_into(tmp_path / "run", tiny(objective="tokens"))
+    first, _ = regions_of(corpus, folder, classes="classifier")
+    logits = ModelFolder.read(folder).load_model().head(torch.tensor(first.features).float())
+    np.testing.assert_allclose(first.classes, logits.softmax(1).detach(), atol=1e-3)
+
+
+def test_a_given_box_takes_the_imported_feature_that_it_overlaps_most():
+    boxes = np.float32([[0, 0, 1, 1], [0, 0, 0.5, 0.5], [0.5, 0.5, 1, 1]])
+    given = np.float32([[0.6, 0.6, 1, 1], [0, 0, 0.4, 0.5]])
+    found = with_given(Regions(boxes, np.float32([[7], [8], [9]]), np.eye(3)), given)
+    assert (found.features.ravel().tolist(), found.given) == ([7, 9, 8, 8, 9], 2)
+    np.testing.assert_array_equal(found.boxes[1:3], given)
 
 
 def tsv_row(image_id, boxes, features):

@@ -13,13 +13,17 @@ import cutline
 from cutline.artifacts.corpus import in_splits
 from cutline.artifacts.history import read_history
 from cutline.config.params import load_params
-from cutline.config.vl_jobs import FinetuneJob, PretrainVlJob
+from cutline.config.vl_jobs import FinetuneJob, PictureSet, PretrainVlJob
 from cutline.errors import CutlineError
 from cutline.evaluation.vl.downstream import run_task
+from cutline.evaluation.vl.retrieval import score_pairs
+from cutline.evaluation.vl.running import Running
 from cutline.evaluation.vl.vqa import Vqa
 from cutline.models.vl.folder import VlFolder
 from cutline.training.monitor import ProgressBar
 from cutline.training.session import State
+from cutline.training.vl.feeder import Example
+from cutline.training.vl.pictures import Pictures
 from cutline.training.vl.pretrain import pretrain_vl
 from cutline.workspace.init import PROFILES
 from cutline.workspace.plan import blueprint
@@ -152,6 +156,20 @@ def test_scored_pictures_are_not_trained_on(workspace):
         assert task.extended(train)["answers"].to_pylist()[len(train) :] == [["2"]] * count
 
 
+def test_retrieval_scores_each_pair_as_the_model_does_alone(workspace, tmp_path):
+    running = Running(VlFolder.read(workspace / "data/vl/uniter_abl"))
+    running.at_once = 2
+    gallery = [row["image_id"] for row in rows(workspace / "data/corpora/flickr30k/images")]
+    data = PictureSet(pictures="", regions=str(workspace / "data/regions/detected/flickr30k"))
+    feeder, texts = running.feeder(Pictures(data, gallery, tmp_path)), ["a ship", "two grey masts"]
+    score = running.folder.load_pretrained().match_score
+    expected = [
+        score(feeder.batch([Example.of(t, name)])).item() for t in texts for name in gallery
+    ]
+    assert len(set(expected)) == len(expected)
+    assert score_pairs(running, feeder, texts, gallery).ravel() == pytest.approx(expected, abs=1e-8)
+
+
 def test_ask_and_order_work_from_a_moved_folder(workspace, tmp_path):
     files = [write(tmp_path / f"{name}.jpg", photo(seed)) for seed, name in enumerate("abcd")]
     asker = shutil.copytree(workspace / "data/finetuned/vqa_vlbert/vlbert_dce", tmp_path / "vqa")
@@ -161,6 +179,8 @@ def test_ask_and_order_work_from_a_moved_folder(workspace, tmp_path):
     found = cutline.order(model, files, captions=list("wxyz"))
     assert sorted(found) == list(map(str, files))
     assert cutline.order(model, files[::-1], captions=list("zyxw")) == found
+    said = run("cutline", "order", model, *files[::-1], cwd=tmp_path, HF_HUB_OFFLINE="1")
+    assert said.stdout.splitlines() == cutline.order(model, files)
     for call, message in (
         (lambda: cutline.ask(model, files[0], "Why?"), "is finetuned for image_order"),
         (

@@ -1,5 +1,6 @@
 """Vision-language entries: what `check` refuses, and runs that the paper profile does not have."""
 
+import json
 import random
 
 import numpy as np
@@ -9,6 +10,7 @@ import cutline
 from cutline.artifacts.history import read_history
 from cutline.config.params import merge
 from cutline.errors import CutlineError
+from cutline.evaluation.vl.vqa_accuracy import accuracy
 from cutline.models.folder import ModelFolder
 from tests.helpers import TINY, edit_params, photo, rows, write, write_params
 from tests.vl import TINY_BERT, run_stages
@@ -172,3 +174,25 @@ def test_dce_trains_a_backbone_beside_its_captions(workspace):
     )
     with pytest.raises(CutlineError, match="pairs of another corpus"):
         cutline.check(workspace)
+
+
+def test_the_official_vqa_files_are_scored_by_answer_type(workspace, real_data):
+    folder = real_data / "vqa2"
+    files = {
+        "source": sorted(map(str, folder.glob("v2_*.json"))),
+        "images": str(folder / "images.zip"),
+    }
+    questions = {"q": files | {"keep_splits": False, "val_share": 0, "test_share": 0.5}}
+    tasks = {"t": {"kind": "vqa", "questions": "q", "train": TRAIN}}
+    write_params(workspace, BASE | {"questions": questions, "tasks": tasks})
+    run_stages(workspace)
+    asked = [
+        r for r in rows(workspace / "data/questions/q/questions.parquet") if r["split"] == "test"
+    ]
+    said = json.loads((workspace / "data/scores/t/m/submission.json").read_text())
+    answers = {str(each["question_id"]): each["answer"] for each in said}
+    found = {r.metric: (r.value, r.n) for r in cutline.results(workspace) if r.model == "m"}
+    for kind in ("yes/no", "number", "other"):
+        own = [accuracy(answers[r["id"]], r["answers"]) for r in asked if r["answer_type"] == kind]
+        assert found[f"accuracy/{kind}"] == pytest.approx((np.mean(own), len(own)))
+    assert found["accuracy"][1] == len(asked) == len(said)

@@ -11,7 +11,7 @@ from cutline.workspace.stage import STATE, planned
 
 
 def main() -> None:
-    with planned(CausalityJob) as plan:
+    with planned(CausalityJob, on_ranks=True) as plan:
         job = plan.job
         events, vectors = (
             Events.read(Path(job.events)),

@@ -10,7 +10,7 @@ from cutline.workspace.stage import planned
 
 
 def main() -> None:
-    with planned(EmbedJob) as plan:
+    with planned(EmbedJob, on_ranks=True) as plan:
         job = plan.job
         captions = read_captions(Path(job.texts))
         embed(captions.select(OF_CAPTIONS.names), captions["text"], job.settings, Path(job.out))

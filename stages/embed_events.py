@@ -11,7 +11,7 @@ from cutline.workspace.stage import planned
 
 
 def main() -> None:
-    with planned(EmbedJob) as plan:
+    with planned(EmbedJob, on_ranks=True) as plan:
         job = plan.job
         keys = pa.table({"text": Events.read(Path(job.texts)).texts()})
         embed(keys, keys["text"], job.settings, Path(job.out))

@@ -9,7 +9,7 @@ from cutline.workspace.stage import planned
 
 
 def main() -> None:
-    with planned(FeaturesJob) as plan:
+    with planned(FeaturesJob, on_ranks=True) as plan:
         job = plan.job
         model = ModelFolder.read(Path(job.model))
         extract_features(model, Path(job.labelled), job.center_crop, job.snapshots, Path(job.out))

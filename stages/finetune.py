@@ -7,7 +7,7 @@ from cutline.workspace.stage import STATE, planned
 
 
 def main() -> None:
-    with planned(FinetuneJob) as plan:
+    with planned(FinetuneJob, on_ranks=True) as plan:
         run_task(plan.job, State(STATE / plan.stage, plan.code))
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cutline import ranks
 from cutline.artifacts import pairs
 from cutline.artifacts.folder import write_artifact
 from cutline.config.jobs import MineJob
@@ -10,9 +11,12 @@ from cutline.workspace.stage import planned
 
 
 def main() -> None:
-    with planned(MineJob) as plan:
+    with planned(MineJob, on_ranks=True) as plan:
         job = plan.job
         metric = Path(job.metric) if job.metric else None
+        if not ranks.is_first():
+            mine_pairs(Path(job.embeddings), metric, job.settings, Path(job.out))
+            return
         with write_artifact(Path(job.out), pairs.KIND) as (folder, facts):
             facts |= mine_pairs(Path(job.embeddings), metric, job.settings, folder / pairs.FILE)
             facts["similarity"] = job.settings.similarity

@@ -11,7 +11,7 @@ from cutline.workspace.stage import STATE, planned
 
 
 def main() -> None:
-    with planned(PretrainJob) as plan:
+    with planned(PretrainJob, on_ranks=True) as plan:
         job = plan.job
         corpus = Corpus.read(Path(job.corpus), Path(job.captions))
         tokenizer = Tokenizer.read(Path(job.tokenizer))

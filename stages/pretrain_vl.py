@@ -7,7 +7,7 @@ from cutline.workspace.stage import STATE, planned
 
 
 def main() -> None:
-    with planned(PretrainVlJob) as plan:
+    with planned(PretrainVlJob, on_ranks=True) as plan:
         pretrain_vl(plan.job, State(STATE / plan.stage, plan.code))
 
 

@@ -8,7 +8,7 @@ from cutline.workspace.stage import planned
 
 
 def main() -> None:
-    with planned(RegionsJob) as plan:
+    with planned(RegionsJob, on_ranks=True) as plan:
         job = plan.job
         extractor = Path(job.extractor) if job.extractor else None
         make_regions(Path(job.pictures), extractor, job.files, job.selection, Path(job.out))

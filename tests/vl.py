@@ -96,7 +96,11 @@ def small_model(family, pixels=False, dropout=0.0):
 
 
 def run_stages(workspace, *wanted):
-    """Run the stages whose names start so, with those before them, in this process."""
+    """Run the stages whose names start so, with those before them, in this process.
+
+    Returns those that ran, in order.
+    """
+    ran = []
     cutline.check(workspace)
     with chdir(workspace):
         stages = blueprint().stages
@@ -110,7 +114,9 @@ def run_stages(workspace, *wanted):
                     run(makers[path])
             with patch.object(sys, "argv", [stage.module, stage.plan]):
                 importlib.import_module(f"stages.{stage.module}").main()
+            ran.append(stage)
 
         for stage in stages:
             if stage.name.startswith(wanted or ""):
                 run(stage)
+    return ran

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from cutline import ranks
 from cutline.artifacts.parquet import RowWriter, read_batches, read_table, schema
 from cutline.errors import CutlineError
 
@@ -94,11 +95,11 @@ class ImageFile:
         self._spans = np.zeros((len(ids), 2), np.int64)
         self._map: np.memmap | None = None
         position = {image_id: index for index, image_id in enumerate(ids)}
-        digest = hashlib.sha256()
-        with scratch.open("wb") as file:
+        digest, end = hashlib.sha256(), 0
+        with ranks.written_once(scratch) as file:
             for stored in read_images(folder, ids):
-                start = file.tell()
-                self._spans[position[stored.image_id]] = start, start + file.write(stored.image)
+                start, end = end, end + file.write(stored.image)
+                self._spans[position[stored.image_id]] = start, end
                 digest.update(stored.image)
         digest.update(self._spans.tobytes())
         self.digest = digest.hexdigest()

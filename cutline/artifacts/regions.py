@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cutline import ranks
 from cutline.artifacts.folder import read_manifest, write_artifact
 from cutline.artifacts.parquet import read_batches, schema
 from cutline.errors import CutlineError
@@ -120,7 +121,7 @@ class RegionFile:
         self.counts = np.zeros(len(numbers), np.int64)
         self._starts = np.full(len(numbers), np.iinfo(np.int64).max)
         digest, written = hashlib.sha256(), 0
-        with scratch.open("wb") as file:
+        with ranks.written_once(scratch) as file:
             for shard in sorted(folder.glob("*.parquet")):
                 for batch in read_batches(shard, REGIONS, 1024):
                     owners = np.array([numbers.get(i, -1) for i in batch["image_id"].to_pylist()])

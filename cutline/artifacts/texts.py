@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from cutline import ranks
 from cutline.artifacts.folder import read_manifest
 from cutline.artifacts.parquet import read_batches, schema
 
@@ -15,7 +16,7 @@ TEXTS = schema(text=pa.string())
 def map_texts(folder: Path, scratch: Path) -> pa.ChunkedArray:
     """The passages, from a scratch file that is mapped, as they may not fit in memory."""
     read_manifest(folder, KIND)
-    with pa.ipc.new_file(scratch, TEXTS) as writer:
+    with ranks.written_once(scratch) as file, pa.ipc.new_file(file, TEXTS) as writer:
         for batch in read_batches(folder / FILE, TEXTS, 65_536):
             writer.write_batch(batch)
     return pa.ipc.open_file(pa.memory_map(str(scratch))).read_all()["text"]

@@ -8,6 +8,7 @@ import faiss
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from cutline import ranks
 from cutline.dynamics.dcs import chunks
 from cutline.dynamics.shortlist import Shortlist
 from cutline.dynamics.sweep import search_rows
@@ -30,7 +31,7 @@ def search_flat(shortlist: Shortlist) -> None:
     table = shortlist.sketch.table
     index = _onto_gpus(faiss.IndexFlatIP(table.shape[1]))
     index.add(table)
-    rows, fetch = np.arange(len(table)), _FIRST_FETCH + 2 * shortlist.k
+    rows, fetch = _own_rows(table), _FIRST_FETCH + 2 * shortlist.k
     while len(rows) and fetch <= _GPU_MOST:
         last = _fetch(shortlist, index, table, rows, fetch)
         rows, fetch = rows[last >= shortlist.floor[rows]], 8 * fetch
@@ -45,13 +46,14 @@ def search_cells(shortlist: Shortlist, probes: int, threads: int, *, on_gpus: bo
     index: Any = faiss.index_factory(table.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
     index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = probes, 8, 1
     index.train(table[np.random.default_rng(0).permutation(len(table))[: 48 * cells]])
+    own = _own_rows(table)
     if on_gpus:
         index = _onto_gpus(index)
         index.add(table)
-        _fetch(shortlist, index, table, np.arange(len(table)), _FIRST_FETCH + 2 * shortlist.k)
+        _fetch(shortlist, index, table, own, _FIRST_FETCH + 2 * shortlist.k)
     else:
         _scan_cells(shortlist, index.quantizer.search(table, min(probes, cells))[1], threads)
-    short = np.flatnonzero(shortlist.result()[0][:, -1] < 0)
+    short = own[shortlist.result()[0][own, -1] < 0]
     shortlist.forget(short)
     search_rows(shortlist, short)
 
@@ -65,6 +67,7 @@ def _scan_cells(shortlist: Shortlist, nearest: np.ndarray, threads: int) -> None
         return np.split(rows, np.cumsum(np.bincount(chosen.ravel(), minlength=cells))[:-1])
 
     def scan(visitors: np.ndarray, members: np.ndarray) -> None:
+        visitors = visitors[visitors % ranks.size() == ranks.rank()]
         for others in (members[part] for part in chunks(len(members))):
             held = body[others]
             for rows in (visitors[part] for part in chunks(len(visitors))):
@@ -76,8 +79,16 @@ def _scan_cells(shortlist: Shortlist, nearest: np.ndarray, threads: int) -> None
             list(pool.map(scan, visitors, members))
 
 
+def _own_rows(table: np.ndarray) -> np.ndarray:
+    return np.arange(ranks.rank(), len(table), ranks.size())
+
+
 def _onto_gpus(index: Any) -> Any:
-    return faiss.index_cpu_to_all_gpus(index) if gpus() else index
+    """A lone process takes them all, and a rank its own."""
+    if not gpus():
+        return index
+    chosen = [ranks.local_rank()] if ranks.size() > 1 else None
+    return faiss.index_cpu_to_gpus_list(index, gpus=chosen)
 
 
 def _fetch(

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cutline import ranks
 from cutline.artifacts.embeddings import Embeddings
 from cutline.artifacts.metric import Metric
 from cutline.artifacts.pairs import refuse_to_overwrite, write_pairs
@@ -71,10 +72,9 @@ def mine_pairs(
         raise CutlineError(f"{path}: no split has more than one image, so there is nothing to pair")
     own, other, scores = map(np.concatenate, zip(*found, strict=True))
     order, ids = np.argsort(own, kind="stable"), embeddings.keys["id"]
-    write_pairs(
-        out,
-        {"id": ids.take(own[order]), "match_id": ids.take(other[order]), "score": scores[order]},
-    )
+    if ranks.is_first():
+        named = {"id": ids.take(own[order]), "match_id": ids.take(other[order])}
+        write_pairs(out, named | {"score": scores[order]})
     facts = {
         "rows": len(ids),
         "pairs": len(own),

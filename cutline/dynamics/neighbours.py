@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cutline import ranks
 from cutline.config.dynamics import MiningSettings
 from cutline.config.machine import Machine
 from cutline.dynamics.dcs import Similarity, chunks, unit
@@ -132,6 +133,8 @@ def _search(shortlist: Shortlist, settings: MiningSettings) -> None:
         indexes.search_flat(shortlist)
     else:
         sweep(shortlist, threads)
+    if ranks.size() > 1:
+        shortlist.merge_ranks()
 
 
 def _recall(found: np.ndarray, true: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from cutline import ranks
 from cutline.dynamics.sketch import SLACK, Sketch
 
 Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -75,6 +76,18 @@ class Shortlist:
         """(N, k) matches, best first and -1 where there are no more, and their scores."""
         self._settle()
         return self._matches, self._scores
+
+    def share_floors(self) -> None:
+        """What one rank has proved of a row holds for all."""
+        self.floor[:] = np.max([own["f"] for own in ranks.exchange_arrays({"f": self.floor})], 0)
+
+    def merge_ranks(self) -> None:
+        """Keep the best of what all ranks have found. No pair may have been offered to two."""
+        matches, scores = self.result()
+        found = ranks.exchange_arrays({"matches": matches, "scores": scores})
+        matches, scores = (np.hstack([own[key] for own in found]) for key in ("matches", "scores"))
+        best = np.lexsort((matches, -np.round(scores * _GRID)))[:, : self.k]
+        self._matches, self._scores = (np.take_along_axis(a, best, 1) for a in (matches, scores))
 
     def _settle(self) -> None:
         if not self._pending:

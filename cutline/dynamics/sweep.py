@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from cutline import ranks
 from cutline.dynamics.dcs import chunks
 from cutline.dynamics.shortlist import Shortlist
 from cutline.dynamics.sketch import squares
@@ -24,16 +25,19 @@ def sweep(shortlist: Shortlist, threads: int) -> None:
 
     Then the rows are put in order of their floors, and each block meets itself and all later ones.
     A tile of heads rules out nearly all of its pairs, for both of their rows at once, and the
-    higher the first block's floors, the shorter the heads can be.
+    higher the first block's floors, the shorter the heads can be. Ranks take blocks in turn.
     """
+    own = slice(ranks.rank(), None, ranks.size())
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda pair: _dense(shortlist, *pair), _close_blocks(shortlist.sketch.body)))
+        close = _close_blocks(shortlist.sketch.body)[own]
+        list(pool.map(lambda pair: _dense(shortlist, *pair), close))
+        shortlist.share_floors()
         shortlist.keep_only_floors()
         sweeper, logged_at = _Sweeper(shortlist), time.monotonic()
-        count = len(sweeper.blocks)
-        for done, _ in enumerate(pool.map(sweeper.meet_later, range(count)), 1):
+        firsts = range(len(sweeper.blocks))[own]
+        for done, _ in enumerate(pool.map(sweeper.meet_later, firsts), 1):
             if time.monotonic() - logged_at > 30:
-                log.info("searched %.0f%% of the pairs", 100 * (1 - (1 - done / count) ** 2))
+                log.info("searched %.0f%% of the pairs", 100 * (1 - (1 - done / len(firsts)) ** 2))
                 logged_at = time.monotonic()
 
 

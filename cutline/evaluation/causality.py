@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from cutline import ranks
 from cutline.artifacts.embeddings import Embeddings
 from cutline.artifacts.events import Events, Pairs
 from cutline.artifacts.folder import write_artifact
@@ -94,6 +95,8 @@ def learn_metric(
             outcomes = {f"context_agreement/{name}": each for name, each in agreement.items()}
             outcomes["context_gain"] = agreement["dcs"] - agreement["caption"]
             rows += results(names.model, outcomes, sequences)
+        if not ranks.is_first():
+            return
         with write_artifact(out, KIND) as (folder, facts):
             metric.write(folder)
             write_results(folder, rows)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from cutline import ranks
 from cutline.artifacts.features import write_vectors
 from cutline.artifacts.folder import write_artifact
 from cutline.artifacts.images import StoredImage, read_images
@@ -24,6 +25,10 @@ def extract_features(
     model: ModelFolder, labelled: Path, crop: float, snapshots: bool, out: Path
 ) -> None:
     steps = model.snapshots if snapshots else []
+    if not ranks.is_first():
+        for step in (None, *steps):
+            ranks.help_with(_pooled(model.load_backbone(step), labelled, crop))
+        return
     with write_artifact(out, "features") as (folder, facts):
         for step in (None, *steps):
             write_vectors(folder, step, _pooled(model.load_backbone(step), labelled, crop))
@@ -42,11 +47,15 @@ def _pooled(
     def view(stored: StoredImage) -> np.ndarray:
         return center_crop(decode(stored.image), size, crop)
 
-    images = read_images(labelled)
+    def pool_features(batch: list[StoredImage]) -> ranks.Arrays:
+        pixels = torch.from_numpy(np.stack(list(pool.map(view, batch))))  # (B, S, S, 3)
+        vectors = backbone.pooled(pixels.to(device)).cpu().numpy()  # (B, C)
+        if not np.isfinite(vectors).all():
+            raise CutlineError("the backbone's features are not finite; check its weights")
+        return {"vectors": vectors}
+
+    images, at_once = read_images(labelled), machine.micro_batch or pictures_at_once(size)
+    batches = iter(lambda: list(islice(images, at_once)), [])
     with ThreadPoolExecutor(machine.threads) as pool:
-        while batch := list(islice(images, machine.micro_batch or pictures_at_once(size))):
-            pixels = torch.from_numpy(np.stack(list(pool.map(view, batch))))  # (B, S, S, 3)
-            vectors = backbone.pooled(pixels.to(device)).cpu().numpy()  # (B, C)
-            if not np.isfinite(vectors).all():
-                raise CutlineError("the backbone's features are not finite; check its weights")
-            yield [stored.image_id for stored in batch], vectors
+        for batch, found in ranks.in_turns(batches, pool_features):
+            yield [stored.image_id for stored in batch], found["vectors"]

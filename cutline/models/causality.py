@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cutline.models.objective import Batch, Objective
+from cutline.models.objective import NO_NEGATIVES, Batch, Objective
 
 
 class Causality(Objective):
@@ -15,17 +15,23 @@ class Causality(Objective):
         self.w = nn.Parameter(torch.eye(width))
         self._temperature, self._reversed_negative = temperature, reversed_negative
 
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """In-batch contrast, both ways. `false` (B, B) marks crossed pairs that are no negatives.
+    def embed(self, batch: Batch) -> Tensor:
+        """(B, 2H + 1): a W, b, and the pair's causality in the wrong order."""
+        earlier, later = batch["earlier"], batch["later"]  # (B, H)
+        backwards = (later @ self.w * earlier).sum(1, keepdim=True)
+        return torch.cat([earlier @ self.w, later, backwards], 1)
+
+    def contrast(self, vectors: Tensor, keys: Batch) -> dict[str, Tensor]:
+        """In-batch contrast, both ways.
 
         Beyond the paper, a pair in the wrong order can be one more negative.
         """
-        earlier, later = batch["earlier"], batch["later"]  # (B, H)
-        own = torch.arange(len(earlier), device=earlier.device)
-        logits = earlier @ self.w @ later.T / self._temperature  # (B, B)
-        logits = logits.masked_fill(batch["false"] & (own[:, None] != own), -torch.inf)
+        causes, later, backwards = vectors.float().split(len(self.w), 1)
+        own = torch.arange(len(vectors), device=vectors.device)
+        logits = causes @ later.T / self._temperature  # (B, B)
+        logits = logits.masked_fill(keys[NO_NEGATIVES] & (own[:, None] != own), -torch.inf)
         sides = [logits, logits.T]
         if self._reversed_negative:
-            backwards = (later @ self.w * earlier).sum(1, keepdim=True) / self._temperature
+            backwards = backwards / self._temperature
             sides = [torch.cat([side, backwards], 1) for side in sides]  # (B, B + 1)
         return {"causality": (F.cross_entropy(sides[0], own) + F.cross_entropy(sides[1], own)) / 2}

@@ -7,8 +7,10 @@ from torch import Tensor, nn
 Batch = dict[str, Tensor]  # each tensor has one row an example
 Step = Batch | list[Batch]  # what one update sees; the losses of several batches are summed
 
-# A batch with this key holds N anchors and then their N positives. It numbers their pictures.
-PAIRED = "paired"
+# The rows of a batch with any of these keys are each other's negatives, so its loss needs them all.
+PAIRED = "paired"  # N anchors and then their N positives; it numbers their pictures
+NO_NEGATIVES = "false"  # (B, B) crossed pairs of events that are true as well
+CONTRASTED = (PAIRED, NO_NEGATIVES)
 
 
 class Objective(nn.Module):
@@ -23,9 +25,9 @@ class Objective(nn.Module):
         return len(next(iter(batch.values())))
 
     def embed(self, batch: Batch) -> Tensor:
-        """(B, H) vectors for any rows of a paired batch."""
+        """(B, H) vectors for any rows of a contrasted batch."""
         raise NotImplementedError
 
-    def contrast(self, vectors: Tensor, pictures: Tensor) -> dict[str, Tensor]:
-        """Named losses over the vectors of a whole paired batch."""
+    def contrast(self, vectors: Tensor, keys: Batch) -> dict[str, Tensor]:
+        """Named losses over a whole contrasted batch, from its vectors and its `CONTRASTED`."""
         raise NotImplementedError

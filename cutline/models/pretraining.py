@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from cutline.artifacts.vocabulary import FIRST_PIECE, PAD
 from cutline.models.backbone import Backbone
 from cutline.models.dce import DceHead, DceSpec
-from cutline.models.objective import Batch, Objective
+from cutline.models.objective import PAIRED, Batch, Objective
 from cutline.models.text_head import HeadSpec, TextHead
 
 
@@ -27,8 +27,8 @@ class CaptionObjective(Objective):
     def embed(self, batch: Batch) -> Tensor:
         return self.dce(self.backbone.pooled(batch["images"]))
 
-    def contrast(self, vectors: Tensor, pictures: Tensor) -> dict[str, Tensor]:
-        return self.dce.losses(vectors, pictures)
+    def contrast(self, vectors: Tensor, keys: Batch) -> dict[str, Tensor]:
+        return self.dce.losses(vectors, keys[PAIRED])
 
 
 class BiCaptioning(CaptionObjective):

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torchvision.ops import box_iou
 
-from cutline.artifacts.images import read_images, read_paths
+from cutline import ranks
+from cutline.artifacts.images import StoredImage, read_images, read_paths
 from cutline.artifacts.regions import Regions, write_regions
 from cutline.artifacts.task_sets import read_vcr_boxes
 from cutline.config.machine import Machine
@@ -24,6 +25,8 @@ from cutline.sources.boxes import Names, read_boxes
 from cutline.sources.region_files import imported_regions
 
 log = logging.getLogger(__name__)
+
+_ARRAYS = ("boxes", "features", "classes")
 
 
 def make_regions(
@@ -39,7 +42,12 @@ def make_regions(
         if files and not given:
             found = read_boxes(files, Names(read_paths(pictures)))
             given = {name: boxes[: selection.max_regions] for name, boxes in found.items()}
-        facts = write_regions(out, extract_all(Extractor.read(extractor), pictures, given))
+        extracted = extract_all(Extractor.read(extractor), pictures, given)
+        if not ranks.is_first():
+            return ranks.help_with(extracted)
+        facts = write_regions(out, extracted)
+    elif not ranks.is_first():  # importing only copies
+        return None
     else:
         facts = write_regions(
             out, _imported(files, read_paths(pictures), selection, given), background=True
@@ -61,12 +69,25 @@ def extract_all(
     extractor.to(pick_device(machine.device))
     size = machine.micro_batch or min(64, pictures_at_once(extractor.sides[0]))
     waiting, done, logged_at = read_images(pictures, ids), 0, time.monotonic()
+
+    def extract(batch: list[StoredImage]) -> ranks.Arrays:
+        images = list(pool.map(decode, (stored.image for stored in batch)))
+        found = extractor(images, [given.get(stored.image_id, NO_BOXES) for stored in batch])
+        arrays = {
+            f"{number}.{name}": getattr(regions, name)
+            for number, regions in enumerate(found)
+            for name in _ARRAYS
+        }
+        return arrays | {"given": np.array([regions.given for regions in found])}
+
     with ThreadPoolExecutor(machine.threads) as pool:
-        while batch := list(islice(waiting, size)):
-            images = list(pool.map(decode, (stored.image for stored in batch)))
-            names = [stored.image_id for stored in batch]
-            found = extractor(images, [given.get(name, NO_BOXES) for name in names])
-            yield from zip(names, found, strict=True)
+        for batch, found in ranks.in_turns(iter(lambda: list(islice(waiting, size)), []), extract):
+            for number, stored in enumerate(batch):
+                boxes, features, classes = (found[f"{number}.{name}"] for name in _ARRAYS)
+                yield (
+                    stored.image_id,
+                    Regions(boxes, features, classes, int(found["given"][number])),
+                )
             done += len(batch)
             if time.monotonic() - logged_at > 20:
                 log.info("%s pictures so far", f"{done:,}")

@@ -9,16 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cutline import ranks
 from cutline.artifacts.embeddings import OF_TEXTS, Embeddings, write_embeddings
 from cutline.artifacts.folder import file_digest
 from cutline.config.dynamics import EncoderSettings
 from cutline.config.machine import Machine
-from cutline.errors import CutlineError
+from cutline.errors import CutlineError, fetching
 from cutline.sources.files import open_folder
 
 log = logging.getLogger(__name__)
 
-_CHUNK = 4096
+_CHUNK = 512
 
 
 def embed(keys: pa.Table, texts: pa.ChunkedArray, encoder: EncoderSettings, out: Path) -> None:
@@ -36,7 +37,8 @@ def embed(keys: pa.Table, texts: pa.ChunkedArray, encoder: EncoderSettings, out:
             f"such as '{lacking[0].as_py():.200}'"
         )
     vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
-    write_embeddings(out, keys, vectors, rows.to_numpy(), _identity(encoder))
+    if ranks.is_first():
+        write_embeddings(out, keys, vectors, rows.to_numpy(), _identity(encoder))
 
 
 def _identity(encoder: EncoderSettings) -> str:
@@ -66,25 +68,23 @@ def _encode(texts: list[str], name: str) -> np.ndarray:
 
     disable_progress_bar()
     device = Machine.from_environment().device
-    try:
+    with fetching(f"the encoder '{name}'", "give its folder"):
         model = SentenceTransformer(name, device=None if device == "auto" else device)
-    except Exception as error:  # the hub's clients raise many kinds
-        raise CutlineError(
-            f"the encoder '{name}' could not be loaded "
-            f"({str(error).strip().partition(chr(10))[0]}); "
-            "check the name and the network, or give its folder"
-        ) from None
-    order = np.argsort(
-        [len(text) for text in texts], kind="stable"
-    )  # like lengths need little padding
-    vectors, logged_at = np.empty((0, 0), np.float32), time.monotonic()
-    for start in range(0, len(texts), _CHUNK):
-        rows = order[start : start + _CHUNK]
-        piece = model.encode([texts[row] for row in rows], batch_size=64, show_progress_bar=False)
-        vectors = vectors if start else np.empty((len(texts), piece.shape[1]), np.float32)
-        vectors[rows] = piece
+
+    def encode(rows: np.ndarray) -> ranks.Arrays:
+        chosen = [texts[row] for row in rows]
+        return {"vectors": model.encode(chosen, batch_size=64, show_progress_bar=False)}
+
+    order = np.argsort(list(map(len, texts)), kind="stable")  # like lengths need little padding
+    chunks = (order[start : start + _CHUNK] for start in range(0, len(texts), _CHUNK))
+    vectors, done, logged_at = np.empty((0, 0), np.float32), 0, time.monotonic()
+    for rows, found in ranks.in_turns(chunks, encode):
+        if not done:
+            vectors = np.empty((len(texts), found["vectors"].shape[1]), np.float32)
+        vectors[rows] = found["vectors"]
+        done += len(rows)
         if time.monotonic() - logged_at > 20:
-            log.info("encoded %d of %d distinct texts", start + len(rows), len(texts))
+            log.info("encoded %d of %d distinct texts", done, len(texts))
             logged_at = time.monotonic()
     if (faulty := ~(np.isfinite(vectors).all(1) & vectors.any(1))).any():
         raise CutlineError(

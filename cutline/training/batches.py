@@ -17,7 +17,9 @@ from cutline.images.augment import augment, center_crop, swap_sides
 from cutline.images.decode import decode
 from cutline.models.objective import PAIRED, Batch, Step
 from cutline.text.tokenizer import Tokenizer
+from cutline.training.shares import ROWS, batches_in, own_rows
 
+Picks = list[tuple[int, np.random.Generator]]
 _ORDER, _EXAMPLE = range(2)  # separate random streams
 
 
@@ -28,7 +30,7 @@ class Shuffled:
         self._examples, self._batch_size, self._seed = examples, batch_size, seed
         self._epoch, self._order = -1, np.empty(0, int)
 
-    def __getitem__(self, step: int) -> list[tuple[int, np.random.Generator]]:
+    def __getitem__(self, step: int) -> Picks:
         """The examples of a batch, each with its own generator for this epoch."""
         picks = []
         for position in range(step * self._batch_size, (step + 1) * self._batch_size):
@@ -85,8 +87,21 @@ class CaptionBatches:
         return self.settings.train.steps
 
     def __getitem__(self, step: int) -> Step:
-        pixels, tokens, targets, picks = [], [], [], self._picks(step)
-        for index, rng in picks:
+        picks = self._picks(step)
+        return self._step(picks, range(len(picks)), shared=False)
+
+    def share(self, step: int, rank: int, size: int) -> Step:
+        """A rank decodes only its own pictures."""
+        picks = self._picks(step)
+        rows = own_rows(len(picks), rank, size)
+        if rows:
+            return self._step(picks, rows, shared=True)
+        whole = batches_in(self._step(picks, range(1), shared=True))
+        return [{key: tensor[:0] for key, tensor in batch.items()} for batch in whole]
+
+    def _step(self, picks: Picks, rows: range, *, shared: bool) -> Step:
+        pixels, tokens, targets = [], [], []
+        for index, rng in (picks[row] for row in rows):
             view, flipped = self._view(index, rng)
             text = self.captions.pick(index, rng)
             row = self.tokenizer.encode(
@@ -97,24 +112,30 @@ class CaptionBatches:
                 targets.append(target)
             pixels.append(view)
             tokens.append(row)
-        batch = {"images": torch.from_numpy(np.stack(pixels)), "tokens": pad(tokens)}
-        batch |= {"targets": pad(targets)} if targets else {}
-        return [batch, self._paired(picks, pixels, self.matches)] if self.matches else batch
+        images = torch.from_numpy(np.stack(pixels))
+        batch = {"images": images, "tokens": pad(tokens), ROWS: torch.tensor(rows)}
+        batches = [batch | ({"targets": pad(targets)} if targets else {})]
+        if self.matches:
+            batches.append(self._paired(picks, rows, images, self.matches))
+        if not shared:
+            for each in batches:
+                del each[ROWS]
+        return batches if len(batches) > 1 else batches[0]
 
-    def _paired(
-        self,
-        picks: list[tuple[int, np.random.Generator]],
-        views: list[np.ndarray],
-        matches: Matches,
-    ) -> Batch:
+    def _paired(self, picks: Picks, rows: range, images: torch.Tensor, matches: Matches) -> Batch:
         """For DCE: the first views of the batch, and then a view of each one's match."""
-        picks = picks[: self.settings.contrast.anchors(len(picks))]
-        found = [(int(matches.draw(np.array(index), rng)), rng) for index, rng in picks]
-        views = views[: len(picks)] + [self._view(index, rng)[0] for index, rng in found]
-        pictures = torch.tensor([index for index, _ in picks + found])
-        return {"images": torch.from_numpy(np.stack(views)), PAIRED: pictures}
+        count = min(len(picks), self.settings.contrast.anchors(len(picks)))
+        anchors = [row for row in rows if row < count]
+        own = [picks[row] for row in anchors]
+        found = [(int(matches.draw(np.array(index), rng)), rng) for index, rng in own]
+        views = (torch.tensor(self._view(index, rng)[0][None]) for index, rng in found)
+        return {
+            "images": torch.cat([images[: len(own)], *views]),
+            PAIRED: torch.tensor([index for index, _ in own + found], dtype=torch.long),
+            ROWS: torch.tensor([*anchors, *(count + row for row in anchors)], dtype=torch.long),
+        }
 
-    def _picks(self, step: int) -> list[tuple[int, np.random.Generator]]:
+    def _picks(self, step: int) -> Picks:
         return self._order[step]
 
     def _view(self, index: int, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
@@ -128,7 +149,7 @@ class ValidationBatches(CaptionBatches):
     def __len__(self) -> int:
         return math.ceil(len(self.captions) / self.settings.train.batch_size)
 
-    def _picks(self, step: int) -> list[tuple[int, np.random.Generator]]:
+    def _picks(self, step: int) -> Picks:
         size = self.settings.train.batch_size
         indices = range(step * size, min((step + 1) * size, len(self.captions)))
         return [(index, np.random.default_rng(index)) for index in indices]

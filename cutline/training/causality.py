@@ -11,7 +11,7 @@ from cutline.artifacts.events import Pairs
 from cutline.config.dynamics import CausalitySettings
 from cutline.dynamics.negatives import Negatives
 from cutline.models.causality import Causality
-from cutline.models.objective import Batch
+from cutline.models.objective import NO_NEGATIVES, Batch
 from cutline.training.loop import train
 from cutline.training.optimizer import Group, Recipe
 from cutline.training.session import fit_hardware
@@ -40,7 +40,7 @@ class EventBatches:
         return {
             "earlier": torch.from_numpy(self._vectors[pairs.earlier]),
             "later": torch.from_numpy(self._vectors[pairs.later]),
-            "false": torch.from_numpy(self._negatives.false(pairs, pairs)),
+            NO_NEGATIVES: torch.from_numpy(self._negatives.false(pairs, pairs)),
         }
 
 
@@ -52,7 +52,6 @@ def learn_w(
     every = (settings.decay_epochs or 0) * batches.per_epoch
     milestones = tuple(range(every, len(batches) + every, every)) if every else ()
     recipe = Recipe(len(batches), "adamw", milestones=milestones, seed=settings.seed)
-    # A batch is its own negatives, so it is never cut into pieces.
     hardware = replace(fit_hardware(1), micro_batch=None, workers=0)
     train(model, [Group([model.w], settings.lr)], batches, recipe, hardware, checkpoint=checkpoint)
     return model.w.detach().cpu().numpy()

@@ -2,7 +2,8 @@
 
 A run is a function of its step number: `batches[step]` must always be the same batch, and
 torch's generators are seeded afresh for each step. So a checkpoint holds no random state, and
-a resumed run repeats an unbroken one.
+a resumed run repeats an unbroken one. Ranks share out each batch, so their number changes
+neither the batches nor the checkpoints.
 """
 
 import logging
@@ -17,11 +18,13 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
+from cutline import ranks
 from cutline.errors import CutlineError
 from cutline.models.objective import Objective, Step
 from cutline.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from cutline.training.optimizer import Group, Optimizer, Recipe, rate_factor
-from cutline.training.runner import Runner, examples_in, mean_losses
+from cutline.training.runner import Runner, mean_losses
+from cutline.training.shares import Shares
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +54,8 @@ class Validation:
 
 class Callback:
     """Watches a run. Work done after the last checkpoint is seen again on resuming."""
+
+    on_every_rank = False  # or only on the first
 
     def start(self, progress: Progress) -> None:
         """Before the first update of this process."""
@@ -89,13 +94,14 @@ def train(
         log.info("resuming from step %d of %d", progress.step, recipe.steps)
     logged = set(evenly_spaced(CURVE_POINTS, recipe.steps))
     saved_at = time.monotonic()
+    callbacks = [each for each in callbacks if each.on_every_rank or ranks.is_first()]
     try:
         for callback in callbacks:
             callback.start(progress)
         for batch in _load(batches, range(progress.step, recipe.steps), hardware):
             seed = np.random.SeedSequence([recipe.seed, progress.step]).generate_state(1)[0]
-            torch.manual_seed(int(seed))
-            losses = runner.backward(batch, optimizer)
+            torch.manual_seed(int(seed) + ranks.rank())
+            losses, examples = runner.backward(batch, optimizer)
             norm = runner.clip(optimizer, recipe.clip)
             _require_finite(losses | {"gradient": norm}, progress.step + 1)
             optimizer.step(progress.step)
@@ -116,21 +122,23 @@ def train(
             for callback in callbacks:
                 if point:
                     callback.log(step, point)
-                callback.step(step, sum(losses.values()), examples_in(batch))
+                callback.step(step, sum(losses.values()), examples)
 
             due = time.monotonic() - saved_at >= hardware.checkpoint_seconds
-            if checkpoint and (due or step == recipe.steps):
+            if checkpoint and ranks.is_first() and (due or step == recipe.steps):
                 save_checkpoint(checkpoint, model, optimizer, progress)
                 saved_at = time.monotonic()
     finally:
         for callback in callbacks:
             callback.close()
+    ranks.wait()  # for what the first has written
     return progress
 
 
-def _load(batches: Any, steps: range, hardware: Hardware) -> Iterable[Step]:
+def _load(batches: Batches, steps: range, hardware: Hardware) -> Iterable[Step]:
+    shares: Any = Shares(batches)
     return DataLoader(
-        batches,
+        shares,
         batch_size=None,
         sampler=steps,
         num_workers=hardware.workers,
@@ -139,7 +147,7 @@ def _load(batches: Any, steps: range, hardware: Hardware) -> Iterable[Step]:
 
 
 def _each(batches: Batches) -> Iterator[Step]:
-    return (batches[index] for index in range(len(batches)))
+    return (batches[index] for index in range(ranks.rank(), len(batches), ranks.size()))
 
 
 def _named(split: str, losses: dict[str, float]) -> dict[str, float]:

@@ -67,9 +67,10 @@ class Curves(Callback):
     """Writes the history where `dvc plots show` finds it, while the run goes on."""
 
     def __init__(self, folder: Path) -> None:
-        self._live = Live(str(folder), save_dvc_exp=False, dvcyaml=None)
+        self._folder = folder
 
     def start(self, progress: Progress) -> None:
+        self._live = Live(str(self._folder), save_dvc_exp=False, dvcyaml=None)
         for step, values in progress.history:
             self.log(step, values)
 
@@ -79,4 +80,5 @@ class Curves(Callback):
             self._live.log_metric(name, value)
 
     def close(self) -> None:
-        self._live.make_summary()
+        if hasattr(self, "_live"):
+            self._live.make_summary()

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
+from cutline import ranks
 from cutline.artifacts.card import write_card
 from cutline.artifacts.corpus import Corpus
 from cutline.artifacts.folder import file_digest, write_artifact
@@ -91,6 +92,8 @@ def pretrain(
                     ProgressBar(steps),
                 ],
             )
+            if not ranks.is_first():
+                return
             with write_artifact(out, "model") as (folder, facts):
                 spec, recipe = model.backbone.spec, settings.model_dump()
                 ModelFolder(folder, spec, model.spec, steps, snapshots, recipe, dce).write(model)

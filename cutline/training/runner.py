@@ -1,4 +1,7 @@
-"""Passes batches through a model in pieces that fit the device. The pieces change no gradient."""
+"""Passes batches through a model, in pieces that fit the device and in shares for the ranks.
+
+Neither the pieces nor the shares change the gradient.
+"""
 
 import logging
 import math
@@ -10,9 +13,11 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
+from cutline import ranks
 from cutline.errors import CutlineError
-from cutline.models.objective import PAIRED, Batch, Objective, Step
+from cutline.models.objective import CONTRASTED, Batch, Objective, Step
 from cutline.training.optimizer import Optimizer
+from cutline.training.shares import ROWS, add_gradients, batches_in, join, rows_in
 
 log = logging.getLogger(__name__)
 
@@ -26,26 +31,19 @@ class Runner:
         self._accelerator = Accelerator(cpu=kind == "cpu", mixed_precision="bf16" if bf16 else "no")
         self._model = model.to(self._accelerator.device)
         self._micro_batch = micro_batch
+        ranks.copy_from_first([*model.parameters(), *model.buffers()])
 
-    def backward(self, step: Step, optimizer: Optimizer) -> dict[str, float]:
-        """Leave the whole step's gradient on the parameters, and return its losses."""
+    def backward(self, step: Step, optimizer: Optimizer) -> tuple[dict[str, float], int]:
+        """Leave the whole step's gradient on the parameters. Return its losses and its rows."""
         self._model.train()
-        while True:
-            optimizer.zero_grad()
-            try:
-                sums: dict[str, Any] = Counter()
-                for batch in _batches(step):
-                    sums.update(self._run(batch))
-                return dict(sums)
-            except torch.OutOfMemoryError:
-                largest = max(map(_size, _batches(step)))
-                self._micro_batch = math.ceil(min(self._micro_batch or math.inf, largest) / 2)
-                if self._micro_batch < 2:
-                    raise CutlineError(
-                        "the device runs out of memory on two examples; "
-                        "lower image_size or choose a smaller model"
-                    ) from None
-            log.warning("out of memory: going on in micro-batches of %d", self._micro_batch)
+        losses = self._fitted(step, optimizer)
+        add_gradients(optimizer.parameters)
+        ranks.copy_from_first(self._model.buffers())  # BatchNorm's statistics
+        sums: dict[str, Any] = Counter()
+        shares = ranks.exchange_json([losses, sum(map(rows_in, batches_in(step)))])
+        for own, _ in shares:
+            sums.update(own)
+        return dict(sums), sum(rows for _, rows in shares)
 
     def clip(self, optimizer: Optimizer, limit: float | None) -> float:
         """Clip the gradient, and return its norm from before."""
@@ -53,24 +51,52 @@ class Runner:
 
     @torch.no_grad()
     def evaluate(self, steps: Iterable[Step]) -> dict[str, float]:
+        """The mean losses over whole steps, of which each rank brings its own."""
         self._model.eval()
-        return mean_losses(
-            (self._run(batch), _size(batch) if PAIRED in batch else self._model.terms(batch))
+        weighted = [
+            (self._run(batch), rows_in(batch) if _keys(batch) else self._model.terms(batch))
             for step in steps
-            for batch in _batches(step)
-        )
+            for batch in batches_in(step)
+        ]
+        return mean_losses(each for own in ranks.exchange_json(weighted) for each in own)
+
+    def _fitted(self, step: Step, optimizer: Optimizer) -> dict[str, float]:
+        while True:
+            optimizer.zero_grad()
+            try:
+                sums: dict[str, Any] = Counter()
+                for batch in batches_in(step):
+                    sums.update(self._run(batch))
+                return dict(sums)
+            except torch.OutOfMemoryError:
+                largest = max(map(rows_in, batches_in(step)))
+                self._micro_batch = math.ceil(min(self._micro_batch or math.inf, largest) / 2)
+                if self._micro_batch < 2:
+                    raise CutlineError(
+                        "the device runs out of memory on two examples; "
+                        "lower image_size or choose a smaller model"
+                    ) from None
+                if ranks.size() > 1:  # the others cannot be called back to the step's start
+                    raise CutlineError(
+                        f"the device ran out of memory; set CUTLINE_MICRO_BATCH={self._micro_batch}"
+                    ) from None
+            log.warning("out of memory: going on in micro-batches of %d", self._micro_batch)
 
     def _run(self, batch: Batch) -> dict[str, float]:
-        if PAIRED in batch:
-            return self._contrast(batch)
-        total = self._model.terms(batch)
+        rows = batch.get(ROWS)
+        batch = {key: tensor for key, tensor in batch.items() if key != ROWS}
+        if _keys(batch):
+            return self._contrast(batch, rows)
+        totals = [self._model.terms(batch)] if rows_in(batch) else []
+        if rows is not None:
+            totals = [each for own in ranks.exchange_json(totals) for each in own]
         sums: dict[str, Any] = Counter()
         for piece in _split(batch, self._micro_batch):
             terms = self._model.terms(piece)
             with self._accelerator.autocast():
                 losses = self._model(self._on_device(piece))
             shares = {
-                name: loss * (_count(terms, name) / max(1, _count(total, name)))
+                name: loss * (_count(terms, name) / max(1, sum(_count(t, name) for t in totals)))
                 for name, loss in losses.items()
             }
             if torch.is_grad_enabled():
@@ -78,28 +104,35 @@ class Runner:
             sums.update({name: share.detach() for name, share in shares.items()})
         return {name: float(value) for name, value in sums.items()}
 
-    def _contrast(self, batch: Batch) -> dict[str, float]:
+    def _contrast(self, batch: Batch, rows: Tensor | None) -> dict[str, float]:
         """Every row stays a negative for the others, however the batch is cut.
 
-        The pieces are embedded once without a graph, to find the loss's gradient for each vector,
-        and then again one at a time, with the same dropout, to carry that into the model.
+        The loss is taken over all ranks' vectors, which gives its gradient for each vector, and
+        each rank carries that into the model for its own. Several pieces are embedded twice: with
+        no graph, and then one at a time with the same dropout.
         """
         pieces = list(_split(batch, self._micro_batch))
         seeds = torch.randint(2**31, [len(pieces)]).tolist()
         learning = torch.is_grad_enabled()
-        twice = learning and len(pieces) > 1
-        with torch.set_grad_enabled(learning and not twice):
-            vectors = torch.cat(list(map(self._embed, pieces, seeds)))
-        if twice:
-            vectors.requires_grad_()
-        losses = self._model.contrast(vectors, batch[PAIRED].to(vectors.device))
+        with torch.set_grad_enabled(learning and len(pieces) == 1):
+            own = list(map(self._embed, pieces, seeds))
+        whole = {"vectors": torch.cat(own).detach(), **_keys(batch)} if own else {}
+        if rows is not None:
+            whole = join(whole and whole | {ROWS: rows})
+        whole = self._on_device(whole)
+        vectors = whole["vectors"].requires_grad_(learning)
+        losses = self._model.contrast(vectors, _keys(whole))
+        copies = 1 if rows is None else ranks.size()  # every rank has taken the same loss
         if learning:
-            self._accelerator.backward(sum(losses.values()))
-        if twice and vectors.grad is not None:
-            gradients = vectors.grad.split(list(map(_size, pieces)))
-            for piece, seed, gradient in zip(pieces, seeds, gradients, strict=True):
-                self._accelerator.backward((self._embed(piece, seed) * gradient).sum())
-        return {name: float(loss.detach()) for name, loss in losses.items()}
+            self._accelerator.backward(sum(losses.values()) / copies)
+        if own and vectors.grad is not None:
+            gradients = copies * (vectors.grad if rows is None else vectors.grad[rows])
+            by_piece = gradients.split(list(map(rows_in, pieces)))
+            for piece, seed, gradient in zip(pieces, seeds, by_piece, strict=True):
+                embedded = own[0] if len(pieces) == 1 else self._embed(piece, seed)
+                if embedded.requires_grad:
+                    self._accelerator.backward((embedded * gradient).sum())
+        return {name: float(loss.detach()) / copies for name, loss in losses.items()}
 
     def _embed(self, piece: Batch, seed: int) -> Tensor:
         torch.manual_seed(seed)
@@ -108,10 +141,6 @@ class Runner:
 
     def _on_device(self, batch: Batch) -> Batch:
         return {k: t.to(self._accelerator.device, non_blocking=True) for k, t in batch.items()}
-
-
-def examples_in(step: Step) -> int:
-    return sum(map(_size, _batches(step)))
 
 
 def mean_losses(weighted: Iterable[tuple[dict[str, float], Terms]]) -> dict[str, float]:
@@ -128,17 +157,14 @@ def _count(terms: Terms, name: str) -> int:
     return terms if isinstance(terms, int) else terms[name]
 
 
-def _batches(step: Step) -> list[Batch]:
-    return step if isinstance(step, list) else [step]
-
-
-def _size(batch: Batch) -> int:
-    return len(next(iter(batch.values())))
+def _keys(batch: Batch) -> Batch:
+    return {key: batch[key] for key in CONTRASTED if key in batch}
 
 
 def _split(batch: Batch, limit: int | None) -> Iterator[Batch]:
     """Pieces of nearly equal size. None has a single example, which BatchNorm cannot train on."""
-    size = _size(batch)
+    if not (size := rows_in(batch)):
+        return
     count = max(1, min(math.ceil(size / (limit or size)), size // 2))
     for pieces in zip(*(tensor.tensor_split(count) for tensor in batch.values()), strict=True):
         yield dict(zip(batch, pieces, strict=True))

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from cutline import ranks
 from cutline.config.machine import Machine
 from cutline.models.device import pick_device, pictures_at_once
 from cutline.training.loop import Hardware
@@ -42,14 +43,18 @@ class State:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A folder for this process alone."""
+        """A folder for this run alone, which its ranks share."""
         folder = self.path / "scratch"
-        shutil.rmtree(folder, ignore_errors=True)  # what a killed run left
-        folder.mkdir(parents=True, exist_ok=True)
+        if ranks.is_first():
+            shutil.rmtree(folder, ignore_errors=True)  # what a killed run left
+            folder.mkdir(parents=True, exist_ok=True)
+        ranks.wait()
         try:
             yield folder
+            ranks.wait()
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            if ranks.is_first():
+                shutil.rmtree(folder, ignore_errors=True)
 
     @contextmanager
     def run(self, *identity: object) -> Iterator[Path]:
@@ -63,5 +68,5 @@ class State:
         folder.mkdir(parents=True, exist_ok=True)
         yield folder
         for other in self.path.glob("run-*"):
-            if other != folder:
+            if other != folder and ranks.is_first():
                 shutil.rmtree(other)

@@ -12,16 +12,18 @@ from cutline.config.params import load_params
 from cutline.errors import CutlineError
 from cutline.workspace.console import console
 from cutline.workspace.paths import require_paths
+from cutline.workspace.running.launch import shared_among_ranks
 
 PARAMS = Path("params.yaml")
 STATE = Path(".state")
 
 
 @contextmanager
-def planned(kind: type[AnyJob]) -> Iterator[Plan[AnyJob]]:
+def planned(kind: type[AnyJob], *, on_ranks: bool = False) -> Iterator[Plan[AnyJob]]:
     """Yield the plan named on the command line.
 
     params.yaml is checked too, as `dvc repro -s` skips `plan`, but no setting comes from it.
+    A stage that can run `on_ranks` starts them if the environment asks, and then only waits.
     """
     with console():
         require_paths(load_params(PARAMS).params)
@@ -33,6 +35,7 @@ def planned(kind: type[AnyJob]) -> Iterator[Plan[AnyJob]]:
         except (OSError, ValidationError):
             raise CutlineError(f"{path}: is missing or out of date; run `cutline check`") from None
         try:
-            yield plan
+            with shared_among_ranks(on_ranks):
+                yield plan
         except CutlineError as error:
             raise CutlineError(f"{plan.stage}: {error}") from None

@@ -28,12 +28,14 @@ def pairs_of(earlier, later, sequence=None, now=None):
 
 def test_the_loss_worked_by_hand_and_with_a_false_negative_masked():
     batch = {"earlier": torch.eye(2), "later": torch.eye(2), "false": torch.zeros(2, 2, dtype=bool)}
-    assert Causality(2, 0.5, False)(batch)["causality"].item() == pytest.approx(
-        math.log(1 + math.exp(-2))
-    )
+
+    def loss(model):
+        return model.contrast(model.embed(batch), batch)["causality"].item()
+
+    assert loss(Causality(2, 0.5, False)) == pytest.approx(math.log(1 + math.exp(-2)))
     batch["false"] = torch.ones(2, 2, dtype=bool)
-    assert Causality(2, 0.5, False)(batch)["causality"].item() == 0
-    assert Causality(2, 0.5, True)(batch)["causality"].item() == pytest.approx(math.log(2))
+    assert loss(Causality(2, 0.5, False)) == 0
+    assert loss(Causality(2, 0.5, True)) == pytest.approx(math.log(2))
 
 
 @given(st.lists(st.tuples(*[st.integers(0, 5)] * 3), min_size=1, max_size=12))

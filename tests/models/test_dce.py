@@ -55,7 +55,7 @@ def test_a_repeated_picture_is_no_negative():
 def gradients(model, step, micro_batch):
     optimizer = Optimizer([Group(list(model.parameters()), 0.1)], Recipe(1))
     torch.manual_seed(1)
-    losses = Runner(model, torch.device("cpu"), micro_batch).backward(step, optimizer)
+    losses, _ = Runner(model, torch.device("cpu"), micro_batch).backward(step, optimizer)
     return losses, {n: p.grad.clone() for n, p in model.named_parameters() if p.grad is not None}
 
 

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
+from cutline import ranks
 from cutline.artifacts.card import VL_KIND
 from cutline.artifacts.corpus import read_rejects
 from cutline.artifacts.folder import file_digest, read_manifest
@@ -81,7 +83,7 @@ def run_task(job: FinetuneJob, state: State) -> None:
             scoring = Scoring(model, running, feeder)
 
             def tuning() -> Estimate:
-                predictions = as_table(task.predict(splits.tune, scoring))
+                predictions = as_table(_predict(task, splits.tune, scoring))
                 return mean_over_groups(*values_of(predictions, "accuracy"))
 
             examples = Examples(
@@ -89,6 +91,8 @@ def run_task(job: FinetuneJob, state: State) -> None:
             )
             progress = finetune(model, folder, examples, settings.train, job.seed, run, tuning)
             outcome = _outcome(job, task, splits, scoring, tuning())
+            if not ranks.is_first():
+                return
             with outcome.write(Path(job.out)) as out:
                 if job.finetuned and len(splits.test):
                     task.submit(splits.test, scoring, out)
@@ -170,17 +174,30 @@ def _second_stage(
         second_stage(model, folder, source, task.settings.second_stage, seed, run)
 
 
+def _predict(task: Task[Any], items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
+    """Each rank scores its own pictures or sequences, so that every example counts once."""
+    groups = np.asarray(pc.index_in(items["group"], items["group"].unique()))
+    own = items.filter(groups * ranks.size() // (groups.max() + 1) == ranks.rank())
+    found = task.predict(own, scoring) if len(own) else []
+    if ranks.size() == 1:
+        return found
+    # Models are compared row by row. Rows for whole sequences are no items, and stay last.
+    places = {name: place for place, name in enumerate(items["id"].to_pylist())}
+    joined = (row for rows in ranks.exchange_json(found) for row in rows)
+    return sorted(joined, key=lambda row: places.get(row["id"], len(places)))
+
+
 def _outcome(
     job: FinetuneJob, task: Task[Any], splits: Splits, scoring: Scoring, tuned: Estimate
 ) -> Outcome:
     rows, baselines = [], list[Result]()
     if len(splits.scored):
-        rows = task.predict(splits.scored, scoring)
+        rows = _predict(task, splits.scored, scoring)
         for name, own in task.baselines(splits.train, splits.scored).items():
             baselines += results_of([as_table(own)], name, job.task_name)
         if job.finetuned:
             swapped = replace(scoring.feeder, swapped=derangement(task.pictures(splits.scored)))
-            shuffled = task.predict(splits.scored, replace(scoring, feeder=swapped))
+            shuffled = _predict(task, splits.scored, replace(scoring, feeder=swapped))
             for row, other in zip(rows, shuffled, strict=True):
                 row |= {SHUFFLED + k: v for k, v in other.items() if k not in EXAMPLE.names}
     predictions = as_table(rows)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cutline.models.dce import DceHead, DceSpec
-from cutline.models.objective import Batch, Objective
+from cutline.models.objective import PAIRED, Batch, Objective
 from cutline.models.vl.encoder import JointEncoder, block, initialise
 
 NO_TARGET = -1
@@ -35,9 +35,9 @@ class Pretraining(Objective):
         state = self.net.first_state(batch)
         return self.dce(state) if self.dce else F.normalize(self.summary(state).float(), dim=-1)
 
-    def contrast(self, vectors: Tensor, pictures: Tensor) -> dict[str, Tensor]:
+    def contrast(self, vectors: Tensor, keys: Batch) -> dict[str, Tensor]:
         assert self.dce
-        return self.dce.losses(vectors, pictures)
+        return self.dce.losses(vectors, keys[PAIRED])
 
     def word_loss(self, states: Tensor, targets: Tensor) -> Tensor:
         """`states` are those of the targets alone, so no other position's logits are computed."""

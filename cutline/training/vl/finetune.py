@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 
+from cutline import ranks
 from cutline.config.vl import ScheduleSettings
 from cutline.models.objective import Step
 from cutline.models.state import load_state, portable_state
@@ -85,6 +86,8 @@ def finetune(
 class _KeepBest(Callback):
     """The score is stored with the weights, so a resumed run chooses as an unbroken one does."""
 
+    on_every_rank = True  # they share the scoring
+
     def __init__(self, model: TaskModel, score: Score, steps: Collection[int], file: Path) -> None:
         self._model, self._score, self._steps, self._file = model, score, steps, file
 
@@ -94,6 +97,8 @@ class _KeepBest(Callback):
         self._model.eval()
         score = self._score()[0]
         log.info("step %d: accuracy %.4f on the examples set aside", step, score)
+        if not ranks.is_first():
+            return
         if self._file.exists():
             with safetensors.safe_open(self._file, "pt") as file:
                 if json.loads(file.metadata()["score"]) > score:

@@ -7,6 +7,7 @@ from tempfile import mkdtemp
 
 import numpy as np
 
+from cutline import ranks
 from cutline.artifacts.images import ImageFile
 from cutline.artifacts.regions import RegionFile, Regions
 from cutline.config.vl_jobs import PictureSet
@@ -35,7 +36,7 @@ class Pictures(Mapping[str, Seen]):
     ) -> None:
         """With `sides`, pixels are read too. `prefix` sets these ids apart from another set's."""
         numbers = {name: number for number, name in enumerate(dict.fromkeys(ids))}
-        folder = Path(mkdtemp(dir=scratch))
+        folder = Path(ranks.exchange_json(mkdtemp(dir=scratch) if ranks.is_first() else "")[0])
         self.regions = RegionFile(Path(data.regions), numbers, folder / "regions")
         self._pixels = sides and ImageFile(Path(data.pictures), list(numbers), folder / "images")
         self._folder, self._sides = data.regions, sides

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from cutline import ranks
 from cutline.artifacts import pairs, texts
 from cutline.artifacts.corpus import in_splits, read_captions
 from cutline.artifacts.folder import file_digest
@@ -65,8 +66,9 @@ def pretrain_vl(job: PretrainVlJob, state: State) -> None:
                 validation=Validation(ValidationBatches([*held_out.values()], settings), checks),
                 callbacks=[Curves(Path(job.curves)), ProgressBar(steps)],
             )
-            summary = _summary(job, folder, sources, steps)
-            store_model(folder, model, pieces, extractor, progress, summary)
+            if ranks.is_first():
+                summary = _summary(job, folder, sources, steps)
+                store_model(folder, model, pieces, extractor, progress, summary)
 
 
 def _sources(

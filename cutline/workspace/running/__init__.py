@@ -1,0 +1,1 @@
+"""Running stages: side by side, on several ranks, and through a shared cache."""

@@ -1,0 +1,44 @@
+"""Children that end when their parent does, however it ends, and on whichever machine they run.
+
+The parent holds the child's standard input open, and never writes to it. So closing it, or dying,
+tells the child to stop. ssh and srun pass that on, which they do not do for every signal.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+
+def when_abandoned(stop: Callable[[], None]) -> None:
+    def watch() -> None:
+        while os.read(0, 1024):
+            pass
+        stop()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def stop_descendants(patience: float = 5) -> None:
+    """Ask, and then insist. This leaves reaping to those who wait for them."""
+    found = psutil.Process().children(recursive=True)
+    for process in found:
+        with suppress(psutil.Error):
+            process.terminate()
+    pause = threading.Event()
+    for _ in range(round(10 * patience)):
+        if not (found := list(filter(_is_alive, found))):
+            return
+        pause.wait(0.1)
+    for process in found:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False

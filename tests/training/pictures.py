@@ -1,0 +1,24 @@
+"""Small backbones, each with its real batches."""
+
+from cutline.artifacts.corpus import Corpus
+from cutline.artifacts.images import ImageFile
+from cutline.models.dce import DceSpec
+from cutline.text.tokenizer import Tokenizer
+from cutline.training.batches import CaptionBatches, CaptionsByImage
+from cutline.training.pretrain import build_model
+from tests.helpers import tiny
+from tests.vl import NextPicture
+
+
+def backbone_runs(scenes, scratch, batch_size):
+    captions = Corpus.read(scenes / "corpus").split("train")
+    grouped = CaptionsByImage(captions)
+    images = ImageFile(scenes / "corpus", grouped.ids.to_pylist(), scratch / f"images{batch_size}")
+    tokenizer = Tokenizer.train(captions["text"].to_pylist(), 100)
+    for objective in ("bicaption", "mlm"):
+        settings = tiny(objective=objective, head={"dropout": 0}, train={"batch_size": batch_size})
+        model = build_model(settings, len(tokenizer))
+        model.add_dce(DceSpec())
+        batches = CaptionBatches(images, grouped, tokenizer, settings)
+        batches.matches = NextPicture(len(grouped))
+        yield model, batches

@@ -6,13 +6,16 @@ export DO_NOT_TRACK := 1
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 export PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY := false
 
-.PHONY: demo install test acceptance lint spacy-model
+.PHONY: demo install test test-demo acceptance lint ui spacy-model seaweedfs
 
 demo: install
 	@test -e .git || git init --quiet
 	.venv/bin/cutline check
 	.venv/bin/dvc repro
 	@.venv/bin/cutline results
+
+ui: install
+	.venv/bin/python -m pipeline --ui
 
 install: .venv/installed
 
@@ -35,6 +38,13 @@ endif
 
 test: install
 	.venv/bin/pytest --numprocesses 2 --dist loadfile
+
+# The S3 server that the tests of the shared cache start.
+seaweedfs: install
+	test -x .venv/seaweedfs/bin/weed || micromamba create --quiet --yes --prefix $(VENV)/seaweedfs --channel conda-forge seaweedfs
+
+test-demo: install
+	.venv/bin/pytest -m demo
 
 acceptance: install
 	.venv/bin/pytest -m acceptance

@@ -61,6 +61,10 @@ def check(workspace: Workspace = Path(), data: Data = None) -> None:
         print(*(f"  {name}" for name in status.stale), sep="\n")
     else:
         print(f"All {len(status.stages)} stages are up to date.")
+    if status.retrained:
+        print("This finished training would rerun only because the code has changed:")
+        print(*(f"  {name}" for name in status.retrained), sep="\n")
+        print(f"To keep it, run this before anything else:\n  {status.keep_command}")
 
 
 def _show_off(status: "Status") -> None:

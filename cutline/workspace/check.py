@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from contextlib import chdir
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import filterfalse
 from pathlib import Path
 
@@ -16,13 +16,16 @@ from cutline.harvest.inputs import is_document
 from cutline.sources.events import read_events
 from cutline.sources.inputs import peek
 from cutline.text.tagger import require_model
+from cutline.workspace.crawls import adopt_crawl
 from cutline.workspace.dvc_yaml import document, write_dvc_yaml
 from cutline.workspace.links import LIB, LIBRARY, link
 from cutline.workspace.paths import is_generated
 from cutline.workspace.plan import Blueprint, blamed_on, blueprint, data_entries, write_plans
-from cutline.workspace.repository import mend_lock, stale_stages
+from cutline.workspace.repository import mend_lock
+from cutline.workspace.running.survey import opened, survey
 from cutline.workspace.stage import PARAMS, STATE
 from cutline.workspace.template import Record, link_input, refresh_stages
+from cutline.workspace.upgrade import keepable
 from cutline.workspace.vl_check import look_at_vl, splits_needed
 
 
@@ -31,6 +34,8 @@ class Status:
     stages: list[str]
     stale: list[str]  # those that `dvc repro` would run, or restore from its cache
     off: dict[str, str]  # entries that are switched off, each with the reason
+    retrained: list[str] = field(default_factory=list)  # finished, and stale by new code alone
+    keep_command: str | None = None  # what makes DVC keep those as they are
 
 
 def check(
@@ -50,13 +55,19 @@ def check(
         plan = update(Record.read(), folder)
         _look_inside(plan.params)
         mend_lock()
-        stale = stale_stages()
+        with opened() as repo:
+            stale = {node.name for node in survey(repo) if node.stale} - {"plan"}
+            kept = keepable(repo, plan.stages, stale)
         names = [stage.name for stage in plan.stages]
         for stage in plan.stages:
             # DVC has its outputs, so its checkpoints are spent. Crawls and look-ups are added to.
             if stage.name not in stale and stage.module not in ("scrape", "lookup"):
                 shutil.rmtree(STATE / stage.name, ignore_errors=True)
-    return Status(names, [name for name in names if name in stale], plan.off)
+            if stage.module == "scrape":
+                adopt_crawl(stage.name)
+    return Status(
+        names, [name for name in names if name in stale], plan.off, kept.training, kept.command
+    )
 
 
 def data_folder(data: str | os.PathLike[str] | None) -> Path | None:

@@ -18,13 +18,20 @@ from cutline.workspace.links import LIBRARY
 from cutline.workspace.paths import missing_paths
 from cutline.workspace.repository import create_repositories, first_commit
 from cutline.workspace.stage import PARAMS
-from cutline.workspace.template import RECORD, TEMPLATE, Record, link_input, relative_to_workspace
+from cutline.workspace.template import (
+    COPIED,
+    RECORD,
+    TEMPLATE,
+    Record,
+    link_input,
+    relative_to_workspace,
+)
 
 PROFILES = {"demo": TEMPLATE / "params.yaml"} | {
     path.stem: path for path in sorted((LIBRARY / "config/profiles").glob("*.yaml"))
 }
 _PUBLISHED = ("thesis", "paper")  # worth reading even with none of their data
-_COMMITTED = (str(PARAMS), "dvc.yaml", "stages", ".dvc", ".dvcignore", str(RECORD))
+_COMMITTED = (str(PARAMS), "dvc.yaml", *COPIED, ".dvc", ".dvcignore", str(RECORD))
 _OURS = (*_COMMITTED, "data", "input", ".lib")
 
 

@@ -56,21 +56,3 @@ def mend_lock() -> None:
     else:
         LOCK.unlink()
     log.warning("dvc.lock was empty and is reset; DVC restores finished stages from its run cache")
-
-
-def stale_stages() -> set[str]:
-    """What DVC finds changed, and all that follows. The plan files must be current."""
-    import networkx
-    from dvc.exceptions import DvcException
-    from dvc.repo import Repo
-
-    try:
-        with Repo(".") as repo:
-            changed = set(repo.status()) - {"plan"}
-            graph = repo.index.graph  # its edges point upstream
-    except DvcException as error:
-        raise CutlineError(
-            f"params.yaml is sound, but DVC cannot say what is stale: {error}"
-        ) from None
-    following = (networkx.ancestors(graph, stage) for stage in graph if stage.addressing in changed)
-    return changed | {stage.addressing for stages in following for stage in stages}

@@ -12,8 +12,9 @@ from cutline.workspace.links import INPUT, LIBRARY, link
 
 log = logging.getLogger(__name__)
 
-# A wheel carries the repository's stages/ and params.yaml inside the package.
+# A wheel carries the repository's stages/, pipeline/ and params.yaml inside the package.
 TEMPLATE = LIBRARY / "template" if (LIBRARY / "template").is_dir() else LIBRARY.parent
+COPIED = ("stages", "pipeline")
 RECORD = Path(".cutline.json")
 
 
@@ -52,12 +53,12 @@ def relative_to_workspace(path: Path) -> str:
 
 
 def refresh_stages(record: Record) -> None:
-    """Copy the package's stages/ over all that the user has not edited."""
+    """Copy the package's stages/ and pipeline/ over all that the user has not edited."""
     if Path.cwd().resolve() == TEMPLATE:
         return
     before = dict(record.copies)
-    for source in sorted((TEMPLATE / "stages").glob("*.py")):
-        name, text = f"stages/{source.name}", source.read_text(encoding="utf-8")
+    for source in sorted(file for name in COPIED for file in (TEMPLATE / name).glob("*.py")):
+        name, text = source.relative_to(TEMPLATE).as_posix(), source.read_text(encoding="utf-8")
         copy = Path(name)
         present = _hash(copy.read_text(encoding="utf-8")) if copy.exists() else None
         if present in (None, record.copies.get(name), _hash(text)):

@@ -1,0 +1,64 @@
+"""The graph as DVC reads it from dvc.yaml, and what DVC finds stale in it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import networkx
+
+from cutline.errors import CutlineError, suggest
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    needs: tuple[str, ...] = ()
+    outs: tuple[str, ...] = ()
+    stale: bool = True  # or after a stale one; DVC looks again when its turn comes
+    refresh: bool = False
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition("-")[0]
+
+
+@contextmanager
+def opened() -> Iterator[Any]:
+    from dvc.exceptions import DvcException
+    from dvc.repo import Repo
+
+    try:
+        with Repo(".") as repo:
+            yield repo
+    except DvcException as error:
+        raise CutlineError(f"DVC cannot say what is stale: {error}") from None
+
+
+def survey(repo: Any, targets: Sequence[str] = (), *, refresh: bool = False) -> list[Node]:
+    """The targets and all that they need, each after its own needs. The plans must be current."""
+    from dvc.repo import lock_repo
+    from dvc.repo.reproduce import get_active_graph, plan_repro
+
+    with lock_repo(repo):
+        graph = get_active_graph(repo.index.graph)  # its edges point upstream
+        stages = {stage.addressing: stage for stage in graph}
+        for target in targets:
+            if target not in stages:
+                raise CutlineError(f"there is no stage '{target}'; {suggest(target, stages)}")
+        chosen = plan_repro(graph, [stages[name] for name in targets or stages])
+        changed = set(repo.status([stage.addressing for stage in chosen]))
+    nodes: dict[str, Node] = {}
+    for stage in chosen:
+        name = stage.addressing
+        needs = tuple(each.addressing for each in graph.successors(stage))
+        again = refresh and name.startswith("scrape-") and not stage.frozen
+        follows = any(nodes[each].stale for each in needs if each != "plan")
+        outs = tuple(out.def_path for out in stage.outs)
+        nodes[name] = Node(name, needs, outs, name in changed or again or follows, again)
+    return list(nodes.values())
+
+
+def as_graph(nodes: Sequence[Node]) -> Any:
+    """With edges that point upstream."""
+    return networkx.DiGraph({node.name: node.needs for node in nodes})

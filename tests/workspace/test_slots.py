@@ -1,0 +1,55 @@
+import random
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cutline.config.machine import Machine
+from cutline.workspace.running.slots import Schedule, visible_gpus
+from cutline.workspace.running.survey import Node
+
+KINDS = ["clean", "ingest", "retrieve", "finetune"]
+
+
+def started(nodes, jobs, machine, gpus=()):
+    return {node.name: slot for node, slot in Schedule(nodes, jobs, machine, gpus).starts()}
+
+
+def test_a_lone_training_has_the_machine_and_rivals_share_it(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    a, b, c = (Node(f"finetune-{name}") for name in "abc")
+    lone = started([a, Node("finetune-z", stale=False)], 4, Machine(8))
+    assert lone["finetune-a"].environment["OMP_NUM_THREADS"] == "8"
+    assert [slot.cores for slot in started([a, b, c], 2, Machine(8)).values()] == [4, 4]
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    slots = started([a, b, c], 4, Machine(8), visible_gpus(Machine(8)))
+    assert [slot.environment["CUDA_VISIBLE_DEVICES"] for slot in slots.values()] == ["3", "5"]
+    (slot,) = started([a, b], 4, Machine(8, ranks=2), ["3", "5"]).values()
+    assert (slot.cores, slot.gpus) == (8, ("3", "5"))
+    assert started([Node("clean-c")], 4, Machine(8), ["3"])["clean-c"].environment == {
+        **started([Node("clean-c")], 4, Machine(8))["clean-c"].environment,
+        "CUDA_VISIBLE_DEVICES": "",
+        "CUTLINE_DEVICE": "cpu",
+    }
+
+
+@given(st.integers(0, 2**32), st.integers(1, 6), st.integers(1, 9), st.integers(0, 3))
+def test_every_stage_runs_after_its_needs_and_nothing_is_given_out_twice(seed, jobs, cores, gpus):
+    rng, nodes = random.Random(seed), []
+    for number in range(20):
+        needs = tuple(node.name for node in nodes if rng.random() < 0.1)
+        nodes.append(Node(f"{rng.choice(KINDS)}-{number}", needs, stale=rng.random() < 0.8))
+    machine = Machine(cores, ranks=rng.choice([1, 2, 4]))
+    schedule, running, ended = Schedule(nodes, jobs, machine, "xyz"[:gpus]), {}, set()
+    while not schedule.is_done:
+        for node, slot in schedule.starts():
+            assert ended >= set(node.needs) and bool(slot.cores) == node.stale
+            running[node.name] = slot
+        held = [gpu for slot in running.values() for gpu in slot.gpus or ()]
+        assert len(held) == len(set(held))
+        assert sum(slot.cores for slot in running.values()) <= cores
+        assert sum(slot.cores > 0 for slot in running.values()) <= jobs
+        schedule.end(name := rng.choice(list(running)))
+        del running[name]
+        ended.add(name)
+    assert len(ended) == 20

@@ -14,9 +14,11 @@ __all__ = [
     "caption",
     "check",
     "clean",
+    "estimate",
     "extract",
     "ingest",
     "init",
+    "load",
     "mine",
     "order",
     "results",
@@ -29,9 +31,11 @@ _HOMES = {
     "caption": "inference.captioner",
     "check": "workspace.check",
     "clean": "text.clean",
+    "estimate": "workspace.estimate",
     "extract": "harvest.extract",
     "ingest": "sources.ingest",
     "init": "workspace.init",
+    "load": "inference.model",
     "mine": "dynamics.mine",
     "order": "inference.finetuned",
     "results": "workspace.results",
@@ -44,9 +48,11 @@ if TYPE_CHECKING:
     from cutline.harvest.scrape import scrape
     from cutline.inference.captioner import caption
     from cutline.inference.finetuned import ask, order
+    from cutline.inference.model import load
     from cutline.sources.ingest import ingest
     from cutline.text.clean import clean
     from cutline.workspace.check import check
+    from cutline.workspace.estimate import estimate
     from cutline.workspace.init import init
     from cutline.workspace.results import results
 else:

@@ -21,7 +21,7 @@ from cutline.workspace.running.session import Session, StageError
 from cutline.workspace.running.slots import Slot
 from cutline.workspace.running.survey import Node
 
-_STEP = re.compile(r"step (\d+)/(\d+) ")
+_STEP = re.compile(r"(?:step|picture) (\d+)/(\d+) ")
 _RAN = "Completed"
 
 
@@ -69,7 +69,7 @@ class _Log:
             if self._bar:
                 update_progress_artifact(self._bar[0], percent)
             else:
-                bar: Any = create_progress_artifact(percent, description="Training")
+                bar: Any = create_progress_artifact(percent, description="Progress")
                 self._bar.append(bar)
 
 

@@ -14,10 +14,11 @@ def main() -> None:
     with planned(PretrainJob, on_ranks=True) as plan:
         job = plan.job
         corpus = Corpus.read(Path(job.corpus), Path(job.captions))
-        tokenizer = Tokenizer.read(Path(job.tokenizer))
+        tokenizer = Tokenizer.read(Path(job.tokenizer)) if job.tokenizer else None
         state = State(STATE / plan.stage, plan.code)
         pairs = Path(job.pairs) if job.pairs else None
-        pretrain(job.settings, corpus, tokenizer, state, Path(job.out), Path(job.curves), pairs)
+        out, curves = Path(job.out), Path(job.curves)
+        pretrain(job.settings, corpus, tokenizer, state, out, curves, pairs, job.alignment)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.helpers import REPOSITORY, tiny
+from tests.colours import custom_workspace, write_colours
+from tests.helpers import REPOSITORY, edit_params, tiny
 from tests.server import serving
 
 # Test processes run side by side, and more threads than cores slow torch many times over.
@@ -83,3 +84,26 @@ def site():
 def other_site():
     with serving() as served:
         yield served
+
+
+@pytest.fixture(scope="session")
+def custom(tmp_path_factory):
+    """A finished workspace of the profile custom, with a finetuned model beside its own two."""
+    from tests.vl import run_stages
+
+    workspace = custom_workspace(tmp_path_factory.mktemp("custom"))
+    tuned = {
+        "extends": "model",
+        "adapter": None,
+        "objectives": {"contrastive": 1.0, "tokens": 0.5},
+        "train": {"steps": 40, "backbone_lr": 0.003, "layer_decay": 0.8},
+    }
+    changes = {
+        "backbones": {"tuned": tuned},
+        "labelled": {"colours": {"source": str(write_colours(workspace.parent / "new", 10, 1))}},
+        "tasks": {"probe": {"labelled": "colours", "draws": 2}},
+        "report": {"umap_points": 0},
+    }
+    edit_params(workspace, changes)
+    run_stages(workspace)
+    return workspace

@@ -1,6 +1,7 @@
-"""Sentence vectors, and the name of the encoder that made them."""
+"""Vectors of texts, with the name of the encoder that made them, and vectors of pictures."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cutline.artifacts.folder import read_manifest, write_artifact
-from cutline.artifacts.parquet import open_parquet, read_batches, read_table, schema
+from cutline.artifacts.parquet import RowWriter, open_parquet, read_batches, read_table, schema
 from cutline.errors import CutlineError
 
 KIND = "set of embeddings"
@@ -19,6 +20,7 @@ FILE = "embeddings.parquet"
 VECTOR = schema(vector=pa.list_(pa.float32()))
 OF_CAPTIONS = schema(id=pa.string(), image_id=pa.string()).append(pa.field("split", pa.string()))
 OF_TEXTS = schema(text=pa.string())
+OF_PICTURES = schema(path=pa.string())
 _ROWS = 4096
 
 
@@ -60,6 +62,17 @@ def write_embeddings(
         facts.update(encoder=encoder, width=vectors.shape[1])
 
 
+def write_picture_vectors(file: Path, parts: Iterable[tuple[Sequence[str], np.ndarray]]) -> int:
+    """Write each part's paths and (B, D) vectors, and count them."""
+    count = 0
+    with closing(RowWriter(file, pa.schema([*OF_PICTURES, *VECTOR]), use_dictionary=False)) as rows:
+        for paths, vectors in parts:
+            for path, vector in zip(paths, vectors, strict=True):
+                rows.add({"path": path, "vector": vector}, vector.nbytes)
+            count += len(paths)
+    return count
+
+
 def _read_vectors(path: Path, count: int) -> np.ndarray:
     """Into one array, a piece at a time, so that they are in memory once."""
     if not count:
@@ -89,3 +102,16 @@ def _refuse(path: Path, start: int, faults: Mapping[str, Any]) -> None:
     for fault, rows in faults.items():
         if rows.any():
             raise CutlineError(f"{path}, row {start + rows.argmax() + 1}: the vector {fault}")
+
+
+def stream_vectors(folder: Path, ids: pa.ChunkedArray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The vectors of the captions named, a piece at a time, each with its place among `ids`."""
+    read_manifest(folder, KIND)
+    stored = read_table(folder / FILE, schema(id=pa.string()))["id"]
+    places = pc.index_in(stored, ids.combine_chunks()).fill_null(-1).to_numpy()
+    if (places >= 0).sum() != len(ids):
+        raise CutlineError(f"{folder}: was made for other captions; run `dvc repro`")
+    start = 0
+    for batch in read_batches(folder / FILE, VECTOR, _ROWS):
+        own, start = places[start : start + len(batch)], start + len(batch)
+        yield own[own >= 0], batch["vector"].flatten().to_numpy().reshape(len(own), -1)[own >= 0]

@@ -1,6 +1,6 @@
 """A model's pooled features for a labelled set: one table for each set of weights."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from cutline.artifacts.parquet import read_table, schema
 from cutline.errors import CutlineError
 
 VECTORS = schema(image_id=pa.string(), vector=pa.list_(pa.float32()))
+NAMED = schema(image_id=pa.string(), label=pa.string())
 
 
 def _file(folder: Path, step: int | None) -> Path:
@@ -28,6 +29,12 @@ def write_vectors(
         for ids, vectors in batches:
             rows = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
             writer.write_table(pa.table({"image_id": ids, "vector": rows}).cast(VECTORS))
+
+
+def write_named(folder: Path, labels: Mapping[str, str]) -> None:
+    pq.write_table(
+        pa.table([list(labels), list(labels.values())], schema=NAMED), folder / "named.parquet"
+    )
 
 
 @dataclass(frozen=True)
@@ -48,3 +55,10 @@ class Features:
         if rows.null_count:
             raise CutlineError(f"{self.path}: was made for other pictures; run `dvc repro`")
         return pc.list_flatten(table["vector"]).to_numpy().reshape(len(table), -1)[rows.to_numpy()]
+
+    def named(self, ids: pa.ChunkedArray) -> pa.ChunkedArray | None:
+        """The labels that a model which reads text gave them, from the classes' names alone."""
+        if not (file := self.path / "named.parquet").exists():
+            return None
+        table = read_table(file, NAMED)
+        return table["label"].take(pc.index_in(ids, table["image_id"].combine_chunks()))

@@ -1,4 +1,4 @@
-"""The `cutline` command. Each subcommand calls the function of the same name."""
+"""The `cutline` command. Each subcommand calls the function or method of the same name."""
 
 import json
 import sys
@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 import cutline
 from cutline.cli import harvest, models
+from cutline.errors import listing
 from cutline.workspace.console import console
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def _options(
 @app.command()
 def init(
     workspace: Annotated[Path, Argument(metavar="DIR", help="The folder to make.")],
-    profile: Annotated[str, Option(help="demo, small, thesis or paper.")] = "demo",
+    profile: Annotated[str, Option(help="demo, custom, small, thesis or paper.")] = "demo",
     data: Data = None,
 ) -> None:
     """Make a workspace, with git and DVC set up."""
@@ -52,7 +53,13 @@ def init(
 
 
 @app.command()
-def check(workspace: Workspace = Path(), data: Data = None) -> None:
+def check(
+    workspace: Workspace = Path(),
+    data: Data = None,
+    time: Annotated[
+        bool, Option("--time", help="Estimate hours, memory and disk from a few real steps.")
+    ] = False,
+) -> None:
     """Validate params and sources, bring dvc.yaml up to date, and say what would run."""
     status = cutline.check(workspace, data=data)
     _show_off(status)
@@ -65,6 +72,32 @@ def check(workspace: Workspace = Path(), data: Data = None) -> None:
         print("This finished training would rerun only because the code has changed:")
         print(*(f"  {name}" for name in status.retrained), sep="\n")
         print(f"To keep it, run this before anything else:\n  {status.keep_command}")
+    if time and status.stale:
+        _show_estimates(workspace, status.stale)
+
+
+def _show_estimates(workspace: Path, stale: list[str]) -> None:
+    found = cutline.estimate(workspace, stale)
+    if found:
+        rows = [(each.stage, each.seconds, each.memory, each.disk) for each in found]
+        _, seconds, memory, disk = zip(*rows, strict=True)
+        rows.append(("in all", sum(seconds), max(memory), sum(disk)))
+        print()
+        _show_table(
+            [["stage", "hours", "memory, GB", "disk, GB"]]
+            + [[n, f"{s / 3600:.3f}", f"{m / 1e9:.1f}", f"{d / 1e9:.2f}"] for n, s, m, d in rows]
+        )
+        print(f"That is about {sum(seconds) / 60:,.0f} minutes, one stage at a time.")
+        if gpu := max(each.gpu_memory for each in found):
+            print(f"The GPU needs {gpu / 1e9:.1f} GB.")
+    if others := [name for name in stale if name not in {each.stage for each in found}]:
+        print(f"Not estimated: {listing(others, 12)}.")
+
+
+def _show_table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def _show_off(status: "Status") -> None:
@@ -126,6 +159,10 @@ def mine(
     print(json.dumps(cutline.mine(**given)))
 
 
+app.command()(models.embed)
+app.command()(models.search)
+app.command()(models.classify)
+app.command()(models.export)
 app.command()(models.caption)
 app.command()(models.ask)
 app.command()(models.order)
@@ -139,9 +176,7 @@ def results(workspace: Workspace = Path()) -> None:
         for r in cutline.results(workspace)
         if r.is_headline
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    _show_table(rows)
     print(f"\nReport: {(workspace / 'data/report/index.html').absolute()}")
 
 

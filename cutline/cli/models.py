@@ -7,17 +7,80 @@ from typer import Argument, Option
 
 import cutline
 
+Backbone = Annotated[Path, Argument(help="A model folder, such as data/backbones/NAME.")]
+Pictures = Annotated[list[Path], Argument(help="Pictures, folders or zips of them, or corpora.")]
 Finetuned = Annotated[Path, Argument(help="A model folder, such as data/finetuned/TASK/NAME.")]
 
 
+def embed(
+    model: Backbone,
+    images: Pictures,
+    out: Annotated[Path, Option(help="The Parquet file to write.")],
+) -> None:
+    """Write each picture's path and vector to Parquet."""
+    print(f"Wrote {cutline.load(model).embed_to(images, out):,} vectors to {out}.")
+
+
+def search(
+    model: Backbone,
+    images: Annotated[
+        list[Path] | None, Argument(help="The pictures to search: folders, zips or corpora.")
+    ] = None,
+    text: Annotated[str | None, Option(help="Words to search for.")] = None,
+    like: Annotated[list[Path] | None, Option(help="A picture to search for.")] = None,
+    top: Annotated[int, Option(help="How many to find.")] = 10,
+    index: Annotated[
+        Path | None, Option(help="The index's folder (default: in your cache).")
+    ] = None,
+    sheet: Annotated[Path | None, Option(help="A .png or .jpg to draw the hits in.")] = None,
+) -> None:
+    """Print the path and the score of the pictures nearest to a text, or to examples."""
+    for hit in cutline.load(model).search(
+        images or (), text=text, like=like or None, top=top, index=index, sheet=sheet
+    ):
+        _print_row(hit.path, f"{hit.score:.3f}")
+
+
+def classify(
+    model: Backbone,
+    images: Pictures,
+    classes: Annotated[
+        list[str] | None, Option("--class", metavar="NAME", help="Once for each class.")
+    ] = None,
+    examples: Annotated[
+        Path | None, Option(help="In their place, a folder with a folder for each class.")
+    ] = None,
+) -> None:
+    """Print each picture's path, its likeliest class and that class's score."""
+    for guess in cutline.load(model).classify(images, classes or None, examples=examples):
+        _print_row(guess.path, guess.label, f"{guess.score:.3f}")
+
+
+def export(
+    model: Backbone,
+    out: Annotated[Path, Option(help="The folder to write.")],
+    format: Annotated[
+        list[str] | None, Option(help="torchvision, timm or onnx (default: all that fit).")
+    ] = None,
+) -> None:
+    """Write the model for torchvision, timm and ONNX, and print the files."""
+    print(*cutline.load(model).export(out, format or None), sep="\n")
+
+
+def _print_row(*cells: str) -> None:
+    """A tab or a line break in a file's name would pass for another cell or row."""
+    escapes = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})
+    print(*(cell.translate(escapes) for cell in cells), sep="\t", flush=True)
+
+
 def caption(
-    model: Annotated[Path, Argument(help="A model folder, such as data/backbones/NAME.")],
-    images: Annotated[list[Path], Argument(help="Pictures, or folders or zips of them.")],
+    model: Backbone,
+    images: Pictures,
     beams: Annotated[int, Option(help="The width of the beam search.")] = 5,
 ) -> None:
     """Print each picture's path, a tab, and the caption that a model writes for it."""
     for path, text in cutline.caption(model, images, beams=beams):
-        print(path, text, sep="\t", flush=True)
+        _print_row(path, text)
 
 
 def ask(

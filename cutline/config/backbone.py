@@ -2,11 +2,14 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from cutline.config.base import Count, NonNegative, Positive, Seed, Settings, Share, Text
+from cutline.config.alignment import AdapterSettings, ContrastiveSettings
+from cutline.config.base import Count, NonNegative, Positive, Seed, Settings, Share, Text, at_least
 from cutline.config.dce import ContrastSettings
+from cutline.errors import suggest
 
+OBJECTIVES = ("bicaption", "mlm", "tokens", "contrastive", "dce")
 WEIGHT_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".tar", ".safetensors")
 
 
@@ -49,6 +52,7 @@ class AugmentSettings(Settings):
     crop_area: Range = Field(default_factory=lambda: [0.2, 1.0])
     crop_aspect: Range = Field(default_factory=lambda: [0.75, 1.333])
     flip: Share = 0.5
+    turn: bool = False  # by quarters, for pictures that have no up
     jitter: Share = 0.8
     brightness: Share = 0.4
     contrast: Share = 0.4
@@ -65,11 +69,13 @@ class AugmentSettings(Settings):
 class TrainSettings(Settings):
     """Optimiser and schedule."""
 
-    steps: Count = 200_000
-    batch_size: Annotated[int, Field(ge=2)] = 256
+    steps: Annotated[int | Literal["auto"], BeforeValidator(at_least(1))] = 200_000
+    batch_size: Annotated[int | Literal["auto"], BeforeValidator(at_least(2))] = 256
     optimizer: Literal["sgd", "adamw"] = "sgd"
     backbone_lr: NonNegative = 0.2
     head_lr: NonNegative = 0.001
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0  # of the rate, for each layer down
+    frozen_layers: Annotated[int, Field(ge=0)] = 0
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     weight_decay: NonNegative = 1e-4
     warmup_share: Share = 0.02
@@ -107,10 +113,42 @@ class BackboneSettings(NetworkSettings, TokenizerSettings):
     """An entry of `backbones`. One with no corpus is a baseline, and is not trained."""
 
     corpus: Text | None = None
-    objective: Literal["bicaption", "mlm", "tokens"] = "bicaption"
+    objective: Literal["bicaption", "mlm", "tokens", "contrastive"] = "bicaption"
+    objectives: dict[str, NonNegative] = Field(default_factory=dict)  # several, in its place
+    contrastive: ContrastiveSettings = ContrastiveSettings()
+    adapter: AdapterSettings | None = None
     max_tokens: Annotated[int, Field(ge=3, le=512)] = 30
     dce: Text | None = None  # an entry of `pairs`
     contrast: ContrastSettings = ContrastSettings()
     head: HeadSettings = HeadSettings()
     augment: AugmentSettings = AugmentSettings()
     train: TrainSettings = TrainSettings()
+
+    @property
+    def losses(self) -> dict[str, float]:
+        """Each objective that is on, with its weight."""
+        given = {"dce": 1.0} if self.dce else {}
+        given |= (
+            self.objectives
+            if self.objectives.keys() - {"dce"}
+            else {self.objective: 1.0} | self.objectives
+        )
+        return {name: given[name] for name in OBJECTIVES if given.get(name)}
+
+    @property
+    def reads_tokens(self) -> bool:
+        return bool(self.losses.keys() - {"contrastive", "dce"})
+
+    @model_validator(mode="after")
+    def _objectives_fit(self) -> Self:
+        if odd := sorted(self.objectives.keys() - set(OBJECTIVES)):
+            raise ValueError(f"objectives has '{odd[0]}'; {suggest(odd[0], OBJECTIVES)}")
+        if not self.losses.keys() - {"dce"}:
+            raise ValueError("objectives needs a weight above 0 for one that reads the captions")
+        if "dce" in self.losses and not self.dce:
+            raise ValueError("objectives has dce, so dce has to name an entry of pairs")
+        if self.corpus and self.adapter and list(self.losses) != ["contrastive"]:
+            raise ValueError("an adapter is trained by the objective contrastive, and no other")
+        if self.corpus and self.adapter and self.train.snapshots:
+            raise ValueError("an adapter's backbone never changes; set train.snapshots to 0")
+        return self

@@ -1,5 +1,6 @@
 """What all settings share."""
 
+from collections.abc import Callable
 from typing import Annotated, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -18,6 +19,17 @@ class Settings(BaseModel):
 
 def as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
+
+
+def at_least(least: int) -> Callable[[object], object]:
+    """For a count that may also be `auto`, with one message for both."""
+
+    def check(value: object) -> object:
+        if value != "auto" and (type(value) is not int or value < least):
+            raise ValueError(f"should be a whole number, {least} or more, or auto")
+        return value
+
+    return check
 
 
 def is_folder(model: str) -> bool:

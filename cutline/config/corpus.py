@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import field_validator, model_validator
 
+from cutline.config.alignment import FilterSettings
 from cutline.config.base import Text, Texts
 from cutline.config.clean import CleanSettings
 from cutline.config.data import CorpusSettings, LeakSettings
@@ -14,9 +15,10 @@ class CorpusEntry(CorpusSettings):
     source: Texts
     site: Text | None = None
     clean: CleanSettings | None = None
+    filter: FilterSettings | None = None
     leaks: LeakSettings = LeakSettings()
 
-    @field_validator("clean", mode="before")
+    @field_validator("clean", "filter", mode="before")
     @classmethod
     def _switch(cls, value: object) -> object:
         return ({} if value else None) if isinstance(value, bool) else value

@@ -1,8 +1,11 @@
 """What each kind of stage is told: its resolved settings, and the paths to read and write."""
 
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
-from cutline.config.backbone import BackboneSettings, NetworkSettings
+from pydantic import Field
+
+from cutline.config.alignment import FilterSettings, ScorerSettings
+from cutline.config.backbone import AugmentSettings, BackboneSettings, NetworkSettings
 from cutline.config.base import Settings
 from cutline.config.clean import LookupSettings, WordingSettings
 from cutline.config.data import CorpusSettings, LabelledSettings, LeakSettings
@@ -13,7 +16,7 @@ from cutline.config.dynamics import (
     MiningSettings,
 )
 from cutline.config.site import SiteSettings
-from cutline.config.tasks import DemoSettings, ProbeSettings, Published
+from cutline.config.tasks import DemoSettings, MatchSettings, ProbeSettings, Published
 
 
 class Job(Settings):
@@ -69,13 +72,52 @@ class TokenizeJob(Job):
     vocab_size: int
 
 
+class ScorePairsJob(Job):
+    settings: ScorerSettings
+    corpus: str
+
+
+class FilterJob(Job):
+    settings: FilterSettings
+    corpus: str
+    captions: str
+    scores: str
+
+
+class ViewsJob(Job):
+    network: NetworkSettings
+    augment: AugmentSettings
+    views: int | Literal["auto"]
+    corpus: str
+
+
+class Alignment(Settings):
+    """What the objective contrastive needs."""
+
+    encoder: EncoderSettings
+    embeddings: str
+    views: str | None = None  # for an adapter
+
+
+class MatchJob(Job):
+    settings: MatchSettings
+    model_name: str
+    task_name: str
+    corpus: str
+    captions: str
+    model: str | None  # with its captions' embeddings; or else a reference model
+    embeddings: str | None
+    reference: ScorerSettings | None
+
+
 class PretrainJob(Job):
     settings: BackboneSettings
     corpus: str
     captions: str
-    tokenizer: str
+    tokenizer: str | None
     curves: str
     pairs: str | None
+    alignment: Alignment | None = None
 
 
 class LoadBackboneJob(Job):
@@ -153,6 +195,11 @@ class TaskScores(Settings):
     scores: dict[str, str]  # by model
 
 
+class MatchScores(Settings):
+    baseline: str | None
+    scores: dict[str, str]  # by model
+
+
 class VlModel(Settings):
     runs: dict[str, str]  # the folder of each seed's
     ablation: str | None
@@ -190,6 +237,8 @@ class ReportJob(Job):
     umap: str | None
     examples: str | None
     vl: VlReport = VlReport(models={}, tasks={}, sets={}, examples=0)
+    matches: dict[str, MatchScores] = Field(default_factory=dict)
+    filters: dict[str, str] = Field(default_factory=dict)
 
 
 AnyJob = TypeVar("AnyJob", bound=Job)

@@ -18,6 +18,8 @@ class Machine:
     workers: int | None = None
     micro_batch: int | None = None
     checkpoint_seconds: int = 60
+    decode_on_device: bool | None = None  # on CUDA only
+    compile: bool = False
     ranks: int = 1  # processes on each host
     hosts: tuple[str, ...] = ()  # this machine first
     remote_shell: str = "ssh -o BatchMode=yes -o ServerAliveInterval=15 {host}"
@@ -39,6 +41,8 @@ class Machine:
         return cls(
             cores=_number("CUTLINE_CORES", 1) or present,
             ranks=_number("CUTLINE_RANKS", 1) or 1,
+            decode_on_device=_switch("CUTLINE_DECODE_ON_DEVICE"),
+            compile=bool(_switch("CUTLINE_COMPILE")),
             hosts=hosts,
             remote_shell=shell,
             device=device,
@@ -60,6 +64,12 @@ def limited_to(cores: int) -> dict[str, str]:
     return {f"{name}_NUM_THREADS": str(threads) for name in _THREADS} | {
         "CUTLINE_CORES": str(cores)
     }
+
+
+def _switch(name: str) -> bool | None:
+    if (value := os.environ.get(name, "")) not in ("", "0", "1"):
+        raise CutlineError(f"{name} is '{value}'; give 0 or 1")
+    return value == "1" if value else None
 
 
 def _number(name: str, least: int) -> int | None:

@@ -27,7 +27,7 @@ from cutline.config.mistakes import explain
 from cutline.config.references import switched_off
 from cutline.config.regions import RegionsEntry
 from cutline.config.site import SiteSettings
-from cutline.config.tasks import DemoSettings, ProbeTask, ReportSettings
+from cutline.config.tasks import DemoSettings, MatchTask, ProbeTask, ReportSettings
 from cutline.config.vl import VlEntry
 from cutline.config.vl_tasks import AnyFinetuneTask, DceTask, RetrievalTask, VlTask
 from cutline.errors import CutlineError, suggest
@@ -53,7 +53,9 @@ MAX_BYTES = 1 << 20
 
 Model = TypeVar("Model", bound=BaseModel)
 
-Task = Annotated[ProbeTask | RetrievalTask | DceTask | AnyFinetuneTask, Field(discriminator="kind")]
+Task = Annotated[
+    ProbeTask | MatchTask | RetrievalTask | DceTask | AnyFinetuneTask, Field(discriminator="kind")
+]
 TASK_KINDS = {kind.model_fields["kind"].default: kind for kind in get_args(get_args(Task)[0])}
 
 
@@ -80,6 +82,10 @@ class Params(Settings):
     @property
     def probes(self) -> dict[str, ProbeTask]:
         return {name: task for name, task in self.tasks.items() if isinstance(task, ProbeTask)}
+
+    @property
+    def matches(self) -> dict[str, MatchTask]:
+        return {name: task for name, task in self.tasks.items() if isinstance(task, MatchTask)}
 
     @property
     def vl_tasks(self) -> dict[str, VlTask]:

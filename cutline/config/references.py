@@ -63,6 +63,9 @@ def _models(params: "Params") -> Iterator[Reference]:
             yield f"backbones.{name}", "corpus", "corpora", backbone.corpus
             if backbone.dce:
                 yield f"backbones.{name}", "dce", "pairs", backbone.dce
+            if "contrastive" in backbone.losses:
+                encoder = backbone.contrastive.encoder
+                yield f"backbones.{name}", "contrastive.encoder", "encoders", encoder
     for name, regions in params.regions.items():
         key = f"regions.{name}"
         if regions.backbone:
@@ -84,6 +87,11 @@ def _tasks(params: "Params") -> Iterator[Reference]:
     for name, probe in params.probes.items():
         yield f"tasks.{name}", "labelled", "labelled", probe.labelled
         yield from ((f"tasks.{name}", "models", "backbones", m) for m in probe.models or ())
+    for name, match in params.matches.items():
+        yield f"tasks.{name}", "corpus", "corpora", match.corpus
+        yield from ((f"tasks.{name}", "models", "backbones", m) for m in match.models or ())
+        if match.baseline:
+            yield f"tasks.{name}", "baseline", "backbones", match.baseline
     for name, task in params.vl_tasks.items():
         key = f"tasks.{name}"
         yield key, *task.data

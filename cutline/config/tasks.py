@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from cutline.config.alignment import ScorerSettings
 from cutline.config.backbone import AugmentSettings
 from cutline.config.base import Count, NonNegative, Positive, Seed, Settings, Share, Text, Texts
 
@@ -42,6 +43,26 @@ class ProbeTask(ProbeSettings):
     kind: Literal["probe"] = "probe"
     labelled: Text
     models: Texts | None = None  # every backbone
+
+
+class MatchSettings(Settings):
+    score_on: Literal["val", "test"] = "test"
+    gallery: Annotated[int, Field(ge=2, le=20_000)] = 1000
+
+
+class MatchTask(MatchSettings):
+    """An entry of `tasks`: retrieval between held-out pictures and their captions."""
+
+    kind: Literal["match"] = "match"
+    corpus: Text
+    models: Texts | None = None  # every backbone with the objective contrastive
+    baseline: Text | None = None  # one of them, which the others have to beat
+    reference: ScorerSettings | None = None
+
+    @field_validator("reference", mode="before")
+    @classmethod
+    def _switch(cls, value: object) -> object:
+        return ({} if value else None) if isinstance(value, bool) else value
 
 
 class Published(Settings):

@@ -1,61 +1,50 @@
-"""Run a frozen backbone over a labelled set once, and keep the pooled features."""
+"""Run a frozen model over a labelled set once, and keep its features."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from cutline import ranks
-from cutline.artifacts.features import write_vectors
+from cutline.artifacts.corpus import LabelledSet
+from cutline.artifacts.features import write_named, write_vectors
 from cutline.artifacts.folder import write_artifact
 from cutline.artifacts.images import StoredImage, read_images
-from cutline.config.machine import Machine
-from cutline.errors import CutlineError
+from cutline.evaluation.naming import TextSide, reads_text
 from cutline.images.augment import center_crop
 from cutline.images.decode import decode
-from cutline.models.backbone import Backbone
-from cutline.models.device import pick_device, pictures_at_once
 from cutline.models.folder import ModelFolder
+from cutline.training.encoding import encode_all
 
 
 def extract_features(
     model: ModelFolder, labelled: Path, crop: float, snapshots: bool, out: Path
 ) -> None:
+    """A model that reads text also names each picture's class, from the classes' names alone."""
     steps = model.snapshots if snapshots else []
+    classes, named = LabelledSet.read(labelled).classes, dict[str, str]()
+
+    def view(stored: StoredImage) -> np.ndarray:
+        return center_crop(decode(stored.image), model.backbone.image_size, crop)
+
+    def features(step: int | None) -> Iterator[tuple[list[str], np.ndarray]]:
+        encoder, names, labels = model.load_encoder(step), None, list(classes)
+        if step is None and reads_text(model) and ranks.is_first():
+            names = TextSide(model, encoder.text_map).classes(list(classes.values()))
+        for batch, found in encode_all(encoder, read_images(labelled), view):
+            ids = [stored.image_id for stored in batch]
+            if names is not None:
+                best = (found["embedding"] @ names.T).argmax(1)
+                named.update(zip(ids, (labels[number] for number in best), strict=True))
+            yield ids, found["features"]
+
     if not ranks.is_first():
         for step in (None, *steps):
-            ranks.help_with(_pooled(model.load_backbone(step), labelled, crop))
+            ranks.help_with(features(step))
         return
     with write_artifact(out, "features") as (folder, facts):
         for step in (None, *steps):
-            write_vectors(folder, step, _pooled(model.load_backbone(step), labelled, crop))
+            write_vectors(folder, step, features(step))
+        if named:
+            write_named(folder, named)
         facts.update(steps=model.steps, snapshots=steps)
-
-
-@torch.no_grad()
-def _pooled(
-    backbone: Backbone, labelled: Path, crop: float
-) -> Iterator[tuple[list[str], np.ndarray]]:
-    machine = Machine.from_environment()
-    device = pick_device(machine.device)
-    backbone.to(device)
-    size = backbone.spec.image_size
-
-    def view(stored: StoredImage) -> np.ndarray:
-        return center_crop(decode(stored.image), size, crop)
-
-    def pool_features(batch: list[StoredImage]) -> ranks.Arrays:
-        pixels = torch.from_numpy(np.stack(list(pool.map(view, batch))))  # (B, S, S, 3)
-        vectors = backbone.pooled(pixels.to(device)).cpu().numpy()  # (B, C)
-        if not np.isfinite(vectors).all():
-            raise CutlineError("the backbone's features are not finite; check its weights")
-        return {"vectors": vectors}
-
-    images, at_once = read_images(labelled), machine.micro_batch or pictures_at_once(size)
-    batches = iter(lambda: list(islice(images, at_once)), [])
-    with ThreadPoolExecutor(machine.threads) as pool:
-        for batch, found in ranks.in_turns(batches, pool_features):
-            yield [stored.image_id for stored in batch], found["vectors"]

@@ -116,6 +116,8 @@ def probe(
         estimates = {"top1": share(predicted == truth)}
         estimates |= {f"top1_{shots}shot": few_shot(shots) for shots in settings.shots}
         estimates |= {f"top1@{step}": share(logistic(step) == truth) for step in curve}
+    if (named := features.named(splits.scored["image_id"])) is not None:
+        estimates["zero_shot"] = share(named.to_numpy() == splits.scored["label"].to_numpy())
     if curve:
         estimates[f"top1@{features.steps}"] = share(final == truth)
     labels = list(labelled.classes)

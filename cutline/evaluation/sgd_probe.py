@@ -16,11 +16,10 @@ from cutline.artifacts.images import ImageFile
 from cutline.config.tasks import SgdProbeSettings
 from cutline.evaluation.probe import Splits
 from cutline.images.augment import augment
-from cutline.images.decode import decode
-from cutline.models.backbone import Backbone
+from cutline.models.encoder import ImageEncoder
 from cutline.models.folder import WEIGHTS, ModelFolder
 from cutline.models.objective import Batch, Objective
-from cutline.training.batches import Shuffled
+from cutline.training.captions import Shuffled
 from cutline.training.loop import train
 from cutline.training.monitor import ProgressBar
 from cutline.training.optimizer import Group, Recipe
@@ -28,7 +27,7 @@ from cutline.training.session import State, fit_hardware
 
 
 class LinearProbe(Objective):
-    def __init__(self, backbone: Backbone, classes: int) -> None:
+    def __init__(self, backbone: ImageEncoder, classes: int) -> None:
         super().__init__()
         self.backbone = backbone.requires_grad_(False)
         self.linear = nn.Linear(backbone.width, classes)
@@ -41,7 +40,7 @@ class LinearProbe(Objective):
         return self
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        logits = self.linear(self.backbone.pooled(batch["images"]))
+        logits = self.linear(self.backbone(batch["images"])["features"])
         return {"probe": nn.functional.cross_entropy(logits, batch["labels"])}
 
 
@@ -64,7 +63,7 @@ class LabelBatches:
     def __getitem__(self, step: int) -> Batch:
         picks = self._order[step]
         views = [
-            augment(decode(self._images[index]), self._size, self._settings.augment, rng)[0]
+            augment(self._images[index], self._size, self._settings.augment, rng)[0]
             for index, rng in picks
         ]
         labels = self._labels[[index for index, _ in picks]]
@@ -83,7 +82,7 @@ def sgd_predictions(
     labelled, size = splits.labelled, model.backbone.image_size
     labels = labelled.class_numbers(splits.train)
     torch.manual_seed(seed)
-    probe = LinearProbe(model.load_backbone(), len(labelled.classes))
+    probe = LinearProbe(model.load_encoder(), len(labelled.classes))
     with state.scratch() as scratch:
         images = ImageFile(labelled.path, splits.train["image_id"].to_pylist(), scratch / "train")
         batches = LabelBatches(images, labels, size, settings, seed)

@@ -2,13 +2,21 @@
 
 import math
 import re
+from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 from torchvision.transforms import functional
 
 from cutline.config.backbone import AugmentSettings
+from cutline.images.decode import decode, stored_size
 
+_CHANGES = (  # each with the strength that changes nothing
+    (functional.adjust_brightness, 1.0),
+    (functional.adjust_contrast, 1.0),
+    (functional.adjust_saturation, 1.0),
+    (functional.adjust_hue, 0.0),
+)
 _SIDE = re.compile(r"\b(?:(left)|right)\b", re.IGNORECASE)
 
 
@@ -25,27 +33,57 @@ def center_crop(image: Image.Image, size: int, share: float = 1.0) -> np.ndarray
     return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, box))
 
 
-def augment(
-    image: Image.Image, size: int, settings: AugmentSettings, rng: np.random.Generator
-) -> tuple[np.ndarray, bool]:
-    """A random view as (size, size, 3) bytes, and whether it is mirrored."""
-    box = crop_box(image.width, image.height, settings, rng)
-    image = image.resize((size, size), Image.Resampling.BILINEAR, box)
-    flipped = bool(rng.random() < settings.flip)
-    if flipped:
-        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+@dataclass(frozen=True)
+class View:
+    """What is to be done to a picture, drawn before it is decoded."""
+
+    size: int
+    box: tuple[float, ...]  # x1, y1, x2, y2 as fractions
+    mirrored: bool = False
+    turns: int = 0  # quarters, anticlockwise
+    jitter: tuple[tuple[int, float], ...] = ()  # the number of each change, and its strength
+
+    def numbers(self) -> list[float]:
+        """For a device to apply."""
+        steps = [*self.jitter, *[(-1, 0.0)] * (len(_CHANGES) - len(self.jitter))]
+        return [self.size, *self.box, self.mirrored, self.turns, *(n for s in steps for n in s)]
+
+
+def draw_view(
+    width: int, height: int, size: int, settings: AugmentSettings, rng: np.random.Generator
+) -> View:
+    box = np.divide(crop_box(width, height, settings, rng), [width, height] * 2)
+    mirrored, jitter = bool(rng.random() < settings.flip), []
     if rng.random() < settings.jitter:
-        changes = (
-            (functional.adjust_brightness, 1.0, settings.brightness),
-            (functional.adjust_contrast, 1.0, settings.contrast),
-            (functional.adjust_saturation, 1.0, settings.saturation),
-            (functional.adjust_hue, 0.0, settings.hue),
-        )
-        for index in rng.permutation(len(changes)):
-            adjust, neutral, strength = changes[index]
-            if strength:
-                image = adjust(image, neutral + rng.uniform(-strength, strength))
-    return np.asarray(image), flipped
+        strengths = settings.brightness, settings.contrast, settings.saturation, settings.hue
+        for number in rng.permutation(len(_CHANGES)).tolist():
+            if strength := strengths[number]:
+                jitter.append((number, _CHANGES[number][1] + rng.uniform(-strength, strength)))
+    turns = int(rng.integers(4)) if settings.turn else 0
+    return View(size, tuple(box.tolist()), mirrored, turns, tuple(jitter))
+
+
+def apply_view(image: Image.Image, view: View) -> np.ndarray:
+    """(size, size, 3) bytes."""
+    x1, y1, x2, y2 = np.multiply(view.box, image.size * 2).tolist()
+    image = image.resize((view.size, view.size), Image.Resampling.BILINEAR, (x1, y1, x2, y2))
+    if view.mirrored:
+        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    for number, strength in view.jitter:
+        image = _CHANGES[number][0](image, strength)
+    return np.rot90(np.asarray(image), view.turns)
+
+
+def augment(
+    data: bytes, size: int, settings: AugmentSettings, rng: np.random.Generator
+) -> tuple[np.ndarray, bool]:
+    """A random view of a stored picture, and whether it is mirrored.
+
+    A JPEG is decoded no larger than the view needs.
+    """
+    view = draw_view(*stored_size(data), size, settings, rng)
+    x1, y1, x2, y2 = view.box
+    return apply_view(decode(data, (size / (x2 - x1), size / (y2 - y1))), view), view.mirrored
 
 
 def crop_box(

@@ -1,6 +1,7 @@
 """The one image decoder: any common file in, upright 8-bit RGB out."""
 
 import io
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,9 +50,17 @@ def open_image(data: bytes, max_pixels: int = MAX_PIXELS) -> Iterator[ImageFile.
         raise BadImageError(reason, str(error)) from None
 
 
-def decode(data: bytes) -> Image.Image:
+def decode(data: bytes, enough: tuple[float, float] | None = None) -> Image.Image:
+    """A JPEG may come out smaller, which is quicker, but with no less than `enough` pixels."""
     with open_image(data) as image:
+        if enough:
+            image.draft(None, (math.ceil(enough[0]), math.ceil(enough[1])))
         return _upright_rgb(image)
+
+
+def stored_size(data: bytes) -> tuple[int, int]:
+    with open_image(data) as image:
+        return image.size
 
 
 def to_stored_jpeg(
@@ -100,3 +109,12 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
     full = max(float(values.max()), 1.0 if image.mode == "F" else 65535.0)
     return Image.fromarray((values.clip(0) * (255 / full)).round().astype(np.uint8))
+
+
+def as_plain_jpeg(data: bytes) -> tuple[bytes, int, int]:
+    """For a GPU's decoder, which knows no other format. What ingest has stored is that already."""
+    with open_image(data) as image:
+        if image.format == "JPEG" and image.mode == "RGB" and "exif" not in image.info:
+            return data, *image.size
+        side = max(image.size)
+    return to_stored_jpeg(data, side, side, quality=95)

@@ -1,8 +1,6 @@
 """Write captions with a pretrained model's forward head."""
 
-import logging
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -14,16 +12,12 @@ from torch import Tensor
 from cutline.config.machine import Machine
 from cutline.errors import CutlineError
 from cutline.images.augment import center_crop
-from cutline.images.decode import BadImageError, decode
+from cutline.inference.pictures import NONE_READ, Images, Listed, Pathlike, listed
 from cutline.models.beam_search import beam_search
 from cutline.models.device import pick_device
 from cutline.models.folder import ModelFolder
-from cutline.models.pretraining import BiCaptioning
-from cutline.sources.files import File, is_zip, open_file, open_folder
-from cutline.sources.records import read_image_file
+from cutline.models.pretraining import Captioning
 from cutline.text.tokenizer import Tokenizer
-
-log = logging.getLogger(__name__)
 
 BATCH = 16
 MAX_BEAMS = 64
@@ -34,13 +28,14 @@ class Captioner:
         if not 1 <= beams <= MAX_BEAMS:
             raise CutlineError(f"beams is {beams}; give a number from 1 to {MAX_BEAMS}")
         model = ModelFolder.read(path).load_model()
-        if not isinstance(model, BiCaptioning):
+        if not isinstance(head := model.heads.get("bicaption"), Captioning):
             raise CutlineError(
                 f"{path}: was trained with the objective {model.spec.objective}, which cannot "
                 "write captions; use a model trained with bicaption"
             )
         self._device = pick_device(Machine.from_environment().device)
         self._model, self._beams = model.to(self._device), beams
+        self._head = head
         self._tokenizer = Tokenizer.read(path)
 
     def __call__(self, images: Iterable[Image.Image]) -> Iterator[str]:
@@ -50,7 +45,7 @@ class Captioner:
 
     @torch.no_grad()
     def _caption(self, pixels: Tensor) -> list[str]:
-        head = self._model.head
+        head = self._head
         cells = head.visual(self._model.backbone(pixels))  # (B, R, H)
 
         def next_log_probs(prefixes: Tensor) -> Tensor:
@@ -63,41 +58,25 @@ class Captioner:
         return [self._tokenizer.decode(tokens) for tokens in found]
 
 
-def caption(
-    model: str | os.PathLike[str],
-    images: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
-    *,
-    beams: int = 5,
-) -> Iterator[tuple[str, str]]:
+def caption(model: Pathlike, images: Images, *, beams: int = 5) -> Iterator[tuple[str, str]]:
     """Yield (path, caption) for picture files, and for the pictures in folders or zips.
 
     A file that cannot be read is logged and skipped. If none can be read, that is an error.
     """
-    paths = [images] if isinstance(images, str | os.PathLike) else images
-    files = [entry for path in paths for entry in _files(Path(path))]
-    return _captions(Captioner(Path(model), beams), files)
+    pictures = listed(images)
+    return _captions(Captioner(Path(model), beams), pictures)
 
 
-def _captions(captioner: Captioner, files: list[tuple[str, File]]) -> Iterator[tuple[str, str]]:
+def _captions(captioner: Captioner, pictures: Iterable[Listed]) -> Iterator[tuple[str, str]]:
     readable: list[str] = []
 
-    def pictures() -> Iterator[Image.Image]:
-        for name, file in files:
-            try:
-                image = decode(read_image_file(file))
-            except BadImageError as error:
-                log.warning("skipped %s: %s", name, error)
-                continue
-            readable.append(name)
-            yield image
+    def images() -> Iterator[Image.Image]:
+        for picture in pictures:
+            if (image := picture.decoded()) is not None:
+                readable.append(picture.path)
+                yield image
 
-    for index, text in enumerate(captioner(pictures())):
+    for index, text in enumerate(captioner(images())):
         yield readable[index], text
     if not readable:
-        raise CutlineError("found no picture that could be read")
-
-
-def _files(path: Path) -> list[tuple[str, File]]:
-    if path.is_dir() or is_zip(path):
-        return [(str(path / file.path), file) for file in open_folder(path).walk() if file.is_image]
-    return [(str(path), open_file(path)[0])]
+        raise CutlineError(NONE_READ)

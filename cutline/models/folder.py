@@ -11,12 +11,15 @@ from cutline.artifacts.folder import read_json, read_manifest, write_json
 from cutline.errors import CutlineError
 from cutline.models.backbone import Backbone, BackboneSpec
 from cutline.models.dce import DceSpec
-from cutline.models.pretraining import OBJECTIVES, CaptionObjective, TokenClassification
+from cutline.models.encoder import ImageEncoder
+from cutline.models.pretraining import CaptionObjective
 from cutline.models.state import WEIGHTS, linear_layer, load_state, save_state
 from cutline.models.text_head import HeadSpec
+from cutline.models.text_map import TextMap, TextMapSpec
 
 CLASSIFIER = "classifier.safetensors"
 SNAPSHOTS = "snapshots"
+TEXT_ENCODER = "text_encoder"
 
 
 def snapshot_name(step: int) -> str:
@@ -36,6 +39,8 @@ class ModelFolder:
     snapshots: list[int] = field(default_factory=list)
     recipe: dict[str, Any] = field(default_factory=dict)  # the resolved settings, for the record
     dce: DceSpec | None = None
+    text_map: TextMapSpec | None = None
+    objectives: dict[str, float] = field(default_factory=dict)  # or only the head's
 
     def write(self, model: Backbone | CaptionObjective) -> None:
         write_json(
@@ -50,7 +55,9 @@ class ModelFolder:
         try:
             backbone, head = BackboneSpec(**config.pop("backbone")), config.pop("head")
             dce = DceSpec(**spec) if (spec := config.pop("dce", None)) else None
-            return cls(path, backbone, HeadSpec(**head) if head else None, **config, dce=dce)
+            text_map = TextMapSpec(**spec) if (spec := config.pop("text_map", None)) else None
+            head = HeadSpec(**head) if head else None
+            return cls(path, backbone, head, **config, dce=dce, text_map=text_map)
         except (KeyError, TypeError) as error:
             raise CutlineError(f"{path / 'config.json'}: damaged ({error})") from None
 
@@ -61,20 +68,30 @@ class ModelFolder:
         load_state(backbone, file, "backbone.")
         return backbone.eval()
 
+    def load_encoder(self, step: int | None = None) -> ImageEncoder:
+        """With its map to text, which a snapshot lacks."""
+        backbone, text_map = self.load_backbone(step), None
+        if self.text_map and step is None:
+            text_map = TextMap(backbone.pooled_width, self.text_map)
+            load_state(text_map, self.path / WEIGHTS, "text_map.")
+        return ImageEncoder(backbone, text_map).eval()
+
     def load_model(self) -> CaptionObjective:
         """The backbone with its head, in evaluation mode."""
         if self.head is None:
             raise CutlineError(f"{self.path}: is a backbone alone, with no caption head")
-        model = OBJECTIVES[self.head.objective](Backbone(self.backbone), self.head)
+        model = CaptionObjective(Backbone(self.backbone), self.head, self.objectives)
         if self.dce:
             model.add_dce(self.dce)
+        if self.text_map:
+            model.add_text_map(self.text_map)
         load_state(model, self.path / WEIGHTS)
         return model.eval()
 
     def load_classifier(self) -> nn.Linear:
         """The layer from pooled features to classes: the starting weights' own, or to tokens."""
-        if self.head and isinstance(model := self.load_model(), TokenClassification):
-            return model.head
+        if self.head and isinstance(head := self.load_model().heads.get("tokens"), nn.Linear):
+            return head
         if not (file := self.path / CLASSIFIER).exists():
             raise CutlineError(f"{self.path}: has no classifier; set classes: kmeans")
         return linear_layer(**safetensors.torch.load_file(file))

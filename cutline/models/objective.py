@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor, nn
 
 Batch = dict[str, Tensor]  # each tensor has one row an example
@@ -10,7 +11,8 @@ Step = Batch | list[Batch]  # what one update sees; the losses of several batche
 # The rows of a batch with any of these keys are each other's negatives, so its loss needs them all.
 PAIRED = "paired"  # N anchors and then their N positives; it numbers their pictures
 NO_NEGATIVES = "false"  # (B, B) crossed pairs of events that are true as well
-CONTRASTED = (PAIRED, NO_NEGATIVES)
+TEXTS = "texts"  # (B, D) the sentence vector of each picture's captions
+CONTRASTED = (PAIRED, NO_NEGATIVES, TEXTS)
 
 
 class Objective(nn.Module):
@@ -23,6 +25,11 @@ class Objective(nn.Module):
     def terms(self, batch: Batch) -> int | Mapping[str, int]:
         """How many terms the means cover, which is a micro-batch's weight within its batch."""
         return len(next(iter(batch.values())))
+
+    def compile_parts(self) -> None:
+        """Run the costly passes through torch.compile. Key names do not change."""
+        self.compile()
+        self.embed = torch.compile(self.embed)  # type: ignore[method-assign]
 
     def embed(self, batch: Batch) -> Tensor:
         """(B, H) vectors for any rows of a contrasted batch."""

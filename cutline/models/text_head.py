@@ -2,8 +2,10 @@
 
 import copy
 from dataclasses import dataclass
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cutline.artifacts.vocabulary import PAD
@@ -54,9 +56,44 @@ class TextHead(nn.Module):
         future = torch.ones(length, length, dtype=torch.bool, device=x.device).triu(1)
         return self.decoders[decoder](x, cells, tgt_mask=future, tgt_is_causal=True)
 
+    def states_at(self, cells: Tensor, tokens: Tensor, real: Tensor, decoder: int) -> Tensor:
+        """The causal states at the (B, T) `real` positions, which start each row, as (M, H).
+
+        It equals `forward` there. Only attention sees the padded shape, and no linear layer does.
+        """
+        rows = real.flatten().nonzero()[:, 0]
+        x = self.words(tokens.flatten()[rows]) + self.positions(rows % tokens.shape[1])
+        x = self.dropout(self.norm(x))
+
+        def attend(block: Any, x: Tensor, memory: Tensor | None) -> Tensor:
+            width = x.shape[1] if memory is not None else 3 * x.shape[1]
+            weight, bias = block.in_proj_weight, block.in_proj_bias
+            own = F.linear(x, weight[:width], bias[:width])
+            padded = own.new_zeros(real.numel(), width).index_copy(0, rows, own)
+            parts = list(padded.unflatten(0, real.shape).split(x.shape[1], 2))
+            if memory is not None:
+                parts += F.linear(memory, weight[width:], bias[width:]).chunk(2, 2)
+            query, key, value = (
+                t.unflatten(2, (block.num_heads, -1)).transpose(1, 2) for t in parts
+            )
+            seen = F.scaled_dot_product_attention(
+                query, key, value, None, block.dropout * self.training, is_causal=memory is None
+            )
+            return block.out_proj(
+                seen.transpose(1, 2).flatten(0, 1).flatten(1).index_select(0, rows)
+            )
+
+        stack: Any = self.decoders[decoder]
+        for layer in stack.layers:
+            x = layer.norm1(x + layer.dropout1(attend(layer.self_attn, x, None)))
+            x = layer.norm2(x + layer.dropout2(attend(layer.multihead_attn, x, cells)))
+            wide = layer.dropout(F.gelu(layer.linear1(x)))
+            x = layer.norm3(x + layer.dropout3(layer.linear2(wide)))
+        return x
+
     def logits(self, states: Tensor) -> Tensor:
         """(..., H) to (..., V), through the word embeddings."""
-        return nn.functional.linear(states, self.words.weight, self.output_bias)
+        return F.linear(states, self.words.weight, self.output_bias)
 
     def undecayed(self) -> list[nn.Parameter]:
         """VirTex spares the norms and biases of the embedding and decoders from weight decay."""

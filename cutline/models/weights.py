@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import timm
@@ -13,8 +14,9 @@ import torchvision
 from torch import Tensor, nn
 
 from cutline.errors import CutlineError, fetching, listing
-from cutline.models.backbone import IMAGENET_MEAN, IMAGENET_STD, TORCHVISION, Backbone
-from cutline.models.state import linear_layer
+from cutline.models import dinov2
+from cutline.models.backbone import IMAGENET_MEAN, IMAGENET_STD, TORCHVISION, Backbone, size_options
+from cutline.models.state import WEIGHTS, linear_layer
 
 # Layers on top of a backbone, which a checkpoint may hold beside it.
 _HEADS = ("fc.", "head.", "classifier.", "projector.", "projection_head.")
@@ -32,7 +34,7 @@ def read_weights(path: Path) -> Weights:
     """Read every tensor of a file. Nested maps, such as {"model": {...}}, give dotted keys."""
     try:
         if path.suffix.lower() == ".safetensors":
-            return Weights(str(path), safetensors.torch.load_file(path))
+            return Weights(str(path), dinov2.as_timm(safetensors.torch.load_file(path)))
         contents = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise CutlineError(
@@ -64,14 +66,19 @@ def check_name(name: str, architecture: str) -> None:
         )
 
 
-def fetch_weights(name: str, architecture: str) -> Weights:
+def fetch_weights(name: str, architecture: str, image_size: int = 224) -> Weights:
     """Download timm weights, such as timm/resnet50.a1_in1k, or torchvision/IMAGENET1K_V1."""
     with fetching(f"weights '{name}'", "give the path of a .pth or .safetensors file"):
         if name.startswith(TORCHVISION):
             choices = torchvision.models.get_model_weights(architecture.removeprefix(TORCHVISION))
             chosen = choices[name.removeprefix(TORCHVISION)]
             return Weights(name, dict(chosen.get_state_dict(weights_only=True)))
-        donor = timm.create_model(f"hf-hub:{name}" if "/" in name else name, pretrained=True)
+        if name.startswith(dinov2.REPOSITORIES):
+            from transformers.utils import cached_file
+
+            return Weights(name, read_weights(Path(cached_file(name, WEIGHTS) or "")).tensors)
+        source = f"hf-hub:{name}" if "/" in name else name
+        donor = timm.create_model(source, pretrained=True, **size_options(architecture, image_size))
     config = timm.data.resolve_model_data_config(donor)
     return Weights(name, dict(donor.state_dict()), tuple(config["mean"]), tuple(config["std"]))
 
@@ -95,8 +102,13 @@ def load_weights(backbone: Backbone, weights: Weights, prefix: str | None = None
     found = {
         key.removeprefix(prefix): tensor
         for key, tensor in weights.tensors.items()
-        if key.startswith(prefix) and not key.removeprefix(prefix).startswith(_HEADS)
+        if key.startswith(prefix)
     }
+    top = getattr(backbone.net, "pretrained_cfg", {}).get("classifier") or ()
+    heads = (*_HEADS, *(f"{name}." for name in ([top] if isinstance(top, str) else top)))
+    found = {key: t for key, t in found.items() if key in own or not key.startswith(heads)}
+    if "pos_embed" in found and "pos_embed" in own:
+        found["pos_embed"] = _positions(found["pos_embed"], own["pos_embed"], backbone.net)
     problems = {
         "missing": [k for k in own if k not in found and not k.endswith("num_batches_tracked")],
         "unexpected": [k for k in found if k not in own and "." in k],
@@ -111,6 +123,15 @@ def load_weights(backbone: Backbone, weights: Weights, prefix: str | None = None
             "set architecture or weights_prefix"
         )
     backbone.net.load_state_dict({key: found.get(key, tensor) for key, tensor in own.items()})
+
+
+def _positions(given: Tensor, wanted: Tensor, net: Any) -> Tensor:
+    """A ViT's position embeddings, for another number of patches."""
+    if given.shape == wanted.shape or given.dim() != 3 or given.shape[2] != wanted.shape[2]:
+        return given
+    grid = net.patch_embed.grid_size
+    others = wanted.shape[1] - grid[0] * grid[1]
+    return timm.layers.resample_abs_pos_embed(given, list(grid), num_prefix_tokens=others)
 
 
 def _find_prefix(weights: Weights, first: str, own: Mapping[str, Tensor]) -> str:

@@ -18,6 +18,7 @@ from cutline.config.jobs import ReportJob
 from cutline.report import plots
 from cutline.report.comparisons import Compared, compare
 from cutline.report.dynamics import metric_section, pairs_section
+from cutline.report.matching import SHOWN, MatchSection, filter_section, match_section
 from cutline.report.sections import (
     cleaning_summary,
     data_summary,
@@ -37,20 +38,29 @@ def write_report(job: ReportJob) -> None:
         for name, task in job.tasks.items()
     }
     compared = [compare(name, task, job.vl.models) for name, task in job.vl.tasks.items()]
+    matches = [match_section(name, task) for name, task in job.matches.items()]
     with matplotlib.rc_context(plots.STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables show such names
-        page = _render(job, scores, compared)
+        page = _render(job, scores, compared, matches)
     with write_artifact(Path(job.out), "report") as (folder, _):
         every = [each for by_model in scores.values() for each in by_model.values()]
         results = [result for each in every for result in each.results]
         results += [result for path in job.metrics.values() for result in read_results(Path(path))]
         results += [result for each in compared for result in each.results]
+        results += [result for each in matches for result in each.results]
         write_results(folder, list(dict.fromkeys(results)))  # metrics may share their baseline
         (folder / "index.html").write_text(page, encoding="utf-8", newline="\n")
+    for _, words in (verdict for each in matches for verdict in each.verdicts):
+        log.info("%s", words)
     log.info("wrote %s/index.html; `cutline results` prints the headline figures", job.out)
 
 
-def _render(job: ReportJob, scores: dict[str, dict[str, Scores]], compared: list[Compared]) -> str:
+def _render(
+    job: ReportJob,
+    scores: dict[str, dict[str, Scores]],
+    compared: list[Compared],
+    matches: list[MatchSection],
+) -> str:
     histories = {name: read_history(Path(path)) for name, path in job.models.items()}
     trained = {name: history for name, history in histories.items() if history}
     baselines = [name for name in job.models if name not in trained]
@@ -91,6 +101,9 @@ def _render(job: ReportJob, scores: dict[str, dict[str, Scores]], compared: list
     return environment.get_template("page.html").render(
         job=job,
         tasks=tasks,
+        matches=matches,
+        match_metrics=SHOWN,
+        filters=[filter_section(name, Path(path)) for name, path in job.filters.items()],
         models={name: read_manifest(Path(p), "model")["summary"] for name, p in job.models.items()},
         baselines=baselines,
         losses=plots.loss_curves(trained) if trained else None,

@@ -68,7 +68,9 @@ def task_section(
         method=first.method,
         classes=labelled.classes,
         results=results,
-        metrics=[result.metric for result in first.results if result.is_headline],
+        metrics=list(
+            {r.metric: 0 for own in scores.values() for r in own.results if r.is_headline}
+        ),
         majority=max(truth.values()) / truth.total(),
         against_steps=plots.accuracy_against_steps(curves, levels) if curves else None,
         confusion=plots.confusion_matrices(predictions, labelled.classes) if drawable else None,

@@ -4,6 +4,8 @@ import hashlib
 import logging
 import time
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +15,9 @@ from cutline import ranks
 from cutline.artifacts.embeddings import OF_TEXTS, Embeddings, write_embeddings
 from cutline.artifacts.folder import file_digest
 from cutline.config.dynamics import EncoderSettings
-from cutline.config.machine import Machine
-from cutline.errors import CutlineError, fetching
+from cutline.errors import CutlineError
 from cutline.sources.files import open_folder
+from cutline.text.sentences import load_encoder
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +30,9 @@ def embed(keys: pa.Table, texts: pa.ChunkedArray, encoder: EncoderSettings, out:
         distinct, vectors = _given(encoder)
     else:
         distinct = pc.unique(texts)
-        vectors = _encode(distinct.to_pylist(), encoder.model)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryFile(dir=out.parent) as scratch:  # the map outlives it
+            vectors = _encode(distinct, encoder.model, scratch)
     rows = pc.index_in(texts, distinct)
     if rows.null_count:
         lacking = texts.filter(rows.is_null())
@@ -36,7 +40,6 @@ def embed(keys: pa.Table, texts: pa.ChunkedArray, encoder: EncoderSettings, out:
             f"{', '.join(encoder.vectors)}: has no vector for {len(pc.unique(lacking)):,} texts, "
             f"such as '{lacking[0].as_py():.200}'"
         )
-    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
     if ranks.is_first():
         write_embeddings(out, keys, vectors, rows.to_numpy(), _identity(encoder))
 
@@ -59,35 +62,39 @@ def _given(encoder: EncoderSettings) -> tuple[pa.Array, np.ndarray]:
         raise CutlineError(f"{', '.join(encoder.vectors)}: their vectors differ in width")
     texts = pa.concat_tables(file.keys for file in files)["text"].to_pylist()
     tidied = pa.array(" ".join(text.split()) for text in texts)  # as captions and events are
-    return tidied, np.concatenate([file.vectors for file in files])
+    return tidied, _unit(np.concatenate([file.vectors for file in files]))
 
 
-def _encode(texts: list[str], name: str) -> np.ndarray:
-    from sentence_transformers import SentenceTransformer  # slow to import
-    from transformers.utils.logging import disable_progress_bar
-
-    disable_progress_bar()
-    device = Machine.from_environment().device
-    with fetching(f"the encoder '{name}'", "give its folder"):
-        model = SentenceTransformer(name, device=None if device == "auto" else device)
+def _encode(texts: pa.Array, name: str, scratch: BinaryIO) -> np.ndarray:
+    """Unit vectors for the first rank, in a mapped file, as they may not fit in memory."""
+    model = load_encoder(name)
 
     def encode(rows: np.ndarray) -> ranks.Arrays:
-        chosen = [texts[row] for row in rows]
-        return {"vectors": model.encode(chosen, batch_size=64, show_progress_bar=False)}
+        chosen = texts.take(rows).to_pylist()
+        found = model.encode(chosen, batch_size=64, show_progress_bar=False)
+        if (faulty := ~(np.isfinite(found).all(1) & found.any(1))).any():
+            text = chosen[faulty.argmax()]
+            raise CutlineError(f"the encoder '{name}' gives no usable vector for '{text:.200}'")
+        return {"vectors": _unit(found)}
 
-    order = np.argsort(list(map(len, texts)), kind="stable")  # like lengths need little padding
+    # Like lengths need little padding.
+    order = np.argsort(pc.utf8_length(texts).to_numpy(), kind="stable")
     chunks = (order[start : start + _CHUNK] for start in range(0, len(texts), _CHUNK))
     vectors, done, logged_at = np.empty((0, 0), np.float32), 0, time.monotonic()
     for rows, found in ranks.in_turns(chunks, encode):
+        if not ranks.is_first():
+            continue
         if not done:
-            vectors = np.empty((len(texts), found["vectors"].shape[1]), np.float32)
+            shape = len(texts), found["vectors"].shape[1]
+            vectors = np.memmap(scratch, np.float32, "w+", shape=shape)
         vectors[rows] = found["vectors"]
         done += len(rows)
         if time.monotonic() - logged_at > 20:
             log.info("encoded %d of %d distinct texts", done, len(texts))
             logged_at = time.monotonic()
-    if (faulty := ~(np.isfinite(vectors).all(1) & vectors.any(1))).any():
-        raise CutlineError(
-            f"the encoder '{name}' gives no usable vector for '{texts[faulty.argmax()]:.200}'"
-        )
+    return vectors
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))[:, None]
     return vectors

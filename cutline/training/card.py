@@ -9,6 +9,8 @@ _OBJECTIVES = {
     "bicaption": "bidirectional captioning",
     "mlm": "image-conditioned masked language modelling",
     "tokens": "token classification",
+    "contrastive": "contrast with sentence vectors",
+    "dce": "DCE",
 }
 
 
@@ -21,10 +23,15 @@ def describe_start(settings: NetworkSettings) -> str:
 def describe_training(
     settings: BackboneSettings, images: int, captions: int, synthetic: bool
 ) -> str:
+    how = (
+        f"trained by {' and '.join(_OBJECTIVES[name] for name in settings.losses)} for "
+        f"{settings.train.steps:,} steps of {settings.train.batch_size}"
+    )
+    if settings.adapter:
+        linear = "frozen, with a linear map to the text fitted"
+        how = linear if settings.adapter.ridge else f"frozen, with an adapter {how}"
     return (
-        f"{describe_start(settings)}, trained by {_OBJECTIVES[settings.objective]}"
-        f"{' and DCE' if settings.dce else ''} for "
-        f"{settings.train.steps:,} steps of {settings.train.batch_size} on the "
+        f"{describe_start(settings)}, {how} on the "
         f"{'synthetic ' if synthetic else ''}corpus {settings.corpus} "
         f"({images:,} pictures, {captions:,} captions)."
     )

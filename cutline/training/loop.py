@@ -44,6 +44,8 @@ class Hardware:
     micro_batch: int | None = None  # the whole batch
     workers: int = 0
     checkpoint_seconds: float = 60
+    compile: bool = False
+    decode_on_device: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,8 @@ def train(
     callbacks: Sequence[Callback] = (),
 ) -> Progress:
     """Train `model` in place, going on from `checkpoint` if that file exists."""
+    if hardware.compile:
+        model.compile_parts()
     runner = Runner(model, hardware.device, hardware.micro_batch)
     optimizer = Optimizer(groups, recipe)
     progress = load_checkpoint(checkpoint, model, optimizer) if checkpoint else Progress()
@@ -142,6 +146,7 @@ def _load(batches: Batches, steps: range, hardware: Hardware) -> Iterable[Step]:
         batch_size=None,
         sampler=steps,
         num_workers=hardware.workers,
+        prefetch_factor=4 if hardware.workers else None,
         pin_memory=hardware.device.type == "cuda",
     )
 

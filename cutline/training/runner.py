@@ -15,6 +15,7 @@ from torch import Tensor
 
 from cutline import ranks
 from cutline.errors import CutlineError
+from cutline.models.device_views import rendered
 from cutline.models.objective import CONTRASTED, Batch, Objective, Step
 from cutline.training.optimizer import Optimizer
 from cutline.training.shares import ROWS, add_gradients, batches_in, join, rows_in
@@ -140,7 +141,8 @@ class Runner:
             return self._model.embed(self._on_device(piece))
 
     def _on_device(self, batch: Batch) -> Batch:
-        return {k: t.to(self._accelerator.device, non_blocking=True) for k, t in batch.items()}
+        device = self._accelerator.device
+        return {k: t.to(device, non_blocking=True) for k, t in rendered(batch, device).items()}
 
 
 def mean_losses(weighted: Iterable[tuple[dict[str, float], Terms]]) -> dict[str, float]:

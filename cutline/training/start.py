@@ -25,7 +25,7 @@ def starting_network(settings: NetworkSettings) -> tuple[Backbone, nn.Linear | N
     if settings.weights_file:
         weights = read_weights(Path(settings.weights_file))
     elif settings.weights:
-        weights = fetch_weights(settings.weights, settings.architecture)
+        weights = fetch_weights(settings.weights, settings.architecture, settings.image_size)
     mean, std = (weights.mean, weights.std) if weights else (IMAGENET_MEAN, IMAGENET_STD)
     spec = BackboneSpec(
         settings.architecture,
@@ -35,6 +35,7 @@ def starting_network(settings: NetworkSettings) -> tuple[Backbone, nn.Linear | N
     )
     torch.manual_seed(settings.seed)
     backbone = Backbone(spec)
+    backbone.require_fit()
     if not weights:
         return backbone, None
     load_weights(backbone, weights, settings.weights_prefix)

@@ -94,6 +94,8 @@ def _look_inside(params: Params) -> None:
     for task in params.probes.values():
         needs.setdefault(f"labelled.{task.labelled}", [["train"]]).append(task.score_on)
     needs |= {f"corpora.{c}": [["train"]] for e in params.vl.values() for c in e.used_corpora}
+    for match in params.matches.values():
+        needs.setdefault(f"corpora.{match.corpus}", []).append([match.score_on])
     for key, split in splits_needed(params):
         needs.setdefault(key, []).append(split)
     for key, entry in data_entries(params):

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cutline.config import jobs, vl_jobs
+from cutline.config.alignment import ScorerSettings
 from cutline.config.clean import LookupSettings, WordingSettings
 from cutline.config.corpus import CorpusEntry
 from cutline.config.data import CorpusSettings, LabelledSettings, StoreSettings
+from cutline.config.dynamics import EncoderSettings
 from cutline.config.params import Params
 from cutline.config.site import SiteSettings
 from cutline.config.vl_tasks import DceTask, RetrievalTask
@@ -31,6 +33,10 @@ def captions_path(name: str) -> str:
     return f"data/captions/{name}"
 
 
+def unleaked_path(name: str, entry: CorpusEntry) -> str:
+    return f"data/unfiltered/{name}" if entry.filter else captions_path(name)
+
+
 def labelled_path(name: str) -> str:
     return set_path("labelled", name)
 
@@ -46,6 +52,7 @@ def set_path(section: str, name: str) -> str:
 def used_corpora(params: Params) -> list[str]:
     used = {entry.corpus for entry in params.backbones.values()}
     used |= {entry.corpus for entry in params.pairs.values()}
+    used |= {task.corpus for task in params.matches.values()}
     used |= {name for entry in params.vl.values() for name in entry.used_corpora}
     used |= {task.corpus for task in params.tasks.values() if isinstance(task, RetrievalTask)}
     return [name for name in params.corpora if name in used]
@@ -54,6 +61,7 @@ def used_corpora(params: Params) -> list[str]:
 def _scored_sets(params: Params) -> dict[str, str]:
     """The path of each set that a task scores, by its key."""
     sets = [("labelled", task.labelled) for task in params.probes.values()]
+    sets += [("corpora", task.corpus) for task in params.matches.values()]
     sets += [task.data[1:] for task in params.vl_tasks.values() if not isinstance(task, DceTask)]
     return {f"{section}.{name}": set_path(section, name) for section, name in sets}
 
@@ -85,9 +93,32 @@ def data_stages(params: Params, inputs: Mapping[str, Sequence[Path]]) -> Iterato
             corpus=corpus_path(name),
             cleaned=cleaned_path(name) if params.corpora[name].clean else None,
             scored=scored,
-            out=captions_path(name),
+            out=unleaked_path(name, params.corpora[name]),
         )
         yield stage("leaks", [name], leaks, [leaks.corpus, leaks.cleaned, *scored.values()])
+        yield from _filtering(name, params.corpora[name])
+
+
+def _filtering(name: str, entry: CorpusEntry) -> Iterator[Stage]:
+    """The scores are a stage of their own, so that another threshold costs nothing."""
+    if not (settings := entry.filter):
+        return
+    corpus, scorer = corpus_path(name), ScorerSettings.part_of(settings)
+    score = jobs.ScorePairsJob(settings=scorer, corpus=corpus, out=f"data/pair_scores/{name}")
+    yield stage("score_pairs", [name], score, [corpus, *folder_of(scorer)])
+    job = jobs.FilterJob(
+        settings=settings,
+        corpus=corpus,
+        captions=unleaked_path(name, entry),
+        scores=score.out,
+        out=captions_path(name),
+    )
+    yield stage("filter", [name], job, [corpus, job.captions, job.scores])
+
+
+def folder_of(model: ScorerSettings | EncoderSettings | None) -> list[str]:
+    """As a dependency, if the model is given by its path."""
+    return dependencies([Path(model.folder)]) if model and model.folder else []
 
 
 def _task_data(params: Params, inputs: Mapping[str, Sequence[Path]]) -> Iterator[Stage]:

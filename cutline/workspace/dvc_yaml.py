@@ -23,12 +23,16 @@ def document(stages: Sequence[Stage]) -> tuple[dict[str, Any], str]:
     metrics, curves = [], []
     for stage in stages:
         outs = [stage.job.out]
-        if isinstance(stage.job, jobs.PretrainJob | vl_jobs.PretrainVlJob):
+        if isinstance(stage.job, jobs.PretrainJob | vl_jobs.PretrainVlJob) and _has_curves(
+            stage.job
+        ):
             outs.append(stage.job.curves)
             curves.append(f"{stage.job.curves}/plots/metrics")
         if isinstance(stage.job, vl_jobs.FinetuneJob) and stage.job.finetuned:
             outs.append(stage.job.finetuned)
-        if isinstance(stage.job, jobs.ProbeJob | jobs.CausalityJob | vl_jobs.ScoreJob):
+        if isinstance(
+            stage.job, jobs.ProbeJob | jobs.MatchJob | jobs.CausalityJob | vl_jobs.ScoreJob
+        ):
             metrics.append(f"{stage.job.out}/metrics.json")
         entries[stage.name] = {
             "cmd": f"python -m stages.{stage.module} {stage.plan}",
@@ -49,6 +53,11 @@ def document(stages: Sequence[Stage]) -> tuple[dict[str, Any], str]:
         plots.insert(0, {"Training loss": {"x": "step", "y": losses}})
     sections = {"params": ["params.yaml"], "metrics": metrics, "plots": plots}
     return {"stages": {"plan": plan} | entries} | {k: v for k, v in sections.items() if v}, shape
+
+
+def _has_curves(job: jobs.Job) -> bool:
+    adapter = job.settings.adapter if isinstance(job, jobs.PretrainJob) else None
+    return not (adapter and adapter.ridge)
 
 
 def write_dvc_yaml(contents: dict[str, Any]) -> bool:

@@ -48,7 +48,7 @@ def dynamics_stages(params: Params) -> Iterator[Stage]:
             baseline_name=baseline,
             task_name=metric.events,
             events=events_path(metric.events),
-            embeddings=_vectors("events", metric.events, metric.encoder),
+            embeddings=vectors_path("events", metric.events, metric.encoder),
             out=metric_path(name),
         )
         yield stage("causality", [name], learn, [learn.events, learn.embeddings])
@@ -57,12 +57,12 @@ def dynamics_stages(params: Params) -> Iterator[Stage]:
         for name, entry in params.pairs.items()
     }
     for corpus, encoder in dict.fromkeys(used.values()):
-        yield _embed("embed", "corpora", corpus, captions_path(corpus), encoder, params)
+        yield embed_stage(corpus, encoder, params)
     for name, entry in params.pairs.items():
         learned = (
             metric_path(entry.metric) if entry.metric and entry.similarity != "caption" else None
         )
-        vectors = _vectors("corpora", *used[name])
+        vectors = vectors_path("corpora", *used[name])
         mine = jobs.MineJob(
             settings=MiningSettings.part_of(entry),
             embeddings=vectors,
@@ -84,13 +84,17 @@ def dynamics_stages(params: Params) -> Iterator[Stage]:
             )
 
 
-def _vectors(section: str, name: str, encoder: str) -> str:
+def vectors_path(section: str, name: str, encoder: str) -> str:
     return f"data/embeddings/{section}/{name}/{encoder}"
+
+
+def embed_stage(corpus: str, encoder: str, params: Params) -> Stage:
+    return _embed("embed", "corpora", corpus, captions_path(corpus), encoder, params)
 
 
 def _embed(module: str, section: str, name: str, texts: str, encoder: str, params: Params) -> Stage:
     settings = params.encoders[encoder]
-    job = jobs.EmbedJob(settings=settings, texts=texts, out=_vectors(section, name, encoder))
+    job = jobs.EmbedJob(settings=settings, texts=texts, out=vectors_path(section, name, encoder))
     return stage(
         module,
         [name, encoder],

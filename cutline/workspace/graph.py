@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cutline.config import jobs
-from cutline.config.backbone import NetworkSettings
 from cutline.config.params import Params
 from cutline.config.tasks import ProbeSettings
 from cutline.errors import CutlineError
+from cutline.workspace.backbone_graph import backbone_stages, match_stages, matched_models
 from cutline.workspace.data_graph import (
     backbone_path,
     captions_path,
@@ -16,6 +16,7 @@ from cutline.workspace.data_graph import (
     data_stages,
     labelled_path,
     site_path,
+    unleaked_path,
     used_corpora,
 )
 from cutline.workspace.dynamics_graph import (
@@ -38,12 +39,15 @@ def build_graph(params: Params, inputs: Mapping[str, Sequence[Path]]) -> list[St
     """`inputs` holds the files that each data entry reads, under keys such as corpora.NAME."""
     stages = [
         *data_stages(params, inputs),
-        *_backbones(params),
+        *backbone_stages(params),
         *_probes(params),
+        *match_stages(params),
         *dynamics_stages(params),
         *vl_stages(params),
         *_report(params),
     ]
+    # Several models may ask for the same embeddings.
+    stages = list({(each.name, each.job.model_dump_json()): each for each in stages}.values())
     seen: set[str] = set()
     for each in stages:
         if each.name.lower() in seen:  # on macOS and Windows they would share their files
@@ -62,44 +66,6 @@ def _judged(params: Params) -> Iterator[tuple[str, str]]:
         for model in params.backbones:
             if task.models is None or model in task.models:
                 yield name, model
-
-
-def _backbones(params: Params) -> Iterator[Stage]:
-    for name, entry in params.backbones.items():
-        weights = [entry.weights_file] if entry.weights_file else []
-        if entry.corpus is None:
-            load = jobs.LoadBackboneJob(
-                settings=NetworkSettings.part_of(entry), out=backbone_path(name)
-            )
-            yield stage("load_backbone", [name], load, weights)
-            continue
-        # A tokenizer each, so that `dvc exp run -S ...vocab_size=N` keeps the graph's shape.
-        corpus, tokenizer = corpus_path(entry.corpus), f"data/tokenizers/{name}"
-        captions = captions_path(entry.corpus)
-        tokenize = jobs.TokenizeJob(
-            corpus=corpus, captions=captions, vocab_size=entry.vocab_size, out=tokenizer
-        )
-        yield stage("tokenize", [name], tokenize, [corpus, captions])
-        if entry.dce and params.pairs[entry.dce].corpus != entry.corpus:
-            raise CutlineError(
-                f"params.yaml: backbones.{name}.dce: has pairs of another corpus than "
-                f"{entry.corpus}"
-            )
-        pretrain = jobs.PretrainJob(
-            pairs=pairs_path(entry.dce) if entry.dce else None,
-            settings=entry,
-            corpus=corpus,
-            captions=captions,
-            tokenizer=tokenizer,
-            curves=f"data/curves/{name}",
-            out=backbone_path(name),
-        )
-        yield stage(
-            "pretrain_backbone",
-            [name],
-            pretrain,
-            [corpus, captions, tokenizer, pretrain.pairs, *weights],
-        )
 
 
 def _probes(params: Params) -> Iterator[Stage]:
@@ -156,7 +122,7 @@ def _report(params: Params) -> Iterator[Stage]:
     captioners = {
         name: models[name]
         for name, entry in params.backbones.items()
-        if entry.corpus and entry.objective == "bicaption"
+        if entry.corpus and "bicaption" in entry.losses
     }
     examples = EXAMPLES if captioners and settings.examples else None
     data_paths = [*corpora.values(), *labelled.values()]
@@ -171,6 +137,11 @@ def _report(params: Params) -> Iterator[Stage]:
         )
         yield stage("examples", [], examples_job, [*data_paths, *captioners.values()])
 
+    used = used_corpora(params)
+    matched = {
+        name: {model: scores_path(model, name) for model in matched_models(name, params)}
+        for name in params.matches
+    }
     vl, vl_inputs = vl_report(params)
     report = jobs.ReportJob(
         title=settings.title,
@@ -178,7 +149,12 @@ def _report(params: Params) -> Iterator[Stage]:
         published=settings.published,
         sites={name: site_path(name) for name in params.sites},
         cleaned={name: cleaned_path(name) for name, e in params.corpora.items() if e.clean},
-        captions={name: captions_path(name) for name in used_corpora(params)},
+        captions={name: unleaked_path(name, params.corpora[name]) for name in used},
+        filters={name: captions_path(name) for name in used if params.corpora[name].filter},
+        matches={
+            name: jobs.MatchScores(baseline=params.matches[name].baseline, scores=by_model)
+            for name, by_model in matched.items()
+        },
         corpora=corpora,
         labelled=labelled,
         models=models,
@@ -200,7 +176,9 @@ def _report(params: Params) -> Iterator[Stage]:
     inputs = [*data_paths, *models.values(), *_leaves(scores), *filter(None, (umap, examples))]
     for part in ("sites", "cleaned", "captions", "events", "metrics", "pairs", "neighbours"):
         inputs += getattr(report, part).values()
-    yield stage("report", [], report, [*inputs, *vl_inputs])
+    yield stage(
+        "report", [], report, [*inputs, *report.filters.values(), *_leaves(matched), *vl_inputs]
+    )
 
 
 def _leaves(paths: Mapping[str, Mapping[str, str]]) -> list[str]:

@@ -48,6 +48,8 @@ def init(
     """
     if profile not in PROFILES:
         raise CutlineError(f"--profile: no profile '{profile}'; {suggest(profile, PROFILES)}")
+    if profile == "custom" and data is None:
+        raise CutlineError("--data: the profile custom needs the folder of your captioned pictures")
     root, folder = Path(workspace), data_folder(data)
     if taken := [name for name in _OURS if os.path.lexists(root / name)]:
         raise CutlineError(f"{root}: already holds {listing(taken)}; choose a new folder")

@@ -15,7 +15,8 @@ from cutline.workspace.links import INPUT, LINKS
 DEMO = Path("data/demo")
 _FIELDS = {
     "sites": ("source", "serve"),
-    "corpora": ("source", "images", "clean"),
+    "corpora": ("source", "images", "clean", "filter"),
+    "tasks": ("reference",),
     "labelled": ("source", "images", "classes", "val_labels"),
     "backbones": ("weights",),
     "encoders": ("model", "vectors"),
@@ -39,6 +40,8 @@ def map_paths(params: Params, change: Callable[[str, str], str]) -> Params:
             return [path if is_address(path) else change(key, path) for path in value]
         if field == "clean" and value and value.file:
             return value.model_copy(update={"wikidata": change(f"{key}.wikidata", value.file)})
+        if field in ("filter", "reference") and value and value.folder:
+            return value.model_copy(update={"model": f"./{change(f'{key}.model', value.folder)}"})
         if field == "files":
             return {n: [change(f"{key}.{n}", path) for path in own] for n, own in value.items()}
         may_be_a_name = ({"weights": "weights_file"} | _FOLDERS).get(field)
@@ -50,7 +53,11 @@ def map_paths(params: Params, change: Callable[[str, str], str]) -> Params:
     sections = {
         section: {
             name: entry.model_copy(
-                update={f: changed(f"{section}.{name}.{f}", entry, f) for f in fields}
+                update={
+                    f: changed(f"{section}.{name}.{f}", entry, f)
+                    for f in fields
+                    if hasattr(entry, f)
+                }
             )
             for name, entry in getattr(params, section).items()
         }

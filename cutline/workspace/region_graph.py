@@ -61,7 +61,7 @@ class RegionNeeds:
     def _prepare(self, name: str, entry: RegionsEntry, out: str) -> Stage:
         backbone = self._params.backbones.get(entry.backbone or "")
         if entry.class_source == "classifier" and backbone:
-            has_one = backbone.objective == "tokens" if backbone.corpus else backbone.weights
+            has_one = "tokens" in backbone.losses if backbone.corpus else backbone.weights
             if not has_one:
                 raise CutlineError(
                     f"params.yaml: regions.{name}.classes: backbones.{entry.backbone} has no "

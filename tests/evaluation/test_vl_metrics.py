@@ -14,10 +14,10 @@ from cutline.artifacts.results import Result
 from cutline.artifacts.task_sets import SEQUENCES
 from cutline.config.vl_tasks import VqaTask
 from cutline.errors import CutlineError
+from cutline.evaluation.recall import ranks
 from cutline.evaluation.vl import orders
 from cutline.evaluation.vl.downstream import derangement
 from cutline.evaluation.vl.event_order import from_neighbours
-from cutline.evaluation.vl.retrieval import ranks
 from cutline.evaluation.vl.splits import split_items
 from cutline.evaluation.vl.summary import difference, results_of
 from cutline.evaluation.vl.vqa_accuracy import accuracy, normalise

@@ -8,9 +8,9 @@ from scipy.stats import ks_2samp
 from torchvision import transforms
 
 from cutline.config.backbone import AugmentSettings
-from cutline.images.augment import augment, center_crop, crop_box, swap_sides
+from cutline.images.augment import apply_view, augment, center_crop, crop_box, draw_view, swap_sides
 from cutline.images.decode import decode
-from tests.helpers import picture
+from tests.helpers import photo, picture
 
 NOTHING = {"crop_area": [1.0, 1.0], "crop_aspect": [1.0, 1.0], "flip": 0.0, "jitter": 0.0}
 
@@ -38,9 +38,9 @@ def test_crops_are_distributed_like_torchvisions():
 
 
 def test_the_flip_that_is_reported_is_the_flip_that_was_made():
-    image = decode(picture(size=(32, 32)))
+    image = decode(data := picture(size=(32, 32)))
     settings = AugmentSettings(**NOTHING | {"flip": 0.5})
-    views = [augment(image, 32, settings, np.random.default_rng(seed)) for seed in range(20)]
+    views = [augment(data, 32, settings, np.random.default_rng(seed)) for seed in range(20)]
     assert {flipped for _, flipped in views} == {True, False}
     for view, flipped in views:
         assert (view == np.asarray(image)[:, :: -1 if flipped else 1]).all()
@@ -48,10 +48,10 @@ def test_the_flip_that_is_reported_is_the_flip_that_was_made():
 
 @pytest.mark.parametrize("kind", ["brightness", "contrast", "saturation", "hue"])
 def test_each_jitter_acts_alone(kind):
-    image = decode(picture(size=(32, 32)))
+    image = decode(data := picture(size=(32, 32)))
     still = dict.fromkeys(["brightness", "contrast", "saturation", "hue"], 0.0)
     settings = AugmentSettings(**NOTHING | still | {"jitter": 1.0, kind: 0.4})
-    view, _ = augment(image, 32, settings, np.random.default_rng(3))
+    view, _ = augment(data, 32, settings, np.random.default_rng(3))
     assert np.abs(view.astype(int) - np.asarray(image)).mean() > 1
 
 
@@ -59,3 +59,17 @@ def test_the_centre_crop_matches_torchvisions():
     image = decode(picture(size=(480, 320)))
     theirs = transforms.CenterCrop(224)(transforms.Resize(256)(image))
     assert np.abs(center_crop(image, 224, 0.875).astype(int) - np.asarray(theirs)).max() <= 2
+
+
+def test_decoding_small_gives_the_view_that_decoding_in_full_does():
+    data, settings = photo(size=(800, 600)), AugmentSettings(jitter=0.0, turn=True)
+    for seed in range(8):
+        view = draw_view(800, 600, 64, settings, np.random.default_rng(seed))
+        quick, _ = augment(data, 64, settings, np.random.default_rng(seed))
+        assert np.abs(quick.astype(int) - apply_view(decode(data), view)).mean() < 2
+
+
+def test_turns_give_all_four_quarters():
+    data, settings = picture(size=(32, 32)), AugmentSettings(**NOTHING, turn=True)
+    found = {augment(data, 32, settings, np.random.default_rng(n))[0].tobytes() for n in range(30)}
+    assert found == {np.asarray(decode(data).rotate(90 * n)).tobytes() for n in range(4)}

@@ -6,9 +6,10 @@ from torch.nn.functional import cross_entropy, pad
 
 from cutline.artifacts.vocabulary import EOS, MASK, PAD, SOS
 from cutline.models.pretraining import reverse
+from cutline.training.feeding import build_model
 from cutline.training.loop import Hardware, train
 from cutline.training.optimizer import Recipe
-from cutline.training.pretrain import build_model, parameter_groups
+from cutline.training.pretrain import parameter_groups
 from tests.helpers import tiny
 
 TOKENS = torch.tensor([[SOS, 7, 8, 7, 9, EOS], [SOS, 10, EOS, PAD, PAD, PAD]])
@@ -19,7 +20,7 @@ def batch_for(objective):
     batch = {"images": images.to(torch.uint8), "tokens": TOKENS}
     if objective == "mlm":
         hidden = torch.arange(6) == 1
-        batch["tokens"] = TOKENS.masked_fill(hidden, MASK)
+        batch["masked"] = TOKENS.masked_fill(hidden, MASK)
         batch["targets"] = TOKENS.masked_fill(~hidden, PAD)
     return batch
 
@@ -41,7 +42,7 @@ def test_captioning_loss_equals_one_prefix_at_a_time():
             for t in range(1, len(row)):
                 state = model.head(cell[None], row[None, :t], causal=True, decoder=decoder)[0, -1]
                 terms.append(cross_entropy(model.head.logits(state), row[t]))
-        assert len(terms) == model.terms(batch)
+        assert len(terms) == model.terms(batch)[name]
         assert loss.item() == pytest.approx(torch.stack(terms).mean().item(), rel=1e-4)
 
 
@@ -67,8 +68,7 @@ def test_padding_changes_no_loss(objective):
 def test_each_objective_overfits_a_batch_that_only_the_pictures_explain(objective, floor):
     settings = tiny(objective=objective, head={"dropout": 0.0}, train={"head_lr": 0.01})
     model, batch = build_model(settings, 20), batch_for(objective)
-    batch["tokens"] = batch["tokens"][:, :2] if objective == "mlm" else batch["tokens"]
-    batch |= {"targets": batch["targets"][:, :2]} if objective == "mlm" else {}
+    batch |= {key: batch[key][:, :2] for key in ("masked", "targets") if key in batch}
     groups = parameter_groups(model, settings.train)
     progress = train(model, groups, [batch] * 80, Recipe(80, "adamw", warmup_steps=5), Hardware())
     assert progress.history[-1][1]["train/loss"] < floor + 0.1
@@ -91,3 +91,16 @@ def test_the_two_directions_start_equal_and_rates_follow_virtex():
     assert found[model.head.visual.bias] == found[model.head.output_bias] == (0.001, 0.1)
     layer = model.head.decoders[1].layers[0]
     assert found[model.head.norm.weight] == found[layer.linear1.bias] == (0.001, 0)
+
+
+@torch.no_grad()
+def test_objectives_combine_by_weight():
+    batch, weights = batch_for("mlm"), {"bicaption": 0.5, "mlm": 2.0, "tokens": 3.0}
+    model = build_model(tiny(objectives=weights), 20).eval()
+    together = model(batch)
+    for name, weight in weights.items():
+        alone = build_model(tiny(objective=name), 20).eval()
+        alone.head.load_state_dict(model.heads[name].state_dict())
+        for key, loss in alone(batch).items():
+            assert together.pop(key).item() == pytest.approx(weight * loss.item())
+    assert not together

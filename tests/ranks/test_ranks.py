@@ -24,13 +24,20 @@ EVERYTHING = {
             "source": "data/demo/captioned/pairs.csv",
             "images": "data/demo/captioned/images.zip",
             "val_share": 0.2,
-        }
+        },
+        "few": {"extends": "c", "max_images": 6, "max_captions": 1, "filter": True},
     },
     "labelled": {"l": {"source": "data/demo/labelled.zip"}},
     "events": {"e": {"source": "data/demo/stories.csv"}},
     "metrics": {"w": {"events": "e", "shares": []}},
-    "pairs": {"p": {"corpus": "c", "metric": "w"}},
-    "backbones": {"b": BACKBONE, "a": TINY | {"corpus": "c", "dce": "p"}},
+    "pairs": {"p": {"corpus": "c", "metric": "w"}, "f": {"corpus": "few", "metric": "w"}},
+    "backbones": {
+        "b": BACKBONE,
+        "a": TINY | {"corpus": "c", "dce": "p", "objectives": {"mlm": 1, "contrastive": 1}},
+        "adapted": BACKBONE
+        | {"corpus": "c", "objective": "contrastive", "adapter": {"views": 2, "dropout": 0.0}}
+        | {"train": TINY["train"]},
+    },
     "regions": {"r": {"backbone": "b", "grid": 2, "clusters": 3}},
     "questions": {
         "q": {"source": "data/demo/vqa/questions.csv", "images": "data/demo/vqa/images.zip"}
@@ -78,7 +85,8 @@ def assert_alike(found, expected):
 
 
 def test_every_stage_that_runs_on_ranks_writes_what_one_process_does(tmp_path):
-    ran = run_stages(one := make(tmp_path / "one", EVERYTHING), "finetune", "probe", "pretrain")
+    one = make(tmp_path / "one", EVERYTHING)
+    ran = run_stages(one, "finetune", "probe", "pretrain", "score_pairs")
     shared = [stage for stage in ran if stage.module in ON_RANKS]
     marked = {f.stem for f in (REPOSITORY / "stages").glob("*.py") if "on_ranks" in f.read_text()}
     assert {stage.module for stage in shared} == marked == ON_RANKS
@@ -90,7 +98,16 @@ def test_every_stage_that_runs_on_ranks_writes_what_one_process_does(tmp_path):
     for stage in shared:
         names = sorted(file.name for file in (one / stage.job.out).iterdir())
         assert sorted(file.name for file in (two / stage.job.out).iterdir()) == names
-    for pattern in ("embeddings/**/", "features/**/", "regions/**/", "pairs/**/", "vl/m/"):
+    for pattern in (
+        "embeddings/**/",
+        "features/**/",
+        "regions/**/",
+        "pairs/**/",
+        "vl/m/",
+        "views/*/",
+        "pair_scores/*/",
+        "backbones/adapted/",
+    ):
         files = [file.relative_to(one) for file in one.glob(f"data/{pattern}*.parquet")]
         assert files
         for file in files:

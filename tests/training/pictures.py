@@ -4,8 +4,9 @@ from cutline.artifacts.corpus import Corpus
 from cutline.artifacts.images import ImageFile
 from cutline.models.dce import DceSpec
 from cutline.text.tokenizer import Tokenizer
-from cutline.training.batches import CaptionBatches, CaptionsByImage
-from cutline.training.pretrain import build_model
+from cutline.training.batches import CaptionBatches
+from cutline.training.captions import CaptionsByImage
+from cutline.training.feeding import build_model
 from tests.helpers import tiny
 from tests.vl import NextPicture
 

@@ -13,9 +13,12 @@ from torch.utils.data import DataLoader
 from cutline.artifacts.corpus import Corpus
 from cutline.artifacts.images import ImageFile
 from cutline.artifacts.vocabulary import EOS, MASK, PAD, SOS
+from cutline.models.device_views import rendered
 from cutline.text.tokenizer import Tokenizer
-from cutline.training.batches import CaptionBatches, CaptionsByImage, Shuffled, mask
-from tests.helpers import encode, tiny
+from cutline.training.batches import CaptionBatches, mask
+from cutline.training.captions import CaptionsByImage, Shuffled
+from cutline.training.length import with_length
+from tests.helpers import encode, photo, picture, tiny
 
 
 @given(st.integers(1, 30), st.integers(1, 40), st.integers(0, 99))
@@ -75,3 +78,30 @@ def test_a_spawned_worker_gives_the_same_batch(scenes, tmp_path):
     expected = batches[5]
     loader = DataLoader(batches, None, sampler=[5], num_workers=1, multiprocessing_context="spawn")
     torch.testing.assert_close(list(loader), [expected])
+
+
+def test_an_example_is_met_as_often_as_its_weight_says():
+    weights = np.array([1, 1, 0.5, 0.25, 0.25])
+    order = Shuffled(5, 3, 0, weights)
+    counts = np.bincount([index for step in range(2000) for _, index in order.places(step)])
+    assert counts / 2000 == pytest.approx(weights, abs=0.03)
+
+
+def test_a_device_renders_the_views_that_pillow_does():
+    images = [photo(0), photo(1, (90, 200)), picture(2, (70, 70), "PNG")]
+    table = pa.table({"id": list("123"), "image_id": list("abc"), "text": ["a left"] * 3})
+    settings = tiny(image_size=48, augment={"turn": True}, train={"batch_size": 48})
+    made = images, CaptionsByImage(table), Tokenizer.train(["a left", "a right"], 100), settings
+    expected = CaptionBatches(*made)[0]
+    found = rendered(CaptionBatches(*made, for_device=True)[0], torch.device("cpu"))
+    assert found.keys() == expected.keys() and found["tokens"].equal(expected["tokens"])
+    apart = (found["images"].float() - expected["images"].float()).abs().mean((1, 2, 3))
+    assert apart.max() < 6 and apart.mean() < 3  # of 255; another view would be about 25 away
+
+
+@given(st.integers(2, 10**8), st.booleans())
+def test_an_automatic_length_fits_any_corpus(pictures, adapter):
+    auto = {"objective": "contrastive", "train": {"steps": "auto", "batch_size": "auto"}}
+    train = with_length(tiny(**auto, adapter={} if adapter else None), pictures).train
+    assert 2 <= train.batch_size <= min(pictures, 2048)
+    assert 5 <= train.steps * train.batch_size / pictures <= 201

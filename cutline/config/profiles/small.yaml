@@ -68,6 +68,48 @@ backbones:
     architecture: resnet18
     image_size: 64
     weights: timm/resnet18.a1_in1k
+  ucm_best:
+    extends: imagenet
+    corpus: ucm
+    objective: contrastive
+    contrastive: {temperature: 0.2}
+    augment:
+      crop_area: [0.5, 1.0]
+      jitter: 0.0
+      turn: true
+    train:
+      steps: 1100
+      batch_size: 48
+      optimizer: adamw
+      backbone_lr: 0.003
+      head_lr: 0.002
+      frozen_layers: 2
+      weight_decay: 0.05
+      warmup_share: 0.05
+      lookahead_steps: 0
+      validations: 5
+  dinov2:
+    architecture: vit_small_patch14_dinov2
+    image_size: 112
+    weights: facebook/dinov2-small
+  ucm_dinov2:
+    extends: dinov2
+    corpus: ucm
+    objective: contrastive
+    contrastive: {temperature: 0.2}
+    adapter: {views: auto}
+    augment:
+      crop_area: [0.6, 1.0]
+      jitter: 0.0
+      turn: true
+    train:
+      steps: auto
+      batch_size: auto
+      optimizer: adamw
+      head_lr: 0.001
+      weight_decay: 0.05
+      warmup_share: 0.05
+      lookahead_steps: 0
 
 tasks:
   probe_ucm:
@@ -183,4 +225,4 @@ report:
   notes:
     - UCM's captions usually name the class, so they supervise far more than a magazine's would.
     - The imagenet baseline was trained on probe_military's own images, with their labels.
-    - The imagenet baseline is a ResNet-18, a much larger network than the other five.
+    - The imagenet baseline is a ResNet-18, a much larger network than the five from random weights.

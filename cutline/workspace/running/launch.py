@@ -19,6 +19,8 @@ from cutline.workspace.running.processes import stop_descendants, when_abandoned
 # A command line is public on its machine, so only these go to the others, and no credentials.
 _PASSED_ON = (
     "CUTLINE_DEVICE",
+    "CUTLINE_COMPILE",
+    "CUTLINE_DECODE_ON_DEVICE",
     "CUTLINE_WORKERS",
     "CUTLINE_MICRO_BATCH",
     "CUTLINE_CHECKPOINT_SECONDS",

@@ -12,13 +12,15 @@ from cutline.config.machine import Machine, limited_to
 from cutline.workspace.running.survey import Node, as_graph
 
 _ON_ONE_CORE = frozenset(
-    "plan demo events ingest_text lookup clean leaks tokenize load_backbone umap report".split()
+    (
+        "plan demo events ingest_text lookup clean leaks filter tokenize load_backbone umap report"
+    ).split()
 )
 ON_RANKS = frozenset(
     "causality embed embed_events features finetune mine pretrain_backbone pretrain_vl "
-    "probe_sgd regions".split()
+    "probe_sgd regions score_pairs views".split()
 )
-_ON_A_GPU = ON_RANKS | {"cosines", "examples", "extractor", "retrieve"}
+_ON_A_GPU = ON_RANKS | {"cosines", "examples", "extractor", "match", "retrieve"}
 
 
 @dataclass(frozen=True)

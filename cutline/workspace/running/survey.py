@@ -47,7 +47,7 @@ def survey(repo: Any, targets: Sequence[str] = (), *, refresh: bool = False) -> 
             if target not in stages:
                 raise CutlineError(f"there is no stage '{target}'; {suggest(target, stages)}")
         chosen = plan_repro(graph, [stages[name] for name in targets or stages])
-        changed = set(repo.status([stage.addressing for stage in chosen]))
+        changed = set(_changed(repo, chosen))
     nodes: dict[str, Node] = {}
     for stage in chosen:
         name = stage.addressing
@@ -62,3 +62,9 @@ def survey(repo: Any, targets: Sequence[str] = (), *, refresh: bool = False) -> 
 def as_graph(nodes: Sequence[Node]) -> Any:
     """With edges that point upstream."""
     return networkx.DiGraph({node.name: node.needs for node in nodes})
+
+
+def _changed(repo: Any, stages: Sequence[Any]) -> Iterator[str]:
+    """`repo.status` would read dvc.yaml and dvc.lock anew for each name that it is given."""
+    for stage in stages:
+        yield from stage.status(check_updates=True)

@@ -1,0 +1,49 @@
+"""Settings of training against a sentence encoder, and of the filter for wrong captions."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from cutline.config.base import (
+    Count,
+    NonNegative,
+    Positive,
+    Settings,
+    Share,
+    Text,
+    at_least,
+    is_folder,
+)
+from cutline.config.dynamics import DEFAULT_ENCODER
+
+SIGLIP = "google/siglip-base-patch16-224"
+
+
+class ContrastiveSettings(Settings):
+    encoder: Text = DEFAULT_ENCODER
+    temperature: Positive = 0.1
+    softness: NonNegative = 0.1  # the temperature of the targets; at 0, only equal captions share
+
+
+class AdapterSettings(Settings):
+    """A small network on the features of a frozen backbone, which are computed once."""
+
+    hidden: Count = 1024
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    views: Annotated[int | Literal["auto"], BeforeValidator(at_least(1))] = "auto"
+    ridge: bool = False  # a fitted linear map in its place, as a baseline
+
+
+class ScorerSettings(Settings):
+    """A pretrained image-text model."""
+
+    model: Text = SIGLIP
+
+    @property
+    def folder(self) -> str | None:
+        return self.model if is_folder(self.model) else None
+
+
+class FilterSettings(ScorerSettings):
+    threshold: Share = 0.7
+    weight: Annotated[float, Field(ge=0, lt=1)] = 0.0  # of a pair under it; 0 drops the pair

@@ -1,0 +1,226 @@
+"""`cutline.load`: a backbone's model folder, at work on new pictures."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.preprocessing import normalize
+
+from cutline.artifacts.embeddings import write_picture_vectors
+from cutline.artifacts.folder import file_digest
+from cutline.errors import CutlineError
+from cutline.evaluation.naming import TextSide
+from cutline.evaluation.probe import FEW_SHOT_C, fit
+from cutline.inference.pictures import (
+    NONE_READ,
+    Images,
+    Listed,
+    Pathlike,
+    cropped,
+    listed,
+    sources_of,
+)
+from cutline.inference.search import default_folder, kept_index, nearest
+from cutline.inference.sheet import check_sheet, draw_sheet
+from cutline.models.folder import ModelFolder
+from cutline.models.state import WEIGHTS
+from cutline.ranks import Arrays
+from cutline.sources.collect import tidy
+from cutline.sources.files import is_hidden, printable
+from cutline.training.encoding import encode_all
+
+Examples = Pathlike | Mapping[str, Images]
+Shares = Callable[[Arrays], np.ndarray]  # from an encoder's outputs to (B, classes)
+
+
+class Embedded(NamedTuple):
+    paths: list[str]
+    vectors: np.ndarray  # (N, D) of unit length
+
+
+class Hit(NamedTuple):
+    path: str
+    score: float  # a cosine
+
+
+class Guess(NamedTuple):
+    path: str
+    label: str
+    score: float  # its share of 1, among the classes given
+
+
+def load(path: Pathlike) -> "Model":
+    """Open a model folder, such as data/backbones/NAME. It needs no workspace and no network."""
+    return Model(ModelFolder.read(Path(path)))
+
+
+class Model:
+    """`images` is a picture, a folder or zip of them, a corpus, or a list of these.
+
+    A file that cannot be read is logged and skipped. If none can be read, that is an error.
+    """
+
+    def __init__(self, folder: ModelFolder) -> None:
+        self._folder, self._encoder = folder, folder.load_encoder()
+
+    def embed(self, images: Images) -> Embedded:
+        """The pictures' paths and vectors. A model that reads text gives them in its space."""
+        paths, vectors = zip(*self._embedded(images), strict=True)
+        return Embedded([path for own in paths for path in own], np.concatenate(vectors))
+
+    def embed_to(self, images: Images, out: Pathlike) -> int:
+        """Stream the same to a Parquet file, and return its number of rows."""
+        out, parts = Path(out), self._embedded(images)
+        if out.suffix.lower() != ".parquet" or out.is_dir():
+            raise CutlineError(f"{out}: give the name of a .parquet file")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
+            count = write_picture_vectors(partial := Path(scratch, out.name), parts)
+            partial.replace(out)
+        return count
+
+    def embed_texts(self, texts: str | Sequence[str]) -> np.ndarray:
+        """(N, D) unit vectors, whose inner products with the pictures' are cosines."""
+        return self._text.vectors(_filled([texts] if isinstance(texts, str) else texts, "text"))
+
+    def search(
+        self,
+        images: Images = (),
+        *,
+        text: str | None = None,
+        like: Images | None = None,
+        top: int = 10,
+        index: Pathlike | None = None,
+        sheet: Pathlike | None = None,
+    ) -> list[Hit]:
+        """The pictures nearest to a text, to example pictures, or to both together.
+
+        Args:
+            index: The folder of the index; by default, one in the user's cache. With no
+                `images`, it is searched as it stands.
+            sheet: A .png or .jpg file, in which to draw the hits.
+        """
+        sources = sources_of(images)
+        if not sources and index is None:
+            raise CutlineError("name the pictures to search, or the index of an earlier search")
+        if top < 1:
+            raise CutlineError(f"top is {top}; give 1 or more")
+        if sheet is not None:
+            check_sheet(Path(sheet), top)
+        query, model = self._query(text, like), self._digest
+
+        def encode(pictures: Iterable[Listed]) -> Iterator[tuple[list[Listed], np.ndarray]]:
+            return ((own, _unit(found)) for own, found in self._encode(pictures))
+
+        folder = default_folder(model, sources) if index is None else Path(index)
+        found = nearest(kept_index(folder, model, len(query), sources, encode), query, top, sources)
+        if sheet is not None:
+            draw_sheet(found, Path(sheet))
+        return [Hit(each.path, each.score) for each in found]
+
+    def classify(
+        self,
+        images: Images,
+        classes: Sequence[str] | None = None,
+        *,
+        examples: Examples | None = None,
+    ) -> Iterator[Guess]:
+        """Yield each picture's likeliest class.
+
+        Args:
+            classes: Their names, for a model that reads text.
+            examples: In their place, a folder with a folder of pictures for each class, or a
+                map from each class to its pictures.
+        """
+        if (classes is None) == (examples is None):
+            raise CutlineError("give either the names of the classes or examples of them")
+        pictures = listed(images)
+        labels, shares = self._named(classes or ()) if examples is None else self._shown(examples)
+        return (
+            Guess(picture.path, labels[row.argmax()], float(row.max()))
+            for own, found in self._all(pictures)
+            for picture, row in zip(own, shares(found), strict=True)
+        )
+
+    def export(self, out: Pathlike, formats: Sequence[str] | None = None) -> list[Path]:
+        """Write a folder for torchvision, timm and onnx, or for those named. Return its files."""
+        from cutline.inference.export import export
+
+        return export(self._folder, Path(out), [formats] if isinstance(formats, str) else formats)
+
+    @cached_property
+    def _text(self) -> TextSide:
+        return TextSide(self._folder, self._encoder.text_map)
+
+    @cached_property
+    def _digest(self) -> str:
+        return f"{file_digest(self._folder.path / WEIGHTS)} {self._folder.backbone}"
+
+    def _encode(self, pictures: Iterable[Listed]) -> Iterator[tuple[list[Listed], Arrays]]:
+        crops = cropped(pictures, self._folder.backbone.image_size)
+        for chunk, found in encode_all(self._encoder, crops, lambda crop: crop[1]):
+            yield [picture for picture, _ in chunk], found
+
+    def _all(
+        self, pictures: Iterable[Listed], empty: str = NONE_READ
+    ) -> Iterator[tuple[list[Listed], Arrays]]:
+        parts = self._encode(pictures)
+        if (first := next(parts, None)) is None:
+            raise CutlineError(empty)
+        yield first
+        yield from parts
+
+    def _embedded(self, images: Images) -> Iterator[Embedded]:
+        parts = self._all(listed(images))
+        return (Embedded([picture.path for picture in own], _unit(found)) for own, found in parts)
+
+    def _query(self, text: str | None, like: Images | None) -> np.ndarray:
+        parts = [] if text is None else [self.embed_texts(text)[0]]
+        if like is not None:
+            parts.append(self.embed(like).vectors.mean(0))
+        if not parts:
+            raise CutlineError("give a text to search for, or a picture that the hits are like")
+        return normalize([normalize(parts).sum(0)])[0].astype(np.float32)
+
+    def _named(self, classes: Sequence[str]) -> tuple[list[str], Shares]:
+        labels = _two_or_more(_filled([classes] if isinstance(classes, str) else classes, "class"))
+        vectors, spec = self._text.classes(labels), self._folder.text_map
+        assert spec
+        return labels, lambda found: softmax(found["embedding"] @ vectors.T / spec.temperature, 1)
+
+    def _shown(self, examples: Examples) -> tuple[list[str], Shares]:
+        """As the few-shot probe does, so its figures say what to expect."""
+        if isinstance(examples, str | os.PathLike):
+            if not (root := Path(examples)).is_dir():
+                raise CutlineError(f"{root}: should be a folder, with a folder for each class")
+            inside = (path for path in sorted(root.iterdir()) if not is_hidden(path.name))
+            examples = {printable(path.name): path for path in inside if path.is_dir()}
+        labels, x, y = _two_or_more(list(examples)), [], []
+        for number, label in enumerate(labels):
+            for own, found in self._all(listed(examples[label]), f"{NONE_READ} for '{label}'"):
+                x.append(found["features"])
+                y += [number] * len(own)
+        probe = fit(np.concatenate(x), np.array(y), FEW_SHOT_C)
+        return labels, lambda found: probe.predict_proba(found["features"])
+
+
+def _unit(found: Arrays) -> np.ndarray:
+    return np.asarray(found["embedding"] if "embedding" in found else normalize(found["features"]))
+
+
+def _filled(texts: Sequence[str], noun: str) -> list[str]:
+    tidied = list(map(tidy, texts))
+    if not (tidied and all(tidied)):
+        raise CutlineError(f"a {noun} is empty, or none is given")
+    return tidied
+
+
+def _two_or_more(labels: Sequence[str]) -> list[str]:
+    if len(distinct := list(dict.fromkeys(labels))) < 2:
+        raise CutlineError("give two classes or more; examples need a folder for each")
+    return distinct

@@ -1,0 +1,109 @@
+"""The pictures that a user names: files, folders, zips and corpora."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cutline.artifacts.folder import MANIFEST
+from cutline.artifacts.images import read_images, read_paths
+from cutline.config.machine import Machine
+from cutline.errors import CutlineError
+from cutline.images.augment import center_crop
+from cutline.images.decode import BadImageError, decode
+from cutline.sources.files import is_zip, open_file, open_folder, printable
+from cutline.sources.records import read_image_file
+from cutline.training.encoding import in_chunks
+
+log = logging.getLogger(__name__)
+
+Pathlike = str | os.PathLike[str]
+Images = Pathlike | Sequence[Pathlike]
+Wanted = Callable[[str, str], bool]  # asked with each picture's name and stamp, before it is read
+NONE_READ = "found no picture that could be read"
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    source: Path
+    name: str  # within its source
+    path: str  # of the original
+    stamp: str  # changes when the picture does
+    read: Callable[[], bytes]
+
+    def decoded(self) -> Image.Image | None:
+        """A bad file is reported, and gives nothing."""
+        try:
+            return decode(self.read())
+        except BadImageError as error:
+            log.warning("skipped %s: %s", self.path, error)
+            return None
+
+
+def sources_of(images: Images) -> list[Path]:
+    given = [images] if isinstance(images, str | os.PathLike) else images
+    paths = list(dict.fromkeys(map(Path, given)))
+    if absent := [path for path in paths if not path.exists()]:
+        raise CutlineError(f"{absent[0]}: no such file or folder")
+    return paths
+
+
+def is_corpus(source: Path) -> bool:
+    return (source / MANIFEST).is_file() and any((source / "images").glob("*.parquet"))
+
+
+def original_path(source: Path, name: str) -> str:
+    return printable(str(source / name))
+
+
+def pictures_in(source: Path, wanted: Wanted = lambda name, stamp: True) -> Iterator[Listed]:
+    if is_corpus(source):
+        stamp = _stamp(min((source / "images").glob("*.parquet")))  # a corpus is written whole
+        ids = [name for name in read_paths(source) if wanted(name, stamp)]
+        for each in read_images(source, ids):
+            path = each.path or each.image_id
+            yield Listed(source, each.image_id, path, stamp, partial(bytes, each.image))
+        return
+    if source.is_dir() or is_zip(source):
+        files = {file.path: file for file in open_folder(source).walk() if file.is_image}
+    else:
+        files = {"": open_file(source)[0]}
+    whole = None if source.is_dir() else _stamp(source)
+    for name, file in files.items():
+        if wanted(name, stamp := whole or _stamp(source / name)):
+            path = original_path(source, name)
+            yield Listed(source, name, path, stamp, partial(read_image_file, file))
+
+
+def listed(images: Images) -> Iterator[Listed]:
+    """A path that is missing is an error at once."""
+    return (picture for source in sources_of(images) for picture in pictures_in(source))
+
+
+def cropped(pictures: Iterable[Listed], size: int) -> Iterator[tuple[Listed, np.ndarray]]:
+    """The middle of each that can be read."""
+
+    def crop(picture: Listed) -> np.ndarray | None:
+        image = picture.decoded()
+        return None if image is None else center_crop(image, size)
+
+    threads = Machine.from_environment().threads
+    with ThreadPoolExecutor(threads) as pool:
+        for chunk in in_chunks(pictures, 8 * threads):
+            for picture, pixels in zip(chunk, list(pool.map(crop, chunk)), strict=True):
+                if pixels is not None:
+                    yield picture, pixels
+
+
+def _stamp(path: Path) -> str:
+    try:
+        found = path.stat()
+    except OSError:  # reading it will say why
+        return ""
+    return f"{found.st_size} {found.st_mtime_ns}"

@@ -1,0 +1,109 @@
+"""Keep an index of a user's pictures up to date, and find the nearest in it."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+import pyarrow as pa
+from filelock import FileLock
+
+from cutline.artifacts.folder import MANIFEST, refuse_to_destroy
+from cutline.artifacts.search_index import KIND, PICTURES, SearchIndex
+from cutline.errors import CutlineError
+from cutline.inference.pictures import NONE_READ, Listed, is_corpus, original_path, pictures_in
+from cutline.sources.files import printable
+
+log = logging.getLogger(__name__)
+
+Encode = Callable[[Iterable[Listed]], Iterator[tuple[list[Listed], np.ndarray]]]
+
+
+@dataclass(frozen=True)
+class Found:
+    source: Path
+    name: str
+    path: str
+    score: float
+
+
+def default_folder(model: str, sources: Sequence[Path]) -> Path:
+    """In the user's cache, since the pictures' own folder may be read-only or tracked by DVC."""
+    key = hashlib.sha256("\0".join([model, *sorted(map(_key, sources))]).encode()).hexdigest()
+    return platformdirs.user_cache_path("cutline") / "indexes" / key[:16]
+
+
+def kept_index(
+    folder: Path, model: str, width: int, sources: Sequence[Path], encode: Encode
+) -> SearchIndex:
+    """The index of the `sources` as they are now. With none, the index as it was left."""
+    if not sources:
+        return _read(folder, model)
+    refuse_to_destroy(folder, KIND)
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(f".{folder.name}.lock")):
+        exists = (folder / MANIFEST).exists()
+        index = _read(folder, model) if exists else SearchIndex.empty(model, width)
+        added, removed = _update(index, sources, encode)
+        if not len(index.pictures):
+            raise CutlineError(NONE_READ)
+        if added or removed:
+            index.write(folder)
+            log.info("the index in %s gained %d pictures and lost %d", folder, added, removed)
+    return index
+
+
+def nearest(index: SearchIndex, query: np.ndarray, top: int, given: Sequence[Path]) -> list[Found]:
+    """Paths start as the sources were `given`, or else are absolute."""
+    scores, rows = index.vectors.search(query[None], min(top, len(index.pictures)))
+    spelt, found = {_key(source): source for source in given}, []
+    for row, score in zip(index.pictures.take(rows[0]).to_pylist(), scores[0], strict=True):
+        source = spelt.get(row["source"], Path(row["source"]))
+        path = row["path"] or original_path(source, row["name"])
+        found.append(Found(source, row["name"], path, float(score)))
+    return found
+
+
+def _read(folder: Path, model: str) -> SearchIndex:
+    if (index := SearchIndex.read(folder)).model != model:
+        raise CutlineError(f"{folder}: was made with another model; choose a new folder")
+    return index
+
+
+def _update(index: SearchIndex, sources: Sequence[Path], encode: Encode) -> tuple[int, int]:
+    """Only new and changed pictures are read."""
+    columns = (index.pictures[name].to_pylist() for name in ("source", "name", "stamp"))
+    known = {key: row for row, key in enumerate(zip(*columns, strict=True))}
+    kept = np.zeros(len(index.pictures), bool)
+
+    def is_new(source: str, name: str, stamp: str) -> bool:
+        if (row := known.get((source, name, stamp))) is not None:
+            kept[row] = True
+        return row is None
+
+    distinct = {_key(source): source for source in sources}
+    keys = {source: key for key, source in distinct.items()}
+    corpora = set(filter(is_corpus, keys))
+    new = (p for source, key in keys.items() for p in pictures_in(source, partial(is_new, key)))
+    tables = []
+    for pictures, vectors in encode(new):
+        index.vectors.add(vectors)
+        rows = [
+            {"source": keys[p.source], "name": p.name, "stamp": p.stamp}
+            | {"path": p.path if p.source in corpora else None}
+            for p in pictures
+        ]
+        tables.append(pa.Table.from_pylist(rows, PICTURES))
+    if not kept.all():
+        index.vectors.remove_ids(np.flatnonzero(~kept))  # the others keep their order
+    index.pictures = pa.concat_tables([index.pictures.filter(pa.array(kept)), *tables])
+    return sum(map(len, tables)), int((~kept).sum())
+
+
+def _key(source: Path) -> str:
+    return printable(str(source.resolve()))

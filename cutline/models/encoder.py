@@ -1,0 +1,24 @@
+"""A trained model as it is put to work: pictures in, vectors out."""
+
+from torch import Tensor, nn
+
+from cutline.models.backbone import Backbone
+from cutline.models.text_map import TextMap
+
+
+class ImageEncoder(nn.Module):
+    def __init__(self, backbone: Backbone, text_map: TextMap | None = None) -> None:
+        super().__init__()
+        self.backbone, self.text_map = backbone, text_map
+        self.is_adapted = bool(text_map and text_map.spec.adapter)
+        self.width = text_map.spec.width if text_map and self.is_adapted else backbone.pooled_width
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        """(B, S, S, 3) bytes to `features` and, with a map to text, their `embedding` there."""
+        return self.outputs(self.backbone.pooled(images))
+
+    def outputs(self, pooled: Tensor) -> dict[str, Tensor]:
+        if self.text_map is None:
+            return {"features": pooled}
+        embedding = self.text_map(pooled)
+        return {"features": embedding if self.is_adapted else pooled, "embedding": embedding}

@@ -1,0 +1,26 @@
+"""Sentence encoders, through sentence-transformers."""
+
+from pathlib import Path
+from typing import Any
+
+from cutline.config.machine import Machine
+from cutline.errors import fetching
+
+
+def load_encoder(name: str, *, offline: bool = False) -> Any:
+    from sentence_transformers import SentenceTransformer  # slow to import
+    from transformers.utils.logging import disable_progress_bar
+
+    disable_progress_bar()
+    device = Machine.from_environment().device
+    with fetching(f"the encoder '{name}'", "give its folder"):
+        return SentenceTransformer(
+            name, device=None if device == "auto" else device, local_files_only=offline
+        )
+
+
+def copy_encoder(name: str, folder: Path) -> None:
+    """So that a model folder needs no network. Its card could name this machine's paths."""
+    load_encoder(name).save(str(folder), create_model_card=False)
+    for file in folder.rglob("*.safetensors"):  # which are written for their owner alone
+        file.chmod((folder / "modules.json").stat().st_mode)

@@ -1,0 +1,49 @@
+"""Run a frozen backbone over views of a corpus once, so that an adapter trains in seconds."""
+
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from cutline import ranks
+from cutline.artifacts.corpus import in_splits, read_captions
+from cutline.artifacts.images import StoredImage, read_images
+from cutline.artifacts.views import write_views
+from cutline.config.jobs import ViewsJob
+from cutline.images.augment import augment, center_crop
+from cutline.images.decode import decode
+from cutline.models.backbone import Backbone
+from cutline.models.encoder import ImageEncoder
+from cutline.training.encoding import encode_all
+from cutline.training.length import auto_views
+
+
+def cache_views(job: ViewsJob, backbone: Backbone) -> None:
+    captions, size = read_captions(Path(job.corpus)), job.network.image_size
+    train, val = (
+        set(in_splits(captions, [split])["image_id"].unique().to_pylist())
+        for split in ("train", "val")
+    )
+    count = auto_views(job.views, len(train))
+
+    def wanted() -> Iterator[tuple[StoredImage, int]]:
+        for stored in read_images(Path(job.corpus), train | val):
+            yield from ((stored, view) for view in range(count if stored.image_id in train else 1))
+
+    def pixels(item: tuple[StoredImage, int]) -> np.ndarray:
+        stored, view = item
+        if not view:
+            return center_crop(decode(stored.image), size)
+        rng = np.random.default_rng([job.network.seed, view, zlib.crc32(stored.image_id.encode())])
+        return augment(stored.image, size, job.augment, rng)[0]
+
+    encoder, total = ImageEncoder(backbone), count * len(train) + len(val)
+    pieces = (
+        ([stored.image_id for stored, _ in items], [view for _, view in items], found["features"])
+        for items, found in encode_all(encoder, wanted(), pixels, total)
+    )
+    if ranks.is_first():
+        write_views(Path(job.out), count, pieces)
+    else:
+        ranks.help_with(pieces)

@@ -1,0 +1,78 @@
+"""`cutline check --time`: what the costly stages would take, from trials on a sample."""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+from collections.abc import Collection, Sequence
+from contextlib import chdir
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cutline.config.params import load_params
+from cutline.errors import CutlineError
+from cutline.workspace.node import Stage
+from cutline.workspace.plan import blueprint
+from cutline.workspace.stage import PARAMS, STATE
+
+log = logging.getLogger(__name__)
+
+_AFTER_INGEST = ("score_pairs", "embed", "views", "pretrain_backbone")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    stage: str
+    seconds: float
+    memory: int  # bytes, as are the rest
+    disk: int  # its outputs, their copy in DVC's cache, and its scratch files
+    gpu_memory: int = 0
+
+
+def estimate(
+    workspace: str | os.PathLike[str] = ".", stages: Collection[str] | None = None
+) -> list[Estimate]:
+    """Estimate the stages named, or all, that lead from a corpus to a trained backbone.
+
+    Others are left out, as is a corpus whose source a stage has yet to make.
+    """
+    with chdir(workspace):
+        load_params(PARAMS)
+        graph, found = blueprint().stages, list[Estimate]()
+        STATE.mkdir(exist_ok=True)
+        for ingest in (stage for stage in graph if stage.module == "ingest"):
+            if all(Path(path).exists() for path in ingest.inputs):
+                with TemporaryDirectory(dir=STATE) as scratch:
+                    found += (_try(each, scratch) for each in _chain(ingest, graph, stages))
+    return [each for each in found if stages is None or each.stage in stages]
+
+
+def _chain(ingest: Stage, graph: Sequence[Stage], wanted: Collection[str] | None) -> list[Stage]:
+    """The corpus's stages that are wanted, after those whose outputs their trials need."""
+    corpus = ingest.job.out
+    own = [ingest]
+    own += [s for s in graph if s.module in _AFTER_INGEST and corpus in s.inputs]
+    read = {path for stage in own for path in stage.inputs}
+    own += [s for s in graph if s.module == "embed" and s.job.out in read]
+    chosen = [stage for stage in own if wanted is None or stage.name in wanted]
+    needed = {path for stage in chosen for path in (*stage.inputs, stage.job.out, corpus)}
+    order = ("ingest", *_AFTER_INGEST)
+    return sorted((s for s in own if s.job.out in needed), key=lambda s: order.index(s.module))
+
+
+def _try(stage: Stage, scratch: str) -> Estimate:
+    """In a process of its own, which shows its memory and the time that its imports take."""
+    log.info("trying %s", stage.name)
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "cutline.workspace.trials", stage.module, scratch],
+        input=stage.job.model_dump_json().encode(),
+        capture_output=True,
+        env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+    )
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip() or "it was killed, perhaps for memory"
+        _, marked, message = said.partition("error: ")
+        raise CutlineError(f"{stage.name}: {message if marked else said.splitlines()[-1]}")
+    return Estimate(stage.name, **json.loads(done.stdout.splitlines()[-1]))

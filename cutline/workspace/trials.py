@@ -1,0 +1,194 @@
+"""A stage's real work on a sample of its corpus, timed and scaled to the whole.
+
+The trials of one corpus share a folder, in which each leaves its outputs for the next.
+"""
+
+import json
+import resource
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from cutline.artifacts.corpus import Corpus
+from cutline.artifacts.folder import read_json, write_json
+from cutline.artifacts.images import read_images
+from cutline.config import jobs
+from cutline.workspace.console import console
+
+PICTURES = 96
+ROW_BYTES = 1000  # of memory for each caption, as benchmarks/scale.py shows
+
+
+@dataclass(frozen=True)
+class Sample:
+    folder: Path
+    pictures: int  # in the whole corpus
+    captions: int
+    train_share: float
+
+    @property
+    def train(self) -> int:
+        return max(2, round(self.pictures * self.train_share))
+
+    @property
+    def corpus(self) -> Corpus:
+        return Corpus.read(self.folder / "corpus")
+
+    @classmethod
+    def read(cls, folder: Path) -> "Sample":
+        return cls(folder, **read_json(folder / "sample.json"))
+
+
+@dataclass(frozen=True)
+class Cost:
+    start: float  # seconds that do not grow with the corpus, as for imports
+    work: float
+    disk: float
+
+
+def ingest(job: jobs.IngestJob, folder: Path) -> Cost:
+    from cutline.sources.captioned import caption_records
+    from cutline.sources.collect import screen
+    from cutline.sources.ingest import write_corpus
+    from cutline.sources.records import Picture, Record
+
+    given, rows, splits = job.settings, Counter[str](), dict[str, str | None]()
+
+    def usable() -> Iterator[tuple[str, Record]]:
+        for record in screen(caption_records(given), "caption", given):
+            if isinstance(record.picture, Picture):
+                yield record.picture.image_id, record
+
+    for name, record in usable():
+        rows[name] += 1
+        splits[name] = record.split
+    start, chosen = _age(), set(list(rows)[:: max(1, len(rows) // PICTURES)][:PICTURES])
+    records = [replace(record, split="train") for name, record in usable() if name in chosen]
+    lenient = given.model_copy(update={"max_reject_share": 1.0})
+    seconds = _timed(lambda: write_corpus(records, lenient, folder / "corpus", {}))
+    pictures = min(len(rows), given.max_images or len(rows))
+    each = sum(min(count, given.max_captions or count) for count in rows.values()) / len(rows)
+    counts, hashed = Counter(splits.values()), 1 - given.val_share - given.test_share
+    share = (counts["train"] + hashed * counts[None]) / len(rows)
+    facts = {"pictures": pictures, "captions": round(each * pictures), "train_share": share}
+    write_json(folder / "sample.json", facts)
+    scale = pictures / len(chosen)
+    return Cost(start, scale * seconds, 2 * scale * _bytes(folder / "corpus"))
+
+
+def score_pairs(job: jobs.ScorePairsJob, folder: Path) -> Cost:
+    from cutline.evaluation.scorer import Scorer
+
+    sample, scorer = Sample.read(folder), Scorer(job.settings.model)
+    pictures = [stored.image for stored in read_images(sample.corpus.path)][:16]
+    texts = sample.corpus.captions["text"].to_pylist()[:32]
+    scorer.pictures(pictures[:2])
+    start, captions = _age(), sample.captions * sample.train_share
+    seconds = _timed(lambda: scorer.pictures(pictures)) * sample.train / len(pictures)
+    seconds += _timed(lambda: scorer.texts(texts)) * captions / len(texts)
+    return Cost(start, seconds, 2 * 40 * captions)
+
+
+def embed(job: jobs.EmbedJob, folder: Path) -> Cost:
+    from cutline.artifacts.embeddings import OF_CAPTIONS
+    from cutline.text import embedding
+    from cutline.text.sentences import load_encoder
+
+    sample, out, seconds = Sample.read(folder), folder / job.out, 0.0
+    captions = sample.corpus.captions
+    embedding.embed(captions.select(OF_CAPTIONS.names), captions["text"], job.settings, out)
+    start, scale = _age(), sample.captions / len(captions)
+    if not job.settings.vectors:
+        encoder, texts = load_encoder(job.settings.model), captions["text"].unique().to_pylist()
+        seconds = _timed(lambda: encoder.encode(texts, batch_size=64, show_progress_bar=False))
+    return Cost(start, scale * seconds, 3 * scale * _bytes(out))
+
+
+def views(job: jobs.ViewsJob, folder: Path) -> Cost:
+    from cutline.training.length import auto_views
+    from cutline.training.start import starting_backbone
+    from cutline.training.views import cache_views
+
+    sample, out = Sample.read(folder), folder / job.out
+    count, backbone = auto_views(job.views, sample.train), starting_backbone(job.network)
+    trial = job.model_copy(update={"views": 2, "corpus": str(sample.corpus.path), "out": str(out)})
+    start, seconds = _age(), _timed(lambda: cache_views(trial, backbone))
+    scale = count * sample.train / (2 * sample.corpus.facts["images"]["train"])
+    return Cost(start, scale * seconds, 2 * scale * _bytes(out))
+
+
+def pretrain_backbone(job: jobs.PretrainJob, folder: Path) -> Cost:
+    from cutline.text.sentences import copy_encoder
+    from cutline.text.tokenizer import Tokenizer
+    from cutline.training.feeding import Inputs
+    from cutline.training.length import with_length
+    from cutline.training.rehearsal import rehearse
+
+    sample, given = Sample.read(folder), job.alignment
+    corpus, settings = sample.corpus, with_length(job.settings, sample.train)
+    tokenizer = alignment = None
+    if job.tokenizer:
+        tokenizer = Tokenizer.train(corpus.captions["text"].to_pylist(), settings.vocab_size)
+    if given:
+        moved = {"embeddings": given.embeddings, "views": given.views}
+        alignment = given.model_copy(update={k: str(folder / v) for k, v in moved.items() if v})
+    scratch = folder / job.out
+    scratch.mkdir(parents=True)
+    step, rehearsed, weights = rehearse(
+        settings, Inputs(corpus, tokenizer, None, alignment), scratch
+    )
+    copies = sample.train / corpus.facts["images"]["train"] * _bytes(scratch)
+    # The model and its snapshots, here and in the cache, and a checkpoint with its optimiser.
+    disk = copies + weights * (2 + 3 * settings.train.snapshots + 4)
+    if given and not given.encoder.vectors:
+        copy_encoder(given.encoder.model, scratch / "encoder")
+        disk += 2 * _bytes(scratch / "encoder")
+    return Cost(_age() - rehearsed, step * int(settings.train.steps), disk)
+
+
+TRIALS: dict[str, tuple[type[jobs.Job], Callable[[Any, Path], Cost]]] = {
+    "ingest": (jobs.IngestJob, ingest),
+    "score_pairs": (jobs.ScorePairsJob, score_pairs),
+    "embed": (jobs.EmbedJob, embed),
+    "views": (jobs.ViewsJob, views),
+    "pretrain_backbone": (jobs.PretrainJob, pretrain_backbone),
+}
+
+
+def _timed(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def _age() -> float:
+    return time.time() - psutil.Process().create_time()
+
+
+def _bytes(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+def main() -> None:
+    (kind, trial), folder = TRIALS[sys.argv[1]], Path(sys.argv[2])
+    with console():
+        cost = trial(kind.model_validate_json(sys.stdin.buffer.read()), folder)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if psutil.MACOS else 1024)
+    torch = sys.modules.get("torch")
+    found = {
+        "seconds": cost.start + cost.work,
+        "memory": peak + ROW_BYTES * Sample.read(folder).captions,
+        "disk": round(cost.disk),
+        "gpu_memory": torch.cuda.max_memory_reserved() if torch else 0,
+    }
+    print(json.dumps(found))
+
+
+if __name__ == "__main__":
+    main()

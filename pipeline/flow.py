@@ -1,6 +1,8 @@
 """The flow: one task for each stage, with the edges of dvc.yaml."""
 
 import queue
+import signal
+import sys
 import time
 from typing import Any
 
@@ -105,6 +107,8 @@ def _outcome(states: dict[str, State[Any]]) -> State[None]:
 
 def run_here(parameters: dict[str, Any]) -> None:
     """Run the flow in this process, and exit as a command should."""
+    # Prefect hands the signal on when it has tidied up, and stops its temporary server on exit.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     try:
         state = reproduce(**parameters, return_state=True)
     except TerminationSignal:

@@ -95,14 +95,14 @@ def test_however_it_is_stopped_nothing_is_left_and_the_next_run_resumes(
 ):
     edit_params(workspace, {"backbones": {"a": {"train": {"steps": 600}}}})
     shutil.rmtree(workspace / ".state")
-    env = prefect.env | {"CUTLINE_CHECKPOINT_SECONDS": "0"}
 
     def saved_at():
         files = workspace.glob(".state/*/run-*/checkpoint.safetensors")
         return max((file.stat().st_mtime for file in files), default=0)
 
-    for how in (signal.SIGINT, "Cancelling", signal.SIGKILL):
-        before = saved_at()
+    for how in (signal.SIGINT, "Cancelling", signal.SIGTERM, signal.SIGKILL):
+        before, env = saved_at(), {"CUTLINE_CHECKPOINT_SECONDS": "0"}
+        env |= {} if how == signal.SIGTERM else prefect.env  # or a temporary server, to be stopped
         with background(*FLOW, TRAINING, cwd=workspace, log=tmp_path / "log", **env) as process:
             until(lambda before=before: saved_at() > before)
             if how == "Cancelling":

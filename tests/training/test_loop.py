@@ -130,3 +130,12 @@ def test_a_loss_that_is_not_finite_stops_the_run_before_the_update():
     with pytest.raises(CutlineError, match="step 1: the loss 'error' is not finite"):
         train(model, [Group(list(model.parameters()), 0.1)], data, Recipe(1), Hardware())
     torch.testing.assert_close(model.state_dict(), before)
+
+
+def test_a_compiled_model_learns_the_same_weights_under_the_same_names():
+    plain, compiled = Regression(), Regression()
+    fit(plain, Recipe(4))
+    before = torch._dynamo.utils.counters["stats"]["unique_graphs"]
+    fit(compiled, Recipe(4), Hardware(compile=True))
+    assert torch._dynamo.utils.counters["stats"]["unique_graphs"] > before
+    torch.testing.assert_close(compiled.state_dict(), plain.state_dict())

@@ -1,0 +1,66 @@
+"""Augmented 224 px batches from a corpus, against torchvision on the original files.
+
+Run it on idle cores: python benchmarks/loader.py
+"""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+
+from ingest import photos
+from torch.utils.data import DataLoader
+from torchvision import datasets, transforms
+
+import cutline
+from cutline.artifacts.corpus import Corpus
+from cutline.artifacts.images import ImageFile
+from cutline.config.backbone import BackboneSettings, TrainSettings
+from cutline.text.tokenizer import Tokenizer
+from cutline.training.batches import CaptionBatches
+from cutline.training.captions import CaptionsByImage
+
+PICTURES, BATCH = 1024, 32
+PLAIN = transforms.Compose(  # the thesis's, and left as bytes, as ours are
+    [
+        transforms.RandomResizedCrop(224, (0.2, 1.0)),
+        transforms.RandomHorizontalFlip(),
+        transforms.RandomApply([transforms.ColorJitter(0.4, 0.4, 0.4, 0.1)], 0.8),
+        transforms.PILToTensor(),
+    ]
+)
+
+
+def rate(loader):
+    start = time.perf_counter()
+    return sum(BATCH for _ in loader) / (time.perf_counter() - start)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        folder, workers = Path(name), os.cpu_count()
+        (folder / "photos/all").mkdir(parents=True)
+        for number, data in enumerate(photos(PICTURES)):
+            (folder / f"photos/all/{number}.jpg").write_bytes(data)
+            (folder / f"photos/all/{number}.txt").write_text(f"picture {number}")
+        cutline.ingest(folder / "photos", folder / "corpus", val_share=0, test_share=0)
+        table = Corpus.read(folder / "corpus").captions
+        captions = CaptionsByImage(table)
+        batches = CaptionBatches(
+            ImageFile(folder / "corpus", captions.ids.to_pylist(), folder / "scratch"),
+            captions,
+            Tokenizer.train(table["text"].to_pylist(), 100),
+            BackboneSettings(train=TrainSettings(batch_size=BATCH)),
+        )
+        files = datasets.ImageFolder(folder / "photos", PLAIN)
+        for _ in range(3):
+            steps = range(PICTURES // BATCH)
+            ours = rate(DataLoader(batches, None, sampler=steps, num_workers=workers))
+            plain = rate(DataLoader(files, BATCH, shuffle=True, num_workers=workers))
+            print(
+                f"pictures a second: ours {ours:.0f}, plain {plain:.0f}, ratio {ours / plain:.1f}"
+            )
+
+
+if __name__ == "__main__":
+    main()

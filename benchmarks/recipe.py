@@ -31,6 +31,7 @@ RESNET = {
 ADAPTER = {
     "linear": {"adapter": {"ridge": True}},
     "one_view": {"adapter": {"views": 1}},
+    "light_dropout": {"adapter": {"dropout": 0.3}},
     "hard": {"contrastive": {"softness": 0.0}},
 }
 

@@ -3,10 +3,12 @@
 import json
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
+import httpx
 from prefect import get_run_logger, task
 from prefect.artifacts import (
     create_progress_artifact,
@@ -33,7 +35,8 @@ def stage_task(run: Session, node: Node, slot: Slot, retries: int, retry_seconds
             ran = node.stale and _with_retries(run, node, slot, retries, retry_seconds)
         except StageError as error:
             return Failed(message=str(error), data=error)
-        _show_figures(node)
+        with suppress(httpx.HTTPError):  # the work is done, whatever becomes of the server
+            _show_figures(node)
         return Completed(name=_RAN if ran else "Cached")
 
     return bring_up_to_date
@@ -60,17 +63,23 @@ def _with_retries(run: Session, node: Node, slot: Slot, retries: int, seconds: i
 class _Log:
     def __init__(self) -> None:
         self._logger, self._bar = get_run_logger(), list[UUID]()
+        self._has_server = True
 
     def show(self, line: str) -> None:
         levels = {"warning": logging.WARNING, "error": logging.ERROR}
         self._logger.log(levels.get(line.partition(": ")[0], logging.INFO), "%s", line)
-        if found := _STEP.match(line):
-            percent = 100 * int(found[1]) / int(found[2])
-            if self._bar:
-                update_progress_artifact(self._bar[0], percent)
-            else:
-                bar: Any = create_progress_artifact(percent, description="Progress")
-                self._bar.append(bar)
+        if self._has_server and (found := _STEP.match(line)):
+            try:
+                self._advance(100 * int(found[1]) / int(found[2]))
+            except httpx.HTTPError:  # the stage goes on, and further tries would hold up its output
+                self._has_server = False
+
+    def _advance(self, percent: float) -> None:
+        if self._bar:
+            update_progress_artifact(self._bar[0], percent)
+        else:
+            bar: Any = create_progress_artifact(percent, description="Progress")
+            self._bar.append(bar)
 
 
 def _show_figures(node: Node) -> None:

@@ -1,6 +1,6 @@
 """Parquet files held to a schema."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from cutline.errors import CutlineError
 
 Row = Mapping[str, Any]
+_GROUP_ROWS = 4096
 
 
 def schema(**columns: pa.DataType) -> pa.Schema:
@@ -20,6 +21,19 @@ def schema(**columns: pa.DataType) -> pa.Schema:
 
 def write_rows(path: Path, expected: pa.Schema, rows: Sequence[Row]) -> None:
     pq.write_table(pa.Table.from_pylist(rows, expected), path)
+
+
+def write_tables(path: Path, expected: pa.Schema, tables: Iterable[pa.Table]) -> None:
+    """The file is the same however its rows came divided."""
+    with pq.ParquetWriter(path, expected, use_dictionary=False) as writer:
+        held = expected.empty_table()
+        for table in tables:
+            held = pa.concat_tables([held, table.cast(expected)])
+            while len(held) >= _GROUP_ROWS:
+                writer.write_table(held[:_GROUP_ROWS].combine_chunks())
+                held = held[_GROUP_ROWS:]
+        if len(held):
+            writer.write_table(held.combine_chunks())
 
 
 def read_table(path: Path, expected: pa.Schema) -> pa.Table:

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from cutline.artifacts.folder import read_manifest, write_artifact
-from cutline.artifacts.parquet import read_batches, schema
+from cutline.artifacts.parquet import read_batches, schema, write_tables
 from cutline.artifacts.vector_file import VectorFile
 from cutline.errors import CutlineError
 
@@ -17,15 +16,15 @@ FILE = "views.parquet"
 VIEWS = schema(image_id=pa.string(), view=pa.int32(), vector=pa.list_(pa.float32()))
 
 
-def write_views(
-    out: Path, count: int, pieces: Iterable[tuple[Sequence[str], Sequence[int], np.ndarray]]
-) -> None:
+def as_table(ids: Sequence[str], views: Sequence[int], vectors: np.ndarray) -> pa.Table:
+    rows = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+    return pa.table([ids, views, rows], VIEWS.names).cast(VIEWS)
+
+
+def write_views(out: Path, count: int, tables: Iterable[pa.Table]) -> None:
     """Train pictures have `count` views, and val pictures one."""
     with write_artifact(out, KIND) as (folder, facts):
-        with pq.ParquetWriter(folder / FILE, VIEWS, use_dictionary=["image_id"]) as writer:
-            for ids, views, vectors in pieces:
-                rows = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
-                writer.write_table(pa.table([ids, views, rows], VIEWS.names).cast(VIEWS))
+        write_tables(folder / FILE, VIEWS, tables)
         facts["views"] = count
 
 

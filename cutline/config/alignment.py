@@ -29,7 +29,7 @@ class AdapterSettings(Settings):
     """A small network on the features of a frozen backbone, which are computed once."""
 
     hidden: Count = 1024
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
     views: Annotated[int | Literal["auto"], BeforeValidator(at_least(1))] = "auto"
     ridge: bool = False  # a fitted linear map in its place, as a baseline
 

@@ -196,7 +196,10 @@ def _inherit(
         raise CutlineError(f"{key}: no entry '{parent}'; {suggest(str(parent), entries)}")
     if parent in (*heirs, name):
         raise CutlineError(f"{key}: goes in a circle: {' > '.join((*heirs, name, parent))}")
-    return merge(_inherit(section, entries, parent, (*heirs, name)), own)
+    inherited = _inherit(section, entries, parent, (*heirs, name))
+    if section == "backbones" and "objective" in own:  # which these would take the place of
+        inherited.pop("objectives", None)
+    return merge(inherited, own)
 
 
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

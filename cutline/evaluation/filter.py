@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,15 @@ from cutline.artifacts import pair_scores
 from cutline.artifacts.corpus import REJECTS, Corpus
 from cutline.artifacts.folder import read_manifest, write_artifact
 from cutline.artifacts.images import StoredImage, read_images
-from cutline.artifacts.parquet import read_table, write_rows
-from cutline.config.alignment import FilterSettings
+from cutline.artifacts.parquet import read_table, write_rows, write_tables
+from cutline.config.alignment import FilterSettings, ScorerSettings
 from cutline.errors import CutlineError
 from cutline.evaluation.scorer import Scorer
 from cutline.images.decode import to_stored_jpeg
 from cutline.training.captions import CaptionsByImage
 from cutline.training.encoding import in_chunks
+from cutline.training.parts import in_parts
+from cutline.training.session import State
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +33,7 @@ SHOWN = 24
 REASON = "caption does not fit its picture"
 
 
-def score_pairs(corpus: Corpus, scorer: Scorer, out: Path) -> None:
+def score_pairs(corpus: Corpus, settings: ScorerSettings, state: State, out: Path) -> None:
     """A pair's `fit` is the share of other pictures that suit its caption less than its own does.
 
     Some captions have a low cosine with every picture, so a threshold on that would drop them. A
@@ -42,6 +45,7 @@ def score_pairs(corpus: Corpus, scorer: Scorer, out: Path) -> None:
         raise CutlineError(f"{corpus.path}: a filter needs two train pictures or more")
     drawn = captions.ids.take(np.random.default_rng(0).permutation(len(numbers))[:RIVALS])
     sample = list(read_images(corpus.path, drawn.to_pylist()))
+    scorer = Scorer(settings.model)
     rivals = scorer.pictures([stored.image for stored in sample])
     known = {stored.image_id: place for place, stored in enumerate(sample)}
 
@@ -61,20 +65,22 @@ def score_pairs(corpus: Corpus, scorer: Scorer, out: Path) -> None:
         columns = {"rows": rows, "cosine": cosines, "fit": fits}
         return {name: np.concatenate(parts) for name, parts in columns.items()}
 
-    def tables() -> Iterator[pa.Table]:
-        done, logged_at = 0, time.monotonic()
-        for chunk, found in ranks.in_turns(in_chunks(read_images(corpus.path, numbers), 64), score):
+    def work(done: int) -> Iterator[tuple[int, pa.Table]]:
+        left, logged_at = islice(read_images(corpus.path, numbers), done, None), time.monotonic()
+        for chunk, found in ranks.in_turns(in_chunks(left, 64), score):
             columns = [captions.caption_ids.take(found["rows"]), found["cosine"], found["fit"]]
-            yield pa.table(columns, pair_scores.SCORES.names).cast(pair_scores.SCORES)
+            yield len(chunk), pa.table(columns, pair_scores.SCORES.names)
             done += len(chunk)
             if time.monotonic() - logged_at > 20:
                 log.info("picture %d/%d done", done, len(numbers))
                 logged_at = time.monotonic()
 
+    inputs = [corpus.path, *([Path(settings.folder)] if settings.folder else [])]
+    tables = in_parts(state, settings.model, inputs, work)
     if not ranks.is_first():
-        return ranks.help_with(tables())
+        return ranks.help_with(tables)
     with write_artifact(out, pair_scores.KIND) as (folder, _):
-        pq.write_table(pa.concat_tables(tables()).combine_chunks(), folder / pair_scores.FILE)
+        write_tables(folder / pair_scores.FILE, pair_scores.SCORES, tables)
 
 
 def apply_filter(corpus: Corpus, scores: Path, settings: FilterSettings, out: Path) -> None:

@@ -17,7 +17,7 @@ from cutline.config.machine import Machine
 from cutline.errors import CutlineError
 from cutline.images.augment import center_crop
 from cutline.images.decode import BadImageError, decode
-from cutline.sources.files import is_zip, open_file, open_folder, printable
+from cutline.sources.files import File, describe, is_zip, open_file, open_folder, printable
 from cutline.sources.records import read_image_file
 from cutline.training.encoding import in_chunks
 
@@ -71,7 +71,7 @@ def pictures_in(source: Path, wanted: Wanted = lambda name, stamp: True) -> Iter
             yield Listed(source, each.image_id, path, stamp, partial(bytes, each.image))
         return
     if source.is_dir() or is_zip(source):
-        files = {file.path: file for file in open_folder(source).walk() if file.is_image}
+        files = {file.path: file for file in _walk(source) if file.is_image}
     else:
         files = {"": open_file(source)[0]}
     whole = None if source.is_dir() else _stamp(source)
@@ -99,6 +99,23 @@ def cropped(pictures: Iterable[Listed], size: int) -> Iterator[tuple[Listed, np.
             for picture, pixels in zip(chunk, list(pool.map(crop, chunk)), strict=True):
                 if pixels is not None:
                     yield picture, pixels
+
+
+def _walk(source: Path) -> Iterator[File]:
+    """A damaged zip, or a folder that may not be read, is reported and skipped."""
+    try:
+        waiting = [open_folder(source)]
+    except CutlineError as error:
+        log.warning("skipped %s", error)
+        return
+    while waiting:
+        folder = waiting.pop()
+        try:
+            waiting += reversed(folder.folders())
+        except OSError as error:
+            log.warning("skipped %s: %s", original_path(source, folder.prefix), describe(error))
+            continue
+        yield from folder.files()
 
 
 def _stamp(path: Path) -> str:

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 import pyarrow as pa
+import pyarrow.compute as pc
 from filelock import FileLock
 
 from cutline.artifacts.folder import MANIFEST, refuse_to_destroy
 from cutline.artifacts.search_index import KIND, PICTURES, SearchIndex
-from cutline.errors import CutlineError
+from cutline.errors import CutlineError, listing
 from cutline.inference.pictures import NONE_READ, Listed, is_corpus, original_path, pictures_in
-from cutline.sources.files import printable
+from cutline.sources.files import is_zip, printable
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,9 @@ class Found:
 
 def default_folder(model: str, sources: Sequence[Path]) -> Path:
     """In the user's cache, since the pictures' own folder may be read-only or tracked by DVC."""
-    key = hashlib.sha256("\0".join([model, *sorted(map(_key, sources))]).encode()).hexdigest()
+    # Lone files go by their folders, so that a shell's pattern finds its index again.
+    places = {_key(s) if s.is_dir() or is_zip(s) else f"{_key(s.parent)}/*" for s in sources}
+    key = hashlib.sha256("\0".join([model, *sorted(places)]).encode()).hexdigest()
     return platformdirs.user_cache_path("cutline") / "indexes" / key[:16]
 
 
@@ -49,7 +52,18 @@ def kept_index(
     with FileLock(folder.with_name(f".{folder.name}.lock")):
         exists = (folder / MANIFEST).exists()
         index = _read(folder, model) if exists else SearchIndex.empty(model, width)
-        added, removed = _update(index, sources, encode)
+        held = index.pictures.filter(pc.field("name") != "")["source"].unique().to_pylist()
+        if others := sorted(set(held) - set(map(_key, sources))):
+            raise CutlineError(
+                f"{folder}: also holds {listing(others, 3)}, which it would lose; "
+                "name that too, or choose a new folder"
+            )
+        try:
+            added, removed = _update(index, sources, encode)
+        except KeyboardInterrupt:
+            if 0 < len(index.pictures) == index.vectors.ntotal:  # the next search goes on from here
+                index.write(folder)
+            raise
         if not len(index.pictures):
             raise CutlineError(NONE_READ)
         if added or removed:
@@ -90,19 +104,23 @@ def _update(index: SearchIndex, sources: Sequence[Path], encode: Encode) -> tupl
     keys = {source: key for key, source in distinct.items()}
     corpora = set(filter(is_corpus, keys))
     new = (p for source, key in keys.items() for p in pictures_in(source, partial(is_new, key)))
-    tables = []
-    for pictures, vectors in encode(new):
-        index.vectors.add(vectors)
-        rows = [
-            {"source": keys[p.source], "name": p.name, "stamp": p.stamp}
-            | {"path": p.path if p.source in corpora else None}
-            for p in pictures
-        ]
-        tables.append(pa.Table.from_pylist(rows, PICTURES))
+    tables = [index.pictures]
+    try:
+        for pictures, vectors in encode(new):
+            rows = [
+                {"source": keys[p.source], "name": p.name, "stamp": p.stamp}
+                | {"path": p.path if p.source in corpora else None}
+                for p in pictures
+            ]
+            tables.append(pa.Table.from_pylist(rows, PICTURES))
+            index.vectors.add(vectors)
+    finally:
+        index.pictures = pa.concat_tables(tables)
+    added = len(index.pictures) - len(kept)
     if not kept.all():
         index.vectors.remove_ids(np.flatnonzero(~kept))  # the others keep their order
-    index.pictures = pa.concat_tables([index.pictures.filter(pa.array(kept)), *tables])
-    return sum(map(len, tables)), int((~kept).sum())
+        index.pictures = index.pictures.filter(np.pad(kept, (0, added), constant_values=True))
+    return added, int((~kept).sum())
 
 
 def _key(source: Path) -> str:

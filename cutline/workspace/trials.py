@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from cutline.artifacts.corpus import Corpus
@@ -111,14 +112,21 @@ def embed(job: jobs.EmbedJob, folder: Path) -> Cost:
 
 
 def views(job: jobs.ViewsJob, folder: Path) -> Cost:
+    from cutline.models.device import pictures_at_once
+    from cutline.models.encoder import ImageEncoder
+    from cutline.training.encoding import encode_all
     from cutline.training.length import auto_views
+    from cutline.training.session import State
     from cutline.training.start import starting_backbone
     from cutline.training.views import cache_views
 
     sample, out = Sample.read(folder), folder / job.out
     count, backbone = auto_views(job.views, sample.train), starting_backbone(job.network)
     trial = job.model_copy(update={"views": 2, "corpus": str(sample.corpus.path), "out": str(out)})
-    start, seconds = _age(), _timed(lambda: cache_views(trial, backbone))
+    size = job.network.image_size
+    blank = np.zeros((size, size, 3), np.uint8)  # a device's first pass is slow
+    list(encode_all(ImageEncoder(backbone), [blank] * pictures_at_once(size), np.asarray))
+    start, seconds = _age(), _timed(lambda: cache_views(trial, backbone, State(folder / "state")))
     scale = count * sample.train / (2 * sample.corpus.facts["images"]["train"])
     return Cost(start, scale * seconds, 2 * scale * _bytes(out))
 

@@ -86,3 +86,13 @@ def test_a_bad_machine_setting_is_named(monkeypatch, name):
     monkeypatch.setenv(name, "-1")
     with pytest.raises(CutlineError, match=name):
         Machine.from_environment()
+
+
+def test_an_heirs_objective_takes_the_place_of_its_parents_objectives():
+    backbones = {
+        "mixed": {"objectives": {"mlm": 1, "tokens": 2}},
+        "alone": {"extends": "mixed", "objective": "bicaption"},
+        "fewer": {"extends": "mixed", "objectives": {"mlm": 0}},
+    }
+    found = resolve({"backbones": backbones}).params.backbones
+    assert (found["alone"].losses, found["fewer"].losses) == ({"bicaption": 1}, {"tokens": 2})

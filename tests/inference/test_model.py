@@ -89,9 +89,30 @@ def test_the_index_follows_the_folder_and_equals_brute_force(loaded, photos, cap
 def test_zips_and_corpora_give_original_paths(loaded, photos, tmp_path):
     zipped(photos, tmp_path / "all.zip")
     cutline.ingest("photos", "corpus")
-    hits = loaded.search(["all.zip", "corpus"], like="photos/red/1.jpg", top=2, sheet="s.png")
+    write(tmp_path / "cut.zip", (tmp_path / "all.zip").read_bytes()[:500])
+    hits = loaded.search(
+        ["cut.zip", "all.zip", "corpus"], like="photos/red/1.jpg", top=2, sheet="s.png"
+    )
     assert {hit.path for hit in hits} == {"all.zip/red/1.jpg", "red/1.jpg"}
     assert len(list(tmp_path.glob("cache/cutline/indexes/*/index.faiss"))) == 1
+
+
+def test_an_index_outlives_ctrl_c_and_a_growing_pattern(loaded, photos, monkeypatch):
+    monkeypatch.setenv("CUTLINE_MICRO_BATCH", "2")
+    files, encode, seen = sorted(photos.glob("*/*.jpg")), loaded._encode, []
+
+    def watched(pictures):
+        for part in encode(pictures):
+            seen.append(len(part[0]))
+            if len(seen) == 3:
+                raise KeyboardInterrupt
+            yield part
+
+    monkeypatch.setattr(loaded, "_encode", watched)
+    with pytest.raises(KeyboardInterrupt):
+        loaded.search(files[:8], text="red")
+    assert {hit.path for hit in loaded.search(files, text="red", top=3)} == set(map(str, files[6:]))
+    assert seen[3:] == [2, 2, 1]
 
 
 def test_embed_writes_what_it_returns(custom, loaded, photos):
@@ -135,6 +156,7 @@ def test_mistakes_say_why_and_destroy_nothing(custom, loaded, model, photos, tmp
         (lambda: other.search("photos", like="photos", index="index"), "with another model"),
         (lambda: loaded.search("photos", text="red", index="photos"), "holds other files"),
         (lambda: loaded.search("photos", text="red", index="damaged"), "is damaged; delete it"),
+        (lambda: loaded.search("photos/red", text="red", index="index"), "which it would lose"),
         (lambda: loaded.search("photos"), "give a text"),
         (lambda: loaded.search("photos", text=" "), "text is empty"),
         (lambda: loaded.search(text="red"), "name the pictures"),

@@ -33,6 +33,14 @@ def test_a_lone_training_has_the_machine_and_rivals_share_it(monkeypatch):
     }
 
 
+def test_a_crawl_and_stages_of_other_kinds_do_not_wait_for_each_other():
+    slots = started([Node("scrape-s"), Node("finetune-a")], 4, Machine(8))
+    assert [slot.cores for slot in slots.values()] == [1, 7]
+    nodes = [Node("finetune-a"), Node("probe-a-t", module="probe_sgd")]
+    slots = started(nodes, 4, Machine(8), ["3", "5"])
+    assert [(slot.cores, slot.gpus) for slot in slots.values()] == [(4, ("3",)), (4, ("5",))]
+
+
 @given(st.integers(0, 2**32), st.integers(1, 6), st.integers(1, 9), st.integers(0, 3))
 def test_every_stage_runs_after_its_needs_and_nothing_is_given_out_twice(seed, jobs, cores, gpus):
     rng, nodes = random.Random(seed), []

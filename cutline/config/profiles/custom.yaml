@@ -17,7 +17,7 @@ backbones:
     image_size: 168  # a multiple of 14
     objective: contrastive
     contrastive: {temperature: 0.1, softness: 0.1}
-    adapter: {views: auto, dropout: 0.3}
+    adapter: {views: auto, dropout: 0.5}
     augment:
       crop_area: [0.6, 1.0]
       jitter: 0.0

@@ -17,7 +17,7 @@ from cutline.errors import CutlineError
 from cutline.workspace.check import update
 from cutline.workspace.repository import mend_lock
 from cutline.workspace.running import remote
-from cutline.workspace.running.slots import Slot
+from cutline.workspace.running.slots import ONLINE, Slot
 from cutline.workspace.running.survey import Node, opened, survey
 from cutline.workspace.stage import PARAMS
 from cutline.workspace.template import Record
@@ -61,7 +61,7 @@ class Session:
             first = next((n for n, line in enumerate(last) if line.startswith("error: ")), None)
             said = "\n".join(list(last)[first:]).removeprefix("error: ")
             message = said if first is not None else f"{node.name} broke off after:\n{said}"
-            online = node.kind in ("scrape", "lookup") or "could not be fetched" in message
+            online = node.kind in ONLINE or "could not be fetched" in message
             raise StageError(message, may_pass=online and not self.stopped.is_set())
         return ran
 

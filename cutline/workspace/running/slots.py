@@ -11,10 +11,9 @@ import networkx
 from cutline.config.machine import Machine, limited_to
 from cutline.workspace.running.survey import Node, as_graph
 
-_ON_ONE_CORE = frozenset(
-    (
-        "plan demo events ingest_text lookup clean leaks filter tokenize load_backbone umap report"
-    ).split()
+ONLINE = frozenset({"scrape", "lookup"})
+_ON_ONE_CORE = ONLINE.union(
+    "plan demo events ingest_text clean leaks filter tokenize load_backbone umap report".split()
 )
 ON_RANKS = frozenset(
     "causality embed embed_events features finetune mine pretrain_backbone pretrain_vl "
@@ -40,7 +39,8 @@ class Schedule:
     """Hands out stages whose needs are met, as long as jobs, cores and GPUs are free.
 
     A stage's share of the cores is fixed beforehand, so that it does not depend on timing. It is
-    all of them, divided among the stale stages of its kind that could run beside it.
+    all of them, divided among the stale stages of its kind that could run beside it, or
+    among the GPUs. It leaves one for a crawl or a look-up, which can wait on a server for hours.
     """
 
     def __init__(
@@ -50,13 +50,15 @@ class Schedule:
         self._running: dict[str, Slot] = {}
         self._jobs, self._machine, self._gpus = jobs, machine, gpus
         graph = as_graph(nodes)
-        self._cores = {}
+        self._cores, self._kinds = {}, {node.name: node.kind for node in nodes}
         for node in nodes:
             related = networkx.ancestors(graph, node.name) | networkx.descendants(graph, node.name)
-            rivals = sum(n.stale and n.kind == node.kind and n.name not in related for n in nodes)
+            beside = [n.kind for n in nodes if n.stale and n.name not in related]
+            rivals = beside.count(node.kind)
             if wanted := self._gpus_for(node):
-                rivals = min(rivals, len(gpus) // wanted)
-            share = machine.cores // max(1, min(jobs, rivals))
+                rivals = min(sum(kind in _ON_A_GPU for kind in beside), len(gpus) // wanted)
+            spare = jobs > 1 and not ONLINE.isdisjoint(beside)
+            share = (machine.cores - spare) // max(1, min(jobs, rivals))
             least = min(machine.cores, machine.ranks) if node.kind in ON_RANKS else 1
             self._cores[node.name] = 1 if node.kind in _ON_ONE_CORE else max(least, share)
         # Those with the most after them go first.
@@ -90,7 +92,7 @@ class Schedule:
         # Nothing keeps count of the other machines' devices, so one stage has them at a time.
         if len(self._machine.hosts) > 1 and node.kind in ON_RANKS:
             others = (name for name, slot in self._running.items() if slot.cores)
-            if any(Node(name).kind in ON_RANKS for name in others):
+            if any(self._kinds[name] in ON_RANKS for name in others):
                 return None
         return Slot(cores, tuple(free[:wanted]) if self._gpus else None)
 

@@ -1,5 +1,6 @@
 """The graph as DVC reads it from dvc.yaml, and what DVC finds stale in it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,10 +18,11 @@ class Node:
     outs: tuple[str, ...] = ()
     stale: bool = True  # or after a stale one; DVC looks again when its turn comes
     refresh: bool = False
+    module: str | None = None  # in stages/, which need not start its name
 
     @property
     def kind(self) -> str:
-        return self.name.partition("-")[0]
+        return self.module or self.name.partition("-")[0]
 
 
 @contextmanager
@@ -55,7 +57,8 @@ def survey(repo: Any, targets: Sequence[str] = (), *, refresh: bool = False) -> 
         again = refresh and name.startswith("scrape-") and not stage.frozen
         follows = any(nodes[each].stale for each in needs if each != "plan")
         outs = tuple(out.def_path for out in stage.outs)
-        nodes[name] = Node(name, needs, outs, name in changed or again or follows, again)
+        module = found[1] if (found := re.search(r"-m stages\.(\w+)", str(stage.cmd))) else None
+        nodes[name] = Node(name, needs, outs, name in changed or again or follows, again, module)
     return list(nodes.values())
 
 

@@ -1,13 +1,16 @@
 """The flow: one task for each stage, with the edges of dvc.yaml."""
 
+import os
 import queue
 import signal
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 import httpx
 from prefect import flow, get_client, get_run_logger
+from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.exceptions import TerminationSignal
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed, State
@@ -21,6 +24,8 @@ from cutline.workspace.running.slots import Schedule, visible_gpus
 from pipeline.tasks import has_run, stage_task
 
 _LOOK_SECONDS = 2  # between looks for a cancel in the UI
+_RECORD_SECONDS = 15
+_PAGE = 200  # the most tasks that a server lists at once
 
 
 # The schedule decides how many stages run, so the pool never has to.
@@ -46,6 +51,8 @@ def reproduce(
             _share(run, [name for name, state in states.items() if state.is_completed()])
     except CutlineError as error:
         return Failed(message=str(error))
+    if not os.environ.get("PREFECT_API_URL"):
+        _await_record(states)
     return _outcome(states)
 
 
@@ -92,6 +99,18 @@ def _share(run: Session, finished: list[str]) -> None:
             run.share(finished)
     except RemoteError as error:
         get_run_logger().warning("%s. All work is kept here, and the next run pushes it.", error)
+
+
+def _await_record(states: dict[str, State[Any]]) -> None:
+    """A temporary server ends with this process, and may be behind with its tasks' states."""
+    waiting, deadline = {state.id for state in states.values()}, time.monotonic() + _RECORD_SECONDS
+    own = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id]))
+    with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
+        while waiting and time.monotonic() < deadline:
+            time.sleep(0.2)
+            for offset in range(0, len(states), _PAGE):
+                page = client.read_task_runs(flow_run_filter=own, limit=_PAGE, offset=offset)
+                waiting -= {each.state_id for each in page}
 
 
 def _outcome(states: dict[str, State[Any]]) -> State[None]:

@@ -35,6 +35,8 @@ def connect(*, lasting: bool) -> None:
         raise CutlineError("--deploy needs a server: set PREFECT_API_URL, or start one with --ui")
     else:
         os.environ["PREFECT_SERVER_EPHEMERAL_ENABLED"] = "true"
+        # It would print a traceback for each write that its own end cuts short.
+        os.environ.setdefault("PREFECT_SERVER_LOGGING_LEVEL", "CRITICAL")
 
 
 def _answers(address: str) -> bool:

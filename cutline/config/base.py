@@ -1,5 +1,6 @@
 """What all settings share."""
 
+import json
 from collections.abc import Callable
 from typing import Annotated, Self
 
@@ -26,7 +27,8 @@ def at_least(least: int) -> Callable[[object], object]:
 
     def check(value: object) -> object:
         if value != "auto" and (type(value) is not int or value < least):
-            raise ValueError(f"should be a whole number, {least} or more, or auto")
+            given = json.dumps(value, default=str)
+            raise ValueError(f"should be auto or an integer of {least} or more, not {given:.60}")
         return value
 
     return check

@@ -4,8 +4,8 @@ The trials of one corpus share a folder, in which each leaves its outputs for th
 """
 
 import json
-import resource
 import sys
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -183,15 +183,27 @@ def _bytes(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
+def _watch_memory() -> list[int]:
+    """The peak so far, in a cell. The system's own figure starts from the parent process's."""
+    process, peak = psutil.Process(), [0]
+
+    def watch() -> None:
+        while True:
+            peak[0] = max(peak[0], process.memory_info().rss)
+            time.sleep(0.02)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return peak
+
+
 def main() -> None:
-    (kind, trial), folder = TRIALS[sys.argv[1]], Path(sys.argv[2])
+    (kind, trial), folder, peak = TRIALS[sys.argv[1]], Path(sys.argv[2]), _watch_memory()
     with console():
         cost = trial(kind.model_validate_json(sys.stdin.buffer.read()), folder)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if psutil.MACOS else 1024)
     torch = sys.modules.get("torch")
     found = {
         "seconds": cost.start + cost.work,
-        "memory": peak + ROW_BYTES * Sample.read(folder).captions,
+        "memory": peak[0] + ROW_BYTES * Sample.read(folder).captions,
         "disk": round(cost.disk),
         "gpu_memory": torch.cuda.max_memory_reserved() if torch else 0,
     }

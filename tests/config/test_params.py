@@ -2,7 +2,7 @@ import pytest
 
 from cutline import CutlineError
 from cutline.config.machine import Machine
-from cutline.config.params import load_params
+from cutline.config.params import load_params, resolve
 from tests.helpers import write
 
 CORPUS = "corpora: {c: {source: x.csv}}\n"
@@ -34,10 +34,13 @@ def test_maps_merge_deeply_and_lists_replace(load):
         ("backbones: {a: {extend: b}}", "did you mean 'extends'"),
         ("report: {published: [{source: s, top1: {}, nte: x}]}", "published.0.nte: .*'note'"),
         ("demo: {captiond: 30}", "demo.captiond: .*'captioned'"),
-        ("backbones: {a: {train: {steps: many}}}", 'a.train.steps: .*integer, not "many"'),
+        (
+            "backbones: {a: {train: {steps: many}}}",
+            'a.train.steps: .*integer of 1 or more, not "many"',
+        ),
         ("backbones: {a: {train: {steps: true}}}", "a.train.steps: .*integer"),
         ("backbones: {a: {train: {head_lr: .nan}}}", "a.train.head_lr"),
-        ("backbones: {a: {objective: clip}}", "a.objective: .*'bicaption', 'mlm' or 'tokens'"),
+        ("backbones: {a: {objective: clip}}", "a.objective: .*'mlm', 'tokens' or 'contrastive'"),
         ("backbones: {a: {head: {width: 130, attention_heads: 4}}}", "a.head: width 130"),
         ("corpora: {c: {}}", "corpora.c.source: is required"),
         ("corpora: {c: {source: x, encoding: klingon}}", "corpora.c.encoding"),

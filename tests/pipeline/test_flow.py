@@ -3,7 +3,9 @@
 import json
 import shutil
 import signal
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 from ruamel.yaml import YAML
@@ -72,6 +74,8 @@ def test_dvc_decides_what_runs_and_the_rest_shows_as_cached(workspace, prefect):
 def test_it_needs_no_server_but_names_one_that_is_missing(workspace):
     assert flow(workspace, None).stdout == "9 stages: 0 ran, 9 cached\n"
     assert not processes_in(workspace)
+    with closing(sqlite3.connect(workspace / ".state/prefect/prefect.db")) as recorded:
+        assert recorded.execute("select state_name from task_run").fetchall() == [("Cached",)] * 9
     done = flow(workspace, None, ok=False, PREFECT_API_URL="http://127.0.0.1:1/api")
     assert "PREFECT_API_URL: no server answers" in done.stderr
 

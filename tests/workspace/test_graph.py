@@ -65,7 +65,10 @@ def test_an_edit_to_the_code_reaches_only_the_stages_that_use_it(tmp_path, monke
     for name, expected in (
         ("config/backbone.py", set()),
         ("report/page.css", {"report"}),
-        ("evaluation/intervals.py", {"causality", "probe", "probe_sgd", "report"} | VL_TASKS),
+        (
+            "evaluation/intervals.py",
+            {"causality", "match", "probe", "probe_sgd", "report"} | VL_TASKS,
+        ),
         (
             "training/loop.py",
             {"causality", "pretrain_backbone", "pretrain_vl", "probe_sgd"} | VL_TASKS,

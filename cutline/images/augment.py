@@ -11,11 +11,29 @@ from torchvision.transforms import functional
 from cutline.config.backbone import AugmentSettings
 from cutline.images.decode import decode, stored_size
 
+
+def turn_hue(image: Image.Image, turn: float) -> Image.Image:
+    """By a share of the colour wheel. Pillow's round trip through HSV is far slower."""
+    red, green, blue = (np.asarray(band, np.float32) for band in image.split())
+    most = np.maximum(np.maximum(red, green), blue)
+    spread = most - np.minimum(np.minimum(red, green), blue)
+    others = np.where(green == most, blue - red + 2 * spread, red - green + 4 * spread)
+    hue = np.where(red == most, green - blue, others) / np.maximum(spread, 1) + 6 * turn
+    bands = []
+    for own in (0, 2, 4):  # each band's place on the wheel, in sixths
+        away = hue - own
+        away = np.abs(away - 6 * np.rint(away / 6))
+        bands.append(
+            Image.fromarray((most + 0.5 - spread * (away - 1).clip(0, 1)).astype(np.uint8))
+        )
+    return Image.merge("RGB", bands)
+
+
 _CHANGES = (  # each with the strength that changes nothing
     (functional.adjust_brightness, 1.0),
     (functional.adjust_contrast, 1.0),
     (functional.adjust_saturation, 1.0),
-    (functional.adjust_hue, 0.0),
+    (turn_hue, 0.0),
 )
 _SIDE = re.compile(r"\b(?:(left)|right)\b", re.IGNORECASE)
 

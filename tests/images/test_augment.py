@@ -1,3 +1,5 @@
+import colorsys
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,15 @@ from scipy.stats import ks_2samp
 from torchvision import transforms
 
 from cutline.config.backbone import AugmentSettings
-from cutline.images.augment import apply_view, augment, center_crop, crop_box, draw_view, swap_sides
+from cutline.images.augment import (
+    apply_view,
+    augment,
+    center_crop,
+    crop_box,
+    draw_view,
+    swap_sides,
+    turn_hue,
+)
 from cutline.images.decode import decode
 from tests.helpers import photo, picture
 
@@ -53,6 +63,17 @@ def test_each_jitter_acts_alone(kind):
     settings = AugmentSettings(**NOTHING | still | {"jitter": 1.0, kind: 0.4})
     view, _ = augment(data, 32, settings, np.random.default_rng(3))
     assert np.abs(view.astype(int) - np.asarray(image)).mean() > 1
+
+
+@pytest.mark.parametrize("turn", [-0.5, -0.1, 0.0, 0.03, 1 / 3, 0.5])
+def test_a_turn_of_hue_equals_the_standard_librarys(turn):
+    colours = np.random.default_rng(0).integers(0, 256, (300, 3), np.uint8)
+    colours[:100] = colours[:100] // 128 * 255  # greys, and bands that tie
+    found = np.asarray(turn_hue(Image.fromarray(colours[None]), turn))[0]
+    for colour, turned in zip(colours / 255, found, strict=True):
+        hue, *rest = colorsys.rgb_to_hsv(*colour)
+        expected = 255 * np.array(colorsys.hsv_to_rgb((hue + turn) % 1, *rest))
+        assert np.abs(turned - expected).max() < 0.501
 
 
 def test_the_centre_crop_matches_torchvisions():

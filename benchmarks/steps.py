@@ -28,7 +28,7 @@ from cutline.artifacts.regions import WHOLE, Regions
 from cutline.artifacts.vector_file import VectorFile
 from cutline.config.backbone import BackboneSettings
 from cutline.config.params import merge, validate
-from cutline.config.vl import VlSettings
+from cutline.config.vl import TASKS, VlSettings
 from cutline.models.pretraining import reverse
 from cutline.models.vl.bert import Checkpoint
 from cutline.models.vl.encoder import JointSpec, set_dropout
@@ -175,7 +175,8 @@ def uniter(corpora, scratch):
         np.array(pieces.lengths(texts.to_pylist())) + 2 + 37,
         np.zeros(len(texts), int),
     )
-    only = {"corpora": ["c"], "objectives": {"mlm": 1}, "train": {"batch_size": 16}}
+    mlm = dict.fromkeys(TASKS["uniter"], 0) | {"mlm": 1}
+    only = {"corpora": ["c"], "objectives": mlm, "train": {"batch_size": 16}}
     drawn = PretrainingBatches([source], [1], None, validate(VlSettings, only), 0)
     batches = [drawn[step][0] for step in range(3)]
     ours = build(JointSpec("uniter", pieces.size, 512, 768, 12, 12, 3072, 1e-12, 2048))

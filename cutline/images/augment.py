@@ -23,9 +23,8 @@ def turn_hue(image: Image.Image, turn: float) -> Image.Image:
     for own in (0, 2, 4):  # each band's place on the wheel, in sixths
         away = hue - own
         away = np.abs(away - 6 * np.rint(away / 6))
-        bands.append(
-            Image.fromarray((most + 0.5 - spread * (away - 1).clip(0, 1)).astype(np.uint8))
-        )
+        band = most + 0.5 - spread * (away - 1).clip(0, 1)
+        bands.append(Image.fromarray(band.astype(np.uint8)))
     return Image.merge("RGB", bands)
 
 

@@ -51,9 +51,9 @@ class _Sample:
             [c["image_id"] for c in self._captions], return_inverse=True
         )
         self._running = running
-        self._feeder = running.feeder(
-            Pictures(job.data, self.ids.tolist(), scratch, running.folder.sides)
-        )
+        pictures = Pictures(job.data, self.ids.tolist(), scratch, running.folder.sides)
+        pictures.require_shape(running.folder.net)
+        self._feeder = running.feeder(pictures)
         self.rows = [
             {"id": own["id"], "group": own["image_id"], "text": own["text"], "predicted": ""}
             | {"image_ids": [own["image_id"], match["image_id"]], "truth": match["text"]}

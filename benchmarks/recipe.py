@@ -31,7 +31,6 @@ RESNET = {
 ADAPTER = {
     "linear": {"adapter": {"ridge": True}},
     "one_view": {"adapter": {"views": 1}},
-    "light_dropout": {"adapter": {"dropout": 0.3}},
     "hard": {"contrastive": {"softness": 0.0}},
 }
 
@@ -112,6 +111,8 @@ def main():
     photos["model"]["adapter"]["views"] = 3
     photos["warm"] = {"extends": "model", "contrastive": {"temperature": 0.2}}
     own["dinov2_cold"] = {"extends": "ucm_dinov2", "contrastive": {"temperature": 0.1}}
+    photos["light_dropout"] = {"extends": "model", "adapter": {"dropout": 0.1}}
+    own["dinov2_heavy_dropout"] = {"extends": "ucm_dinov2", "adapter": {"dropout": 0.5}}
     photos |= {name: {"extends": "model", **changes} for name, changes in ADAPTER.items()}
     photos["resnet"] = {"extends": "ucm_best", "corpus": "photos", "augment": {"turn": False}}
     ucm = {"images": "input/ucm/images.zip"}

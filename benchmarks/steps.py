@@ -38,9 +38,9 @@ from cutline.text.wordpieces import WordPieces
 from cutline.training.batches import CaptionBatches
 from cutline.training.captions import CaptionsByImage
 from cutline.training.feeding import build_model
+from cutline.training.hardware import fit_hardware, hardware_for
 from cutline.training.loop import Callback, train
 from cutline.training.optimizer import Group, Recipe
-from cutline.training.session import fit_hardware, hardware_for
 from cutline.training.vl.batches import PretrainingBatches
 from cutline.training.vl.feeder import Feeder
 from cutline.training.vl.pictures import Seen

@@ -20,10 +20,11 @@ from cutline.models.encoder import ImageEncoder
 from cutline.models.folder import WEIGHTS, ModelFolder
 from cutline.models.objective import Batch, Objective
 from cutline.training.captions import Shuffled
+from cutline.training.hardware import fit_hardware
 from cutline.training.loop import train
 from cutline.training.monitor import ProgressBar
 from cutline.training.optimizer import Group, Recipe
-from cutline.training.session import State, fit_hardware
+from cutline.training.session import State
 
 
 class LinearProbe(Objective):

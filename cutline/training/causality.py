@@ -12,9 +12,9 @@ from cutline.config.dynamics import CausalitySettings
 from cutline.dynamics.negatives import Negatives
 from cutline.models.causality import Causality
 from cutline.models.objective import NO_NEGATIVES, Batch
+from cutline.training.hardware import fit_hardware
 from cutline.training.loop import train
 from cutline.training.optimizer import Group, Recipe
-from cutline.training.session import fit_hardware
 
 
 class EventBatches:

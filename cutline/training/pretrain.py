@@ -25,11 +25,12 @@ from cutline.training.batches import CaptionBatches
 from cutline.training.card import describe_input, describe_training
 from cutline.training.checkpoint import Progress
 from cutline.training.feeding import Inputs, build_model
+from cutline.training.hardware import fit_hardware, hardware_for
 from cutline.training.length import with_length
 from cutline.training.loop import Callback, Hardware, Validation, evenly_spaced, train
 from cutline.training.monitor import Curves, ProgressBar
 from cutline.training.optimizer import Group, Recipe
-from cutline.training.session import State, fit_hardware, hardware_for
+from cutline.training.session import State
 
 log = logging.getLogger(__name__)
 

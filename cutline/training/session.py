@@ -1,4 +1,4 @@
-"""What a training run needs from its machine: hardware settings, and a place to resume from."""
+"""Where a long stage keeps its scratch files, and what it resumes from."""
 
 import hashlib
 import json
@@ -9,31 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cutline import ranks
-from cutline.config.machine import Machine
-from cutline.models.device import pick_device, pictures_at_once
-from cutline.training.loop import Hardware
-
-
-def fit_hardware(image_size: int) -> Hardware:
-    return hardware_for(pictures_at_once(image_size))
-
-
-def hardware_for(at_once: int, most_workers: int = 16) -> Hardware:
-    """`at_once` is how many examples fit in a few gigabytes."""
-    machine = Machine.from_environment()
-    device = pick_device(machine.device)
-    # CUDA reports running out of memory, so the loop finds its own limit there.
-    micro_batch = None if device.type == "cuda" else at_once
-    # On the CPU, loader processes would only take cores from the model.
-    workers = 0 if device.type == "cpu" else min(machine.cores - 1, most_workers)
-    return Hardware(
-        device,
-        machine.micro_batch or micro_batch,
-        workers if machine.workers is None else machine.workers,
-        machine.checkpoint_seconds,
-        machine.compile,
-        device.type == "cuda" if machine.decode_on_device is None else machine.decode_on_device,
-    )
 
 
 @dataclass(frozen=True)

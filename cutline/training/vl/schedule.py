@@ -9,9 +9,9 @@ from cutline.config.vl import ScheduleSettings
 from cutline.models.device import pictures_at_once
 from cutline.models.vl.encoder import JointEncoder, set_dropout
 from cutline.models.vl.folder import VlFolder
+from cutline.training.hardware import hardware_for
 from cutline.training.loop import Hardware
 from cutline.training.optimizer import Group, Recipe
-from cutline.training.session import hardware_for
 
 # Positions times width times layers. Training keeps about 80 bytes for each, so this is 4 GB.
 _STATES = 50_000_000

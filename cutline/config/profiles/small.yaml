@@ -225,4 +225,4 @@ report:
   notes:
     - UCM's captions usually name the class, so they supervise far more than a magazine's would.
     - The imagenet baseline was trained on probe_military's own images, with their labels.
-    - The imagenet baseline is a ResNet-18, a much larger network than the five from random weights.
+    - The imagenet baseline and ucm_best are ResNet-18s, far larger than the five from random weights.

@@ -25,13 +25,15 @@ RESNET = {
     "both": {"objectives": {"contrastive": 1.0, "bicaption": 0.5}, **CAPTIONING},
     "hard": {"contrastive": {"softness": 0.0}},
     "decayed": {"train": {"frozen_layers": 0, "layer_decay": 0.6}},
-    "slow": {"train": {"backbone_lr": 0.0003}},
-    "upright": {"augment": {"turn": False}},
 }
-ADAPTER = {
-    "linear": {"adapter": {"ridge": True}},
-    "one_view": {"adapter": {"views": 1}},
-    "hard": {"contrastive": {"softness": 0.0}},
+LINEAR = {"linear": {"adapter": {"ridge": True}}}
+ON_UCM = LINEAR | {
+    "heavy_dropout": {"adapter": {"dropout": 0.5}},
+    "cold": {"contrastive": {"temperature": 0.1}},
+}
+ON_PHOTOS = LINEAR | {
+    "light_dropout": {"adapter": {"dropout": 0.1}},
+    "warm": {"contrastive": {"temperature": 0.2}},
 }
 
 
@@ -105,15 +107,12 @@ def main():
     own = {name: small[name] for name in ("imagenet", "ucm_best", "dinov2", "ucm_dinov2")}
     own["ucm_best"]["train"] |= SHORT
     own |= {f"best_{k}": {"extends": "ucm_best", **v} for k, v in RESNET.items()}
-    own |= {f"dinov2_{k}": {"extends": "ucm_dinov2", **v} for k, v in ADAPTER.items()}
+    own["ucm_dinov2"]["adapter"]["views"] = 4
+    own |= {f"dinov2_{k}": {"extends": "ucm_dinov2", **v} for k, v in ON_UCM.items()}
     custom = profile("custom")
     photos = {"model": custom["backbones"]["model"]}
-    photos["model"]["adapter"]["views"] = 3
-    photos["warm"] = {"extends": "model", "contrastive": {"temperature": 0.2}}
-    own["dinov2_cold"] = {"extends": "ucm_dinov2", "contrastive": {"temperature": 0.1}}
-    photos["light_dropout"] = {"extends": "model", "adapter": {"dropout": 0.1}}
-    own["dinov2_heavy_dropout"] = {"extends": "ucm_dinov2", "adapter": {"dropout": 0.5}}
-    photos |= {name: {"extends": "model", **changes} for name, changes in ADAPTER.items()}
+    photos["model"]["adapter"]["views"] = 2
+    photos |= {name: {"extends": "model", **changes} for name, changes in ON_PHOTOS.items()}
     photos["resnet"] = {"extends": "ucm_best", "corpus": "photos", "augment": {"turn": False}}
     ucm = {"images": "input/ucm/images.zip"}
     params = {

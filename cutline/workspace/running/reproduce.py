@@ -25,6 +25,7 @@ log = logging.getLogger("cutline")
 
 def reproduce(name: str, *, refresh: bool, share: bool) -> None:
     with Repo(".", _wait_for_lock=True) as repo:
+        repo.scm_context.quiet = True  # or every task's log ends in advice on `git add`
         if share:
             with _tolerated():
                 remote.pull(repo, _stage(repo, name))

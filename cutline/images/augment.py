@@ -6,34 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
-from torchvision.transforms import functional
 
 from cutline.config.backbone import AugmentSettings
 from cutline.images.decode import decode, stored_size
+from cutline.images.jitter import NEUTRAL, jittered
 
-
-def turn_hue(image: Image.Image, turn: float) -> Image.Image:
-    """By a share of the colour wheel. Pillow's round trip through HSV is far slower."""
-    red, green, blue = (np.asarray(band, np.float32) for band in image.split())
-    most = np.maximum(np.maximum(red, green), blue)
-    spread = most - np.minimum(np.minimum(red, green), blue)
-    others = np.where(green == most, blue - red + 2 * spread, red - green + 4 * spread)
-    hue = np.where(red == most, green - blue, others) / np.maximum(spread, 1) + 6 * turn
-    bands = []
-    for own in (0, 2, 4):  # each band's place on the wheel, in sixths
-        away = hue - own
-        away = np.abs(away - 6 * np.rint(away / 6))
-        band = most + 0.5 - spread * (away - 1).clip(0, 1)
-        bands.append(Image.fromarray(band.astype(np.uint8)))
-    return Image.merge("RGB", bands)
-
-
-_CHANGES = (  # each with the strength that changes nothing
-    (functional.adjust_brightness, 1.0),
-    (functional.adjust_contrast, 1.0),
-    (functional.adjust_saturation, 1.0),
-    (turn_hue, 0.0),
-)
 _SIDE = re.compile(r"\b(?:(left)|right)\b", re.IGNORECASE)
 
 
@@ -62,7 +39,7 @@ class View:
 
     def numbers(self) -> list[float]:
         """For a device to apply."""
-        steps = [*self.jitter, *[(-1, 0.0)] * (len(_CHANGES) - len(self.jitter))]
+        steps = [*self.jitter, *[(-1, 0.0)] * (len(NEUTRAL) - len(self.jitter))]
         return [self.size, *self.box, self.mirrored, self.turns, *(n for s in steps for n in s)]
 
 
@@ -73,9 +50,9 @@ def draw_view(
     mirrored, jitter = bool(rng.random() < settings.flip), []
     if rng.random() < settings.jitter:
         strengths = settings.brightness, settings.contrast, settings.saturation, settings.hue
-        for number in rng.permutation(len(_CHANGES)).tolist():
+        for number in rng.permutation(len(NEUTRAL)).tolist():
             if strength := strengths[number]:
-                jitter.append((number, _CHANGES[number][1] + rng.uniform(-strength, strength)))
+                jitter.append((number, NEUTRAL[number] + rng.uniform(-strength, strength)))
     turns = int(rng.integers(4)) if settings.turn else 0
     return View(size, tuple(box.tolist()), mirrored, turns, tuple(jitter))
 
@@ -86,9 +63,7 @@ def apply_view(image: Image.Image, view: View) -> np.ndarray:
     image = image.resize((view.size, view.size), Image.Resampling.BILINEAR, (x1, y1, x2, y2))
     if view.mirrored:
         image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-    for number, strength in view.jitter:
-        image = _CHANGES[number][0](image, strength)
-    return np.rot90(np.asarray(image), view.turns)
+    return np.rot90(jittered(np.asarray(image), view.jitter), view.turns)
 
 
 def augment(

@@ -17,9 +17,9 @@ from cutline.images.augment import (
     crop_box,
     draw_view,
     swap_sides,
-    turn_hue,
 )
 from cutline.images.decode import decode
+from cutline.images.jitter import jittered
 from tests.helpers import photo, picture
 
 NOTHING = {"crop_area": [1.0, 1.0], "crop_aspect": [1.0, 1.0], "flip": 0.0, "jitter": 0.0}
@@ -69,11 +69,25 @@ def test_each_jitter_acts_alone(kind):
 def test_a_turn_of_hue_equals_the_standard_librarys(turn):
     colours = np.random.default_rng(0).integers(0, 256, (300, 3), np.uint8)
     colours[:100] = colours[:100] // 128 * 255  # greys, and bands that tie
-    found = np.asarray(turn_hue(Image.fromarray(colours[None]), turn))[0]
+    found = jittered(colours[None], [(3, turn)])[0]
     for colour, turned in zip(colours / 255, found, strict=True):
         hue, *rest = colorsys.rgb_to_hsv(*colour)
         expected = 255 * np.array(colorsys.hsv_to_rgb((hue + turn) % 1, *rest))
         assert np.abs(turned - expected).max() < 0.501
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_jitter_in_any_order_equals_torchvisions_on_floats(seed):
+    rng = np.random.default_rng(seed)
+    pixels = rng.integers(0, 256, (20, 30, 3), np.uint8)
+    strengths = [*rng.uniform(0.3, 1.6, 3).tolist(), rng.uniform(-0.5, 0.5)]
+    steps = [(number, strengths[number]) for number in rng.permutation(4)]
+    expected = transforms.functional.to_tensor(pixels)
+    for number, strength in steps:
+        name = ("brightness", "contrast", "saturation", "hue")[number]
+        expected = getattr(transforms.functional, f"adjust_{name}")(expected, strength)
+    gap = np.abs(jittered(pixels, steps) - 255 * expected.permute(1, 2, 0).numpy())
+    assert gap.max() < 3 and gap.mean() < 0.6
 
 
 def test_the_centre_crop_matches_torchvisions():

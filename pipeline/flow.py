@@ -21,6 +21,7 @@ from cutline.errors import CutlineError
 from cutline.workspace.running.remote import RemoteError
 from cutline.workspace.running.session import Session, session
 from cutline.workspace.running.slots import Schedule, visible_gpus
+from cutline.workspace.running.survey import drawn_needs
 from pipeline.tasks import has_run, stage_task
 
 _LOOK_SECONDS = 2  # between looks for a cancel in the UI
@@ -63,11 +64,13 @@ def _run_stages(
     futures: dict[str, Any] = {}
     states: dict[str, State[Any]] = {}
     ended, looked_at = queue.SimpleQueue[str](), time.monotonic()
+    needs = drawn_needs(run.nodes)
     while not schedule.is_done:
         for node, slot in schedule.starts():
             task = stage_task(run, node, slot, retries, retry_seconds)
             # After a failure, Prefect leaves the tasks that wait for it as NotReady.
-            futures[node.name] = future = task.submit(wait_for=[futures[n] for n in node.needs])
+            future = task.submit(wait_for=[futures[name] for name in needs[node.name]])
+            futures[node.name] = future
             future.add_done_callback(lambda _, name=node.name: ended.put(name))
         try:
             name = ended.get(timeout=_LOOK_SECONDS)

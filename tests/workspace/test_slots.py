@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from cutline.config.machine import Machine
 from cutline.workspace.running.slots import Schedule, visible_gpus
-from cutline.workspace.running.survey import Node
+from cutline.workspace.running.survey import Node, drawn_needs
 
 KINDS = ["clean", "ingest", "retrieve", "finetune"]
 
@@ -61,3 +61,10 @@ def test_every_stage_runs_after_its_needs_and_nothing_is_given_out_twice(seed, j
         del running[name]
         ended.add(name)
     assert len(ended) == 20
+
+
+def test_only_a_large_graph_loses_the_edges_that_others_imply():
+    chain = [Node(str(n), tuple(map(str, range(n)))) for n in range(20)]  # each needs all before it
+    assert drawn_needs(chain[:4])["3"] == ["0", "1", "2"]
+    expected = {"0": [], "aside": ["2"]} | {str(n): [str(n - 1)] for n in range(1, 20)}
+    assert drawn_needs([*chain, Node("aside", ("0", "2"))]) == expected

@@ -10,6 +10,8 @@ import networkx
 
 from cutline.errors import CutlineError, suggest
 
+_MOST_EDGES = 100
+
 
 @dataclass(frozen=True)
 class Node:
@@ -65,6 +67,17 @@ def survey(repo: Any, targets: Sequence[str] = (), *, refresh: bool = False) -> 
 def as_graph(nodes: Sequence[Node]) -> Any:
     """With edges that point upstream."""
     return networkx.DiGraph({node.name: node.needs for node in nodes})
+
+
+def drawn_needs(nodes: Sequence[Node]) -> dict[str, list[str]]:
+    """Each stage's needs, but in a large graph not those that its other needs imply.
+
+    Prefect's UI counts many edges several times, and draws none once it has counted 500.
+    """
+    graph = as_graph(nodes)
+    if graph.number_of_edges() > _MOST_EDGES:
+        graph = networkx.transitive_reduction(graph)
+    return {name: sorted(graph[name]) for name in graph}
 
 
 def _changed(repo: Any, stages: Sequence[Any]) -> Iterator[str]:

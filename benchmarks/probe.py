@@ -30,6 +30,7 @@ from cutline.sources.ingest import ingest_labelled
 from cutline.training.start import save_baseline
 
 EPOCHS = 100
+CENTRE = [transforms.Resize(64), transforms.CenterCrop(64)]
 AUGMENT = [
     transforms.RandomResizedCrop(64, (0.2, 1.0)),
     transforms.RandomHorizontalFlip(),
@@ -69,7 +70,7 @@ def thesis(splits):
             nn.functional.cross_entropy(layer(backbone(images)), labels).backward()
             optimizer.step()
             schedule.step()
-    scored = Pictures(splits.labelled, splits.scored, [transforms.Resize(64)])
+    scored = Pictures(splits.labelled, splits.scored, CENTRE)
     right = sum((layer(backbone(x)).argmax(1) == y).sum() for x, y in DataLoader(scored, 256))
     return int(right) / len(scored)
 

@@ -22,14 +22,11 @@ SHORT = {"steps": 250, "validations": 0}
 CAPTIONING = {"vocab_size": 1000, "head": {"width": 128, "dropout": 0.0, "init_std": 0.09}}
 RESNET = {
     "captioning": {"objective": "bicaption", **CAPTIONING},
-    "both": {"objectives": {"contrastive": 1.0, "bicaption": 0.5}, **CAPTIONING},
     "hard": {"contrastive": {"softness": 0.0}},
-    "decayed": {"train": {"frozen_layers": 0, "layer_decay": 0.6}},
 }
 LINEAR = {"linear": {"adapter": {"ridge": True}}}
 ON_UCM = LINEAR | {
     "heavy_dropout": {"adapter": {"dropout": 0.5}},
-    "cold": {"contrastive": {"temperature": 0.1}},
 }
 ON_PHOTOS = LINEAR | {
     "light_dropout": {"adapter": {"dropout": 0.1}},

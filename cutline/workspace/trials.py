@@ -23,7 +23,7 @@ from cutline.config import jobs
 from cutline.workspace.console import console
 
 PICTURES = 96
-ROW_BYTES = 1000  # of memory for each caption, as benchmarks/scale.py shows
+ROW_BYTES = 2000  # of memory for each caption; benchmarks/scale.py shows 800 to 1,900
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,6 @@ SHORT = {"steps": 250, "validations": 0}
 CAPTIONING = {"vocab_size": 1000, "head": {"width": 128, "dropout": 0.0, "init_std": 0.09}}
 RESNET = {
     "captioning": {"objective": "bicaption", **CAPTIONING},
-    "hard": {"contrastive": {"softness": 0.0}},
 }
 LINEAR = {"linear": {"adapter": {"ridge": True}}}
 ON_UCM = LINEAR | {

@@ -78,9 +78,10 @@ def main():
                     found.setdefault(stage.name, []).append(measure(stage))
     more = SIZES[2] - SIZES[1]
     for name, (least, small, large) in found.items():
+        net = (large[0] - least[0]) / max(1e-3, small[0] - least[0])
         print(
             f"{name}: {least[0]:.1f}, {small[0]:.1f} and {large[0]:.1f} s "
-            f"(ratio {large[0] / small[0]:.1f}); "
+            f"(ratio {large[0] / small[0]:.1f}, or {net:.1f} less start-up); "
             f"{small[1]:.0f} and {large[1]:.0f} MB (ratio {large[1] / small[1]:.2f}); "
             f"each further pair takes {1e3 * (large[0] - small[0]) / more:.2f} ms, "
             f"{1e3 * (large[1] - small[1]) / more:.1f} kB of memory and "

@@ -88,7 +88,7 @@ def other_site():
 
 @pytest.fixture(scope="session")
 def custom(tmp_path_factory):
-    """A finished workspace of the profile custom, with a finetuned model beside its own two."""
+    """A finished workspace of the profile custom, with two more models beside its own."""
     from tests.vl import run_stages
 
     workspace = custom_workspace(tmp_path_factory.mktemp("custom"))
@@ -98,8 +98,9 @@ def custom(tmp_path_factory):
         "objectives": {"contrastive": 1.0, "tokens": 0.5},
         "train": {"steps": 40, "backbone_lr": 0.003, "layer_decay": 0.8},
     }
+    deep = {"extends": "model", "architecture": "test_vit", "adapter": {"blocks": [5, 2]}}
     changes = {
-        "backbones": {"tuned": tuned},
+        "backbones": {"tuned": tuned, "deep": deep},
         "labelled": {"colours": {"source": str(write_colours(workspace.parent / "new", 10, 1))}},
         "tasks": {"probe": {"labelled": "colours", "draws": 2}},
         "report": {"umap_points": 0},

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 from cutline.config.base import (
     Count,
@@ -32,6 +32,12 @@ class AdapterSettings(Settings):
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
     views: Annotated[int | Literal["auto"], BeforeValidator(at_least(1))] = "auto"
     ridge: bool = False  # a fitted linear map in its place, as a baseline
+    blocks: list[Count] = Field(default_factory=list)  # of a ViT, read beside its pooled features
+
+    @field_validator("blocks")
+    @classmethod
+    def _in_order(cls, blocks: list[int]) -> list[int]:
+        return sorted(set(blocks))
 
 
 class ScorerSettings(Settings):

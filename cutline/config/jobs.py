@@ -88,6 +88,7 @@ class ViewsJob(Job):
     network: NetworkSettings
     augment: AugmentSettings
     views: int | Literal["auto"]
+    blocks: list[int] = Field(default_factory=list)
     corpus: str
 
 

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from cutline.artifacts.folder import write_artifact, write_json
 from cutline.errors import CutlineError, suggest
 from cutline.models.backbone import TORCHVISION, Backbone
+from cutline.models.blocks import summaries
 from cutline.models.encoder import ImageEncoder
 from cutline.models.folder import TEXT_ENCODER, ModelFolder
 from cutline.models.state import save_state
@@ -37,6 +38,7 @@ def export(model: ModelFolder, out: Path, formats: Sequence[str] | None) -> list
         "image_size": spec.image_size,
         "mean": spec.mean,
         "std": spec.std,
+        "blocks": encoder.blocks,
         "text_mean": text_map.text_mean.tolist() if text_map else None,
     }
     with write_artifact(out, "export") as (folder, _):
@@ -84,9 +86,10 @@ class _Stock(nn.Module):
         super().__init__()
         self.net = copy.deepcopy(encoder.backbone.net).to(memory_format=torch.contiguous_format)
         self.text_map = encoder.text_map.plain() if encoder.text_map else None
+        self.blocks = encoder.blocks
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.net(images)
+        features = summaries(self.net, images, self.blocks) if self.blocks else self.net(images)
         mapped = self.text_map(features) if self.text_map else features
         return features, nn.functional.normalize(mapped)
 

@@ -1,6 +1,7 @@
 """Image backbones: bytes in, a grid of features and their summary out."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import torchvision
 from torch import Tensor, nn
 
 from cutline.errors import CutlineError, suggest
+from cutline.models.blocks import require_blocks, summaries
 
 TORCHVISION = "torchvision/"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -77,6 +79,17 @@ class Backbone(nn.Module):
     def pooled(self, images: Tensor) -> Tensor:
         """(B, S, S, 3) bytes to (B, C): what the network's own classifier would see."""
         return self.pool(self._raw(self.normalise(images)))
+
+    def read(self, images: Tensor, blocks: Sequence[int]) -> Tensor:
+        """What a map to text takes: `pooled`, and then the mean patch of any `blocks`."""
+        if not blocks:
+            return self.pooled(images)
+        return summaries(self.net, self.normalise(images), blocks)
+
+    def read_width(self, blocks: Sequence[int]) -> int:
+        if blocks:
+            require_blocks(self.net, blocks)
+        return self.pooled_width + self.width * len(blocks)
 
     def both(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The grid and the pooled features, from one pass."""

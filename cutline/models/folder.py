@@ -72,7 +72,7 @@ class ModelFolder:
         """With its map to text, which a snapshot lacks."""
         backbone, text_map = self.load_backbone(step), None
         if self.text_map and step is None:
-            text_map = TextMap(backbone.pooled_width, self.text_map)
+            text_map = TextMap(backbone.read_width(self.text_map.blocks), self.text_map)
             load_state(text_map, self.path / WEIGHTS, "text_map.")
         return ImageEncoder(backbone, text_map).eval()
 

@@ -97,7 +97,7 @@ class CaptionObjective(Objective):
         self.dce = DceHead(self.backbone.pooled_width, self.spec.width, spec)
 
     def add_text_map(self, spec: TextMapSpec) -> TextMap:
-        self.text_map = TextMap(self.backbone.pooled_width, spec)
+        self.text_map = TextMap(self.backbone.read_width(spec.blocks), spec)
         return self.text_map
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:

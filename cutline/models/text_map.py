@@ -1,6 +1,7 @@
 """From a backbone's features to a frozen sentence encoder's space, and the loss that trains it."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -16,6 +17,7 @@ class TextMapSpec:
     adapter: bool = False  # the backbone was frozen, so the map's output is the model's features
     temperature: float = 0.1
     softness: float = 0.1
+    blocks: Sequence[int] = ()  # of a ViT, read beside its pooled features
 
 
 class TextMap(nn.Module):

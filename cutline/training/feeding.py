@@ -133,6 +133,7 @@ def build_model(
                 adapter=bool(adapter),
                 temperature=settings.contrastive.temperature,
                 softness=settings.contrastive.softness,
+                blocks=adapter.blocks if adapter else (),
             )
         )
         text_map.text_mean.copy_(mean)

@@ -44,7 +44,8 @@ def cache_views(job: ViewsJob, backbone: Backbone, state: State) -> None:
 
     def work(done: int) -> Iterator[tuple[int, pa.Table]]:
         left, total = islice(wanted(), done, None), count * len(train) + len(val) - done
-        for items, found in encode_all(ImageEncoder(backbone), left, pixels, total):
+        encoder = ImageEncoder(backbone, blocks=job.blocks)
+        for items, found in encode_all(encoder, left, pixels, total):
             ids, views = [stored.image_id for stored, _ in items], [view for _, view in items]
             yield len(items), as_table(ids, views, found["features"])
 

@@ -38,6 +38,7 @@ def backbone_stages(params: Params) -> Iterator[Stage]:
                 network=network,
                 augment=entry.augment,
                 views=entry.adapter.views,
+                blocks=entry.adapter.blocks,
                 corpus=corpus,
                 out=f"data/views/{name}",
             )

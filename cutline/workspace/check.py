@@ -117,7 +117,9 @@ def _look_inside(params: Params) -> None:
     if not params.backbones:
         return
     # These load torch, so they wait until the cheap checks have passed.
-    from cutline.models.backbone import check_architecture
+    import torch
+
+    from cutline.models.backbone import Backbone, BackboneSpec, check_architecture
     from cutline.models.weights import check_name
     from cutline.training.start import starting_backbone
 
@@ -129,6 +131,10 @@ def _look_inside(params: Params) -> None:
                 starting_backbone(backbone)
             elif backbone.weights:
                 check_name(backbone.weights, backbone.architecture)
+        if backbone.corpus and backbone.adapter and backbone.adapter.blocks:
+            with blamed_on(f"backbones.{name}"), torch.device("meta"):  # its shape is enough
+                spec = BackboneSpec(backbone.architecture, backbone.image_size)
+                Backbone(spec).read_width(backbone.adapter.blocks)
 
 
 def _look_at_site(site: SiteSettings) -> None:

@@ -198,6 +198,9 @@ for folder in pathlib.Path("exports").iterdir():
     for name, net in nets.items():
         net.load_state_dict(load_file(folder / f"{name}.safetensors"))
         own[name] = net.eval()(torch.from_numpy(x))
+    if blocks := [block - 1 for block in config["blocks"]]:
+        _, grids = nets["timm"].forward_intermediates(torch.from_numpy(x), blocks, norm=True)
+        own["timm"] = torch.cat([own["timm"], *(grid.mean((2, 3)) for grid in grids)], 1)
     mapped = own["timm"]
     if config["text_mean"]:
         layers = load_file(folder / "text_map.safetensors")
@@ -210,7 +213,7 @@ print(json.dumps(found, default=lambda array: array.tolist()))
 
 
 def test_exports_give_our_outputs_without_cutline(custom, photos, tmp_path):
-    models = {name: custom / f"data/backbones/{name}" for name in ("model", "tuned")}
+    models = {name: custom / f"data/backbones/{name}" for name in ("model", "tuned", "deep")}
     for name, weights in (("resnet18", "timm/resnet18.a1_in1k"), ("test_vit", None)):
         models[name] = tmp_path / name
         settings = NetworkSettings(architecture=name, weights=weights, image_size=32)
@@ -225,7 +228,8 @@ def test_exports_give_our_outputs_without_cutline(custom, photos, tmp_path):
     assert [name for name in models if "torchvision" in found[name]] == ["resnet18"]
     for name, folder in models.items():
         with torch.no_grad():
-            features = ModelFolder.read(folder).load_backbone().pooled(torch.from_numpy(pixels))
+            backbone = ModelFolder.read(folder).load_backbone()
+            features = backbone.read(torch.from_numpy(pixels), [2, 5] if name == "deep" else [])
         vectors = cutline.load(folder).embed(files).vectors
         for output, values in found[name].items():
             expected = vectors if output.endswith("embedding") else features

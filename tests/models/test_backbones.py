@@ -7,6 +7,7 @@ import timm
 import torch
 from transformers import AutoModel
 
+import cutline
 from cutline.config.backbone import NetworkSettings
 from cutline.errors import CutlineError
 from cutline.models.backbone import Backbone, BackboneSpec
@@ -16,7 +17,8 @@ from cutline.training.loop import Hardware, train
 from cutline.training.optimizer import Recipe
 from cutline.training.pretrain import parameter_groups
 from cutline.training.start import starting_backbone
-from tests.helpers import tiny
+from tests.colours import custom_workspace
+from tests.helpers import edit_params, tiny
 
 DINOV2 = {"architecture": "vit_small_patch14_dinov2", "weights": "facebook/dinov2-small"}
 
@@ -30,9 +32,14 @@ def pixels(size, count=2):
 def test_dinov2_gives_what_its_own_library_does():
     ours = starting_backbone(NetworkSettings(**DINOV2, image_size=518)).eval()
     images = pixels(518, 1)
-    theirs = AutoModel.from_pretrained(DINOV2["weights"]).eval()(ours.normalise(images))
+    model = AutoModel.from_pretrained(DINOV2["weights"]).eval()
+    theirs = model(ours.normalise(images), output_hidden_states=True)
     with frozen(torch.device("cpu")):
-        grid, pooled = ours.both(images)
+        (grid, pooled), read = ours.both(images), ours.read(images, [3, 12])
+    early, last = (model.layernorm(theirs.hidden_states[block]) for block in (3, 12))
+    parts = [theirs.pooler_output, early[:, 1:].mean(1), last[:, 1:].mean(1)]
+    torch.testing.assert_close(read, torch.cat(parts, 1), atol=2e-3, rtol=0)
+    assert read.shape[1] == ours.read_width([3, 12])
     torch.testing.assert_close(pooled, theirs.pooler_output, atol=2e-3, rtol=0)
     torch.testing.assert_close(grid, theirs.last_hidden_state[:, 1:], atol=1e-2, rtol=0)
 
@@ -56,6 +63,18 @@ def test_a_timm_network_gives_its_own_features_and_a_grid(name, size, cells):
     assert (grid.shape, pooled.shape) == ((2, cells, backbone.width), (2, backbone.pooled_width))
     torch.testing.assert_close(pooled, own(backbone.normalise(pixels(size))), atol=1e-4, rtol=1e-3)
     assert sorted(map(id, chain(*backbone.layers()))) == sorted(map(id, backbone.parameters()))
+
+
+@pytest.mark.parametrize(
+    ("architecture", "expected"),
+    [("test_resnet", "needs a ViT"), ("test_vit", "has 7, but the network has 6 blocks")],
+)
+def test_check_finds_blocks_that_a_network_lacks(tmp_path, architecture, expected):
+    workspace = custom_workspace(tmp_path, 4)
+    model = {"architecture": architecture, "adapter": {"blocks": [7, 1]}}
+    edit_params(workspace, {"backbones": {"model": model}})
+    with pytest.raises(CutlineError, match=f"backbones.model: adapter.blocks {expected}"):
+        cutline.check(workspace)
 
 
 def test_frozen_layers_keep_their_weights_and_statistics():

@@ -97,7 +97,10 @@ backbones:
     corpus: ucm
     objective: contrastive
     contrastive: {temperature: 0.2}
-    adapter: {views: auto, dropout: 0.1}  # 0.5 suits captions that vary more
+    adapter:
+      views: auto
+      blocks: [3, 6, 9, 12]
+      dropout: 0.1  # 0.5 suits captions that vary more
     augment:
       crop_area: [0.6, 1.0]
       jitter: 0.0

@@ -22,14 +22,22 @@ SHORT = {"steps": 250, "validations": 0}
 CAPTIONING = {"vocab_size": 1000, "head": {"width": 128, "dropout": 0.0, "init_std": 0.09}}
 RESNET = {
     "captioning": {"objective": "bicaption", **CAPTIONING},
+    "combined": {"objectives": {"contrastive": 1.0, "bicaption": 0.25}, **CAPTIONING},
+    "hard": {"contrastive": {"softness": 0.0}},
+    "layer_decay": {"train": {"frozen_layers": 0, "layer_decay": 0.6}},
+    "upright": {"augment": {"turn": False}},
 }
 LINEAR = {"linear": {"adapter": {"ridge": True}}}
 ON_UCM = LINEAR | {
     "heavy_dropout": {"adapter": {"dropout": 0.5}},
+    "hard": {"contrastive": {"softness": 0.0}},
+    "pooled": {"adapter": {"blocks": []}},
 }
 ON_PHOTOS = LINEAR | {
     "light_dropout": {"adapter": {"dropout": 0.1}},
     "warm": {"contrastive": {"temperature": 0.2}},
+    "hard": {"contrastive": {"softness": 0.0}},
+    "blocks": {"adapter": {"blocks": [3, 6, 9, 12]}},
 }
 
 

@@ -27,7 +27,7 @@ class Scorer:
         self._device = pick_device(machine.device)
         self._at_once = machine.micro_batch or (8 if self._device.type == "cpu" else 128)
         with fetching(f"the image-text model '{name}'"), quiet_transformers():
-            self._model = AutoModel.from_pretrained(name).to(self._device).eval()
+            self._model = AutoModel.from_pretrained(name).float().to(self._device).eval()
             if not hasattr(self._model, "get_text_features"):
                 raise CutlineError(f"{name}: is no image-text model; give SigLIP or CLIP")
             self._processor = AutoProcessor.from_pretrained(name)

@@ -51,7 +51,7 @@ class _Hub(Detector):
 
         super().__init__()
         with quiet_transformers():
-            self.net = AutoModelForObjectDetection.from_pretrained(name)
+            self.net = AutoModelForObjectDetection.from_pretrained(name).float()
             self._processor = AutoImageProcessor.from_pretrained(name)
         self.classes = self.net.config.num_labels
 

@@ -16,7 +16,7 @@ def load_encoder(name: str, *, offline: bool = False) -> Any:
     with fetching(f"the encoder '{name}'", "give its folder"):
         return SentenceTransformer(
             name, device=None if device == "auto" else device, local_files_only=offline
-        )
+        ).float()  # a half-precision file would load as it is stored, which is slow on a CPU
 
 
 def copy_encoder(name: str, folder: Path) -> None:

@@ -41,6 +41,14 @@ def test_a_users_own_vectors_are_found_by_text_and_scaled(tmp_path):
         embed(KEYS[:1], pa.chunked_array([["A jet."]]), encoder, tmp_path / "e")
 
 
+def test_an_encoder_stored_in_half_precision_runs_in_full(tmp_path):
+    model = SentenceTransformer(MINILM, device="cpu").half()
+    model.save(str(tmp_path / "half"))
+    embed(KEYS, KEYS["text"], EncoderSettings(model=str(tmp_path / "half")), tmp_path / "e")
+    expected = model.float().encode(KEYS["text"].to_pylist())
+    assert np.allclose(Embeddings.read(tmp_path / "e", OF_TEXTS).vectors, expected, atol=1e-5)
+
+
 def test_two_folders_of_one_name_are_two_encoders(tmp_path):
     model, names = SentenceTransformer(MINILM), set()
     for parent, length in (("a", 64), ("b", 32)):

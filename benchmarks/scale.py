@@ -2,27 +2,30 @@
 
 Run it on idle cores, on Linux: python benchmarks/scale.py DATA
 
-The pictures are Flickr8k's, shifted so that none repeats, and each has one of its captions. A
-third corpus, of 20 pictures, shows what a stage's start-up costs.
+The pictures are Flickr8k's, shifted and flipped so that none repeats. Each caption joins halves
+of two of its captions, as stages do a repeated text once. A third corpus, of 20 pictures, shows
+what a stage's start-up costs.
 """
 
 import io
 import json
+import random
 import subprocess
 import sys
 import tempfile
 import time
 import zipfile
 from contextlib import chdir
+from itertools import islice, product
 from pathlib import Path
 
-from PIL import Image, ImageChops
+from PIL import Image, ImageChops, ImageOps
 from recipe import write_csv
 
 import cutline
 from cutline.workspace.plan import blueprint
 
-SIZES = (20, 1875, 18_750)
+SIZES = (10_000, 100_000, 20)  # start-up comes last, when the libraries' files are cached
 TINY = {"architecture": "test_resnet", "image_size": 64}
 BRIEF = {"corpus": "c", "train": {"steps": 20, "batch_size": 16, "validations": 0}}
 PARAMS = {
@@ -33,20 +36,32 @@ PARAMS = {
         "captioner": TINY | BRIEF | {"vocab_size": 1000, "head": {"width": 64}},
     },
     "regions": {"r": {"backbone": "frozen", "grid": 2, "classes": "none", "sets": ["c"]}},
+    "vl": {
+        "uniter": {
+            "bert": "google/bert_uncased_L-2_H-128_A-2",
+            "regions": "r",
+            "corpora": ["c"],
+            "objectives": {"mrc_kl": 0},
+            "train": BRIEF["train"],
+        }
+    },
 }
 
 
 def write_source(data, folder, count):
     lines = (data / "flickr8k/Flickr8k.token.txt").read_text(encoding="utf-8").splitlines()
-    folder.mkdir()
+    captions, rng = [line.split("\t")[1].split() for line in lines], random.Random(0)
     with zipfile.ZipFile(data / "flickr8k/images.zip") as archive:
-        members, rows = {Path(name).name: name for name in archive.namelist()}, []
-        for key, text in (line.split("\t") for line in lines):
-            name, _, number = key.partition("#")
-            if name in members and len(rows) < count:
-                image = Image.open(io.BytesIO(archive.read(members[name])))
-                ImageChops.offset(image, 32 * int(number)).save(folder / f"{len(rows)}.jpg")
-                rows.append((f"{len(rows)}.jpg", text))
+        files = [archive.read(name) for name in archive.namelist() if name.endswith(".jpg")]
+    folder.mkdir()
+    rows = []
+    changes = product((False, True), range(0, 160, 32), range(0, 160, 32), files)
+    for number, (flipped, x, y, file) in enumerate(islice(changes, count)):
+        image = ImageChops.offset(Image.open(io.BytesIO(file)), x, y)
+        (ImageOps.flip(image) if flipped else image).save(folder / f"{number}.jpg")
+        first, second = rng.sample(captions, 2)
+        words = first[: len(first) // 2] + second[len(second) // 2 :]
+        rows.append((f"{number}.jpg", " ".join(words)))
     write_csv(folder / "captions.csv", [("image", "caption"), *rows])
 
 
@@ -76,12 +91,13 @@ def main():
                     stage = next(s for s in waiting if all(Path(p).exists() for p in s.inputs))
                     waiting.remove(stage)
                     found.setdefault(stage.name, []).append(measure(stage))
-    more = SIZES[2] - SIZES[1]
-    for name, (least, small, large) in found.items():
-        net = (large[0] - least[0]) / max(1e-3, small[0] - least[0])
+    more = SIZES[1] - SIZES[0]
+    for name, (small, large, least) in found.items():
+        work = small[0] - least[0]
+        net = f"{(large[0] - least[0]) / work:.1f}" if work > 3 else "too brief"
         print(
             f"{name}: {least[0]:.1f}, {small[0]:.1f} and {large[0]:.1f} s "
-            f"(ratio {large[0] / small[0]:.1f}, or {net:.1f} less start-up); "
+            f"(ratio {large[0] / small[0]:.1f}, less start-up {net}); "
             f"{small[1]:.0f} and {large[1]:.0f} MB (ratio {large[1] / small[1]:.2f}); "
             f"each further pair takes {1e3 * (large[0] - small[0]) / more:.2f} ms, "
             f"{1e3 * (large[1] - small[1]) / more:.1f} kB of memory and "

@@ -201,7 +201,7 @@ def feeding(corpora, scratch):
             partial(our_loop, model, each, steps, hardware)
             for each in (batches, [batches[0]] * steps)
         )
-        compare(f"feeding from {name}", fed, held, turns=5)
+        compare(f"feeding from {name}", fed, held, turns=15)
 
 
 def main():

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from cutline.config.backbone import AugmentSettings
-from cutline.images.decode import decode, stored_size
+from cutline.images.decode import decode_reduced, open_image
 from cutline.images.jitter import NEUTRAL, jittered
 
 _SIDE = re.compile(r"\b(?:(left)|right)\b", re.IGNORECASE)
@@ -73,9 +73,11 @@ def augment(
 
     A JPEG is decoded no larger than the view needs.
     """
-    view = draw_view(*stored_size(data), size, settings, rng)
-    x1, y1, x2, y2 = view.box
-    return apply_view(decode(data, (size / (x2 - x1), size / (y2 - y1))), view), view.mirrored
+    with open_image(data) as stored:
+        view = draw_view(*stored.size, size, settings, rng)
+        x1, y1, x2, y2 = view.box
+        image = decode_reduced(stored, (size / (x2 - x1), size / (y2 - y1)))
+    return apply_view(image, view), view.mirrored
 
 
 def crop_box(

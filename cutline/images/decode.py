@@ -50,17 +50,15 @@ def open_image(data: bytes, max_pixels: int = MAX_PIXELS) -> Iterator[ImageFile.
         raise BadImageError(reason, str(error)) from None
 
 
-def decode(data: bytes, enough: tuple[float, float] | None = None) -> Image.Image:
-    """A JPEG may come out smaller, which is quicker, but with no less than `enough` pixels."""
+def decode(data: bytes) -> Image.Image:
     with open_image(data) as image:
-        if enough:
-            image.draft(None, (math.ceil(enough[0]), math.ceil(enough[1])))
         return _upright_rgb(image)
 
 
-def stored_size(data: bytes) -> tuple[int, int]:
-    with open_image(data) as image:
-        return image.size
+def decode_reduced(image: Image.Image, enough: tuple[float, float]) -> Image.Image:
+    """A JPEG may come out smaller, which is quicker, but with no less than `enough` pixels."""
+    image.draft(None, (math.ceil(enough[0]), math.ceil(enough[1])))
+    return _upright_rgb(image)
 
 
 def to_stored_jpeg(

@@ -78,8 +78,7 @@ def to_stored_jpeg(
             and all(marker == "APP0" for marker, _ in getattr(image, "applist", ()))
             and len(data) <= 3 * width * height + 1024
         )
-        image.draft(None, (width, height))  # JPEG can skip most of the work for a small copy
-        rgb = _upright_rgb(image)
+        rgb = decode_reduced(image, (width, height))
     if plain and scale == 1:
         return data, width, height
     if (rgb.width - rgb.height) * (width - height) < 0:  # it was turned upright

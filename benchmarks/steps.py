@@ -193,7 +193,7 @@ def feeding(corpora, scratch):
     small = profile("small")["backbones"]
     best = merge(small["imagenet"], small["ucm_best"])
     del best["extends"]
-    for name, given, steps in (("flickr", CAPTIONING, 6), ("ucm", best, 20)):
+    for name, given, steps, turns in (("flickr", CAPTIONING, 6, 15), ("ucm", best, 20, 60)):
         settings = validate(BackboneSettings, given)
         batches = corpus_batches(corpora[name], settings, scratch)
         model, hardware = build_model(settings, 10_000, batches), fit_hardware(64)
@@ -201,7 +201,7 @@ def feeding(corpora, scratch):
             partial(our_loop, model, each, steps, hardware)
             for each in (batches, [batches[0]] * steps)
         )
-        compare(f"feeding from {name}", fed, held, turns=15)
+        compare(f"feeding from {name}", fed, held, turns)
 
 
 def main():

@@ -12,6 +12,7 @@ from cutline.images.decode import decode_reduced, open_image
 from cutline.images.jitter import NEUTRAL, jittered
 
 _SIDE = re.compile(r"\b(?:(left)|right)\b", re.IGNORECASE)
+_TURNS = (Image.Transpose.ROTATE_90, Image.Transpose.ROTATE_180, Image.Transpose.ROTATE_270)
 
 
 def swap_sides(caption: str) -> str:
@@ -59,11 +60,13 @@ def draw_view(
 
 def apply_view(image: Image.Image, view: View) -> np.ndarray:
     """(size, size, 3) bytes."""
-    x1, y1, x2, y2 = np.multiply(view.box, image.size * 2).tolist()
+    x1, y1, x2, y2 = (share * side for share, side in zip(view.box, image.size * 2, strict=True))
     image = image.resize((view.size, view.size), Image.Resampling.BILINEAR, (x1, y1, x2, y2))
     if view.mirrored:
         image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-    return np.rot90(jittered(np.asarray(image), view.jitter), view.turns)
+    if view.turns:  # a turned NumPy view would be slow to copy into the batch
+        image = image.transpose(_TURNS[view.turns - 1])
+    return jittered(np.asarray(image), view.jitter)
 
 
 def augment(

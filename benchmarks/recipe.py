@@ -33,6 +33,24 @@ ON_UCM = LINEAR | {
     "hard": {"contrastive": {"softness": 0.0}},
     "pooled": {"adapter": {"blocks": []}},
 }
+ADAPTER = {
+    "corpus": "photos",
+    "architecture": "vit_small_patch14_dinov2",
+    "weights": "facebook/dinov2-small",
+    "image_size": 168,
+    "objective": "contrastive",
+    "adapter": {"views": 2},
+    "augment": {"crop_area": [0.6, 1.0], "jitter": 0.0},
+    "train": {
+        "steps": "auto",
+        "batch_size": "auto",
+        "optimizer": "adamw",
+        "head_lr": 0.001,
+        "weight_decay": 0.05,
+        "warmup_share": 0.05,
+        "lookahead_steps": 0,
+    },
+}
 ON_PHOTOS = LINEAR | {
     "light_dropout": {"adapter": {"dropout": 0.1}},
     "warm": {"contrastive": {"temperature": 0.2}},
@@ -113,23 +131,25 @@ def main():
     own |= {f"best_{k}": {"extends": "ucm_best", **v} for k, v in RESNET.items()}
     own["ucm_dinov2"]["adapter"]["views"] = 4
     own |= {f"dinov2_{k}": {"extends": "ucm_dinov2", **v} for k, v in ON_UCM.items()}
-    custom = profile("custom")
-    photos = {"model": custom["backbones"]["model"]}
-    photos["model"]["adapter"]["views"] = 2
+    photos = {"model": ADAPTER}
     photos |= {name: {"extends": "model", **changes} for name, changes in ON_PHOTOS.items()}
     photos["resnet"] = {"extends": "ucm_best", "corpus": "photos", "augment": {"turn": False}}
     ucm = {"images": "input/ucm/images.zip"}
     params = {
         "corpora": {
             "ucm": {"source": "own/captions.csv", **ucm},
-            # Its test split is the custom profile's own, and val is cut from the rest.
-            "photos": custom["corpora"]["photos"] | {"source": "own/photos", "val_share": 0.2},
+            "photos": {"source": "own/photos", "val_share": 0.2, "test_share": 0.1},
         },
         "labelled": {"ucm": {"source": "own/labels.csv", "center_crop": 1.0, **ucm}},
         "backbones": own | photos,
         "tasks": {
             "probe": {"labelled": "ucm", "score_on": ["val"], "models": list(own)},
-            "match": custom["tasks"]["retrieval"] | {"score_on": "val", "models": list(photos)},
+            "match": {
+                "kind": "match",
+                "corpus": "photos",
+                "score_on": "val",
+                "models": list(photos),
+            },
         },
         "report": {"umap_points": 0, "examples": 0},
     }

@@ -23,6 +23,7 @@ __all__ = [
     "order",
     "results",
     "scrape",
+    "train",
 ]
 
 # Loaded on first use, so that `import cutline` needs no torch.
@@ -40,6 +41,7 @@ _HOMES = {
     "order": "inference.finetuned",
     "results": "workspace.results",
     "scrape": "harvest.scrape",
+    "train": "workspace.train",
 }
 
 if TYPE_CHECKING:
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
     from cutline.workspace.estimate import estimate
     from cutline.workspace.init import init
     from cutline.workspace.results import results
+    from cutline.workspace.train import train
 else:
 
     def __getattr__(name: str) -> object:

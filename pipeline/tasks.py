@@ -23,7 +23,7 @@ from cutline.workspace.running.session import Session, StageError
 from cutline.workspace.running.slots import Slot
 from cutline.workspace.running.survey import Node
 
-_STEP = re.compile(r"(?:step|picture) (\d+)/(\d+) ")
+_STEP = re.compile(r"(?:step|picture|view|text) (\d+)/(\d+) ")
 _RAN = "Completed"
 
 
@@ -84,7 +84,7 @@ class _Log:
 
 def _show_figures(node: Node) -> None:
     for file in (Path(out, "metrics.json") for out in node.outs):
-        if file.exists() and file.parts[1] in ("scores", "metrics"):
+        if file.exists() and file.parts[1] in ("comparisons", "scores", "metrics"):
             rows = [{"metric": k, "value": v} for k, v in json.loads(file.read_bytes()).items()]
             create_table_artifact(rows, description=f"Metrics of {node.name}")
     if node.name == "report":

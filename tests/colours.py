@@ -1,10 +1,12 @@
 """Pictures of one colour each, which a tiny model learns to name in seconds."""
 
+import shutil
+
 import numpy as np
 from PIL import Image
 
 import cutline
-from tests.helpers import edit_params, encode, write
+from tests.helpers import REPOSITORY, edit_params, encode, write
 
 COLOURS = {"red": (200, 30, 30), "green": (30, 170, 50), "blue": (30, 50, 200)}
 TINY_NETWORK = {"architecture": "test_resnet", "weights": None, "image_size": 32}
@@ -25,8 +27,9 @@ def write_colours(folder, each, seed=0):
 
 
 def custom_workspace(folder, each=40):
-    """The profile custom, on a tiny network."""
+    """A frozen backbone with an adapter, as the first release's profile custom has it, but tiny."""
     cutline.init(folder / "w", profile="custom", data=write_colours(folder / "photos", each))
+    shutil.copy(REPOSITORY / "tests/first_custom.yaml", folder / "w/params.yaml")
     model = TINY_NETWORK | {"adapter": {"views": 2, "hidden": 32}, "train": {"head_lr": 0.01}}
     edit_params(folder / "w", {"backbones": {"model": model}})
     return folder / "w"

@@ -88,7 +88,7 @@ def other_site():
 
 @pytest.fixture(scope="session")
 def custom(tmp_path_factory):
-    """A finished workspace of the profile custom, with two more models beside its own."""
+    """A finished workspace of an adapter, with two more models beside its own."""
     from tests.vl import run_stages
 
     workspace = custom_workspace(tmp_path_factory.mktemp("custom"))

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import cutline
-from cutline.cli import harvest, models
+from cutline.cli import harvest, models, train
 from cutline.errors import listing
 from cutline.workspace.console import console
 
@@ -36,6 +36,9 @@ def _options(
     ] = False,
 ) -> None:
     """Turn captioned pictures into vision models, with no class labels."""
+
+
+app.command()(train.train)
 
 
 @app.command()
@@ -169,14 +172,24 @@ app.command()(models.order)
 
 
 @app.command()
-def results(workspace: Workspace = Path()) -> None:
+def results(
+    workspace: Workspace = Path(),
+    every: Annotated[
+        bool, Option("--all", help="A table of every model and metric, with intervals.")
+    ] = False,
+) -> None:
     """Print the headline results of the last run, and where its report is."""
-    rows = [["task", "model", "metric", "value", "95% interval", "n"]] + [
-        [r.task, r.model, r.metric, f"{r.value:.3f}", f"{r.low:.3f} to {r.high:.3f}", str(r.n)]
-        for r in cutline.results(workspace)
-        if r.is_headline
-    ]
-    _show_table(rows)
+    from cutline.workspace.results import headlines
+
+    if every:
+        rows = [["task", "model", "metric", "value", "95% interval", "n"]] + [
+            [r.task, r.model, r.metric, f"{r.value:.3f}", f"{r.low:.3f} to {r.high:.3f}", str(r.n)]
+            for r in cutline.results(workspace)
+            if r.is_headline
+        ]
+        _show_table(rows)
+    else:
+        print(*headlines(workspace), sep="\n")
     print(f"\nReport: {(workspace / 'data/report/index.html').absolute()}")
 
 

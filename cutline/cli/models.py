@@ -1,5 +1,6 @@
 """The subcommands that put a trained model to work."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,12 +9,15 @@ from typer import Argument, Option
 import cutline
 
 Backbone = Annotated[Path, Argument(help="A model folder, such as data/backbones/NAME.")]
+Model = Annotated[
+    str, Argument(help="A model folder, or a SigLIP or CLIP model's name on the hub.")
+]
 Pictures = Annotated[list[Path], Argument(help="Pictures, folders or zips of them, or corpora.")]
 Finetuned = Annotated[Path, Argument(help="A model folder, such as data/finetuned/TASK/NAME.")]
 
 
 def embed(
-    model: Backbone,
+    model: Model,
     images: Pictures,
     out: Annotated[Path, Option(help="The Parquet file to write.")],
 ) -> None:
@@ -22,7 +26,7 @@ def embed(
 
 
 def search(
-    model: Backbone,
+    model: Model,
     images: Annotated[
         list[Path] | None, Argument(help="The pictures to search: folders, zips or corpora.")
     ] = None,
@@ -33,16 +37,28 @@ def search(
         Path | None, Option(help="The index's folder (default: in your cache).")
     ] = None,
     sheet: Annotated[Path | None, Option(help="A .png or .jpg to draw the hits in.")] = None,
+    allow_none: Annotated[
+        bool, Option("--allow-none", help="Leave out pictures that do not fit, even all of them.")
+    ] = False,
 ) -> None:
     """Print the path and the score of the pictures nearest to a text, or to examples."""
-    for hit in cutline.load(model).search(
-        images or (), text=text, like=like or None, top=top, index=index, sheet=sheet
-    ):
+    hits = cutline.load(model).search(
+        images or (),
+        text=text,
+        like=like or None,
+        top=top,
+        index=index,
+        sheet=sheet,
+        allow_none=allow_none,
+    )
+    if not hits:
+        print("No picture fits.", file=sys.stderr)
+    for hit in hits:
         _print_row(hit.path, f"{hit.score:.3f}")
 
 
 def classify(
-    model: Backbone,
+    model: Model,
     images: Pictures,
     classes: Annotated[
         list[str] | None, Option("--class", metavar="NAME", help="Once for each class.")
@@ -50,20 +66,25 @@ def classify(
     examples: Annotated[
         Path | None, Option(help="In their place, a folder with a folder for each class.")
     ] = None,
+    allow_none: Annotated[
+        bool, Option("--allow-none", help='Answer "none of these" where no name fits.')
+    ] = False,
 ) -> None:
     """Print each picture's path, its likeliest class and that class's score."""
-    for guess in cutline.load(model).classify(images, classes or None, examples=examples):
-        _print_row(guess.path, guess.label, f"{guess.score:.3f}")
+    for guess in cutline.load(model).classify(
+        images, classes or None, examples=examples, allow_none=allow_none
+    ):
+        _print_row(guess.path, guess.label or "none of these", f"{guess.score:.3f}")
 
 
 def export(
-    model: Backbone,
+    model: Model,
     out: Annotated[Path, Option(help="The folder to write.")],
     format: Annotated[
         list[str] | None, Option(help="torchvision, timm or onnx (default: all that fit).")
     ] = None,
 ) -> None:
-    """Write the model for torchvision, timm and ONNX, and print the files."""
+    """Write the model for ONNX. A backbone also goes to timm and torchvision."""
     print(*cutline.load(model).export(out, format or None), sep="\n")
 
 

@@ -31,9 +31,7 @@ class CorpusEntry(CorpusSettings):
         return given
 
     @model_validator(mode="after")
-    def _one_origin(self) -> Self:
-        if self.source and self.site:
-            raise ValueError("takes only one of source and site; set the other to null")
+    def _has_origin(self) -> Self:
         if not self.source and not self.site:
             raise ValueError("source is empty")
         if any(map(is_address, self.source)):

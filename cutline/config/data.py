@@ -75,6 +75,7 @@ class CorpusSettings(SourceSettings):
     """How a corpus is read."""
 
     format: Format = "auto"
+    fill_splits: bool = False
     caption_column: Texts = Field(default_factory=list)
     max_images: Count | None = None
     max_captions: Count | None = None

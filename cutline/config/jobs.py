@@ -106,8 +106,8 @@ class MatchJob(Job):
     task_name: str
     corpus: str
     captions: str
-    model: str | None  # with its captions' embeddings; or else a reference model
-    embeddings: str | None
+    model: str | None  # or else a reference model
+    embeddings: str | None  # of the captions, for a backbone
     reference: ScorerSettings | None
 
 
@@ -130,6 +130,7 @@ class FeaturesJob(Job):
     labelled: str
     center_crop: float
     snapshots: bool
+    of_base: bool = False  # of an adapted model
 
 
 class ProbeJob(Job):
@@ -240,6 +241,7 @@ class ReportJob(Job):
     vl: VlReport = VlReport(models={}, tasks={}, sets={}, examples=0)
     matches: dict[str, MatchScores] = Field(default_factory=dict)
     filters: dict[str, str] = Field(default_factory=dict)
+    comparisons: dict[str, str] = Field(default_factory=dict)  # by adapted model
 
 
 AnyJob = TypeVar("AnyJob", bound=Job)

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.events import AliasEvent, ScalarEvent
 
+from cutline.adapt.settings import AdaptSettings
 from cutline.config.backbone import BackboneSettings
 from cutline.config.base import Settings
 from cutline.config.corpus import CorpusEntry
@@ -36,6 +37,7 @@ SECTIONS = (
     "sites",
     "corpora",
     "labelled",
+    "adapted",
     "backbones",
     "tasks",
     "encoders",
@@ -66,6 +68,7 @@ class Params(Settings):
     sites: dict[str, SiteSettings] = Field(default_factory=dict)
     corpora: dict[str, CorpusEntry] = Field(default_factory=dict)
     labelled: dict[str, LabelledEntry] = Field(default_factory=dict)
+    adapted: dict[str, AdaptSettings] = Field(default_factory=dict)
     backbones: dict[str, BackboneSettings] = Field(default_factory=dict)
     tasks: dict[str, Task] = Field(default_factory=dict)
     encoders: dict[str, EncoderSettings] = Field(default_factory=dict)

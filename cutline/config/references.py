@@ -58,6 +58,8 @@ def _data(params: "Params") -> Iterator[Reference]:
 
 
 def _models(params: "Params") -> Iterator[Reference]:
+    for name, adapted in params.adapted.items():
+        yield f"adapted.{name}", "corpus", "corpora", adapted.corpus
     for name, backbone in params.backbones.items():
         if backbone.corpus:
             yield f"backbones.{name}", "corpus", "corpora", backbone.corpus
@@ -84,14 +86,17 @@ def _models(params: "Params") -> Iterator[Reference]:
 
 
 def _tasks(params: "Params") -> Iterator[Reference]:
+    def section(model: str) -> str:
+        return "adapted" if model in params.adapted else "backbones"
+
     for name, probe in params.probes.items():
         yield f"tasks.{name}", "labelled", "labelled", probe.labelled
-        yield from ((f"tasks.{name}", "models", "backbones", m) for m in probe.models or ())
+        yield from ((f"tasks.{name}", "models", section(m), m) for m in probe.models or ())
     for name, match in params.matches.items():
         yield f"tasks.{name}", "corpus", "corpora", match.corpus
-        yield from ((f"tasks.{name}", "models", "backbones", m) for m in match.models or ())
+        yield from ((f"tasks.{name}", "models", section(m), m) for m in match.models or ())
         if match.baseline:
-            yield f"tasks.{name}", "baseline", "backbones", match.baseline
+            yield f"tasks.{name}", "baseline", section(match.baseline), match.baseline
     for name, task in params.vl_tasks.items():
         key = f"tasks.{name}"
         yield key, *task.data

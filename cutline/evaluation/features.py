@@ -9,29 +9,35 @@ from cutline import ranks
 from cutline.artifacts.corpus import LabelledSet
 from cutline.artifacts.features import write_named, write_vectors
 from cutline.artifacts.folder import write_artifact
-from cutline.artifacts.images import StoredImage, read_images
-from cutline.evaluation.naming import TextSide, reads_text
-from cutline.images.augment import center_crop
+from cutline.artifacts.images import read_images
+from cutline.encoders.backbone import BackboneEmbedder
+from cutline.encoders.embedder import Embedder
 from cutline.images.decode import decode
-from cutline.models.folder import ModelFolder
-from cutline.training.encoding import encode_all
 
 
 def extract_features(
-    model: ModelFolder, labelled: Path, crop: float, snapshots: bool, out: Path
+    model: Embedder, labelled: Path, crop: float, snapshots: bool, out: Path
 ) -> None:
     """A model that reads text also names each picture's class, from the classes' names alone."""
-    steps = model.snapshots if snapshots else []
-    classes, named = LabelledSet.read(labelled).classes, dict[str, str]()
-
-    def view(stored: StoredImage) -> np.ndarray:
-        return center_crop(decode(stored.image), model.backbone.image_size, crop)
+    trained = model.folder if isinstance(model, BackboneEmbedder) else None
+    steps = trained.snapshots if trained and snapshots else []
+    data, named = LabelledSet.read(labelled), dict[str, str]()
 
     def features(step: int | None) -> Iterator[tuple[list[str], np.ndarray]]:
-        encoder, names, labels = model.load_encoder(step), None, list(classes)
-        if step is None and reads_text(model) and ranks.is_first():
-            names = TextSide(model, encoder.text_map).classes(list(classes.values()))
-        for batch, found in encode_all(encoder, read_images(labelled), view):
+        own, labels = (
+            BackboneEmbedder(trained, step) if trained and step else model,
+            list(data.classes),
+        )
+        names = (
+            own.classes(list(data.classes.values()))
+            if own.reads_text and ranks.is_first()
+            else None
+        )
+        for batch, found in own.pictures(
+            read_images(labelled),
+            lambda each: own.pixels(decode(each.image), crop),
+            len(data.labels),
+        ):
             ids = [stored.image_id for stored in batch]
             if names is not None:
                 best = (found["embedding"] @ names.T).argmax(1)
@@ -47,4 +53,4 @@ def extract_features(
             write_vectors(folder, step, features(step))
         if named:
             write_named(folder, named)
-        facts.update(steps=model.steps, snapshots=steps)
+        facts.update(steps=trained.steps if trained else 0, snapshots=steps)

@@ -1,7 +1,6 @@
 """Find the captions that do not describe their pictures, and drop them or weigh them down."""
 
 import logging
-import time
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -18,9 +17,10 @@ from cutline.artifacts.folder import read_manifest, write_artifact
 from cutline.artifacts.images import StoredImage, read_images
 from cutline.artifacts.parquet import read_table, write_rows, write_tables
 from cutline.config.alignment import FilterSettings, ScorerSettings
+from cutline.encoders.hub import HubEmbedder
 from cutline.errors import CutlineError
-from cutline.evaluation.scorer import Scorer
 from cutline.images.decode import to_stored_jpeg
+from cutline.progress import Meter
 from cutline.training.captions import CaptionsByImage
 from cutline.training.encoding import in_chunks
 from cutline.training.parts import in_parts
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 RIVALS = 256  # pictures that each caption is also tried with
 SHOWN = 24
+_REMEMBERED = 50_000
 REASON = "caption does not fit its picture"
 
 
@@ -45,18 +46,25 @@ def score_pairs(corpus: Corpus, settings: ScorerSettings, state: State, out: Pat
         raise CutlineError(f"{corpus.path}: a filter needs two train pictures or more")
     drawn = captions.ids.take(np.random.default_rng(0).permutation(len(numbers))[:RIVALS])
     sample = list(read_images(corpus.path, drawn.to_pylist()))
-    scorer = Scorer(settings.model)
-    rivals = scorer.pictures([stored.image for stored in sample])
+    model = HubEmbedder(settings.model)
+    rivals = model.files([stored.image for stored in sample])
+    remembered: dict[str, np.ndarray] = {}  # captions often repeat
     known = {stored.image_id: place for place, stored in enumerate(sample)}
 
     def score(chunk: list[StoredImage]) -> ranks.Arrays:
         new = [stored.image for stored in chunk if stored.image_id not in known]
-        found = iter(scorer.pictures(new) if new else ())
+        found = iter(model.files(new) if new else ())
         rows, cosines, fits = [], [], []
         by_picture = [captions.texts_of(numbers[stored.image_id]) for stored in chunk]
-        scorer.texts([text for _, texts in by_picture for text in texts])  # in full batches
+        if len(remembered) > _REMEMBERED:
+            remembered.clear()
+        if fresh := list({t: 0 for _, texts in by_picture for t in texts if t not in remembered}):
+            remembered.update(zip(fresh, model.texts(fresh), strict=True))
         for stored, (own, texts) in zip(chunk, by_picture, strict=True):
-            place, vectors = known.get(stored.image_id), scorer.texts(texts)
+            place, vectors = (
+                known.get(stored.image_id),
+                np.stack([remembered[text] for text in texts]),
+            )
             cosine = vectors @ (next(found) if place is None else rivals[place])
             others = vectors @ (rivals if place is None else np.delete(rivals, place, 0)).T
             rows.append(own)
@@ -66,14 +74,12 @@ def score_pairs(corpus: Corpus, settings: ScorerSettings, state: State, out: Pat
         return {name: np.concatenate(parts) for name, parts in columns.items()}
 
     def work(done: int) -> Iterator[tuple[int, pa.Table]]:
-        left, logged_at = islice(read_images(corpus.path, numbers), done, None), time.monotonic()
+        left = islice(read_images(corpus.path, numbers), done, None)
+        meter = Meter("picture", len(numbers), done)
         for chunk, found in ranks.in_turns(in_chunks(left, 64), score):
             columns = [captions.caption_ids.take(found["rows"]), found["cosine"], found["fit"]]
             yield len(chunk), pa.table(columns, pair_scores.SCORES.names)
-            done += len(chunk)
-            if time.monotonic() - logged_at > 20:
-                log.info("picture %d/%d done", done, len(numbers))
-                logged_at = time.monotonic()
+            meter.advance(len(chunk))
 
     inputs = [corpus.path, *([Path(settings.folder)] if settings.folder else [])]
     tables = in_parts(state, settings.model, inputs, work)

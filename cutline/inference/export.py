@@ -3,7 +3,6 @@
 import copy
 import logging
 import shutil
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 
 from cutline.artifacts.folder import write_artifact, write_json
 from cutline.errors import CutlineError, suggest
+from cutline.inference.onnx_file import write_onnx
 from cutline.models.backbone import TORCHVISION, Backbone
 from cutline.models.blocks import summaries
 from cutline.models.encoder import ImageEncoder
@@ -23,7 +23,6 @@ from cutline.models.state import save_state
 log = logging.getLogger(__name__)
 
 FORMATS = ("torchvision", "timm", "onnx")
-_ONE_FILE = 1 << 30  # ONNX holds up to 2 GB in one
 
 
 def export(model: ModelFolder, out: Path, formats: Sequence[str] | None) -> list[Path]:
@@ -44,7 +43,10 @@ def export(model: ModelFolder, out: Path, formats: Sequence[str] | None) -> list
     with write_artifact(out, "export") as (folder, _):
         for name in formats or FORMATS:
             if name == "onnx":
-                _write_onnx(encoder, folder / "model.onnx")
+                images = {"images": _example(backbone)}
+                write_onnx(
+                    _Stock(encoder), images, ["features", "embedding"], folder / "model.onnx"
+                )
             elif twin := _twin(backbone, name):
                 save_state(twin, folder / f"{name}.safetensors")
             elif formats:
@@ -92,25 +94,6 @@ class _Stock(nn.Module):
         features = summaries(self.net, images, self.blocks) if self.blocks else self.net(images)
         mapped = self.text_map(features) if self.text_map else features
         return features, nn.functional.normalize(mapped)
-
-
-def _write_onnx(encoder: ImageEncoder, file: Path) -> None:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # torch's, about its own internals
-        program = torch.onnx.export(
-            _Stock(encoder).eval(),
-            (_example(encoder.backbone),),
-            input_names=["images"],
-            output_names=["features", "embedding"],
-            dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}],
-            dynamo=True,
-            verbose=False,
-        )
-    assert program
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with this machine's paths
-    program.save(file, external_data=sum(p.nbytes for p in encoder.parameters()) > _ONE_FILE)
 
 
 def _example(backbone: Backbone) -> Tensor:

@@ -1,8 +1,7 @@
-"""`cutline.load`: a backbone's model folder, at work on new pictures."""
+"""`cutline.load`: any model, at work on new pictures."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -11,31 +10,30 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
+from cutline.adapt.model import AdaptedEmbedder
 from cutline.artifacts.embeddings import write_picture_vectors
-from cutline.artifacts.folder import file_digest
+from cutline.encoders.embedder import Embedder
+from cutline.encoders.hub import HubEmbedder
 from cutline.errors import CutlineError
-from cutline.evaluation.naming import TextSide
 from cutline.evaluation.probe import FEW_SHOT_C, fit
+from cutline.inference.loading import open_embedder
 from cutline.inference.pictures import (
     NONE_READ,
     Images,
     Listed,
     Pathlike,
-    cropped,
     listed,
+    prepared,
     sources_of,
 )
 from cutline.inference.search import default_folder, kept_index, nearest
 from cutline.inference.sheet import check_sheet, draw_sheet
-from cutline.models.folder import ModelFolder
-from cutline.models.state import WEIGHTS
 from cutline.ranks import Arrays
 from cutline.sources.collect import tidy
 from cutline.sources.files import is_hidden, printable
-from cutline.training.encoding import encode_all
 
 Examples = Pathlike | Mapping[str, Images]
-Shares = Callable[[Arrays], np.ndarray]  # from an encoder's outputs to (B, classes)
+Shares = Callable[[Arrays], np.ndarray]  # from an encoder's outputs to (B, classes), all 0 for none
 
 
 class Embedded(NamedTuple):
@@ -50,13 +48,13 @@ class Hit(NamedTuple):
 
 class Guess(NamedTuple):
     path: str
-    label: str
+    label: str | None  # None for none of the classes
     score: float  # its share of 1, among the classes given
 
 
 def load(path: Pathlike) -> "Model":
-    """Open a model folder, such as data/backbones/NAME. It needs no workspace and no network."""
-    return Model(ModelFolder.read(Path(path)))
+    """Open a model folder, which needs no workspace and no network, or SigLIP or CLIP by name."""
+    return Model(open_embedder(path))
 
 
 class Model:
@@ -65,8 +63,8 @@ class Model:
     A file that cannot be read is logged and skipped. If none can be read, that is an error.
     """
 
-    def __init__(self, folder: ModelFolder) -> None:
-        self._folder, self._encoder = folder, folder.load_encoder()
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder = embedder
 
     def embed(self, images: Images) -> Embedded:
         """The pictures' paths and vectors. A model that reads text gives them in its space."""
@@ -86,7 +84,7 @@ class Model:
 
     def embed_texts(self, texts: str | Sequence[str]) -> np.ndarray:
         """(N, D) unit vectors, whose inner products with the pictures' are cosines."""
-        return self._text.vectors(_filled([texts] if isinstance(texts, str) else texts, "text"))
+        return self._embedder.texts(_filled([texts] if isinstance(texts, str) else texts, "text"))
 
     def search(
         self,
@@ -97,6 +95,7 @@ class Model:
         top: int = 10,
         index: Pathlike | None = None,
         sheet: Pathlike | None = None,
+        allow_none: bool = False,
     ) -> list[Hit]:
         """The pictures nearest to a text, to example pictures, or to both together.
 
@@ -104,6 +103,7 @@ class Model:
             index: The folder of the index; by default, one in the user's cache. With no
                 `images`, it is searched as it stands.
             sheet: A .png or .jpg file, in which to draw the hits.
+            allow_none: Leave out pictures that do not fit the text, even if none is left.
         """
         sources = sources_of(images)
         if not sources and index is None:
@@ -112,13 +112,17 @@ class Model:
             raise CutlineError(f"top is {top}; give 1 or more")
         if sheet is not None:
             check_sheet(Path(sheet), top)
-        query, model = self._query(text, like), self._digest
+        query, model = self._query(text, like), self._embedder.digest
+        if allow_none and (text is None or like is not None):
+            raise CutlineError("allow_none takes a search by text alone")
+        least = _known(self._embedder.least_hit(tidy(text))) if allow_none and text else -np.inf
 
         def encode(pictures: Iterable[Listed]) -> Iterator[tuple[list[Listed], np.ndarray]]:
-            return ((own, _unit(found)) for own, found in self._encode(pictures))
+            return ((own, found["embedding"]) for own, found in self._encode(pictures))
 
         folder = default_folder(model, sources) if index is None else Path(index)
         found = nearest(kept_index(folder, model, len(query), sources, encode), query, top, sources)
+        found = [each for each in found if each.score >= least]
         if sheet is not None:
             draw_sheet(found, Path(sheet))
         return [Hit(each.path, each.score) for each in found]
@@ -129,6 +133,7 @@ class Model:
         classes: Sequence[str] | None = None,
         *,
         examples: Examples | None = None,
+        allow_none: bool = False,
     ) -> Iterator[Guess]:
         """Yield each picture's likeliest class.
 
@@ -136,34 +141,37 @@ class Model:
             classes: Their names, for a model that reads text.
             examples: In their place, a folder with a folder of pictures for each class, or a
                 map from each class to its pictures.
+            allow_none: Give the label None to a picture that fits none of the names.
         """
         if (classes is None) == (examples is None):
             raise CutlineError("give either the names of the classes or examples of them")
+        if allow_none and examples is not None:
+            raise CutlineError("allow_none takes names; with examples, add a class of other things")
         pictures = listed(images)
-        labels, shares = self._named(classes or ()) if examples is None else self._shown(examples)
+        labels, shares = (
+            self._named(classes or (), allow_none) if examples is None else self._shown(examples)
+        )
         return (
-            Guess(picture.path, labels[row.argmax()], float(row.max()))
+            Guess(picture.path, labels[row.argmax()] if row.any() else None, float(row.max()))
             for own, found in self._all(pictures)
             for picture, row in zip(own, shares(found), strict=True)
         )
 
     def export(self, out: Pathlike, formats: Sequence[str] | None = None) -> list[Path]:
-        """Write a folder for torchvision, timm and onnx, or for those named. Return its files."""
+        """Write a folder in every format that fits, or in those named. Return its files."""
+        from cutline.encoders.backbone import BackboneEmbedder  # timm is slow to import
         from cutline.inference.export import export
+        from cutline.inference.export_towers import export_towers
 
-        return export(self._folder, Path(out), [formats] if isinstance(formats, str) else formats)
-
-    @cached_property
-    def _text(self) -> TextSide:
-        return TextSide(self._folder, self._encoder.text_map)
-
-    @cached_property
-    def _digest(self) -> str:
-        return f"{file_digest(self._folder.path / WEIGHTS)} {self._folder.backbone}"
+        model, formats = self._embedder, [formats] if isinstance(formats, str) else formats
+        if isinstance(model, BackboneEmbedder):
+            return export(model.folder, Path(out), formats)
+        assert isinstance(model, AdaptedEmbedder | HubEmbedder)
+        return export_towers(model, Path(out), formats)
 
     def _encode(self, pictures: Iterable[Listed]) -> Iterator[tuple[list[Listed], Arrays]]:
-        crops = cropped(pictures, self._folder.backbone.image_size)
-        for chunk, found in encode_all(self._encoder, crops, lambda crop: crop[1]):
+        ready = prepared(pictures, self._embedder.pixels)
+        for chunk, found in self._embedder.pictures(ready, lambda each: each[1]):
             yield [picture for picture, _ in chunk], found
 
     def _all(
@@ -177,7 +185,9 @@ class Model:
 
     def _embedded(self, images: Images) -> Iterator[Embedded]:
         parts = self._all(listed(images))
-        return (Embedded([picture.path for picture in own], _unit(found)) for own, found in parts)
+        return (
+            Embedded([picture.path for picture in own], found["embedding"]) for own, found in parts
+        )
 
     def _query(self, text: str | None, like: Images | None) -> np.ndarray:
         parts = [] if text is None else [self.embed_texts(text)[0]]
@@ -187,11 +197,26 @@ class Model:
             raise CutlineError("give a text to search for, or a picture that the hits are like")
         return normalize([normalize(parts).sum(0)])[0].astype(np.float32)
 
-    def _named(self, classes: Sequence[str]) -> tuple[list[str], Shares]:
-        labels = _two_or_more(_filled([classes] if isinstance(classes, str) else classes, "class"))
-        vectors, spec = self._text.classes(labels), self._folder.text_map
-        assert spec
-        return labels, lambda found: softmax(found["embedding"] @ vectors.T / spec.temperature, 1)
+    def _named(self, classes: Sequence[str], allow_none: bool) -> tuple[list[str], Shares]:
+        model, labels = (
+            self._embedder,
+            _filled([classes] if isinstance(classes, str) else classes, "class"),
+        )
+        labels = list(dict.fromkeys(labels)) if allow_none else _two_or_more(labels)
+        vectors = model.classes(labels)
+        if allow_none:  # the threshold is for bare names
+            least = _known(model.thresholds.classify if model.thresholds else None)
+            names = model.names([label.replace("_", " ") for label in labels])
+
+        def shares(found: Arrays) -> np.ndarray:
+            own = softmax(found["embedding"] @ vectors.T / model.temperature, 1)
+            return (
+                own * ((found["embedding"] @ names.T).max(1, keepdims=True) >= least)
+                if allow_none
+                else own
+            )
+
+        return labels, shares
 
     def _shown(self, examples: Examples) -> tuple[list[str], Shares]:
         """As the few-shot probe does, so its figures say what to expect."""
@@ -209,8 +234,13 @@ class Model:
         return labels, lambda found: probe.predict_proba(found["features"])
 
 
-def _unit(found: Arrays) -> np.ndarray:
-    return np.asarray(found["embedding"] if "embedding" in found else normalize(found["features"]))
+def _known(threshold: float | None) -> float:
+    if threshold is None:
+        raise CutlineError(
+            "this model cannot tell when nothing fits; that takes SigLIP, or a model from "
+            "`cutline train` with enough validation pictures"
+        )
+    return threshold
 
 
 def _filled(texts: Sequence[str], noun: str) -> list[str]:

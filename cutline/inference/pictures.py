@@ -15,7 +15,6 @@ from cutline.artifacts.folder import MANIFEST
 from cutline.artifacts.images import read_images, read_paths
 from cutline.config.machine import Machine
 from cutline.errors import CutlineError
-from cutline.images.augment import center_crop
 from cutline.images.decode import BadImageError, decode
 from cutline.sources.files import File, describe, is_zip, open_file, open_folder, printable
 from cutline.sources.records import read_image_file
@@ -86,17 +85,19 @@ def listed(images: Images) -> Iterator[Listed]:
     return (picture for source in sources_of(images) for picture in pictures_in(source))
 
 
-def cropped(pictures: Iterable[Listed], size: int) -> Iterator[tuple[Listed, np.ndarray]]:
-    """The middle of each that can be read."""
+def prepared(
+    pictures: Iterable[Listed], prepare: Callable[[Image.Image], np.ndarray]
+) -> Iterator[tuple[Listed, np.ndarray]]:
+    """Each that can be read, with the pixels that a model takes."""
 
-    def crop(picture: Listed) -> np.ndarray | None:
+    def load(picture: Listed) -> np.ndarray | None:
         image = picture.decoded()
-        return None if image is None else center_crop(image, size)
+        return None if image is None else prepare(image)
 
     threads = Machine.from_environment().threads
     with ThreadPoolExecutor(threads) as pool:
         for chunk in in_chunks(pictures, 8 * threads):
-            for picture, pixels in zip(chunk, list(pool.map(crop, chunk)), strict=True):
+            for picture, pixels in zip(chunk, list(pool.map(load, chunk)), strict=True):
                 if pixels is not None:
                     yield picture, pixels
 

@@ -29,7 +29,7 @@ def draw_sheet(found: Sequence[Found], file: Path) -> None:
         for picture in pictures_in(source, lambda name, _, names=names: name in names):  # type: ignore[misc]
             if (image := picture.decoded()) is not None:
                 small[source, picture.name] = ImageOps.pad(image, (_SIDE, _SIDE), color="white")
-    columns = min(len(found), max(5, math.ceil(math.sqrt(len(found)))))
+    columns = min(len(found) or 1, max(5, math.ceil(math.sqrt(len(found)))))
     width, height = _SIDE + _GAP, _SIDE + _LABEL + _GAP
     size = _GAP + columns * width, _GAP + math.ceil(len(found) / columns) * height
     sheet = Image.new("RGB", size, "white")

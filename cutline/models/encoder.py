@@ -16,6 +16,7 @@ class ImageEncoder(nn.Module):
     ) -> None:
         super().__init__()
         self.backbone, self.text_map = backbone, text_map
+        self.image_size = backbone.spec.image_size
         self.is_adapted = bool(text_map and text_map.spec.adapter)
         self.blocks = text_map.spec.blocks if text_map else blocks
         read = backbone.read_width(self.blocks)

@@ -4,10 +4,13 @@ import base64
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib
 
+from cutline.adapt import report as adapt_report
+from cutline.adapt.comparison import Comparison
 from cutline.artifacts import events
 from cutline.artifacts.corpus import LabelledSet
 from cutline.artifacts.exhibits import EXAMPLES, UMAP
@@ -39,19 +42,29 @@ def write_report(job: ReportJob) -> None:
     }
     compared = [compare(name, task, job.vl.models) for name, task in job.vl.tasks.items()]
     matches = [match_section(name, task) for name, task in job.matches.items()]
+    adapted = [Comparison.read(Path(path)) for path in job.comparisons.values()]
+    data = _data(job)
     with matplotlib.rc_context(plots.STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables show such names
-        page = _render(job, scores, compared, matches)
-    with write_artifact(Path(job.out), "report") as (folder, _):
+        page = _render(job, scores, compared, matches, adapted, data)
+    with write_artifact(Path(job.out), "report") as (folder, facts):
         every = [each for by_model in scores.values() for each in by_model.values()]
         results = [result for each in every for result in each.results]
         results += [result for path in job.metrics.values() for result in read_results(Path(path))]
         results += [result for each in compared for result in each.results]
         results += [result for each in matches for result in each.results]
+        results += [result for each in adapted for result in each.results]
+        facts.update(
+            verdicts=[line for each in adapted for line in each.verdict],
+            tasks_in_verdicts=sorted({result.task for each in adapted for result in each.results}),
+            synthetic=_synthetic(data),
+        )
         write_results(folder, list(dict.fromkeys(results)))  # metrics may share their baseline
         (folder / "index.html").write_text(page, encoding="utf-8", newline="\n")
     for _, words in (verdict for each in matches for verdict in each.verdicts):
         log.info("%s", words)
+    for line in facts["verdicts"]:
+        log.info("%s", line)
     log.info("wrote %s/index.html; `cutline results` prints the headline figures", job.out)
 
 
@@ -60,10 +73,13 @@ def _render(
     scores: dict[str, dict[str, Scores]],
     compared: list[Compared],
     matches: list[MatchSection],
+    adapted: list[Comparison],
+    data: list[dict[str, Any]],
 ) -> str:
     histories = {name: read_history(Path(path)) for name, path in job.models.items()}
     trained = {name: history for name, history in histories.items() if history}
     baselines = [name for name in job.models if name not in trained]
+    baselines += [each.baseline for each in adapted]
     points = grouped(UMAP.read(Path(job.umap)) if job.umap else [], "labelled")
     tasks = [
         task_section(
@@ -75,19 +91,10 @@ def _render(
         )
         for name, task in job.tasks.items()
     ]
-    kinds = {
-        "site": job.sites,
-        "corpus": job.corpora,
-        "labelled set": job.labelled,
-        events.KIND: job.events,
-        **job.vl.sets,
-    }
-    data = [
-        data_summary(n, kind, Path(p)) for kind, paths in kinds.items() for n, p in paths.items()
-    ]
-
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader(
+            [Path(file).parent for file in (__file__, adapt_report.__file__)]
+        ),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -119,5 +126,23 @@ def _render(
         data=data,
         cleaning=[cleaning_summary(name, Path(path)) for name, path in job.cleaned.items()],
         leaks=[leak_summary(name, Path(path)) for name, path in job.captions.items()],
-        synthetic=list({each["name"]: 0 for each in data if each.get("synthetic")}),
+        synthetic=_synthetic(data),
+        comparisons=list(map(adapt_report.comparison_section, adapted)),
     )
+
+
+def _data(job: ReportJob) -> list[dict[str, Any]]:
+    kinds = {
+        "site": job.sites,
+        "corpus": job.corpora,
+        "labelled set": job.labelled,
+        events.KIND: job.events,
+        **job.vl.sets,
+    }
+    return [
+        data_summary(n, kind, Path(p)) for kind, paths in kinds.items() for n, p in paths.items()
+    ]
+
+
+def _synthetic(data: list[dict[str, Any]]) -> list[str]:
+    return list({each["name"]: 0 for each in data if each.get("synthetic")})

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from cutline.artifacts.corpus import REJECTS, SPLITS
@@ -21,6 +22,7 @@ from cutline.config.machine import Machine
 from cutline.errors import CutlineError
 from cutline.images.decode import BadImageError, to_stored_jpeg
 from cutline.images.fingerprint import fingerprint
+from cutline.memo import Memo, key_of
 from cutline.sources.duplicates import Register
 from cutline.sources.files import printable
 from cutline.sources.records import SPLIT_NAMES, Picture, Problem, Record
@@ -80,17 +82,31 @@ def screen(records: Iterable[Record], noun: str, settings: StoreSettings) -> Ite
 
 
 def decode_each(
-    records: Iterable[Record], settings: StoreSettings
+    records: Iterable[Record], settings: StoreSettings, memo: Memo | None = None
 ) -> Iterator[tuple[Record, Decoded | None]]:
-    """Pair each picture's first record with the outcome, in order, with few in flight."""
+    """Pair each picture's first record with the outcome, in order, with few in flight.
+
+    `memo` keeps each decoded picture, so that a run which is stopped does not decode it again.
+    """
+    limits = settings.short_side, settings.long_side, settings.quality, settings.max_pixels
+
+    def shrunk(data: bytes) -> tuple[bytes, int, int, bytes]:
+        key = key_of(data, repr(limits)) if memo else b""
+        if memo and key in memo:
+            kept = memo[key]
+            width, height = kept["size"].tolist()
+            return kept["jpeg"].tobytes(), width, height, kept["look"].tobytes()
+        jpeg, width, height = to_stored_jpeg(data, *limits)
+        look = fingerprint(jpeg)
+        if memo:
+            arrays = {"jpeg": np.frombuffer(jpeg, np.uint8), "look": np.frombuffer(look, np.uint8)}
+            memo.put([(key, arrays | {"size": np.array([width, height])})])
+        return jpeg, width, height, look
 
     def store(picture: Picture) -> Decoded:
         try:
             data = picture.read()
-            jpeg, width, height = to_stored_jpeg(
-                data, settings.short_side, settings.long_side, settings.quality, settings.max_pixels
-            )
-            look = fingerprint(jpeg)
+            jpeg, width, height, look = shrunk(data)
         except BadImageError as error:
             return Problem(error.reason, f"{picture.path}: {error.detail}")
         stored = StoredImage(picture.image_id, jpeg, width, height, picture.path)
@@ -166,6 +182,7 @@ def collect(
     folder: Path,
     table: tuple[str, pa.Schema],
     row_of: Callable[[Kept], Row | Problem],
+    memo: Memo | None = None,
 ) -> Tally:
     """Write the pictures, their fingerprints, the rejects, and the named table of good rows."""
     tally, register = Tally(), Register()
@@ -184,7 +201,7 @@ def collect(
             shards.add(decoded[0])
             outcomes[image_id] = first = record.split or decoded[1]
             tally.images[first] += 1
-            register.add(image_id, first, bool(record.split), decoded[2])
+            register.add(image_id, first, bool(record.split), *decoded[1:])
         if isinstance(split := outcomes[image_id], Problem):
             return split
         if record.split and record.split != split:
@@ -202,7 +219,7 @@ def collect(
         closing(RowWriter(folder / "rejects.parquet", REJECTS)) as rejects,
         closing(RowWriter(path, schema)) as rows,
     ):
-        for record, decoded in decode_each(records, settings):
+        for record, decoded in decode_each(records, settings, memo):
             if problem := settle(record, decoded):
                 tally.drop(record.source, problem)
                 detail = printable(problem.detail)[:500] or None
@@ -212,8 +229,9 @@ def collect(
                 log.info("%s pictures so far", f"{tally.images.total():,}")
                 logged_at = time.monotonic()
     tally.judge(settings.source, settings.max_reject_share)
+    filled = getattr(settings, "fill_splits", False) and register.fill_splits()
     tally.duplicates = register.settle(folder, move=settings.group_duplicates)
-    if tally.duplicates["moved"]:
+    if filled or tally.duplicates["moved"]:
         tally.images, tally.rows = Counter(register.splits), register.restate(path, schema)
     _log_totals(tally)
     return tally

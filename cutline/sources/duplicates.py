@@ -26,13 +26,27 @@ class Register:
     ids: list[str] = field(default_factory=list)
     splits: list[str] = field(default_factory=list)
     given: list[bool] = field(default_factory=list)  # whether the source states the split
+    drawn: list[str] = field(default_factory=list)  # the split that its hash gives
     prints: bytearray = field(default_factory=bytearray)
 
-    def add(self, image_id: str, split: str, given: bool, fingerprint: bytes) -> None:
+    def add(self, image_id: str, split: str, given: bool, drawn: str, fingerprint: bytes) -> None:
+        self.drawn.append(drawn)
         self.ids.append(image_id)
         self.splits.append(split)
         self.given.append(given)
         self.prints += fingerprint
+
+    def fill_splits(self) -> bool:
+        """Cut from train any split in which the source puts no picture. Say if any has moved."""
+        stated = {split for split, given in zip(self.splits, self.given, strict=True) if given}
+        rows = [
+            row
+            for row, (split, drawn) in enumerate(zip(self.splits, self.drawn, strict=True))
+            if self.given[row] and split == "train" and drawn not in stated
+        ]
+        for row in rows:
+            self.splits[row], self.given[row] = self.drawn[row], False
+        return bool(rows)
 
     def settle(self, folder: Path, *, move: bool) -> dict[str, int]:
         """Find the groups, move their pictures together, and write the fingerprints.

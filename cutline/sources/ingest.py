@@ -12,6 +12,7 @@ from cutline.artifacts.parquet import Row, write_rows
 from cutline.config.data import CorpusSettings, LabelledSettings, StoreSettings
 from cutline.config.params import validate
 from cutline.errors import CutlineError, listing
+from cutline.memo import Memo
 from cutline.sources.captioned import caption_records
 from cutline.sources.collect import Kept, collect, screen
 from cutline.sources.cut import cut
@@ -41,7 +42,9 @@ def ingest(
     return ingest_corpus(validate(CorpusSettings, values), Path(out))
 
 
-def ingest_corpus(settings: CorpusSettings, out: Path, **about: object) -> dict[str, Any]:
+def ingest_corpus(
+    settings: CorpusSettings, out: Path, memo: Memo | None = None, **about: object
+) -> dict[str, Any]:
     if any(Path(path).resolve() == out.resolve() for path in settings.source):
         raise CutlineError(f"{out}: is the source itself; choose a new folder")
 
@@ -49,7 +52,7 @@ def ingest_corpus(settings: CorpusSettings, out: Path, **about: object) -> dict[
         return screen(caption_records(settings), "caption", settings)
 
     chosen = cut(records, settings.max_images, settings) if settings.max_images else records()
-    return write_corpus(chosen, settings, out, about, settings.max_captions)
+    return write_corpus(chosen, settings, out, about, settings.max_captions, memo)
 
 
 def write_corpus(
@@ -58,6 +61,7 @@ def write_corpus(
     out: Path,
     about: Mapping[str, object],
     max_captions: int | None = None,
+    memo: Memo | None = None,
 ) -> dict[str, Any]:
     def caption(kept: Kept) -> Row | Problem:
         if max_captions and kept.number >= max_captions:
@@ -65,7 +69,7 @@ def write_corpus(
         return kept.row()
 
     with write_artifact(out, "corpus") as (folder, facts):
-        tally = collect(records, settings, folder, ("captions.parquet", CAPTIONS), caption)
+        tally = collect(records, settings, folder, ("captions.parquet", CAPTIONS), caption, memo)
         facts.update(tally.facts(), duplicates=tally.duplicates, **about)
     return tally.facts()
 

@@ -47,6 +47,8 @@ def peek(settings: SourceSettings, needs: Sequence[Sequence[str]]) -> None:
             example = example or f", such as {record.source}: {problem.reason} ({problem.detail})"
             continue
         seen |= {record.split} if record.split else {name for name in shares if shares[name]}
+        if record.split == "train" and getattr(settings, "fill_splits", False):
+            seen |= {name for name in shares if shares[name]}
         if all(seen.intersection(group) for group in needs):
             return
     if not seen:

@@ -42,6 +42,8 @@ LAYOUTS: dict[str, Callable[[Folder], list[File]]] = {
 def detect(folder: Folder, settings: CorpusSettings) -> tuple[str, list[File]]:
     """The format, and its caption files. The format `folder` has none."""
     wanted = settings.format
+    if len(settings.source) > 1 and LAYOUTS["corpus"](folder):  # the format is the others'
+        wanted = "corpus"
     for name, find in LAYOUTS.items():
         if wanted in ("auto", name) and (files := find(folder)):
             if name in ("coco", "karpathy", "flickr"):
@@ -65,12 +67,24 @@ def detect(folder: Folder, settings: CorpusSettings) -> tuple[str, list[File]]:
 
 
 def _find_tables(folder: Folder, settings: CorpusSettings, skip: tuple[str, ...]) -> list[File]:
-    """The tables of pairs in a folder: one, one for each split, or Parquet shards."""
+    """The tables of pairs in a folder: one, one for each split, or Parquet shards.
+
+    One that is named captions wins over those whose names say nothing of captions or splits.
+    """
     roles = pair_roles(CAPTION.choose(settings.caption_column), settings)
-    found, refusals = [], []
-    for file in _near_top(folder, 1):
+    found, refusals = list[File](), []
+    named = _named(r"captions\.\w+", 0)(folder)
+    for file in sorted(_near_top(folder, 1), key=lambda file: file not in named):
         at_top = file.parent is folder and file.suffix in TABLE_SUFFIXES
         if not (at_top or file.suffix == ".parquet") or file.suffix in skip:
+            continue
+        if (
+            found
+            and found[0] in named
+            and "caption" not in file.stem.casefold()
+            and not split_of_file(file)
+        ):
+            log_once(f"passing over {file.path}, as there is a {found[0].path}")
             continue
         try:
             next(read_rows(file, roles, settings), None)

@@ -1,11 +1,9 @@
 """Run a model over a stream of pictures, with no training."""
 
-import logging
-import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -14,10 +12,8 @@ from cutline import ranks
 from cutline.config.machine import Machine
 from cutline.errors import CutlineError
 from cutline.models.device import pick_device, pictures_at_once
-from cutline.models.encoder import ImageEncoder
 from cutline.models.frozen import frozen
-
-log = logging.getLogger(__name__)
+from cutline.progress import Meter
 
 Item = TypeVar("Item")
 
@@ -28,16 +24,18 @@ def in_chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def encode_all(
-    encoder: ImageEncoder,
+    encoder: Any,
     items: Iterable[Item],
     pixels: Callable[[Item], np.ndarray],
     total: int | None = None,
+    noun: str = "picture",
+    shared: bool = True,
 ) -> Iterator[tuple[list[Item], ranks.Arrays]]:
-    """Some items at a time, with the encoder's outputs. Threads decode, and ranks take turns."""
+    """Some items at a time, with the encoder's outputs. Ranks take turns at a `shared` pass."""
     machine = Machine.from_environment()
     device = pick_device(machine.device)
     encoder.to(device).eval()
-    at_once = pictures_at_once(encoder.backbone.spec.image_size)
+    at_once = pictures_at_once(encoder.image_size)
     if device.type == "cpu":  # small batches stay in the processor's cache
         at_once = max(2, at_once // 4)
 
@@ -49,15 +47,11 @@ def encode_all(
             raise CutlineError("the backbone's features are not finite; check its weights")
         return found
 
-    done, logged_at = 0, time.monotonic()
+    meter = Meter(noun, total)
     with ThreadPoolExecutor(machine.threads) as pool:
-        for chunk, found in ranks.in_turns(
-            in_chunks(items, machine.micro_batch or at_once), encode
+        chunks = in_chunks(items, machine.micro_batch or at_once)
+        for chunk, found in (
+            ranks.in_turns(chunks, encode) if shared else ((c, encode(c)) for c in chunks)
         ):
             yield chunk, found
-            done += len(chunk)
-            if time.monotonic() - logged_at > 20:
-                log.info(
-                    "%s", f"picture {done}/{total} done" if total else f"{done:,} pictures so far"
-                )
-                logged_at = time.monotonic()
+            meter.advance(len(chunk))

@@ -45,7 +45,7 @@ def cache_views(job: ViewsJob, backbone: Backbone, state: State) -> None:
     def work(done: int) -> Iterator[tuple[int, pa.Table]]:
         left, total = islice(wanted(), done, None), count * len(train) + len(val) - done
         encoder = ImageEncoder(backbone, blocks=job.blocks)
-        for items, found in encode_all(encoder, left, pixels, total):
+        for items, found in encode_all(encoder, left, pixels, total, "view"):
             ids, views = [stored.image_id for stored, _ in items], [view for _, view in items]
             yield len(items), as_table(ids, views, found["features"])
 

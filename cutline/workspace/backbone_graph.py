@@ -78,8 +78,9 @@ def _pairs(name: str, entry: BackboneSettings, params: Params) -> str | None:
 def matched_models(name: str, params: Params) -> list[str]:
     task = params.matches[name]
     able = [n for n, e in params.backbones.items() if e.corpus and "contrastive" in e.losses]
+    able += params.adapted
     named = [*(able if task.models is None else task.models), *filter(None, [task.baseline])]
-    chosen = [model for model in dict.fromkeys(named) if model in params.backbones]
+    chosen = [model for model in dict.fromkeys(named) if model in params.backbones | params.adapted]
     if unable := [model for model in chosen if model not in able]:
         raise CutlineError(
             f"params.yaml: tasks.{name}: {unable[0]} cannot match pictures with captions, as it "
@@ -95,7 +96,8 @@ def match_stages(params: Params) -> Iterator[Stage]:
         models = matched_models(name, params)
         for number, model in enumerate(models, 1):
             reference = task.reference if number == len(models) else None
-            encoder = "" if reference else params.backbones[model].contrastive.encoder
+            entry = None if reference else params.backbones.get(model)
+            encoder = entry.contrastive.encoder if entry else None
             job = jobs.MatchJob(
                 settings=MatchSettings.part_of(task),
                 model_name=model,
@@ -103,11 +105,11 @@ def match_stages(params: Params) -> Iterator[Stage]:
                 corpus=corpus_path(task.corpus),
                 captions=captions_path(task.corpus),
                 model=None if reference else backbone_path(model),
-                embeddings=None if reference else vectors_path("corpora", task.corpus, encoder),
+                embeddings=vectors_path("corpora", task.corpus, encoder) if encoder else None,
                 reference=reference,
                 out=scores_path(model, name),
             )
-            if not reference:
+            if encoder:
                 yield embed_stage(task.corpus, encoder, params)
             inputs = [job.corpus, job.captions, job.model, job.embeddings]
             yield stage("match", [model, name], job, [*inputs, *folder_of(reference)])

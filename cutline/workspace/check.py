@@ -89,7 +89,9 @@ def update(record: Record, data: Path | None) -> Blueprint:
 
 def _look_inside(params: Params) -> None:
     needs: dict[str, list[Sequence[str]]] = {
-        f"corpora.{backbone.corpus}": [["train"]] for backbone in params.backbones.values()
+        f"corpora.{model.corpus}": [["train"]]
+        for section in (params.adapted, params.backbones)
+        for model in section.values()
     }
     for task in params.probes.values():
         needs.setdefault(f"labelled.{task.labelled}", [["train"]]).append(task.score_on)
@@ -114,6 +116,12 @@ def _look_inside(params: Params) -> None:
             with blamed_on(f"corpora.{name}.clean.spacy_model"):
                 require_model(clean.spacy_model)
     look_at_vl(params)
+    for name, adapted in params.adapted.items():
+        if adapted.base_folder:
+            from cutline.encoders.hub import read_config  # it loads torch
+
+            with blamed_on(f"adapted.{name}.base"):
+                read_config(adapted.base)
     if not params.backbones:
         return
     # These load torch, so they wait until the cheap checks have passed.

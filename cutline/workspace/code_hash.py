@@ -8,7 +8,7 @@ from pathlib import Path
 from cutline.workspace.links import LIBRARY
 
 # These decide what a stage is told, and the plan file holds that already.
-_UNHASHED = ("cutline.config", "cutline.workspace")
+_UNHASHED = ("cutline.adapt.settings", "cutline.config", "cutline.workspace")
 _RESOURCES = (".html", ".css")
 
 

@@ -51,6 +51,7 @@ def set_path(section: str, name: str) -> str:
 
 def used_corpora(params: Params) -> list[str]:
     used = {entry.corpus for entry in params.backbones.values()}
+    used |= {entry.corpus for entry in params.adapted.values()}
     used |= {entry.corpus for entry in params.pairs.values()}
     used |= {task.corpus for task in params.matches.values()}
     used |= {name for entry in params.vl.values() for name in entry.used_corpora}
@@ -137,7 +138,11 @@ def _ingest(
     name: str, entry: CorpusEntry, params: Params, inputs: Mapping[str, Sequence[Path]]
 ) -> Stage:
     origin: StoreSettings = entry
-    if entry.site:
+    if entry.site and entry.source:
+        crawled = site_path(entry.site)
+        reads = [*dependencies(inputs[f"corpora.{name}"]), crawled]
+        entry = entry.model_copy(update={"source": [*entry.source, crawled]})
+    elif entry.site:
         origin, reads = params.sites[entry.site], [site_path(entry.site)]
         given = entry.model_fields_set
         for side in given & {"short_side", "long_side"}:
@@ -149,7 +154,7 @@ def _ingest(
         # What the corpus does not state is as the site has it. Its own shares split it afresh.
         same = {key: getattr(origin, key) for key in {"short_side", "long_side", "quality"} - given}
         keeps = entry.keep_splits and (
-            "keep_splits" in given or not given & {"val_share", "test_share"}
+            entry.fill_splits or "keep_splits" in given or not given & {"val_share", "test_share"}
         )
         entry = entry.model_copy(
             update=same | {"source": reads, "format": "corpus", "keep_splits": keeps}

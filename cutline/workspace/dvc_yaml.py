@@ -9,6 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
+from cutline.adapt.settings import CompareJob
 from cutline.config import jobs, vl_jobs
 from cutline.workspace.links import LIB
 from cutline.workspace.node import PLANS, Stage
@@ -31,7 +32,8 @@ def document(stages: Sequence[Stage]) -> tuple[dict[str, Any], str]:
         if isinstance(stage.job, vl_jobs.FinetuneJob) and stage.job.finetuned:
             outs.append(stage.job.finetuned)
         if isinstance(
-            stage.job, jobs.ProbeJob | jobs.MatchJob | jobs.CausalityJob | vl_jobs.ScoreJob
+            stage.job,
+            CompareJob | jobs.ProbeJob | jobs.MatchJob | jobs.CausalityJob | vl_jobs.ScoreJob,
         ):
             metrics.append(f"{stage.job.out}/metrics.json")
         entries[stage.name] = {

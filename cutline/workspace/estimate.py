@@ -19,7 +19,7 @@ from cutline.workspace.stage import PARAMS, STATE
 
 log = logging.getLogger(__name__)
 
-_AFTER_INGEST = ("score_pairs", "embed", "views", "pretrain_backbone")
+_AFTER_INGEST = ("score_pairs", "adapt", "embed", "views", "pretrain_backbone")
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from cutline.adapt.settings import base_name
 from cutline.config import jobs
 from cutline.config.params import Params
 from cutline.config.tasks import ProbeSettings
 from cutline.errors import CutlineError
+from cutline.workspace.adapt_graph import adapt_stages, comparison_path
 from cutline.workspace.backbone_graph import backbone_stages, match_stages, matched_models
 from cutline.workspace.data_graph import (
     backbone_path,
@@ -39,6 +41,7 @@ def build_graph(params: Params, inputs: Mapping[str, Sequence[Path]]) -> list[St
     """`inputs` holds the files that each data entry reads, under keys such as corpora.NAME."""
     stages = [
         *data_stages(params, inputs),
+        *adapt_stages(params),
         *backbone_stages(params),
         *_probes(params),
         *match_stages(params),
@@ -61,8 +64,13 @@ def _features(model: str, labelled: str) -> str:
 
 
 def _judged(params: Params) -> Iterator[tuple[str, str]]:
-    """(task, model) for each probe."""
+    """(task, model) for each probe. An adapted model brings its base."""
     for name, task in params.probes.items():
+        for model in params.adapted:
+            if task.protocol == "sgd" and model in (task.models or ()):
+                raise CutlineError(f"params.yaml: tasks.{name}: the protocol sgd takes no {model}")
+            if task.protocol != "sgd" and (task.models is None or model in task.models):
+                yield from ((name, model), (name, base_name(model)))
         for model in params.backbones:
             if task.models is None or model in task.models:
                 yield name, model
@@ -71,12 +79,14 @@ def _judged(params: Params) -> Iterator[tuple[str, str]]:
 def _probes(params: Params) -> Iterator[Stage]:
     snapshots: dict[tuple[str, str], bool] = {}  # tasks on one set share its features
     for name, model in _judged(params):
-        task, entry = params.probes[name], params.backbones[model]
-        wanted = task.snapshots and bool(entry.corpus and entry.train.snapshots)
+        task, entry = params.probes[name], params.backbones.get(model)
+        wanted = task.snapshots and bool(entry and entry.corpus and entry.train.snapshots)
         snapshots[model, task.labelled] = wanted or snapshots.get((model, task.labelled), False)
+    bases = {base_name(name): name for name in params.adapted}
     for (model, labelled), wanted in snapshots.items():
         features = jobs.FeaturesJob(
-            model=backbone_path(model),
+            model=backbone_path(bases.get(model, model)),
+            of_base=model in bases,
             labelled=labelled_path(labelled),
             center_crop=params.labelled[labelled].center_crop,
             snapshots=wanted,
@@ -155,6 +165,7 @@ def _report(params: Params) -> Iterator[Stage]:
             name: jobs.MatchScores(baseline=params.matches[name].baseline, scores=by_model)
             for name, by_model in matched.items()
         },
+        comparisons={name: comparison_path(name) for name in params.adapted},
         corpora=corpora,
         labelled=labelled,
         models=models,
@@ -176,6 +187,7 @@ def _report(params: Params) -> Iterator[Stage]:
     inputs = [*data_paths, *models.values(), *_leaves(scores), *filter(None, (umap, examples))]
     for part in ("sites", "cleaned", "captions", "events", "metrics", "pairs", "neighbours"):
         inputs += getattr(report, part).values()
+    inputs += report.comparisons.values()
     yield stage(
         "report", [], report, [*inputs, *report.filters.values(), *_leaves(matched), *vl_inputs]
     )

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ _PUBLISHED = ("thesis", "paper")  # worth reading even with none of their data
 _COMMITTED = (str(PARAMS), "dvc.yaml", *COPIED, ".dvc", ".dvcignore", str(RECORD))
 _OURS = (*_COMMITTED, "data", "input", ".lib")
 
+Edit = Callable[[Any], None]
+
 
 def init(
     workspace: str | os.PathLike[str],
@@ -50,7 +53,11 @@ def init(
         raise CutlineError(f"--profile: no profile '{profile}'; {suggest(profile, PROFILES)}")
     if profile == "custom" and data is None:
         raise CutlineError("--data: the profile custom needs the folder of your captioned pictures")
-    root, folder = Path(workspace), data_folder(data)
+    return create(Path(workspace), profile, data_folder(data))
+
+
+def create(root: Path, profile: str, folder: Path | None, edit: Edit | None = None) -> Status:
+    """`edit` changes the profile's params in place, with the workspace as the current folder."""
     if taken := [name for name in _OURS if os.path.lexists(root / name)]:
         raise CutlineError(f"{root}: already holds {listing(taken)}; choose a new folder")
     is_new = not root.exists()
@@ -58,7 +65,7 @@ def init(
     before = set(root.iterdir())
     try:
         with chdir(root):
-            return _fill(profile, folder)
+            return _fill(profile, folder, edit)
     except BaseException:
         for path in set(root.iterdir()) - before:
             shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
@@ -67,18 +74,26 @@ def init(
         raise
 
 
-def _fill(profile: str, data: Path | None) -> Status:
-    record = Record(input=relative_to_workspace(data) if data else None)
-    link_input(record, data)
+def params_editor() -> YAML:
+    """It keeps comments."""
     yaml = YAML()
     yaml.width = 100
     yaml.indent(mapping=2, sequence=4, offset=2)
+    return yaml
+
+
+def _fill(profile: str, data: Path | None, edit: Edit | None) -> Status:
+    record = Record(input=relative_to_workspace(data) if data else None)
+    link_input(record, data)
+    yaml = params_editor()
     params = yaml.load(PROFILES[profile])
-    if profile == "thesis":
+    if edit:
+        edit(params)
+    elif profile == "thesis":
         locate_thesis_data(params)
     elif profile == "paper":
         locate_paper_data(params)
-    absent = _switch_off_absent(params)
+    absent = {} if edit else _switch_off_absent(params)
     yaml.dump(params, PARAMS)
     plan = update(record, data)
     if absent and not (plan.params.corpora or plan.params.labelled) and profile not in _PUBLISHED:

@@ -18,6 +18,7 @@ _FIELDS = {
     "corpora": ("source", "images", "clean", "filter"),
     "tasks": ("reference",),
     "labelled": ("source", "images", "classes", "val_labels"),
+    "adapted": ("base",),
     "backbones": ("weights",),
     "encoders": ("model", "vectors"),
     "events": ("source",),
@@ -28,7 +29,12 @@ _FIELDS = {
     "vl": ("bert",),
 }
 # Fields that may hold a name on the hub, each with the property that is set if it is a path.
-_FOLDERS = {"model": "folder", "detector": "detector_folder", "bert": "bert_folder"}
+_FOLDERS = {
+    "model": "folder",
+    "base": "base_folder",
+    "detector": "detector_folder",
+    "bert": "bert_folder",
+}
 
 
 def map_paths(params: Params, change: Callable[[str, str], str]) -> Params:

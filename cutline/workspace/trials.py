@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from cutline.adapt.settings import AdaptJob
 from cutline.artifacts.corpus import Corpus
 from cutline.artifacts.folder import read_json, write_json
 from cutline.artifacts.images import read_images
@@ -84,16 +85,46 @@ def ingest(job: jobs.IngestJob, folder: Path) -> Cost:
 
 
 def score_pairs(job: jobs.ScorePairsJob, folder: Path) -> Cost:
-    from cutline.evaluation.scorer import Scorer
+    from cutline.encoders.hub import HubEmbedder
 
-    sample, scorer = Sample.read(folder), Scorer(job.settings.model)
+    sample, scorer = Sample.read(folder), HubEmbedder(job.settings.model)
     pictures = [stored.image for stored in read_images(sample.corpus.path)][:16]
     texts = sample.corpus.captions["text"].to_pylist()[:32]
-    scorer.pictures(pictures[:2])
+    scorer.files(pictures[:2])
     start, captions = _age(), sample.captions * sample.train_share
-    seconds = _timed(lambda: scorer.pictures(pictures)) * sample.train / len(pictures)
+    seconds = _timed(lambda: scorer.files(pictures)) * sample.train / len(pictures)
     seconds += _timed(lambda: scorer.texts(texts)) * captions / len(texts)
     return Cost(start, seconds, 2 * 40 * captions)
+
+
+def adapt(job: AdaptJob, folder: Path) -> Cost:
+    """Encoding, and tuning by the operations that it takes. Fitting takes under a minute."""
+    from cutline.adapt.fit import PHRASES
+    from cutline.adapt.pairs import CAPTIONS_EACH, HELD_OUT
+    from cutline.encoders.hub import HubEmbedder
+
+    sample, settings = Sample.read(folder), job.settings
+    base, texts = HubEmbedder(settings.base), sample.corpus.captions["text"].to_pylist()
+    files = [stored.image for stored in read_images(sample.corpus.path)][:16]
+    base.files(files[:2])
+    start, train = _age(), min(sample.train, settings.max_pictures)
+    pictures = train + min(max(0, sample.pictures - sample.train), 2 * HELD_OUT)
+    each = min(CAPTIONS_EACH, sample.captions / sample.pictures)
+    each *= sum(map(len, base.windows.of(list(set(texts))))) / len(texts)
+    picture = _timed(lambda: base.files(files)) / len(files)
+    window = _timed(lambda: base.texts(texts[:24])) / len(texts[:24])
+    seconds = pictures * (picture + each * window) + min(PHRASES, train / 3) * window
+    weights = sum(parameter.nbytes for parameter in base.network.parameters())
+    disk = 2 * weights + pictures * (1 + each) * 12_000
+    if settings.blocks:
+        pair = 2 * (base.state_sizes[0] + each * base.state_sizes[1])
+        states = min(pictures * pair, settings.lora.cache_gb * 1e9)
+        share = settings.blocks / len(base.network.picture_tower.blocks)
+        # Forwards and backwards, on half of the patches.
+        step = 3 * share * (picture / 2 + window)
+        seconds += settings.lora.epochs * min(train, states / pair) * step
+        disk += states
+    return Cost(start, seconds, disk)
 
 
 def embed(job: jobs.EmbedJob, folder: Path) -> Cost:
@@ -163,6 +194,7 @@ def pretrain_backbone(job: jobs.PretrainJob, folder: Path) -> Cost:
 TRIALS: dict[str, tuple[type[jobs.Job], Callable[[Any, Path], Cost]]] = {
     "ingest": (jobs.IngestJob, ingest),
     "score_pairs": (jobs.ScorePairsJob, score_pairs),
+    "adapt": (AdaptJob, adapt),
     "embed": (jobs.EmbedJob, embed),
     "views": (jobs.ViewsJob, views),
     "pretrain_backbone": (jobs.PretrainJob, pretrain_backbone),

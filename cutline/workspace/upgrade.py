@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from cutline.workspace.node import Stage
 
-_TRAINING = ("causality", "finetune", "pretrain_backbone", "pretrain_vl", "probe_sgd")
+_TRAINING = ("adapt", "causality", "finetune", "pretrain_backbone", "pretrain_vl", "probe_sgd")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cutline.artifacts.corpus import Corpus
-from cutline.evaluation.scorer import Scorer
+from cutline.encoders.hub import HubEmbedder
 from cutline.training.feeding import Inputs
 from tests.colours import custom_workspace
 from tests.helpers import edit_params, rows, write
@@ -32,11 +32,11 @@ def test_siglip_finds_wrong_captions_and_the_report_shows_them(tmp_path):
     results = {(r["model"], r["metric"]): r["value"] for r in rows(data / "report/results.parquet")}
     assert results["reference", "image_recall@1"] == 1
 
-    scorer = Scorer("google/siglip-base-patch16-224")
+    scorer = HubEmbedder("google/siglip-base-patch16-224")
     pictures = {row["image_id"]: row["image"] for row in rows(data / "corpora/photos/images")}
     train = [r for r in rows(data / "corpora/photos/captions.parquet") if r["split"] == "train"]
     cosines = scorer.texts([row["text"] for row in train]) @ (
-        scorer.pictures([pictures[row["image_id"]] for row in train]).T
+        scorer.files([pictures[row["image_id"]] for row in train]).T
     )
     beaten = (cosines < cosines.diagonal()[:, None]).sum(1) / (len(train) - 1)
     fits = {row["id"]: row["fit"] for row in rows(data / "pair_scores/photos/scores.parquet")}

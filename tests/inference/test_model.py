@@ -1,4 +1,4 @@
-"""The profile custom, and its model folders at work."""
+"""Backbones' model folders at work."""
 
 import json
 import logging

@@ -176,3 +176,14 @@ def test_whatever_the_csv_module_writes_is_read_back(table, separator):
     csv.writer(text, delimiter=separator, lineterminator="\n").writerows(table)
     lines = text.getvalue().splitlines(keepends=True)
     assert [cells for _, cells in split_lines(lines, separator)] == table
+
+
+def test_a_table_named_captions_wins_over_others_beside_it(tmp_path):
+    write_pictures(tmp_path / "in", "a.jpg")
+    write(tmp_path / "in/Captions.csv", "image,caption\na.jpg,a frigate")
+    write(tmp_path / "in/all_sources.csv", "image,file,alt\na.jpg,old/7.jpg,a grey shape")
+    ingest(tmp_path / "in", tmp_path / "out")
+    assert pairs(tmp_path / "out") == [("a.jpg", "a frigate")]
+    write(tmp_path / "in/captions_2.csv", "image,caption\na.jpg,a ship")
+    with pytest.raises(CutlineError, match="could be any of"):
+        ingest(tmp_path / "in", tmp_path / "out")

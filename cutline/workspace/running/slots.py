@@ -16,10 +16,10 @@ _ON_ONE_CORE = ONLINE.union(
     "plan demo events ingest_text clean leaks filter tokenize load_backbone umap report".split()
 )
 ON_RANKS = frozenset(
-    "causality embed embed_events features finetune mine pretrain_backbone pretrain_vl "
+    "adapt causality embed embed_events features finetune mine pretrain_backbone pretrain_vl "
     "probe_sgd regions score_pairs views".split()
 )
-_ON_A_GPU = ON_RANKS | {"cosines", "examples", "extractor", "match", "retrieve"}
+_ON_A_GPU = ON_RANKS | {"compare", "cosines", "examples", "extractor", "match", "retrieve"}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,71 @@
+"""Time and memory of `cutline train`, beside one float32 pass of its base in transformers.
+
+    python benchmarks/train_cost.py SOURCE WORKSPACE
+
+WORKSPACE must be new. The base is fetched first, so that neither side waits for it. The baseline's
+time leaves out its imports and loading, and it reads only the first 64 tokens of a caption.
+"""
+
+import io
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pyarrow.parquet as pq
+
+from cutline.adapt.settings import SIGLIP2
+
+
+def command(*words):
+    """Seconds, and the peak of the resident memory of all its processes together."""
+    began, peak = time.perf_counter(), 0
+    with psutil.Popen([Path(sys.executable).with_name("cutline"), *words]) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+            time.sleep(0.2)
+    if process.returncode:
+        sys.exit(process.returncode)
+    return time.perf_counter() - began, peak
+
+
+def one_pass(corpus):
+    import torch
+    from PIL import Image
+    from transformers import AutoModel, AutoProcessor
+
+    model, processor = AutoModel.from_pretrained(SIGLIP2), AutoProcessor.from_pretrained(SIGLIP2)
+    files = pq.read_table(corpus / "images")["image"].to_pylist()
+    texts = [
+        text.lower() for text in pq.read_table(corpus / "captions.parquet")["text"].to_pylist()
+    ]
+    options = {"padding": "max_length", "truncation": True, "max_length": 64}
+    began = time.perf_counter()
+    with torch.inference_mode():
+        for at in range(0, len(files), 8):
+            images = [Image.open(io.BytesIO(file)) for file in files[at : at + 8]]
+            model.get_image_features(**processor(images=images, return_tensors="pt"))
+        for at in range(0, len(texts), 32):
+            batch = processor(text=texts[at : at + 32], return_tensors="pt", **options)
+            model.get_text_features(**batch)
+    return time.perf_counter() - began, len(files)
+
+
+def main():
+    source, workspace = sys.argv[1], Path(sys.argv[2])
+    if workspace.exists():
+        sys.exit(f"{workspace} exists")
+    fetch = f"from cutline.encoders.hub import HubEmbedder; HubEmbedder({SIGLIP2!r})"
+    subprocess.run([sys.executable, "-c", fetch], check=True)
+    ours, peak = command("train", source, "--out", workspace)
+    baseline, pictures = one_pass(workspace / "data/corpora/photos")
+    print(f"{pictures:,} pictures: cutline train {ours:.0f} s, at most {peak / 1e9:.2f} GB")
+    print(f"one pass in transformers {baseline:.0f} s; ratio {ours / baseline:.2f}")
+
+
+if __name__ == "__main__":
+    main()

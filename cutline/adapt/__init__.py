@@ -1,0 +1,1 @@
+"""The default model: a pretrained dual encoder, fitted to one corpus."""

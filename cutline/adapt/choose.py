@@ -1,0 +1,148 @@
+"""Choose the weights of a mix on the validation split, or find that the base is as good."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cutline.adapt.measures import average_precisions, by_picture, own_ranks, standard_error
+from cutline.adapt.mix import CENTRING, LONG, NAMES, SHORT, Mix, Texts
+
+CCA_WEIGHTS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)  # the base's is 1, with all parts spread alike
+TUNED_WEIGHTS = (0.0, 0.5, 1.0, 2.0)
+HUBNESS_WEIGHTS = (0.0, 0.75)
+_CLEARLY = 2.0  # standard errors
+_BEYOND_CHANCE = 3.0
+
+
+@dataclass(frozen=True)
+class Queries:
+    texts: Texts
+    base: np.ndarray  # (queries, pictures) the base's own scores
+    truth: np.ndarray  # each caption's picture, or (phrases, pictures) which are relevant
+
+
+@dataclass(frozen=True)
+class Choice:
+    refusal: str | None  # why the base is kept
+    figures: dict[str, Any]  # on the validation split, for the record
+
+
+class Chooser:
+    """Sets a mix's weights, its bank and its centres.
+
+    Args:
+        parts: Of the validation pictures.
+        bank: Train captions.
+    """
+
+    def __init__(
+        self, mix: Mix, parts: Tensor, captions: Queries, phrases: Queries | None, bank: Texts
+    ) -> None:
+        self._mix, self._parts, self._bank = mix, parts, bank
+        self._captions, self._phrases = captions, phrases
+        self._tuned = TUNED_WEIGHTS if mix.spec.tuned else (0.0,)
+
+    def choose(self) -> Choice:
+        if not self._teaches():
+            return Choice("the captions tell nothing of their pictures that it could learn", {})
+        short = self._for_phrases(SHORT)
+        long = self._for_captions()
+        self._for_phrases(NAMES)
+        base_ranks = own_ranks(self._captions.base, self._captions.truth)
+        mrr = {"base": (1 / base_ranks).mean(), "model": (1 / self._ranks()).mean()}
+        figures = {"image_mrr": mrr, "weights": self._mix.weights.tolist()}
+        gains = [each for each in (short, long) if each is not None]
+        clear = any(gain.mean() > _CLEARLY * standard_error(gain) for gain in gains)
+        if clear and long.mean() >= 0 and mrr["model"] >= mrr["base"]:
+            return Choice(None, figures)
+        return Choice("no mix clearly beat it on the validation pictures", figures)
+
+    def _teaches(self) -> bool:
+        """Whether CCA alone, which starts from nothing, finds pictures better than chance does."""
+        self._mix.weights[:] = torch.tensor([0.0, 1, 0, 0])
+        self._scale_hubness()
+        owners = self._captions.truth
+        scores = self._scores(self._captions.texts)
+        own = scores[np.arange(len(owners)), owners, None]
+        edge = by_picture(np.sign(own - scores).mean(1), owners)
+        return bool(edge.mean() > _BEYOND_CHANCE * standard_error(edge))
+
+    def _for_phrases(self, row: int) -> np.ndarray | None:
+        """The mildest mix within a standard error of the best. Returns each phrase's gain.
+
+        Phrases from the corpus's own captions flatter what was fitted to them, hence the mildest.
+        Class names are judged the other way round: by ranking the phrases for each picture.
+        """
+        mix, phrases = self._mix, self._phrases
+        turned = np.transpose if row == NAMES else np.asarray
+
+        if phrases is None:
+            self._as_base(row)
+            return None
+        if row == NAMES:
+            mix.class_centre[:] = CENTRING * self._parts.mean(0)
+        scales, found = self._scales(phrases.texts, row), {}
+        base = average_precisions(turned(phrases.base), turned(phrases.truth))
+        for cca, tuned in sorted(product(CCA_WEIGHTS, self._tuned), key=sum):
+            mix.weights[row] = scales * torch.tensor([1, cca, tuned, 0])
+            scores = self._scores(phrases.texts, row)
+            found[cca, tuned] = average_precisions(turned(scores), turned(phrases.truth)) - base
+        if len(base) > 1:
+            best = max(found.values(), key=np.mean)
+            for (cca, tuned), gain in found.items():
+                if (best - gain).mean() <= standard_error(best - gain) and gain.mean() > 0:
+                    mix.weights[row] = scales * torch.tensor([1, cca, tuned, 0])
+                    return gain
+        self._as_base(row)
+        return None
+
+    def _as_base(self, row: int) -> None:
+        self._mix.weights[row] = torch.tensor([1.0, 0, 0, 0])
+        self._mix.centres[row, : self._mix.spec.width] = 0
+        self._mix.class_centre.zero_()
+
+    def _for_captions(self) -> np.ndarray:
+        """The best by the logarithm of the rank, which is steadier than its reciprocal."""
+        mix, captions = self._mix, self._captions
+        base = np.log(own_ranks(captions.base, captions.truth))
+        scales = self._scales(captions.texts, LONG)
+
+        def gain(weights: tuple[float, ...]) -> np.ndarray:
+            mix.weights[LONG] = scales * torch.tensor([1, *weights])
+            mix.bank[:] = mix.weighted_parts(self._bank, self._only(self._bank, LONG))
+            self._scale_hubness()
+            return by_picture(base - np.log(self._ranks()), captions.truth)
+
+        tried = product(CCA_WEIGHTS, self._tuned, HUBNESS_WEIGHTS)
+        return gain(max(tried, key=lambda weights: gain(weights).mean()))
+
+    def _scale_hubness(self) -> None:
+        found = self._mix.hubness_of(self._parts)
+        self._mix.hubness[:] = torch.stack([found.mean(), (3 * found.std()).clamp(min=1e-6)])
+
+    def _scales(self, texts: Texts, row: int) -> Tensor:
+        """What spreads each part's scores over the pictures as widely as the base's."""
+        mix = self._mix
+        mix.weights[row] = 1
+        own = mix.weighted_parts(texts, self._only(texts, row)).split(mix.spec.parts, 1)
+        both = zip(own, self._parts.split(mix.spec.parts, 1), strict=True)
+        spreads = torch.stack([(text @ picture.T).std(1).mean() for text, picture in both])
+        return torch.cat([(spreads[0] / spreads).nan_to_num(0, 0), torch.ones(1)])
+
+    def _ranks(self) -> np.ndarray:
+        return own_ranks(self._scores(self._captions.texts), self._captions.truth)
+
+    def _scores(self, texts: Texts, row: int | None = None) -> np.ndarray:
+        """Through the vectors that users get, except for phrases, which need no hubness."""
+        mix = self._mix
+        if row == SHORT:
+            return (mix.weighted_parts(texts, self._only(texts, row)) @ self._parts.T).numpy()
+        return (mix.texts(texts, names=row == NAMES) @ mix.pictures(self._parts).T).numpy()
+
+    @staticmethod
+    def _only(texts: Texts, row: int) -> Tensor:
+        return torch.eye(3)[row].expand(len(texts.vectors), 3)

@@ -1,0 +1,132 @@
+"""The stage that scores an adapted model beside its base, on the test pictures."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cutline.adapt.comparison import ABSTAINING, MAP, MRR, Comparison
+from cutline.adapt.judged import Judged
+from cutline.adapt.measures import average_precisions, own_ranks
+from cutline.adapt.model import KIND, AdaptedFolder
+from cutline.adapt.pairs import Encoded, Pairs
+from cutline.adapt.settings import CompareJob, base_name
+from cutline.adapt.states import StateCache
+from cutline.adapt.thresholds import absent_things
+from cutline.artifacts.folder import read_manifest
+from cutline.artifacts.images import read_images
+from cutline.artifacts.parquet import Row
+from cutline.artifacts.results import Result
+from cutline.encoders.embedder import Thresholds
+from cutline.evaluation.intervals import mean_over_groups, mean_over_runs, share
+from cutline.evaluation.vl.summary import AGAINST
+from cutline.images.decode import to_stored_jpeg
+
+FEWEST_TEST = 2
+SHOWN, HITS = 3, 5  # queries of each kind, and pictures for each
+
+
+def compare(job: CompareJob) -> None:
+    folder, test = AdaptedFolder.read(Path(job.model)), Pairs.read(Path(job.captions), "test")
+    names = job.model_name, base_name(job.model_name)
+    origin = read_manifest(folder.path, KIND)["base"]
+    unscored = Comparison(*names, origin, folder.refusal, folder.pictures, len(test), [], [])
+    if len(test) < FEWEST_TEST:
+        return unscored.write(Path(job.out))
+    base = folder.load_base()
+    fitted = folder.load_fitted(base)
+    absent = absent_things(test.captions, "test") if folder.phrases else []
+    with closing(StateCache(base, folder.blocks, Path(job.cache))) as cache:
+        keys = cache.add_pictures(Path(job.corpus), test.ids, test.ids * bool(folder.blocks))
+        encoded, texts = Encoded(cache, keys), [*test.texts, *folder.phrases, *absent]
+        encoded.add_texts(texts, texts)
+        encoded.tops = list(fitted.tops) if fitted else []
+        both = [
+            Judged(mix, encoded, test, folder.phrases)
+            for mix in (fitted.mix if fitted else None, None)
+        ]
+        results = list(_retrieval(both, test, names, job.task_name))
+        own = folder.thresholds or (None if fitted else base.thresholds)
+        for name, judged, least in zip(names, both, (own, base.thresholds), strict=True):
+            results += _abstaining(judged, absent, least, name, job.task_name)
+        examples = _examples(both, test, folder.phrases, names, Path(job.corpus))
+    replace(unscored, results=results, hits=examples).write(Path(job.out))
+
+
+def _retrieval(
+    both: Sequence[Judged], test: Pairs, names: Sequence[str], task: str
+) -> Iterator[Result]:
+    """Each metric for both models, and their difference query by query."""
+    ranks = np.stack([own_ranks(each.captions, test.owners) for each in both])
+    precisions = np.stack([average_precisions(each.phrases, each.holds) for each in both])
+    for metric, values, groups in (
+        (MRR, 1 / ranks, test.owners),
+        ("image_recall@1", ranks <= 1, test.owners),
+        ("image_recall@10", ranks <= 10, test.owners),
+        (MAP, precisions, np.arange(precisions.shape[1])),
+    ):
+        if len(groups):
+            own, base = values.astype(float)
+            yield Result(names[0], task, metric, *mean_over_groups(own, groups))
+            yield Result(names[1], task, metric, *mean_over_groups(base, groups))
+            gain = mean_over_runs((own - base)[None], groups)
+            yield Result(names[0], task, metric + AGAINST + names[1], *gain)
+
+
+def _abstaining(
+    judged: Judged, absent: Sequence[str], thresholds: Thresholds | None, model: str, task: str
+) -> Iterator[Result]:
+    """How often it answers when it should, and how often it declines when it should."""
+    for use, cases in judged.cases(absent).items():
+        if thresholds and cases.are_enough:
+            least = getattr(thresholds, use)
+            outcomes = cases.present >= least, cases.absent < least
+            for metric, right in zip(ABSTAINING[use], outcomes, strict=True):
+                if right.ndim == 1:
+                    yield Result(model, task, metric, *share(right))
+                else:  # several draws for each picture
+                    yield Result(
+                        model, task, metric, *mean_over_groups(right.mean(1), np.arange(len(right)))
+                    )
+
+
+def _examples(
+    both: Sequence[Judged], test: Pairs, phrases: list[str], names: Sequence[str], corpus: Path
+) -> list[Row]:
+    """The top hits of the queries on which the model gained most, and of those on which it lost."""
+    own, holds = test.owners[:, None] == np.arange(len(test)), both[0].holds
+    scored = holds.any(1) & ~holds.all(1)
+    kinds = {
+        "caption": (test.texts, own, [each.captions for each in both]),
+        "phrase": (
+            np.array(phrases)[scored].tolist(),
+            holds[scored],
+            [e.phrases[scored] for e in both],
+        ),
+    }
+    rows: list[Row] = []
+    for kind, (texts, right, scores) in kinds.items():
+        merits = [average_precisions(each, right) for each in scores]  # 1 / rank, for a caption
+        gains = merits[0] - merits[1]
+        order = np.argsort(-gains, kind="stable")
+        chosen = {
+            "won": [row for row in order[:SHOWN] if gains[row] > 0],
+            "lost": [row for row in order[::-1][:SHOWN] if gains[row] < 0],
+            "level": [] if gains.any() else list(order[:SHOWN]),
+        }
+        for outcome, row in ((outcome, row) for outcome, each in chosen.items() for row in each):
+            for name, found, merit in zip(names, scores, merits, strict=True):
+                about = {"kind": kind, "outcome": outcome, "query": texts[row], "model": name}
+                rows += [
+                    about
+                    | {"number": int(row), "merit": merit[row]}
+                    | {"image_id": test.ids[hit], "right": bool(right[row, hit])}
+                    for hit in np.argsort(-found[row], kind="stable")[:HITS]
+                ]
+    small = {
+        stored.image_id: to_stored_jpeg(stored.image, 150, 260, quality=80)[0]
+        for stored in read_images(corpus, {row["image_id"] for row in rows})
+    }
+    return [{**row, "image": small[row["image_id"]]} for row in rows]

@@ -1,0 +1,173 @@
+"""The stage that adapts a base to a corpus."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.special import logsumexp
+
+from cutline import ranks
+from cutline.adapt.choose import Chooser, Queries
+from cutline.adapt.judged import Judged
+from cutline.adapt.maps import fit_maps
+from cutline.adapt.model import KIND, AdaptedFolder, Fitted
+from cutline.adapt.pairs import Encoded, Pairs
+from cutline.adapt.phrases import common_phrases, holders
+from cutline.adapt.settings import AdaptJob, AdaptSettings
+from cutline.adapt.states import StateCache
+from cutline.adapt.thresholds import absent_things, best_threshold
+from cutline.artifacts.card import write_card
+from cutline.artifacts.folder import write_artifact
+from cutline.encoders.embedder import Thresholds
+from cutline.encoders.hub import HubEmbedder
+from cutline.errors import CutlineError
+from cutline.training.session import State
+
+log = logging.getLogger(__name__)
+
+FEWEST_TRAIN, FEWEST_VAL = 50, 20
+PHRASES = 300
+BANK = 2048  # captions
+_PHRASE_PICTURES = 5000
+
+
+def adapt(job: AdaptJob, state: State) -> None:
+    """Test pictures are encoded here with the others, and nothing reads their vectors."""
+    settings, captions = job.settings, Path(job.captions)
+    train = Pairs.read(captions, "train", settings.max_pictures)
+    val, test = (Pairs.read(captions, split) for split in ("val", "test"))
+    log.info(
+        "loading %s", settings.base + " (downloaded on first use)" * (not settings.base_folder)
+    )
+    base = HubEmbedder(settings.base)
+    depth = min(
+        len(tower.blocks) for tower in (base.network.picture_tower, base.network.text_tower)
+    )
+    if settings.blocks > depth:
+        raise CutlineError(f"blocks is {settings.blocks}, and {settings.base} has only {depth}")
+    refusal = _too_few(len(train), len(val))
+    used = train.first(0) if refusal else train
+    tuned = used.first(_room(base, settings, [train, val, test]) if settings.blocks else 0)
+    sample = train.first(_PHRASE_PICTURES)
+    phrases = [] if refusal else common_phrases(sample.captions, min(PHRASES, len(train) // 3))
+    absent = absent_things(train.captions + val.captions, "val") if phrases else []
+
+    with closing(StateCache(base, 0 if refusal else settings.blocks, Path(job.cache))) as cache:
+        held, deep = [*val.ids, *test.ids], bool(cache.blocks)
+        log.info("encoding %s pictures, and then their captions", f"{len(used) + len(held):,}")
+        keys = cache.add_pictures(Path(job.corpus), used.ids + held, (tuned.ids + held) * deep)
+        encoded, queries = Encoded(cache, keys), [*val.texts, *test.texts, *phrases, *absent]
+        encoded.add_texts(used.texts + queries, tuned.texts + queries)
+        if deep:
+            from cutline.adapt.lora import tune  # it loads the train loop
+
+            identity = [[keys[name].hex() for name in tuned.ids], tuned.captions]
+            with state.run(settings.model_dump(), identity) as folder:
+                encoded.tops = tune(tuned, encoded, settings, folder)
+        if not ranks.is_first():
+            return
+        cache.drop_unused()
+        model, fitted = AdaptedFolder(Path(), settings.model_dump(), len(train), refusal), None
+        if not refusal:
+            log.info(
+                "fitting to %s pictures, and choosing on %s", f"{len(train):,}", f"{len(val):,}"
+            )
+            model = replace(model, phrases=_visible(phrases, sample, encoded))
+            model, fitted = _fit(model, train, val, (tuned if deep else train).texts, encoded)
+            model = _calibrated(
+                model, Judged(fitted.mix if fitted else None, encoded, val, model.phrases), absent
+            )
+    _write(model, base, fitted, Path(job.out))
+
+
+def _too_few(train: int, val: int) -> str | None:
+    if train < FEWEST_TRAIN:
+        return f"it takes {FEWEST_TRAIN} captioned pictures to learn from, and there are {train}"
+    if val < FEWEST_VAL:
+        return f"it takes {FEWEST_VAL} validation pictures to check a gain, and there are {val}"
+    return None
+
+
+def _room(base: HubEmbedder, settings: AdaptSettings, splits: Sequence[Pairs]) -> int:
+    """How many train pictures' states fit in `cache_gb`, after those of val and test."""
+    train, *held = splits
+    sample = train.first(256)
+    windows = sum(map(len, base.windows.of(sample.texts))) / max(1, len(sample))
+    picture, window = base.state_sizes
+    each = 2 * (picture + windows * window)
+    fitting = int(settings.lora.cache_gb * 1e9 / each) - sum(map(len, held))
+    return max(FEWEST_TRAIN, fitting)
+
+
+def _visible(phrases: list[str], train: Pairs, encoded: Encoded) -> list[str]:
+    """The half that the base finds best, which drops such words as "during".
+
+    That favours the base, so a gain on these is not of the choosing.
+    """
+    if not phrases:
+        return []
+    scores = encoded.base_texts(phrases) @ encoded.base_pictures(train.ids).T
+    holds = holders(phrases, train.captions)
+    standard = (scores - scores.mean(1, keepdims=True)) / scores.std(1, keepdims=True).clip(1e-9)
+    lift = (standard * holds).sum(1) / holds.sum(1).clip(1)
+    best = np.argsort(-lift, kind="stable")[: max(30, len(phrases) // 2)]
+    return [phrases[row] for row in sorted(best)]
+
+
+def _fit(
+    model: AdaptedFolder, train: Pairs, val: Pairs, bank: Sequence[str], encoded: Encoded
+) -> tuple[AdaptedFolder, Fitted | None]:
+    bank = list(dict.fromkeys(bank))[:BANK]
+    mix, base = (
+        fit_maps(train, encoded, model.phrases, len(bank)),
+        Judged(None, encoded, val, model.phrases),
+    )
+    captions = Queries(encoded.texts(val.texts), base.captions, val.owners)
+    phrases = (
+        Queries(encoded.texts(model.phrases), base.phrases, base.holds) if model.phrases else None
+    )
+    parts = mix.picture_parts(encoded.pictures(val.ids))
+    choice = Chooser(mix, parts, captions, phrases, encoded.texts(bank)).choose()
+    model = replace(model, refusal=choice.refusal, validation=choice.figures)
+    if choice.refusal:
+        return model, None
+    return replace(model, mix=mix.spec), Fitted(mix, encoded.tops)
+
+
+def _calibrated(model: AdaptedFolder, val: Judged, absent: Sequence[str]) -> AdaptedFolder:
+    """With its thresholds, and the temperature that best foretells which phrase a caption has."""
+    cases, thresholds = val.cases(absent), None
+    if all(each.are_enough for each in cases.values()):
+        long = float(np.quantile(val.captions.max(1), 0.02)) if model.mix else None
+        thresholds = Thresholds(
+            **{k: best_threshold(v) for k, v in cases.items()}, long_search=long
+        )
+    named = val.holds.any(0)
+
+    def loss(temperature: float) -> float:
+        logits = val.names[:, named] / temperature
+        return float((logsumexp(logits, 0) - logsumexp(logits, 0, b=val.holds[:, named])).sum())
+
+    temperature = min(np.geomspace(0.005, 0.2, 25), key=loss) if named.any() else 0.02
+    validation = model.validation | {"temperature": float(temperature)}
+    return replace(model, thresholds=thresholds, validation=validation)
+
+
+def _write(model: AdaptedFolder, base: HubEmbedder, fitted: Fitted | None, out: Path) -> None:
+    settings = AdaptSettings(**model.settings)
+    name = Path(settings.base).name if settings.base_folder else settings.base
+    summary = (
+        f"{name}, unchanged, because {model.refusal}."
+        if model.refusal
+        else f"{name}, adapted to the captions of {model.pictures:,} pictures of the corpus "
+        f"{settings.corpus}{f', with {settings.blocks} blocks tuned' * bool(settings.blocks)}."
+    )
+    with write_artifact(out, KIND) as (folder, facts):
+        replace(model, path=folder).write(base, fitted)
+        usage = "Open it with `cutline.load`. `base/` is the model that it starts from."
+        write_card(folder, out.name, summary, usage)
+        facts.update(summary=summary, base=name)
+    log.info("%s is %s", out, summary)

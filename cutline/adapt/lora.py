@@ -1,0 +1,113 @@
+"""Tune the last blocks of both towers with LoRA, on their cached states."""
+
+import math
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cutline.adapt.mix import window_weights
+from cutline.adapt.pairs import Encoded, Pairs
+from cutline.adapt.settings import AdaptSettings
+from cutline.encoders.towers import Top
+from cutline.models.objective import TEXTS, Batch, Objective
+from cutline.training.hardware import hardware_for
+from cutline.training.loop import train
+from cutline.training.monitor import ProgressBar
+from cutline.training.optimizer import Group, Recipe
+
+LOGIT_SCALE = 50.0
+# Not the pooling head's attention, which takes its layers' weights without calling them.
+_TUNED = r".*(self_attn\.\w+_proj|fc\d|head\.project)"
+
+
+class Contrast(Objective):
+    def __init__(self, picture: Top, text: Top) -> None:
+        super().__init__()
+        self.picture, self.text = picture, text
+
+    def embed(self, batch: Batch) -> Tensor:
+        pictures = self.picture(batch["patches"].float())
+        return torch.cat([pictures, self.text(batch["tokens"].float(), batch["mask"])], 1)
+
+    def contrast(self, vectors: Tensor, keys: Batch) -> dict[str, Tensor]:
+        """Symmetric InfoNCE. Pairs with the same caption are not each other's negatives."""
+        pictures, texts = vectors.chunk(2, 1)
+        same = (keys[TEXTS][:, None] == keys[TEXTS]).all(2).fill_diagonal_(False)  # (B, B)
+        logits = (LOGIT_SCALE * texts @ pictures.T).masked_fill(same, -torch.inf)
+        own = torch.arange(len(logits), device=logits.device)
+        return {"contrastive": (F.cross_entropy(logits, own) + F.cross_entropy(logits.T, own)) / 2}
+
+
+class StateBatches:
+    """Half of each picture's patches, with one window of one of its captions."""
+
+    def __init__(self, pairs: Pairs, encoded: Encoded, settings: AdaptSettings) -> None:
+        self._pairs, self._encoded, self._settings = pairs, encoded, settings
+        self._size = min(settings.lora.batch_size, len(pairs))
+        self._per_epoch = len(pairs) // self._size
+
+    def __len__(self) -> int:
+        return self._settings.lora.epochs * self._per_epoch
+
+    def __getitem__(self, step: int) -> Batch:
+        pairs, cache, seed = self._pairs, self._encoded.cache, self._settings.seed
+        epoch, place = divmod(step, self._per_epoch)
+        order = np.random.default_rng([seed, 0, epoch]).permutation(len(pairs))
+        rows, rng = (
+            order[place * self._size :][: self._size],
+            np.random.default_rng([seed, 1, step]),
+        )
+        texts = [pairs.captions[row][rng.integers(len(pairs.captions[row]))] for row in rows]
+        windows = np.stack([_drawn(own, rng) for own in cache.base.windows.of(texts)])
+        keys = list(map(cache.key, windows))
+        patches = cache.read([self._encoded.keys[pairs.ids[row]] for row in rows], "states")
+        draws = rng.random(patches.shape[:2])
+        draws[:, 0] = -1  # CLIP reads its vector off the first
+        kept = torch.from_numpy(draws.argsort(1)[:, : math.ceil(patches.shape[1] / 2)])
+        return {
+            "patches": patches.take_along_dim(kept[..., None], 1),
+            "tokens": cache.read(keys, "states"),
+            "mask": torch.from_numpy(windows[:, 1]),
+            TEXTS: cache.read(keys, "vectors"),
+        }
+
+
+def _drawn(windows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """By the weight that it has in its text's vector."""
+    weights = window_weights(torch.from_numpy(windows[None, :, 1].sum(2)))[0].double().numpy()
+    return windows[rng.choice(len(windows), p=weights / weights.sum())]
+
+
+def tune(pairs: Pairs, encoded: Encoded, settings: AdaptSettings, folder: Path) -> tuple[Top, Top]:
+    """The tuned tops of both towers, with LoRA merged in. `folder` keeps the checkpoint."""
+    from peft import LoraConfig, LoraModel  # slow to import
+
+    network, lora = encoded.cache.base.network, settings.lora
+    model = Contrast(*(t.top(settings.blocks) for t in (network.picture_tower, network.text_tower)))
+    names = [n for n, layer in model.named_modules() if isinstance(layer, nn.Linear)]
+    torch.manual_seed(settings.seed)
+    config = LoraConfig(
+        r=lora.rank,
+        lora_alpha=lora.rank,
+        target_modules=[n for n in names if re.fullmatch(_TUNED, n)],
+    )
+    wrapped = LoraModel(model, config, "default")  # changes `model` in place
+    batches = StateBatches(pairs, encoded, settings)
+    steps = len(batches)
+    train(
+        model,
+        [Group([p for p in model.parameters() if p.requires_grad], lora.lr, 0.05)],
+        batches,
+        Recipe(steps, "adamw", warmup_steps=steps // 7, clip=1.0, seed=settings.seed),
+        replace(hardware_for(max(2, 96 // settings.blocks)), workers=0),  # one open cache
+        checkpoint=folder / "checkpoint.safetensors",
+        callbacks=[ProgressBar(steps)],
+    )
+    wrapped.merge_and_unload()
+    model.eval().requires_grad_(False)
+    return model.picture, model.text

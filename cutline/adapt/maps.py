@@ -1,0 +1,66 @@
+"""Fit a mix's maps, in closed form, to the train pairs."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cutline.adapt.cca import fit_cca
+from cutline.adapt.mix import CENTRING, NAMES, SHORT, SHORT_TOKENS, Mix, MixSpec
+from cutline.adapt.pairs import CHUNK, Encoded, Pairs
+from cutline.training.encoding import in_chunks
+
+COMPONENTS = 253  # which makes the default model's vectors 1,024 wide
+WORDS = 4096
+# Each is a share of its side's variance, times the pictures: more pictures need less of it.
+PICTURE_RIDGE, TEXT_RIDGE = 3.0, 1.0
+_SAMPLE = 5000  # pictures, for means and for the least ridge
+
+
+def fit_maps(train: Pairs, encoded: Encoded, phrases: Sequence[str], bank: int) -> Mix:
+    """CCA between pictures and captions. The weights and the `bank` are left to be chosen."""
+    base, sample = encoded.cache.base, train.first(_SAMPLE)
+    counts, lengths = Counter[int](), list[int]()
+    for chunk in in_chunks(train.texts, CHUNK):
+        for tokens in base.windows.tokens(chunk):
+            counts.update(set(tokens))
+            lengths.append(len(tokens))
+    words = [token for token, count in counts.most_common(WORDS) if count > 1]
+    pictures = encoded.pictures(sample.ids, tuned=False)
+    width, means = pictures.vectors.shape[1], pictures.means.shape[1]
+    spec = MixSpec(
+        width=width,
+        means=means,
+        components=min(COMPONENTS, width),
+        vocabulary=len(base.windows.tokenizer),
+        words=len(words),
+        bank=bank,
+        long_tokens=max(SHORT_TOKENS + 4, int(np.quantile(lengths, 0.25))),
+        tuned=bool(encoded.tops),
+    )
+    mix = Mix(spec)
+    mix.slots[words] = torch.arange(1, len(words) + 1, dtype=torch.int32)
+    mix.idf[:] = torch.tensor([math.log(len(lengths) / counts[token]) for token in words])
+    mix.picture_mean[:] = torch.cat([pictures.vectors.mean(0), pictures.means.mean(0)])
+    mix.picture_scale[:] = torch.cat([torch.ones(width), pictures.means.std(0).clamp(min=1e-6)])
+    parts = (encoded.texts(chunk, tuned=False).vectors for chunk in in_chunks(sample.texts, CHUNK))
+    mix.text_mean[:] = sum(part.sum(0) for part in parts) / len(sample.texts)
+
+    def rows() -> Iterator[tuple[Tensor, Tensor]]:
+        for chunk in in_chunks(zip(train.owners, train.texts, strict=True), CHUNK):
+            own = encoded.pictures([train.ids[owner] for owner, _ in chunk], tuned=False)
+            texts = encoded.texts([text for _, text in chunk], tuned=False)
+            yield mix.picture_inputs(own), mix.text_inputs(texts)
+
+    ridges = PICTURE_RIDGE / len(sample), TEXT_RIDGE / len(sample)
+    found = fit_cca(rows(), spec.components, *ridges)
+    mix.picture_map[:], mix.text_map[:] = found.x_map, found.y_map
+    mix.picture_offset[:] = found.x_mean @ found.x_map
+    mix.centres[:] = torch.cat([mix.text_mean, found.y_mean @ found.y_map])
+    if phrases:
+        mix.centres[[SHORT, NAMES]] = mix.uncentred(encoded.texts(phrases, tuned=False)).mean(0)
+    mix.centres[:, :width] *= CENTRING
+    return mix

@@ -1,0 +1,165 @@
+"""From what the base gives to the adapted model's vectors.
+
+A score is a weighted sum of cosines, less a penalty on the picture:
+
+    base + w1 * CCA + w2 * tuned blocks - w3 * hubness
+
+Hubness is a picture's mean score for its nearest train captions (nearest neighbour normalisation,
+after Chowdhury et al.). It helps long captions and hurts short queries, as does taking the mean
+caption from a text. So the weights and that mean pass from those for phrases to those for
+captions as a text grows longer. They all lie on the text's side, and the penalty is one more
+number of the picture's vector, so the score is still one inner product of unit vectors.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+SHORT, LONG, NAMES = range(3)  # the rows of the weights: for phrases, captions and class names
+SHORT_TOKENS = 6  # up to here, a text is wholly a phrase
+NEIGHBOURS = 16
+CENTRING = 0.5  # of the base's vectors: all of the mean would take their common subject with it
+NO_TOKEN = -1
+# The length of each part of a picture's vector, before scaling. The base's is the longest, so
+# that pictures from outside the field are still compared with each other much as it compares them.
+_LENGTHS = (0.9, 0.4, 0.4)
+_SPARE = 0.1
+
+
+class Pictures(NamedTuple):
+    vectors: Tensor  # (B, D) the base's
+    means: Tensor  # (B, 2H) of its inner blocks
+    tuned: Tensor  # (B, D) from the tuned blocks, or (B, 0)
+
+
+class Texts(NamedTuple):
+    vectors: Tensor  # (B, D) the base's, over all windows
+    tuned: Tensor
+    tokens: Tensor  # (B, T) ids, among which NO_TOKEN may stand anywhere
+
+
+@dataclass(frozen=True)
+class MixSpec:
+    width: int  # of the base's vectors
+    means: int
+    components: int
+    vocabulary: int  # of the tokenizer
+    words: int  # the tokens among those that CCA reads
+    bank: int
+    long_tokens: int  # from here, a text is wholly a caption
+    tuned: bool
+
+    @property
+    def parts(self) -> list[int]:
+        return [self.width, self.components, self.width * self.tuned]
+
+
+def window_weights(counts: Tensor) -> Tensor:
+    """From how many tokens each of (B, W) windows has. After the first, they count half."""
+    return torch.cat([counts[:, :1].clamp(min=1), counts[:, 1:] / 2], 1)
+
+
+def pool_windows(vectors: Tensor, counts: Tensor) -> Tensor:
+    """(B, W, D) to (B, D)."""
+    return F.normalize((vectors * window_weights(counts)[..., None]).sum(1))
+
+
+class Mix(nn.Module):
+    picture_mean: Tensor
+    picture_scale: Tensor
+    picture_map: Tensor
+    picture_offset: Tensor
+    slots: Tensor  # each token's place among the words, from 1, or 0
+    idf: Tensor
+    text_mean: Tensor
+    text_map: Tensor
+    centres: Tensor  # for each row, what is taken from a text's base and CCA vectors
+    weights: Tensor  # for each row, of the base, CCA, the tuned blocks and hubness
+    bank: Tensor  # train captions' weighted parts
+    hubness: Tensor  # its usual value, and how far from that it is cut off
+    class_centre: Tensor  # what is taken from a picture's parts, when classes are compared
+
+    def __init__(self, spec: MixSpec) -> None:
+        super().__init__()
+        self.spec = spec
+        shapes = {
+            "picture_mean": [spec.width + spec.means],
+            "picture_scale": [spec.width + spec.means],
+            "picture_map": [spec.width + spec.means, spec.components],
+            "picture_offset": [spec.components],
+            "idf": [spec.words],
+            "text_mean": [spec.width],
+            "text_map": [spec.width + spec.words, spec.components],
+            "centres": [3, spec.width + spec.components],
+            "weights": [3, 4],
+            "bank": [spec.bank, sum(spec.parts)],
+            "hubness": [2],
+            "class_centre": [sum(spec.parts)],
+        }
+        for name, shape in shapes.items():
+            self.register_buffer(name, torch.zeros(shape))
+        self.register_buffer("slots", torch.zeros(spec.vocabulary, dtype=torch.int32))
+
+    def picture_inputs(self, pictures: Pictures) -> Tensor:
+        """What CCA reads: the base's vector counts as much as both inner blocks."""
+        joined = torch.cat([pictures.vectors, pictures.means], 1)
+        half = self.spec.means // 2
+        own, *inner = ((joined - self.picture_mean) / self.picture_scale).split(
+            [self.spec.width, half, half], 1
+        )
+        return torch.cat([F.normalize(own), *(F.normalize(each) / 2**0.5 for each in inner)], 1)
+
+    def text_inputs(self, texts: Texts) -> Tensor:
+        """What CCA reads: the base's vector, and which tokens the text has, by their rarity."""
+        slots = (self.slots[texts.tokens.clamp(min=0)] * (texts.tokens != NO_TOKEN)).long()
+        empty = texts.vectors.new_zeros(slots.shape[0], self.spec.words + 1)
+        bag = empty.scatter(1, slots, torch.ones_like(slots, dtype=empty.dtype))[:, 1:] * self.idf
+        return torch.cat([F.normalize(texts.vectors - self.text_mean), F.normalize(bag)], 1)
+
+    def picture_parts(self, pictures: Pictures) -> Tensor:
+        mapped = self.picture_inputs(pictures) @ self.picture_map - self.picture_offset
+        return torch.cat([pictures.vectors, F.normalize(mapped), pictures.tuned], 1)
+
+    def uncentred(self, texts: Texts) -> Tensor:
+        return torch.cat([texts.vectors, self.text_inputs(texts) @ self.text_map], 1)
+
+    def length(self, tokens: Tensor) -> Tensor:
+        """From 0 for a phrase to 1 for a caption, given how many tokens it has."""
+        return ((tokens - SHORT_TOKENS) / (self.spec.long_tokens - SHORT_TOKENS)).clamp(0, 1)
+
+    def rows(self, texts: Texts, names: bool = False) -> Tensor:
+        """(B, 3): each text's share of each row of the weights."""
+        long = self.length((texts.tokens != NO_TOKEN).sum(1))
+        none = torch.zeros_like(long)
+        return torch.stack([none, none, none + 1] if names else [1 - long, long, none], 1)
+
+    def weighted_parts(self, texts: Texts, rows: Tensor) -> Tensor:
+        centred = (self.uncentred(texts) - rows @ self.centres).split(self.spec.parts[:2], 1)
+        parts, weights = [*map(F.normalize, centred), texts.tuned], rows @ self.weights
+        return torch.cat([part * weights[:, k : k + 1] for k, part in enumerate(parts)], 1)
+
+    def hubness_of(self, parts: Tensor) -> Tensor:
+        return (parts @ self.bank.T).topk(min(NEIGHBOURS, self.spec.bank)).values.mean(1)
+
+    def pictures(self, parts: Tensor) -> Tensor:
+        """Unit vectors. The second of the three added numbers makes their lengths equal."""
+        usual, reach = self.hubness.unbind()
+        hubness = ((self.hubness_of(parts) - usual) / reach).clamp(-1, 1)
+        added = torch.stack([hubness, (1 - hubness**2).sqrt(), torch.ones_like(hubness)], 1)
+        return F.normalize(torch.cat([parts * self._lengths(), _SPARE * added], 1))
+
+    def texts(self, texts: Texts, names: bool = False) -> Tensor:
+        """Unit vectors. Those of class `names` discount what suits all of the field's pictures."""
+        rows = self.rows(texts, names)
+        parts = self.weighted_parts(texts, rows)
+        penalty = -(rows @ self.weights)[:, 3] * self.hubness[1]
+        offset = -rows[:, NAMES] * (parts @ self.class_centre)
+        added = torch.stack([penalty, torch.zeros_like(penalty), offset], 1)
+        return F.normalize(torch.cat([parts / self._lengths(), added / _SPARE], 1))
+
+    def _lengths(self) -> Tensor:
+        sizes = zip(_LENGTHS, self.spec.parts, strict=True)
+        return torch.cat([self.idf.new_full([size], length) for length, size in sizes])

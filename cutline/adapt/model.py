@@ -1,0 +1,154 @@
+"""An adapted model's folder, and the model in it as an `Embedder`."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from cutline.adapt.mix import Mix, MixSpec, Pictures, Texts
+from cutline.adapt.pairs import joined_windows
+from cutline.artifacts.folder import file_digest, read_json, read_manifest, write_json
+from cutline.encoders.embedder import Embedder, Thresholds
+from cutline.encoders.hub import DualEncoder, HubEmbedder, windows_at_once
+from cutline.errors import CutlineError
+from cutline.models.frozen import frozen
+from cutline.models.state import WEIGHTS, load_state, save_state
+from cutline.training.encoding import in_chunks
+
+KIND = "adapted model"
+BASE = "base"
+
+
+class Fitted(nn.Module):
+    """All that was learned: the mix and, if blocks were tuned, the top of each tower."""
+
+    def __init__(self, mix: Mix, tops: Sequence[nn.Module] = ()) -> None:
+        super().__init__()
+        self.mix, self.tops = mix, nn.ModuleList(tops)
+
+
+@dataclass(frozen=True)
+class AdaptedFolder:
+    path: Path
+    settings: dict[str, Any]  # as resolved, for the record
+    pictures: int  # that it could learn from
+    refusal: str | None  # why it is only its base
+    mix: MixSpec | None = None
+    thresholds: Thresholds | None = None
+    phrases: list[str] = field(default_factory=list)  # the short queries that it is judged by
+    validation: dict[str, Any] = field(default_factory=dict)
+
+    def write(self, base: HubEmbedder, fitted: Fitted | None) -> None:
+        write_json(
+            self.path / "config.json", {k: v for k, v in asdict(self).items() if k != "path"}
+        )
+        base.save(self.path / BASE)
+        if fitted:
+            save_state(fitted, self.path / WEIGHTS)
+
+    @classmethod
+    def read(cls, path: Path) -> "AdaptedFolder":
+        read_manifest(path, KIND)
+        config = read_json(path / "config.json")
+        try:
+            for key, kind in (("mix", MixSpec), ("thresholds", Thresholds)):
+                config[key] = config[key] and kind(**config[key])
+            return cls(path, **config)
+        except (KeyError, TypeError) as error:
+            raise CutlineError(f"{path / 'config.json'}: damaged ({error})") from None
+
+    @property
+    def blocks(self) -> int:
+        return int(self.settings["blocks"]) if self.mix and self.mix.tuned else 0
+
+    def load_base(self) -> HubEmbedder:
+        if not (self.path / BASE).is_dir():
+            raise CutlineError(f"{self.path / BASE}: is missing; restore the model's folder")
+        return HubEmbedder(str((self.path / BASE).resolve()))
+
+    def load_fitted(self, base: HubEmbedder) -> Fitted | None:
+        if self.mix is None:
+            return None
+        towers = (base.network.picture_tower, base.network.text_tower)
+        fitted = Fitted(Mix(self.mix), [t.top(self.blocks) for t in towers if self.blocks])
+        load_state(fitted, self.path / WEIGHTS)
+        return fitted.eval()
+
+    def load(self) -> Embedder:
+        base = self.load_base()
+        fitted = self.load_fitted(base)
+        model = AdaptedEmbedder(self, base, fitted) if fitted else base
+        model.thresholds = self.thresholds or model.thresholds
+        return model
+
+
+class AdaptedNetwork(nn.Module):
+    def __init__(self, base: DualEncoder, fitted: Fitted, blocks: int) -> None:
+        super().__init__()
+        self.base, self.mix, self.tops, self.blocks = base, fitted.mix, fitted.tops, blocks
+        self.image_size = base.image_size
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        parts = self.picture_parts(self.base.normalised(images))
+        return {"features": parts, "embedding": self.mix.pictures(parts)}
+
+    def picture_parts(self, images: Tensor) -> Tensor:
+        found = self.base.pictures(images, self.blocks)
+        tuned = self.tops[0](found.states) if self.blocks else found.vectors[:, :0]
+        return self.mix.picture_parts(Pictures(found.vectors, found.means, tuned))
+
+    def windows(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """The base's vectors of (N, 2, T) windows, and the tuned blocks'."""
+        found = self.base.windows(windows, self.blocks)
+        tuned = self.tops[1](found.states, windows[:, 1]) if self.blocks else found.vectors[:, :0]
+        return found.vectors, tuned
+
+
+class AdaptedEmbedder(Embedder):
+    """It sees the whole picture, and reads the whole text."""
+
+    network: AdaptedNetwork
+
+    def __init__(self, folder: AdaptedFolder, base: HubEmbedder, fitted: Fitted) -> None:
+        self.folder, self.base = folder, base
+        self.network = AdaptedNetwork(base.network, fitted, folder.blocks).eval()
+        self.temperature = float(folder.validation["temperature"])
+
+    @cached_property
+    def digest(self) -> str:
+        both = self.base.digest + file_digest(self.folder.path / WEIGHTS)
+        return hashlib.sha256(both.encode()).hexdigest()
+
+    def pixels(self, image: Image.Image, crop: float = 1.0) -> np.ndarray:
+        return self.base.pixels(image)
+
+    def texts(self, texts: Sequence[str], names: bool = False) -> np.ndarray:
+        device, parts = self.base.placed(), []
+        self.network.to(device)
+        for chunk in in_chunks(texts, 256):
+            tokens = self.base.windows.tokens(chunk)
+            windows = list(map(self.base.windows.cut, tokens))
+            pieces = torch.from_numpy(np.concatenate(windows)).split(windows_at_once(device))
+            with frozen(device):
+                found = [self.network.windows(piece.to(device)) for piece in pieces]
+                vectors, tuned = (torch.cat(own).cpu() for own in zip(*found, strict=True))
+                joined = joined_windows(vectors, tuned, windows, tokens)
+                parts.append(self.network.mix.texts(Texts(*(t.to(device) for t in joined)), names))
+        return torch.cat(parts).cpu().numpy()
+
+    def names(self, names: Sequence[str]) -> np.ndarray:
+        return self.texts(names, names=True)
+
+    def least_hit(self, text: str) -> float | None:
+        """Scores are on another scale for a long text."""
+        if self.thresholds is None or self.thresholds.long_search is None:
+            return None
+        long = self.network.mix.length(torch.tensor(len(self.base.windows.tokens([text])[0])))
+        return float(np.interp(long, [0, 1], [self.thresholds.search, self.thresholds.long_search]))

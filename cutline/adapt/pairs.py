@@ -1,0 +1,137 @@
+"""The pictures and captions of one split, and what the base makes of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from cutline.adapt.mix import NO_TOKEN, Pictures, Texts, pool_windows
+from cutline.adapt.states import StateCache
+from cutline.artifacts import pair_scores
+from cutline.artifacts.corpus import in_splits, read_captions
+from cutline.artifacts.parquet import read_table
+from cutline.memo import key_of
+from cutline.models.frozen import frozen
+from cutline.training.encoding import in_chunks
+
+HELD_OUT = 1000  # the most pictures of val, and of test
+CAPTIONS_EACH = 5
+CHUNK = 512
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """In a random order, in which more pictures would move none of the others."""
+
+    ids: list[str]
+    captions: list[list[str]]  # those of each picture
+
+    @classmethod
+    def read(cls, folder: Path, split: str, most: int = HELD_OUT) -> "Pairs":
+        """Captions are taken as they were before any cleaning, since queries are not cleaned."""
+        table = _thinned(in_splits(read_captions(folder), [split]), folder)
+        ids = sorted(table["image_id"].unique().to_pylist(), key=key_of)[:most]
+        table = table.filter(pc.is_in(table["image_id"], pa.array(ids, pa.string()))).sort_by("id")
+        captions: dict[str, list[str]] = {name: [] for name in ids}
+        texts = pc.coalesce(table["original"], table["text"]).to_pylist()
+        for name, text in zip(table["image_id"].to_pylist(), texts, strict=True):
+            captions[name].append(text)
+        return cls(ids, [own[:CAPTIONS_EACH] for own in captions.values()])
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def texts(self) -> list[str]:
+        return [text for own in self.captions for text in own]
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The number of each text's picture."""
+        return np.repeat(np.arange(len(self)), list(map(len, self.captions)))
+
+    def first(self, count: int) -> "Pairs":
+        return Pairs(self.ids[:count], self.captions[:count])
+
+
+def _thinned(captions: pa.Table, folder: Path) -> pa.Table:
+    """A pair that the filter has weighed down stays with that chance."""
+    if not (file := folder / pair_scores.WEIGHTS_FILE).exists():
+        return captions
+    weights = read_table(file, pair_scores.WEIGHTS)
+    draws = np.random.default_rng(0).random(len(weights))
+    gone = weights["id"].filter(pa.array(draws >= weights["weight"].to_numpy()))
+    return captions.filter(pc.invert(pc.is_in(captions["id"], gone.combine_chunks())))
+
+
+def joined_windows(
+    vectors: Tensor, tuned: Tensor, windows: Sequence[np.ndarray], tokens: Sequence[Sequence[int]]
+) -> Texts:
+    """Texts from the (N, D) vectors of all their windows, one text's after another's."""
+    marks = int(windows[0][:, 1].sum() - len(tokens[0])) // len(windows[0])
+    sizes = list(map(len, windows))
+    counts = pad_sequence([torch.from_numpy(own[:, 1].sum(1) - marks) for own in windows], True)
+    pooled = [
+        pool_windows(pad_sequence(list(each.split(sizes)), True), counts)
+        for each in (vectors, tuned)
+    ]
+    ids = pad_sequence([torch.tensor([*own, NO_TOKEN]) for own in tokens], True, NO_TOKEN)
+    return Texts(pooled[0], pooled[1], ids)
+
+
+class Encoded:
+    """Reads from the cache what the mix takes, and passes states through the tuned `tops`."""
+
+    def __init__(self, cache: StateCache, keys: Mapping[str, bytes]) -> None:
+        self.cache, self.keys = cache, keys
+        self.tops: Sequence[nn.Module] = ()  # the picture tower's and the text tower's, if tuned
+
+    def add_texts(self, texts: Sequence[str], with_states: Sequence[str]) -> None:
+        def windows(own: Sequence[str]) -> Iterator[np.ndarray]:
+            for chunk in in_chunks(dict.fromkeys(own), CHUNK):
+                for each in self.cache.base.windows.of(chunk):
+                    yield from each
+
+        self.cache.add_windows(windows(texts), windows(with_states if self.cache.blocks else []))
+
+    def pictures(self, ids: Sequence[str], tuned: bool = True) -> Pictures:
+        keys = [self.keys[name] for name in ids]
+        found = self._tuned(self.tops[0] if self.tops and tuned else None, keys)
+        return Pictures(self.cache.read(keys, "vectors"), self.cache.read(keys, "means"), found)
+
+    def texts(self, texts: Sequence[str], tuned: bool = True) -> Texts:
+        tokens = self.cache.base.windows.tokens(texts)
+        windows = list(map(self.cache.base.windows.cut, tokens))
+        flat = np.concatenate(windows)
+        keys = list(map(self.cache.key, flat))
+        top = self.tops[1] if self.tops and tuned else None
+        found = self._tuned(top, keys, torch.from_numpy(flat[:, 1]))
+        return joined_windows(self.cache.read(keys, "vectors"), found, windows, tokens)
+
+    def base_pictures(self, ids: Sequence[str]) -> np.ndarray:
+        return self.cache.read([self.keys[name] for name in ids], "vectors").numpy()
+
+    def base_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """As the base gives them, from their first windows."""
+        keys = [self.cache.key(own[0]) for own in self.cache.base.windows.of(texts)]
+        return self.cache.read(keys, "vectors").numpy()
+
+    def _tuned(
+        self, top: nn.Module | None, keys: list[bytes], masks: Tensor | None = None
+    ) -> Tensor:
+        if top is None:
+            return torch.zeros(len(keys), 0)
+        device, parts = self.cache.base.placed(), []
+        for rows in in_chunks(range(len(keys)), 16):
+            states = self.cache.read([keys[row] for row in rows], "states").to(device).float()
+            with frozen(device):
+                parts.append(
+                    top.to(device)(states, None if masks is None else masks[rows].to(device))
+                )
+        return torch.cat(parts).cpu()

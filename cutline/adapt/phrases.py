@@ -1,0 +1,75 @@
+"""Short phrases cut from captions, which stand in for the queries that people type."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+
+import numpy as np
+import regex
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+# A letter of a script that has no spaces, a word of another, or a mark that ends a clause.
+_PIECE = regex.compile(rf"(?V1){_UNSPACED}\p{{M}}*|[\w--{_UNSPACED}]+(?:['’-]\w+)*|[^\w\s]")
+_IS_UNSPACED = regex.compile(_UNSPACED).match
+_FILLER_SHARE = 0.2  # a word in more of the captions than this says little of any one
+_LONGEST = 3  # words
+
+
+def words_of(caption: str) -> list[str]:
+    return _PIECE.findall(unicodedata.normalize("NFC", caption).lower())
+
+
+def common_phrases(captions: Sequence[Sequence[str]], most: int) -> list[str]:
+    """The phrases that the captions of two pictures or more have, commonest first.
+
+    A phrase is a whole run of up to three words, between marks and words that are short or very
+    common, so it needs no word list of any language.
+
+    Args:
+        captions: Those of each picture.
+    """
+    words = list(map(_joined, captions))
+    counts = Counter(word for own in words for word in set(own))
+
+    def phrases(share: float) -> list[str]:
+        fillers = {word for word, count in counts.items() if count > share * len(words)}
+        found = Counter(phrase for own in words for phrase in set(_runs(own, fillers)))
+        ranked = sorted(found.items(), key=lambda each: (-each[1], each[0]))
+        return [_spelt(phrase) for phrase, count in ranked[:most] if count > 1]
+
+    # Captions of a few kinds of thing have nothing but common words.
+    return phrases(_FILLER_SHARE) or phrases(0.6)
+
+
+def holders(phrases: Sequence[str], captions: Sequence[Sequence[str]]) -> np.ndarray:
+    """(phrases, pictures): whether a caption of that picture has that phrase."""
+    place = {tuple(words_of(phrase)): row for row, phrase in enumerate(phrases)}
+    holds = np.zeros((len(phrases), len(captions)), bool)
+    for picture, own in enumerate(map(_joined, captions)):
+        runs = (tuple(own[at : at + n + 1]) for n in range(_LONGEST) for at in range(len(own)))
+        holds[[place[run] for run in runs if run in place], picture] = True
+    return holds
+
+
+def _joined(captions: Sequence[str]) -> list[str]:
+    return [word for text in captions for word in (*words_of(text), ".")]
+
+
+def _runs(words: Sequence[str], fillers: set[str]) -> Iterator[tuple[str, ...]]:
+    for tells, group in groupby(words, lambda word: word not in fillers and _is_long(word)):
+        run = tuple(group)
+        if tells and _IS_UNSPACED(run[0]):  # a word's ends are unknown, so any two letters are one
+            yield from pairwise(run)
+        elif tells and len(run) <= _LONGEST:
+            yield run
+
+
+def _is_long(word: str) -> bool:
+    """Latin, Greek and Cyrillic take more letters for a word than other scripts do."""
+    least = 1 if _IS_UNSPACED(word) else 4 if word[0] < "\u0530" else 2
+    return len(word) >= least and not word.isdigit()
+
+
+def _spelt(phrase: tuple[str, ...]) -> str:
+    return ("" if all(map(_IS_UNSPACED, phrase)) else " ").join(phrase)

@@ -1,0 +1,54 @@
+"""An entry of `adapted`, and what its stages are told."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from cutline.config.base import Count, Positive, Seed, Settings, Text, is_folder
+from cutline.config.jobs import Job
+
+SIGLIP2 = "google/siglip2-base-patch16-224"
+
+
+class LoraSettings(Settings):
+    """How the last blocks are tuned, if any are."""
+
+    rank: Count = 16
+    epochs: Count = 4
+    batch_size: Annotated[int, Field(ge=2)] = 48
+    lr: Positive = 0.001
+    cache_gb: Positive = 4.0  # for the states that they take
+
+
+class AdaptSettings(Settings):
+    corpus: Text
+    base: Text = SIGLIP2
+    blocks: Annotated[int, Field(ge=0)] = 0
+    lora: LoraSettings = LoraSettings()
+    max_pictures: Count = 50_000
+    seed: Seed = 0
+
+    @property
+    def base_folder(self) -> str | None:
+        return self.base if is_folder(self.base) else None
+
+
+class AdaptJob(Job):
+    settings: AdaptSettings
+    corpus: str
+    captions: str
+    cache: str
+
+
+class CompareJob(Job):
+    model_name: str
+    task_name: str
+    model: str
+    corpus: str
+    captions: str
+    cache: str
+
+
+def base_name(model: str) -> str:
+    """What the results call a model's base."""
+    return f"{model}_base"

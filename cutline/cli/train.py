@@ -1,0 +1,62 @@
+"""The command that goes from captioned pictures to a model."""
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import cutline
+
+
+def train(
+    source: Annotated[
+        list[str], Argument(help="Folders or tables of captioned pictures, PDFs, sites, or a mix.")
+    ],
+    out: Annotated[Path, Option(help="The workspace to make, or to go on with.")],
+    base: Annotated[
+        str | None, Option(help="A SigLIP or CLIP model's name or folder (default: SigLIP 2).")
+    ] = None,
+    blocks: Annotated[
+        int | None, Option(help="How many last blocks to tune, with a GPU (default: 0).")
+    ] = None,
+    labels: Annotated[
+        Path | None, Option(help="Labelled pictures, to score a linear probe on.")
+    ] = None,
+    images: Annotated[list[Path] | None, Option(help="A folder or zip of the pictures.")] = None,
+    format: Annotated[str | None, Option(help="The format, if the one detected is wrong.")] = None,
+    image_column: Annotated[str | None, Option(help="The column of files or addresses.")] = None,
+    caption_column: Annotated[list[str] | None, Option(help="A column of captions.")] = None,
+    split_column: Annotated[str | None, Option(help="The column of splits.")] = None,
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
+    encoding: Annotated[str | None, Option(help="The text encoding, such as cp1251.")] = None,
+    keep_splits: Annotated[
+        bool | None, Option(help="Keep the splits that the source gives (the default).")
+    ] = None,
+    max_captions: Annotated[int | None, Option(help="Cut to this many captions each.")] = None,
+    max_reject_share: Annotated[float | None, Option(help="Fail above this share.")] = None,
+    max_depth: Annotated[
+        int | None, Option(help="Links to follow from a start page (default: 3).")
+    ] = None,
+    max_pages: Annotated[
+        int | None, Option(help="The most pages and PDFs to fetch (default: 1000).")
+    ] = None,
+    delay: Annotated[
+        float | None, Option(help="Seconds between requests to a host (default: 1).")
+    ] = None,
+) -> None:
+    """Adapt an open image-text model to your captioned pictures, and compare the two."""
+    given = {name: value for name, value in locals().items() if value is not None}
+    try:
+        done = cutline.train(**given)
+    except KeyboardInterrupt:
+        print("\nStopped. The same command goes on from here.", file=sys.stderr)
+        raise SystemExit(130) from None
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    search = ["cutline", "search", str(done.model), str(done.corpus), "--text", "what to look for"]
+    print("", *done.summary, "", sep="\n")
+    print(f"Model:  {done.model}\nReport: {done.report.absolute()}")
+    print(f"Next:   {join([*search, '--sheet', 'hits.png'])}")

@@ -1,0 +1,89 @@
+"""What search, classify, the probe, retrieval and the caption filter ask of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+from torch import nn
+
+from cutline.images.decode import decode
+from cutline.ranks import Arrays
+from cutline.training.encoding import encode_all
+
+Item = TypeVar("Item")
+
+# A bare name is unlike any caption, so a class is the mean of a few phrasings.
+TEMPLATES = ("{}", "a picture of {}", "a photo of {}", "there is {} .", "this is {}")
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """The cosines under which a search finds nothing, and a picture is in none of the classes."""
+
+    search: float
+    classify: float
+    long_search: float | None = None  # if a long query has one of its own
+
+
+class Embedder(ABC):
+    """Pictures to vectors and, if it `reads_text`, texts to vectors in the same space."""
+
+    network: nn.Module  # (B, S, S, 3) bytes to `features` and, if it has one, their `embedding`
+    reads_text: bool = True
+    temperature: float = 1.0  # turns cosines with the classes into their shares
+    thresholds: Thresholds | None = None
+
+    @property
+    @abstractmethod
+    def digest(self) -> str:
+        """Differs between any two models whose pictures' vectors do."""
+
+    @abstractmethod
+    def pixels(self, image: Image.Image, crop: float = 1.0) -> np.ndarray:
+        """(S, S, 3) bytes. A model that sees only the middle sees `crop` of the short side."""
+
+    @abstractmethod
+    def texts(self, texts: Sequence[str]) -> np.ndarray:
+        """(N, D) unit vectors."""
+
+    def names(self, names: Sequence[str]) -> np.ndarray:
+        """(N, D) unit vectors for texts that are to be compared with each other, as classes are."""
+        return self.texts(names)
+
+    def least_hit(self, text: str) -> float | None:
+        """The cosine under which a picture is no hit for this query, if the model knows one."""
+        return self.thresholds.search if self.thresholds else None
+
+    def classes(self, names: Sequence[str]) -> np.ndarray:
+        """(K, D) unit vectors for the classes of these names."""
+        return unit(self.names(phrasings(names)).reshape(len(names), len(TEMPLATES), -1).mean(1))
+
+    def pictures(
+        self, items: Iterable[Item], pixels: Callable[[Item], np.ndarray], total: int | None = None
+    ) -> Iterator[tuple[list[Item], Arrays]]:
+        """Some items at a time, with their `features` for a probe and their unit `embedding`."""
+        for chunk, found in encode_all(self.network, items, pixels, total):
+            yield chunk, _with_embedding(found)
+
+    def files(self, files: Sequence[bytes]) -> np.ndarray:
+        """(N, D) unit vectors for the contents of picture files. No other rank takes part."""
+        parts = encode_all(self.network, files, self._file_pixels, len(files), shared=False)
+        return np.concatenate([_with_embedding(found)["embedding"] for _, found in parts])
+
+    def _file_pixels(self, file: bytes) -> np.ndarray:
+        return self.pixels(decode(file))
+
+
+def _with_embedding(found: Arrays) -> Arrays:
+    return found if "embedding" in found else {**found, "embedding": unit(found["features"])}
+
+
+def phrasings(names: Sequence[str]) -> list[str]:
+    return [template.format(name.replace("_", " ")) for name in names for template in TEMPLATES]
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12))

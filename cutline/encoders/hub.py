@@ -1,0 +1,143 @@
+"""A SigLIP or CLIP model of transformers, by its name on the hub or its folder."""
+
+import hashlib
+import math
+import shutil
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from cutline.config.machine import Machine
+from cutline.encoders.embedder import Embedder, Thresholds
+from cutline.encoders.towers import FAMILIES, Pass, towers_of
+from cutline.encoders.windows import Windows
+from cutline.errors import CutlineError, fetching
+from cutline.models.device import pick_device
+from cutline.models.frozen import frozen
+from cutline.models.hub import quiet_transformers
+from cutline.training.encoding import in_chunks
+
+# SigLIP learned among some 32,000 wrong pairs for each right one, so a short query that fits
+# gets a probability far under a half. This one still makes a pair 30 times likelier than chance.
+LEAST_PROBABILITY = 0.001
+_HASHED = 1 << 22  # numbers of one tensor
+
+
+class DualEncoder(nn.Module):
+    """Both towers, with what a picture's bytes need before they enter."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, model: Any, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.picture_tower, self.text_tower = towers_of(model)
+        config = model.config.vision_config
+        patches = getattr(config, "num_patches", None)
+        self.image_size = math.isqrt(patches) * config.patch_size if patches else config.image_size
+        self.register_buffer("mean", torch.tensor(mean), persistent=False)
+        self.register_buffer("std", torch.tensor(std), persistent=False)
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        return {"features": self.pictures(self.normalised(images)).vectors}
+
+    def normalised(self, images: Tensor) -> Tensor:
+        """(B, S, S, 3) bytes to the (B, 3, S, S) that the tower takes."""
+        return ((images / 255 - self.mean) / self.std).permute(0, 3, 1, 2)
+
+    def pictures(self, images: Tensor, last: int = 0) -> Pass:
+        return self.picture_tower.run(images, None, last)
+
+    def windows(self, windows: Tensor, last: int = 0) -> Pass:
+        """For (B, 2, T) ids and masks."""
+        return self.text_tower.run(windows[:, 0], windows[:, 1], last)
+
+
+class HubEmbedder(Embedder):
+    """The model as it was published. It sees the whole picture, and a text's first window."""
+
+    network: DualEncoder
+
+    def __init__(self, name: str) -> None:
+        from transformers import AutoImageProcessor, AutoModel, AutoTokenizer  # slow to import
+
+        config = read_config(name)
+        with fetching(f"the image-text model '{name}'"), quiet_transformers():
+            options = {"dtype": torch.float32, "attn_implementation": "sdpa"}
+            model = AutoModel.from_pretrained(name, config=config, **options)
+            self._processor = AutoImageProcessor.from_pretrained(name)
+            tokenizer = AutoTokenizer.from_pretrained(name)
+        self._model = model.eval().requires_grad_(False)
+        self.name = name
+        self.windows = Windows(tokenizer, config.text_config.max_position_embeddings)
+        self.network = DualEncoder(model, self._processor.image_mean, self._processor.image_std)
+        self.resample = Image.Resampling(int(self._processor.resample))
+        self.temperature = math.exp(-float(model.logit_scale))
+        if hasattr(model, "logit_bias"):
+            logit = math.log(LEAST_PROBABILITY / (1 - LEAST_PROBABILITY))
+            least = (logit - float(model.logit_bias)) * self.temperature
+            self.thresholds = Thresholds(least, least)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the weights, so that a copy in a folder has the same. Of the largest, a sample."""
+        about = [self._processor.image_mean, self._processor.image_std]
+        digest = hashlib.sha256(repr([*map(list, about), int(self.resample)]).encode())
+        for parameter in self.network.parameters():
+            rows = parameter[:: math.ceil(parameter.numel() / _HASHED)]
+            digest.update(rows.detach().cpu().contiguous().numpy().data)
+        return digest.hexdigest()
+
+    @property
+    def state_sizes(self) -> tuple[int, int]:
+        """How many numbers a picture has between two blocks, and how many a window has."""
+        vision, text = self._model.config.vision_config, self._model.config.text_config
+        patches = (self.network.image_size // vision.patch_size) ** 2
+        return patches * vision.hidden_size, self.windows.length * text.hidden_size
+
+    def pixels(self, image: Image.Image, crop: float = 1.0) -> np.ndarray:
+        return np.array(image.resize((self.network.image_size,) * 2, self.resample))
+
+    def texts(self, texts: Sequence[str]) -> np.ndarray:
+        device, parts = self.placed(), []
+        for chunk in in_chunks(texts, windows_at_once(device)):
+            windows = torch.from_numpy(np.stack([own[0] for own in self.windows.of(chunk)]))
+            with frozen(device):
+                parts.append(self.network.windows(windows.to(device)).vectors.cpu().numpy())
+        return np.concatenate(parts)
+
+    def placed(self) -> torch.device:
+        """Move the network to this machine's device, and return that."""
+        device = pick_device(Machine.from_environment().device)
+        self.network.to(device)
+        return device
+
+    def save(self, folder: Path) -> None:
+        """As a folder that transformers loads with no network."""
+        with quiet_transformers():
+            self._model.save_pretrained(folder, max_shard_size="400MB")
+            self._processor.save_pretrained(folder)
+            self.windows.tokenizer.save_pretrained(folder)
+        for file in folder.glob("*.safetensors"):  # only their owner could read them
+            shutil.copymode(folder / "config.json", file)
+
+
+def read_config(name: str) -> Any:
+    """Refuses another kind of model before its weights are fetched."""
+    from transformers import AutoConfig
+
+    with fetching(f"the image-text model '{name}'"), quiet_transformers():
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if config.model_type not in FAMILIES:
+        raise CutlineError(f"{name}: is no image-text model that cutline runs; give SigLIP or CLIP")
+    return config
+
+
+def windows_at_once(device: torch.device) -> int:
+    return Machine.from_environment().micro_batch or (24 if device.type == "cpu" else 256)

@@ -1,0 +1,107 @@
+"""The two towers of SigLIP or CLIP, in a form whose last blocks can be cut off and run alone."""
+
+import copy
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+FAMILIES = ("siglip", "siglip2", "clip")  # as transformers names them
+
+
+class Pass(NamedTuple):
+    vectors: Tensor  # (B, D) of unit length
+    means: Tensor  # (B, 2H) the mean token, half and five sixths of the way up
+    states: Tensor  # (B, T, H) what the last blocks take
+
+
+class Top(nn.Module):
+    """Transformer blocks, and the head that makes one vector of their tokens.
+
+    Args:
+        causal: For CLIP's text tower, whose tokens see only those before them.
+    """
+
+    def __init__(self, blocks: nn.ModuleList, head: nn.Module, causal: bool = False) -> None:
+        super().__init__()
+        self.blocks, self.head = blocks, head
+        self.options = {"is_causal": True} if causal else {}
+
+    def forward(self, states: Tensor, mask: Tensor | None = None) -> Tensor:
+        """(B, T, H) states to (B, D) unit vectors. `mask` marks a text's own tokens."""
+        for block in self.blocks:
+            states = block(states, None, **self.options)
+        return F.normalize(self.head(states, mask).float())
+
+
+class Tower(Top):
+    def __init__(self, stem: nn.Module, encoder: Any, head: nn.Module, causal: bool) -> None:
+        super().__init__(encoder.layers, head, causal)
+        self.stem = stem
+
+    def run(self, inputs: Tensor, mask: Tensor | None = None, last: int = 0) -> Pass:
+        """The whole tower, keeping the states that enter its `last` blocks."""
+        states, depth = self.stem(inputs), len(self.blocks)
+        kept, means = states, []
+        for number, block in enumerate(self.blocks, 1):
+            states = block(states, None, **self.options)
+            if number == depth - last:
+                kept = states
+            for share in (3, 5):
+                if number == max(1, depth * share // 6):
+                    means.append(F.layer_norm(states, states.shape[-1:]).mean(1))
+        return Pass(F.normalize(self.head(states, mask)), torch.cat(means, 1), kept)
+
+    def top(self, last: int) -> Top:
+        """A copy of the `last` blocks and the head."""
+        blocks = self.blocks[len(self.blocks) - last :]
+        return copy.deepcopy(Top(blocks, self.head, bool(self.options)))
+
+
+class _Head(nn.Module):
+    """Reads `all` tokens, the `first`, the `last`, or the one at the `end` of a text."""
+
+    def __init__(self, norm: nn.Module, project: nn.Module, reads: str) -> None:
+        super().__init__()
+        self.norm, self.project, self.reads = norm, project, reads
+
+    def forward(self, states: Tensor, mask: Tensor | None) -> Tensor:
+        if self.reads == "end":
+            assert mask is not None
+            ends = (mask.sum(1) - 1).clamp(min=0)[:, None, None]
+            states = states.gather(1, ends.expand(-1, 1, states.shape[2]))[:, 0]
+        elif self.reads != "all":
+            states = states[:, 0 if self.reads == "first" else -1]
+        return self.project(self.norm(states))
+
+
+class _SquarePatches(nn.Module):
+    """SigLIP 2's NaFlex models take patches, and are given those of a square."""
+
+    def __init__(self, embeddings: Any) -> None:
+        super().__init__()
+        self.patch, self.position = embeddings.patch_embedding, embeddings.position_embedding
+        self.side = embeddings.patch_size
+
+    def forward(self, images: Tensor) -> Tensor:
+        cut = images.unfold(2, self.side, self.side).unfold(3, self.side, self.side)
+        patches = cut.permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2)  # (B, T, 3 * side**2)
+        return self.patch(patches) + self.position.weight
+
+
+def towers_of(model: Any) -> tuple[Tower, Tower]:
+    """The picture tower, on normalised (B, 3, S, S), and the text tower, on (B, T) token ids."""
+    vision, text, family = model.vision_model, model.text_model, model.config.model_type
+    if family == "clip":
+        stem = nn.Sequential(vision.embeddings, vision.pre_layrnorm)
+        picture_head = _Head(vision.post_layernorm, model.visual_projection, "first")
+        text_head = _Head(text.final_layer_norm, model.text_projection, "end")
+    else:
+        stem = _SquarePatches(vision.embeddings) if family == "siglip2" else vision.embeddings  # type: ignore[assignment]
+        picture_head = _Head(vision.post_layernorm, vision.head, "all")
+        text_head = _Head(text.final_layer_norm, text.head, "last")
+    return (
+        Tower(stem, vision.encoder, picture_head, causal=False),
+        Tower(text.embeddings, text.encoder, text_head, causal=family == "clip"),
+    )

@@ -1,0 +1,38 @@
+"""Write a network as an ONNX file."""
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+_ONE_FILE = 1 << 30  # ONNX holds up to 2 GB in one
+
+
+def write_onnx(
+    network: nn.Module,
+    inputs: Mapping[str, Tensor],
+    outputs: Sequence[str],
+    file: Path,
+    free: int = 1,
+) -> None:
+    """The first `free` axes of each input may have any size. Large weights go in FILE.data."""
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # torch's, about its own internals
+        program = torch.onnx.export(
+            network.eval(),
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_shapes=[dict.fromkeys(range(free), torch.export.Dim.DYNAMIC) for _ in inputs],
+            dynamo=True,
+            verbose=False,
+        )
+    assert program
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    weights = (each.const_value for each in program.model.graph.initializers.values())
+    program.save(file, external_data=sum(w.nbytes for w in weights if w is not None) > _ONE_FILE)

@@ -1,0 +1,75 @@
+"""Tell which of a user's sources are for `ingest`, and which for `scrape`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from cutline.config.data import CorpusSettings
+from cutline.config.params import validate
+from cutline.config.site import SiteSettings, is_address
+from cutline.errors import CutlineError
+from cutline.harvest.inputs import is_document
+from cutline.sources.files import is_zip, open_file, open_folder
+from cutline.sources.inputs import PEEK_ROWS, peek
+
+_LIST_KEYS = ("image_column", "caption_column", "split_column", "sheet", "encoding")
+
+
+@dataclass
+class Sorted:
+    """A folder with both photos and publications is in both."""
+
+    corpus: list[str] = field(default_factory=list)
+    site: list[str] = field(default_factory=list)
+
+
+def sort_sources(sources: Sequence[str], reading: Mapping[str, Any]) -> Sorted:
+    """By what each holds. `reading` has the settings of a corpus, such as its columns."""
+    found = Sorted()
+    for source in sources:
+        if is_address(source):
+            found.site.append(source)
+            continue
+        if not (path := Path(source)).exists():
+            hint = "; an address starts with https://" if source.startswith("www.") else ""
+            raise CutlineError(f"{source}: no such file or folder{hint}")
+        is_folder = path.is_dir() or is_zip(path)
+        files = open_folder(path).walk() if is_folder else [open_file(path)[0]]
+        has_documents = any(is_document(file.name) for file in files)
+        if has_documents and not is_folder:
+            found.site.append(source)
+        elif not (problem := _ingest_problem(source, reading)):
+            found.corpus.append(source)
+            found.site += [source] if has_documents and _gives_pairs(source, reading) else []
+        elif has_documents or (not is_folder and _gives_pairs(source, reading)):
+            found.site.append(source)
+        else:
+            raise CutlineError(problem if problem.startswith(source) else f"{source}: {problem}")
+    return found
+
+
+def list_settings(reading: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a list of addresses is read by too."""
+    return {key: value for key, value in reading.items() if key in _LIST_KEYS}
+
+
+def _ingest_problem(source: str, reading: Mapping[str, Any]) -> str | None:
+    settings = validate(CorpusSettings, {**reading, "source": source})
+    try:
+        peek(settings, [])
+    except CutlineError as error:
+        return str(error)
+    return None
+
+
+def _gives_pairs(source: str, reading: Mapping[str, Any]) -> bool:
+    from cutline.harvest.journal import Find  # these load Scrapy and PDFium
+    from cutline.harvest.scrape import local_entries
+
+    site = validate(SiteSettings, {**list_settings(reading), "source": source})
+    try:
+        return any(isinstance(entry, Find) for entry in islice(local_entries(site), PEEK_ROWS))
+    except CutlineError:
+        return False

@@ -1,0 +1,129 @@
+"""`cutline train`, and how it reads its sources."""
+
+import logging
+import shlex
+import signal
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import cutline
+from cutline.memo import Memo
+from cutline.sources import collect
+from cutline.workspace.source_kinds import sort_sources
+from tests.harvest.pages import issue
+from tests.helpers import edit_params, environment, pairs, photo, repro, rows, run, splits, write
+from tests.towers import write_landscapes
+from tests.vl import run_stages
+
+
+def test_one_command_survives_ctrl_c_and_leaves_an_ordinary_workspace(landscapes, base, tmp_path):
+    command = ["cutline", "train", str(landscapes), "--out", "my study", "--base", str(base)]
+    with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True) as first:
+        assert any(line.startswith("loading ") for line in first.stderr)
+        first.send_signal(signal.SIGINT)
+        assert "The same command goes on" in first.stderr.read()
+    assert first.returncode == 130
+    edit_params(tmp_path / "my study", {"report": {"title": "Skies"}})
+
+    done = run(*command)
+    assert "kept 360 rows" not in done.stderr and "Running stage" not in done.stderr
+    assert "encoding 3" in done.stderr
+    lines = done.stdout.strip().splitlines()
+    assert lines[0].startswith("The model beats its base") and len(lines) < 10
+    assert "<h1>Skies" in Path(lines[-2].removeprefix("Report: ")).read_text("utf-8")
+    found = run(*shlex.split(lines[-1].removeprefix("Next:")))
+    assert len(found.stdout.splitlines()) == 10 and Path("hits.png").exists()
+    model, corpus = cutline.load("my study/data/backbones/model"), "my study/data/corpora/photos"
+    indexed, afresh = (model.search(corpus, text="blue", index=at) for at in (None, "index"))
+    assert dict(indexed) == pytest.approx(dict(afresh), abs=1e-4)
+
+    assert repro(tmp_path / "my study") == set()
+    assert run("cutline", "results", "my study").stdout.splitlines()[:3] == lines[:3]
+    assert str(tmp_path.parent) not in (tmp_path / "my study/dvc.lock").read_text()
+    other = write_landscapes(tmp_path / "other", 3, 0, 0)
+    with pytest.raises(cutline.CutlineError, match="which it would lose"):
+        cutline.train(other, "my study")
+
+
+def test_a_table_a_pdf_and_a_site_make_one_corpus(base, site, tmp_path, caplog):
+    write_landscapes(tmp_path / "photos", 4, 0, 0)
+    write(tmp_path / "issues/may.pdf", issue())
+    figure = '<figure><img src="/a.jpg"><figcaption>A frigate at sea.</figcaption></figure>'
+    site.routes["/"] = f"<html><body>{figure}</body></html>"
+    site.routes["/a.jpg"] = photo(5, (400, 300))
+    sources = ["photos/captions.csv", "issues", f"{site.url}/"]
+    with caplog.at_level(logging.INFO):
+        done = cutline.train(sources, "study", base=base, delay=0)
+    assert "is its base" in done.summary[0] and "it takes 50" in done.summary[0]
+    captions = [text for _, text in pairs(done.corpus)]
+    assert len(captions) == 6 and "A frigate at sea." in captions
+    assert len(cutline.load(done.model).search(done.corpus, text="sky")) == 6
+    assert str(tmp_path) not in (tmp_path / "study/params.yaml").read_text()
+
+
+def test_sources_are_sorted_by_what_they_hold(tmp_path):
+    write_landscapes(tmp_path / "photos", 3, 0, 0)
+    write(tmp_path / "photos/notes.html", "<p>No picture here.</p>")
+    write(write_landscapes(tmp_path / "both", 3, 0, 0) / "may.pdf", issue())
+    write(tmp_path / "issues/2020/may.PDF", issue())
+    write(tmp_path / "list.csv", "url,caption\nhttps://review.example/a.jpg,A frigate")
+    found = sort_sources(["photos", "both", "issues", "list.csv", "https://review.example/"], {})
+    assert found.corpus == ["photos", "both"]
+    assert found.site == ["both", "issues", "list.csv", "https://review.example/"]
+
+
+def test_mistakes_say_why_and_leave_nothing(landscapes, tmp_path):
+    write(tmp_path / "bare/a.jpg", photo())
+    write(tmp_path / "taken/params.yaml", "mine")
+    write_landscapes(tmp_path / "photos", 3, 0, 0)
+    for source, out, settings, expected in (
+        ("gone", "study", {}, "gone: no such file"),
+        ("bare", "study", {}, "bare: found no usable row.*empty caption"),
+        (landscapes, "study", {"block": 2}, "did you mean 'blocks'"),
+        (landscapes, "study", {"blocks": -1}, "blocks: should be greater"),
+        (landscapes, "study", {"labels": "gone.csv"}, "gone.csv: no such file"),
+        (landscapes, "taken", {}, "already holds params.yaml"),
+        ("photos", "photos/study", {}, "lies among the pictures"),
+    ):
+        with pytest.raises(cutline.CutlineError, match=expected):
+            cutline.train(source, out, **settings)
+    assert not Path("study").exists() and not Path("photos/study").exists()
+    assert Path("taken/params.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize("given", [("train",), ("train", "test"), ("train", "val", "test")])
+def test_only_a_missing_split_is_cut_from_train(tmp_path, given):
+    stated = {f"{n}.jpg": given[n % len(given)] for n in range(120)}
+    for seed, name in enumerate(stated):
+        write(tmp_path / "data" / name, photo(seed, (48, 48)))
+    table = "".join(f"{name},a wall,{split}\n" for name, split in stated.items())
+    write(tmp_path / "data/captions.csv", "image,caption,split\n" + table)
+    counts = cutline.ingest("data", "corpus", fill_splits=True, val_share=0.2, test_share=0.2)
+    found = splits(tmp_path / "corpus")
+    assert counts["images"] == Counter(found.values()) and min(counts["images"].values()) >= 5
+    moves = {(stated[name], split) for name, split in found.items() if split != stated[name]}
+    assert moves == {("train", split) for split in ("val", "test") if split not in given}
+
+
+def test_a_stopped_ingest_decodes_no_picture_again(tmp_path, monkeypatch):
+    cutline.init("w", profile="custom", data=write_landscapes(tmp_path / "photos", 20, 0, 0))
+    cutline.ingest("photos", "whole", val_share=0.15, test_share=0.1, fill_splits=True)
+    monkeypatch.setenv("CUTLINE_WORKERS", "1")
+    kept, put, decode = [], Memo.put, collect.to_stored_jpeg
+
+    def stop_at_twelve(memo, entries):
+        if len(kept) == 12:
+            raise KeyboardInterrupt
+        kept.append(put(memo, entries))
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Memo, "put", stop_at_twelve)
+        run_stages(tmp_path / "w", "ingest")
+    monkeypatch.setattr(collect, "to_stored_jpeg", lambda *given: kept.append(1) or decode(*given))
+    run_stages(tmp_path / "w", "ingest")
+    assert len(kept) == 20 and not Path("w/.state/ingest-photos").exists()
+    for part in ("images", "captions.parquet", "fingerprints.parquet"):
+        assert rows(tmp_path / "w/data/corpora/photos" / part) == rows(tmp_path / "whole" / part)

@@ -1,5 +1,6 @@
 """Choose the weights of a mix on the validation split, or find that the base is as good."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -8,7 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cutline.adapt.measures import average_precisions, by_picture, own_ranks, standard_error
+from cutline.adapt.measures import (
+    average_precisions,
+    by_picture,
+    log_likelihoods,
+    own_ranks,
+    standard_error,
+)
 from cutline.adapt.mix import CENTRING, LONG, NAMES, SHORT, Mix, Texts
 
 CCA_WEIGHTS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)  # the base's is 1, with all parts spread alike
@@ -36,11 +43,12 @@ class Chooser:
 
     Args:
         parts: Of the validation pictures.
+        phrases: Those that stand for short queries, and those that stand for class names.
         bank: Train captions.
     """
 
     def __init__(
-        self, mix: Mix, parts: Tensor, captions: Queries, phrases: Queries | None, bank: Texts
+        self, mix: Mix, parts: Tensor, captions: Queries, phrases: Sequence[Queries], bank: Texts
     ) -> None:
         self._mix, self._parts, self._bank = mix, parts, bank
         self._captions, self._phrases = captions, phrases
@@ -52,12 +60,22 @@ class Chooser:
         short = self._for_phrases(SHORT)
         long = self._for_captions()
         self._for_phrases(NAMES)
-        base_ranks = own_ranks(self._captions.base, self._captions.truth)
-        mrr = {"base": (1 / base_ranks).mean(), "model": (1 / self._ranks()).mean()}
-        figures = {"image_mrr": mrr, "weights": self._mix.weights.tolist()}
-        gains = [each for each in (short, long) if each is not None]
+        owners = self._captions.truth
+        own, base = (
+            1 / own_ranks(s, owners)
+            for s in (self._scores(self._captions.texts), self._captions.base)
+        )
+        figures = {
+            "image_mrr": {"model": own.mean(), "base": base.mean()},
+            "log_likelihood_gain": [long.mean(), standard_error(long)],
+            "weights": self._mix.weights.tolist(),
+        }
+        gains, in_mrr = (
+            [each for each in (short, long) if each is not None],
+            by_picture(own - base, owners),
+        )
         clear = any(gain.mean() > _CLEARLY * standard_error(gain) for gain in gains)
-        if clear and long.mean() >= 0 and mrr["model"] >= mrr["base"]:
+        if clear and long.mean() >= 0 and in_mrr.mean() >= -standard_error(in_mrr):
             return Choice(None, figures)
         return Choice("no mix clearly beat it on the validation pictures", figures)
 
@@ -77,12 +95,11 @@ class Chooser:
         Phrases from the corpus's own captions flatter what was fitted to them, hence the mildest.
         Class names are judged the other way round: by ranking the phrases for each picture.
         """
-        mix, phrases = self._mix, self._phrases
-        turned = np.transpose if row == NAMES else np.asarray
-
-        if phrases is None:
+        mix, turned = self._mix, np.transpose if row == NAMES else np.asarray
+        if not self._phrases:
             self._as_base(row)
             return None
+        phrases = self._phrases[row == NAMES]
         if row == NAMES:
             mix.class_centre[:] = CENTRING * self._parts.mean(0)
         scales, found = self._scales(phrases.texts, row), {}
@@ -106,16 +123,17 @@ class Chooser:
         self._mix.class_centre.zero_()
 
     def _for_captions(self) -> np.ndarray:
-        """The best by the logarithm of the rank, which is steadier than its reciprocal."""
+        """The best mix. Returns each picture's gain in log-likelihood."""
         mix, captions = self._mix, self._captions
-        base = np.log(own_ranks(captions.base, captions.truth))
+        base = log_likelihoods(captions.base, captions.truth)
         scales = self._scales(captions.texts, LONG)
 
         def gain(weights: tuple[float, ...]) -> np.ndarray:
             mix.weights[LONG] = scales * torch.tensor([1, *weights])
             mix.bank[:] = mix.weighted_parts(self._bank, self._only(self._bank, LONG))
             self._scale_hubness()
-            return by_picture(base - np.log(self._ranks()), captions.truth)
+            own = log_likelihoods(self._scores(captions.texts), captions.truth)
+            return by_picture(own - base, captions.truth)
 
         tried = product(CCA_WEIGHTS, self._tuned, HUBNESS_WEIGHTS)
         return gain(max(tried, key=lambda weights: gain(weights).mean()))
@@ -132,9 +150,6 @@ class Chooser:
         both = zip(own, self._parts.split(mix.spec.parts, 1), strict=True)
         spreads = torch.stack([(text @ picture.T).std(1).mean() for text, picture in both])
         return torch.cat([(spreads[0] / spreads).nan_to_num(0, 0), torch.ones(1)])
-
-    def _ranks(self) -> np.ndarray:
-        return own_ranks(self._scores(self._captions.texts), self._captions.truth)
 
     def _scores(self, texts: Texts, row: int | None = None) -> np.ndarray:
         """Through the vectors that users get, except for phrases, which need no hubness."""

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 FEWEST_TRAIN, FEWEST_VAL = 50, 20
 PHRASES = 300
+NAMES = 80  # the commonest phrases, among which are the kinds of thing that the field has
 BANK = 2048  # captions
 _PHRASE_PICTURES = 5000
 
@@ -76,7 +77,9 @@ def adapt(job: AdaptJob, state: State) -> None:
                 "fitting to %s pictures, and choosing on %s", f"{len(train):,}", f"{len(val):,}"
             )
             model = replace(model, phrases=_visible(phrases, sample, encoded))
-            model, fitted = _fit(model, train, val, (tuned if deep else train).texts, encoded)
+            model, fitted = _fit(
+                model, train, val, phrases[:NAMES], (tuned if deep else train).texts, encoded
+            )
             model = _calibrated(
                 model, Judged(fitted.mix if fitted else None, encoded, val, model.phrases), absent
             )
@@ -118,17 +121,24 @@ def _visible(phrases: list[str], train: Pairs, encoded: Encoded) -> list[str]:
 
 
 def _fit(
-    model: AdaptedFolder, train: Pairs, val: Pairs, bank: Sequence[str], encoded: Encoded
+    model: AdaptedFolder,
+    train: Pairs,
+    val: Pairs,
+    names: Sequence[str],
+    bank: Sequence[str],
+    encoded: Encoded,
 ) -> tuple[AdaptedFolder, Fitted | None]:
     bank = list(dict.fromkeys(bank))[:BANK]
-    mix, base = (
+    mix, pictures = (
         fit_maps(train, encoded, model.phrases, len(bank)),
-        Judged(None, encoded, val, model.phrases),
+        encoded.base_pictures(val.ids),
     )
-    captions = Queries(encoded.texts(val.texts), base.captions, val.owners)
-    phrases = (
-        Queries(encoded.texts(model.phrases), base.phrases, base.holds) if model.phrases else None
-    )
+
+    def queries(texts: Sequence[str], truth: np.ndarray) -> Queries:
+        return Queries(encoded.texts(texts), encoded.base_texts(texts) @ pictures.T, truth)
+
+    captions = queries(val.texts, val.owners)
+    phrases = [queries(own, holders(own, val.captions)) for own in (model.phrases, names) if own]
     parts = mix.picture_parts(encoded.pictures(val.ids))
     choice = Chooser(mix, parts, captions, phrases, encoded.texts(bank)).choose()
     model = replace(model, refusal=choice.refusal, validation=choice.figures)

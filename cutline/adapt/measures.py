@@ -1,6 +1,7 @@
 """How well scores rank pictures for queries, one figure a query."""
 
 import numpy as np
+from scipy.special import logsumexp
 
 from cutline.evaluation.recall import ranks
 
@@ -8,6 +9,17 @@ from cutline.evaluation.recall import ranks
 def own_ranks(scores: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """The rank of each caption's own picture, from 1. A tie is a miss."""
     return np.asarray(1 + ranks(scores, owners[:, None] == np.arange(scores.shape[1])))
+
+
+def log_likelihoods(scores: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """Of each caption's own picture under a softmax, at the temperature that suits the scores.
+
+    A wider lead counts even where the rank is 1 already, so it needs fewer captions than ranks do.
+    """
+    standard = (scores - scores.mean(1, keepdims=True)) / max(float(scores.std(1).mean()), 1e-9)
+    own = standard[np.arange(len(owners)), owners]
+    tried = (scale * own - logsumexp(scale * standard, 1) for scale in np.geomspace(0.25, 8, 16))
+    return np.asarray(max(tried, key=np.mean))
 
 
 def average_precisions(scores: np.ndarray, relevant: np.ndarray) -> np.ndarray:

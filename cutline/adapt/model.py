@@ -24,6 +24,7 @@ from cutline.training.encoding import in_chunks
 
 KIND = "adapted model"
 BASE = "base"
+MAX_TEXT_LENGTH = 100_000
 
 
 class Fitted(nn.Module):
@@ -130,6 +131,8 @@ class AdaptedEmbedder(Embedder):
         return self.base.pixels(image)
 
     def texts(self, texts: Sequence[str], names: bool = False) -> np.ndarray:
+        if max(map(len, texts)) > MAX_TEXT_LENGTH:
+            raise CutlineError(f"a text has over {MAX_TEXT_LENGTH:,} characters; cut it up")
         device, parts = self.base.placed(), []
         self.network.to(device)
         for chunk in in_chunks(texts, 256):

@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score
 from torch.nn import functional as F
 
 from cutline.adapt.cca import fit_cca
-from cutline.adapt.measures import average_precisions, own_ranks
+from cutline.adapt.measures import average_precisions, log_likelihoods, own_ranks
 from cutline.adapt.mix import LONG, NO_TOKEN, SHORT, Mix, MixSpec, Pictures, Texts, pool_windows
 from cutline.adapt.phrases import common_phrases, holders
 from cutline.adapt.thresholds import Cases, absent_things, best_threshold
@@ -74,6 +74,14 @@ def test_average_precision_equals_scikit_learns(seed):
     rows = [(own, row) for own, row in zip(relevant, scores, strict=True) if 0 < own.sum() < 7]
     expected = [average_precision_score(*row) for row in rows]
     assert average_precisions(scores, relevant) == pytest.approx(expected)
+
+
+def test_log_likelihood_sees_a_wider_lead_but_not_a_scale():
+    noise, owners = np.random.default_rng(0).normal(size=(40, 40)), np.arange(40)
+    narrow, wide = (log_likelihoods(noise + lead * np.eye(40), owners) for lead in (6, 8))
+    assert own_ranks(noise + 6 * np.eye(40), owners).max() == 1 and narrow.mean() < wide.mean() < 0
+    assert log_likelihoods(0.01 * (noise + 6 * np.eye(40)), owners) == pytest.approx(narrow)
+    assert log_likelihoods(np.ones((40, 40)), owners) == pytest.approx(-np.log(40), abs=1e-3)
 
 
 def test_a_tie_is_a_miss():

@@ -1,12 +1,19 @@
 """The errors that a user can put right."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
 class CutlineError(Exception):
     """A mistake in the user's files or settings. The message names the place and the fix."""
+
+
+def visible(text: str) -> str:
+    """With the characters that would steer a terminal spelt out, as in \\x1b."""
+    steering = r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+    return re.sub(steering, lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def listing(names: Iterable[object], limit: int = 8) -> str:

@@ -18,6 +18,9 @@ CAPTIONS = pa.schema(
     [
         *schema(id=pa.string(), image_id=pa.string(), text=pa.string(), split=pa.string()),
         *(pa.field(name, pa.string()) for name in (*ORIGIN, "original")),  # before cleaning
+        pa.field(
+            "read_from", pa.string()
+        ),  # a hash of the path of the list or PDF that was scraped
     ]
 )
 LABELS = schema(image_id=pa.string(), label=pa.string(), split=pa.string())

@@ -18,7 +18,8 @@ FORMAT_VERSION = 1
 def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder that takes the place of `path` if the block succeeds."""
     path = path.resolve()
-    partial, old = (path.with_name(f".{path.name}.{ending}") for ending in ("partial", "old"))
+    partial, old = _beside(path, "partial"), _beside(path, "old")
+    _recover(path)
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:
@@ -30,6 +31,17 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def _beside(path: Path, ending: str) -> Path:
+    """By a name that no folder of the user's has."""
+    return path.resolve().with_name(f".{path.resolve().name}.cutline-{ending}")
+
+
+def _recover(path: Path) -> None:
+    """A kill between the two renames leaves the earlier folder only under its other name."""
+    if not path.exists() and _beside(path, "old").exists():
+        _beside(path, "old").rename(path)
 
 
 @contextmanager
@@ -91,6 +103,7 @@ def _files(folder: Path) -> list[str]:
 
 def refuse_to_destroy(path: Path, kind: str) -> None:
     """Only an earlier artifact of the same kind, with nothing added to it, may be replaced."""
+    _recover(path)
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     manifest = read_json(path / MANIFEST) if (path / MANIFEST).is_file() else {}

@@ -1,7 +1,7 @@
 """Parquet files held to a schema."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +70,15 @@ def open_parquet(source: Any, name: object) -> Iterator[pq.ParquetFile]:
             yield file
     except (pa.ArrowException, OSError) as error:
         raise CutlineError(f"{name}: cannot be read as Parquet: {error}") from None
+
+
+def refuse_to_replace(path: Path, columns: Sequence[str]) -> None:
+    """Only an earlier file with the same columns may be written over."""
+    with suppress(CutlineError), open_parquet(path, path) as file:
+        if file.schema_arrow.names == list(columns):
+            return
+    if path.exists():
+        raise CutlineError(f"{path}: is not an earlier output of this kind; choose a new name")
 
 
 class RowWriter:

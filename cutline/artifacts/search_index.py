@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import faiss
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -34,7 +35,7 @@ class SearchIndex:
         try:
             vectors = faiss.read_index(str(path / "index.faiss"))
             found = cls(model, vectors, read_table(path / "pictures.parquet", PICTURES))
-            if vectors.ntotal == len(found.pictures):
+            if vectors.ntotal == len(found.pictures) and _are_unit(vectors):
                 return found
         except (CutlineError, OSError, RuntimeError):
             pass
@@ -45,3 +46,10 @@ class SearchIndex:
             faiss.write_index(self.vectors, str(folder / "index.faiss"))
             pq.write_table(self.pictures, folder / "pictures.parquet")
             facts["model"] = self.model
+
+
+def _are_unit(index: Any) -> bool:
+    """Every vector was when it was stored, so damage shows in their lengths."""
+    starts = range(0, index.ntotal, 8192)
+    pieces = (index.reconstruct_n(start, min(8192, index.ntotal - start)) for start in starts)
+    return all(np.allclose(np.einsum("ij,ij->i", rows, rows), 1, atol=0.01) for rows in pieces)

@@ -10,6 +10,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import cutline
+from cutline.errors import visible
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +109,7 @@ def clean(
     for line in cutline.clean(
         (each.removesuffix("\n") for each in io.StringIO(text, None)), **given
     ):
-        print(line)
+        print(visible(line))
 
 
 def _read(path: Path | None, encoding: str | None) -> str:

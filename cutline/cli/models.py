@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import cutline
+from cutline.errors import visible
 
 Backbone = Annotated[Path, Argument(help="A model folder, such as data/backbones/NAME.")]
 Model = Annotated[
@@ -91,7 +92,7 @@ def export(
 def _print_row(*cells: str) -> None:
     """A tab or a line break in a file's name would pass for another cell or row."""
     escapes = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})
-    print(*(cell.translate(escapes) for cell in cells), sep="\t", flush=True)
+    print(*(visible(cell.translate(escapes)) for cell in cells), sep="\t", flush=True)
 
 
 def caption(
@@ -110,7 +111,7 @@ def ask(
     question: Annotated[str, Argument(help="A question about it, in quotes.")],
 ) -> None:
     """Print the answer that a model finetuned for VQA gives."""
-    print(cutline.ask(model, image, question))
+    _print_row(cutline.ask(model, image, question))
 
 
 def order(
@@ -119,4 +120,5 @@ def order(
     caption: Annotated[list[str] | None, Option(help="Once for each picture, or never.")] = None,
 ) -> None:
     """Print the pictures' paths, earliest first, by a model finetuned for image ordering."""
-    print(*cutline.order(model, images, captions=caption), sep="\n")
+    for path in cutline.order(model, images, captions=caption):
+        _print_row(str(path))

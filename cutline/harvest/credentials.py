@@ -11,11 +11,10 @@ from urllib.parse import unquote
 
 from cutline.errors import CutlineError
 from cutline.harvest.addresses import Origin, origin
+from cutline.sources.masking import masked
 
 _LINE = re.compile(r"(https?://\S+)\s+([\w-]+):\s*([ -~]+)")
 _VALUE = re.compile(r"[^\s;,=]{6,}")
-_PARAMETER = re.compile(r"([?&;][\w.-]+=)([^?&;#\s]+?)(?=[?&;#\s]|: |$)")
-_SESSION = re.compile(r"(?i)session|sessid|token|auth|\Wsid=")
 _KEY = re.compile(r"\w{16}")  # long enough to be no word of a headline
 
 
@@ -42,19 +41,12 @@ class Credentials:
         return bool(self.headers_for(url)) or any(map(host.endswith, domains))
 
     def redact(self, text: str) -> str:
-        """Without any key that a site has written into an address.
-
-        A site may renew a session, so parameters that are named for one go whatever they hold.
-        """
-
-        def parameter(match: re.Match[str]) -> str:
-            is_secret = unquote(match[2]) in self._secrets or _SESSION.search(match[1])
-            return f"{match[1]}REDACTED" if is_secret else match[0]
-
-        for secret in filter(_KEY.search, self._secrets):
+        """Without any key that an address may carry, nor the user's own, wherever they stand."""
+        for secret in self._secrets:
             spellings = "".join(f"(?:{re.escape(c)}|(?i:%{ord(c):02x}))" for c in secret)
-            text = re.sub(spellings, "REDACTED", text)
-        return _PARAMETER.sub(parameter, text) if self._secrets else text
+            place = spellings if _KEY.search(secret) else rf"(?<==){spellings}(?![^?&;#\s])"
+            text = re.sub(place, "REDACTED", text)
+        return masked(text)
 
     @cached_property
     def _secrets(self) -> list[str]:

@@ -10,9 +10,10 @@ from scrapy.http import Headers, HtmlResponse, Response
 from cutline.config.site import SiteSettings
 from cutline.harvest.addresses import is_login_address, origin
 from cutline.harvest.journal import LOGIN
-from cutline.harvest.middleware import Refused
+from cutline.harvest.middleware import Refused, RobotsUnread
 from cutline.harvest.page import MAX_PAGE_BYTES
 from cutline.harvest.replies import MAX_SITEMAP_BYTES
+from cutline.sources.manners import AGENT
 from cutline.sources.records import Problem
 
 _NO_PAGE = re.compile(rb"(?:image|video|audio|font)/|application/(?:zip|vnd\.)")
@@ -36,6 +37,8 @@ class Fetcher:
         reply = await self._fetch(url, meta, headers)
         if isinstance(reply, HtmlResponse) and is_login_address(reply.url):
             return Problem(LOGIN, f"it leads to {reply.url.partition('?')[0]}")
+        if isinstance(reply, Response) and (word := _opt_out(reply.headers)):
+            return Problem("opted out", f"it is sent with X-Robots-Tag: {word}", fault=False)
         return reply
 
     async def _fetch(
@@ -71,10 +74,25 @@ class Fetcher:
         request.meta["download_maxsize"] = limit
 
 
+def _opt_out(headers: Headers) -> str | None:
+    """A header's directives are for every robot, unless it starts with one's name and a colon."""
+    for header in headers.getlist("X-Robots-Tag"):
+        agent, directives = re.findall(
+            r"(?s)^(?:\s*([\w.-]+)\s*:)?(.*)", header.decode("latin-1").lower()
+        )[0]
+        is_ours = agent in ("", AGENT.lower(), "unavailable_after") or agent.startswith("max-")
+        if is_ours and (found := re.search(r"\bno(?:image)?ai\b", directives)):
+            return found[0]
+    return None
+
+
 def _failure(error: Exception, kind: str, site: SiteSettings) -> Problem:
     text = str(error)
     if isinstance(error, Refused):
         return error.problem
+    if isinstance(error, RobotsUnread) and isinstance(error.__cause__, Exception):
+        met = _failure(error.__cause__, kind, site)
+        return Problem(met.reason, f"{met.detail}, when robots.txt was asked for")
     if isinstance(error, exceptions.IgnoreRequest) and "robots" in text:
         return Problem("forbidden by robots.txt", fault=False)
     if isinstance(error, exceptions.IgnoreRequest) and "redirect" in text:

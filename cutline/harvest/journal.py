@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cutline.config.data import StoreSettings
+from cutline.harvest.credentials import Credentials
 from cutline.images.decode import BadImageError, to_stored_jpeg
 from cutline.sources.files import printable
 from cutline.sources.records import Problem
@@ -32,6 +33,9 @@ CREATE TABLE IF NOT EXISTS outcomes (
     address TEXT PRIMARY KEY, image_id TEXT, reason TEXT, detail TEXT, fault INT
 );
 CREATE TABLE IF NOT EXISTS settled (url TEXT);
+CREATE INDEX IF NOT EXISTS settled_by_url ON settled (url);
+CREATE TABLE IF NOT EXISTS redirects (address TEXT PRIMARY KEY, final TEXT);
+CREATE INDEX IF NOT EXISTS redirects_by_end ON redirects (final);
 CREATE TABLE IF NOT EXISTS images (image_id TEXT PRIMARY KEY, jpeg BLOB);
 """
 
@@ -83,6 +87,7 @@ Entry = Find | tuple[str, Problem] | tuple[str, Stored]  # the last is a picture
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._key = Credentials.from_environment().redact  # as an earlier corpus has an address
         self._db = sqlite3.connect(path, check_same_thread=False)
         self._db.executescript(_TABLES)
 
@@ -128,19 +133,32 @@ class Journal:
         row = self._db.execute(query, [url]).fetchone()
         return Visit(row[0], json.loads(row[1]), row[2]) if row else None
 
-    def settled_pages(self) -> set[str]:
-        """Those that gave an earlier crawl their pictures, with none failing."""
-        return {url for (url,) in self._db.execute("SELECT url FROM settled")}
+    def is_settled(self, url: str) -> bool:
+        """Whether it gave an earlier crawl its pictures, with none failing."""
+        query = "SELECT 1 FROM settled WHERE url = ?"
+        return bool(self._db.execute(query, [printable(self._key(url))]).fetchone())
+
+    def add_redirect(self, address: str, final: str) -> list[str]:
+        """Note where a picture's address has led. Return the first few that have led there."""
+        with self._db:
+            self._insert("redirects", address, final)
+        query = "SELECT address FROM redirects WHERE final = ? ORDER BY rowid LIMIT 20"
+        return [row[0] for row in self._db.execute(query, [printable(final)])]
 
     def set_settled_pages(self, urls: Iterable[str]) -> None:
         with self._db:
             self._db.execute("DELETE FROM settled")
-            self._db.executemany("INSERT INTO settled VALUES (?)", ([url] for url in urls))
+            self._db.executemany(
+                "INSERT INTO settled VALUES (?)", ([self._key(url)] for url in urls)
+            )
 
     def outcome(self, versions: Sequence[str]) -> tuple[str, str | Problem | None]:
         """A version with its picture's id, or the next to try, or the first with its failure."""
         query = "SELECT image_id, reason, detail, fault FROM outcomes WHERE address = ?"
-        rows = {address: self._db.execute(query, [address]).fetchone() for address in versions}
+        rows = {
+            address: self._db.execute(query, [self._key(address)]).fetchone()
+            for address in versions
+        }
         for address, row in rows.items():
             if row and row[0]:
                 return address, row[0]
@@ -182,10 +200,12 @@ class Journal:
 
     def _add_outcome(self, address: str, outcome: Stored | Problem) -> None:
         if isinstance(outcome, Problem):
-            self._insert("outcomes", address, None, outcome.reason, outcome.detail, outcome.fault)
+            self._insert(
+                "outcomes", self._key(address), None, outcome.reason, outcome.detail, outcome.fault
+            )
         else:
             self._insert("images", outcome.image_id, outcome.jpeg)
-            self._insert("outcomes", address, outcome.image_id, None, None, None)
+            self._insert("outcomes", self._key(address), outcome.image_id, None, None, None)
 
     def _insert(self, table: str, *values: object) -> None:
         storable = [printable(value) if isinstance(value, str) else value for value in values]

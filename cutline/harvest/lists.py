@@ -11,7 +11,8 @@ from cutline.harvest.inputs import captions_beside
 from cutline.harvest.journal import Entry, Find
 from cutline.sources.columns import CAPTION, PICTURE_WORD, SPLIT, NoSuchColumnError, Role
 from cutline.sources.files import File
-from cutline.sources.grids import HEADER_ROWS, split_lines
+from cutline.sources.grids import HEADER_ROWS
+from cutline.sources.quoting import split_lines
 from cutline.sources.records import Problem
 from cutline.sources.tables import DELIMITED, TableRow, as_text, load_json, read_rows, texts_in
 

@@ -9,11 +9,12 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
-from scrapy.exceptions import IgnoreRequest
+from scrapy.exceptions import DownloadCancelledError, IgnoreRequest
 from scrapy.http import Response
 from scrapy.robotstxt import RobotParser
 from scrapy.utils.defer import maybe_deferred_to_future
@@ -35,6 +36,10 @@ class Refused(IgnoreRequest):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem.reason)
         self.problem = problem
+
+
+class RobotsUnread(IgnoreRequest):
+    """Its cause is what asking for robots.txt met with."""
 
 
 class _Middleware:
@@ -125,6 +130,7 @@ class _Host:
     last: float = -math.inf  # when a request last began or ended
     not_before: float = -math.inf
     is_closed: bool = False  # RFC 9309: while robots.txt fails, nothing is allowed
+    failure: Exception | None = None  # likewise, if it gave no reply at all
 
 
 class Pace(_Middleware):
@@ -142,6 +148,8 @@ class Pace(_Middleware):
 
     async def process_request(self, request: Request) -> None:
         host = self._host(request)
+        if host.failure and not request.meta.get("dont_obey_robotstxt"):
+            raise RobotsUnread from host.failure
         if host.is_closed and not request.meta.get("dont_obey_robotstxt"):
             raise Refused(
                 Problem("server error", "robots.txt could not be read, so nothing may be")
@@ -158,6 +166,7 @@ class Pace(_Middleware):
     def process_response(self, request: Request, response: Response) -> Response:
         if request.meta.get("dont_obey_robotstxt"):
             self._host(request).is_closed = response.status >= 500 or response.status == 429
+            self._host(request).failure = None
         if response.status in (429, 503):
             asked = retry_after((response.headers.get("Retry-After") or b"").decode("latin-1"))
             wait = 2.0 ** request.meta.get("retry_times", 0) if asked is None else asked
@@ -168,6 +177,10 @@ class Pace(_Middleware):
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> None:
+        is_ours = isinstance(exception, IgnoreRequest | DownloadCancelledError)  # such as a limit
+        if request.meta.get("dont_obey_robotstxt") and not is_ours:
+            asked = request.meta.get("redirect_urls", [request.url])[0]
+            self._hosts[urlsplit(asked).netloc.lower()].failure = exception
         self._finish(request)
 
     def _finish(self, request: Request) -> None:

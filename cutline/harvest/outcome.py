@@ -2,15 +2,16 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from cutline.config.site import SiteSettings
 from cutline.errors import CutlineError
 from cutline.harvest.addresses import origin
 from cutline.harvest.credentials import Credentials
 from cutline.harvest.documents import NO_CAPTION
-from cutline.harvest.journal import EARLIER, LOGIN, PASSING, Journal
+from cutline.harvest.journal import EARLIER, LOCAL, LOGIN, PASSING, Find, Journal
 from cutline.sources.collect import Tally
+from cutline.sources.masking import masked
 from cutline.sources.records import Picture, Problem, Record
 
 log = logging.getLogger(__name__)
@@ -53,10 +54,32 @@ def _login_advice(site: SiteSettings, credentials: Credentials) -> str:
     )
 
 
-def corpus_records(journal: Journal, credentials: Credentials) -> Iterator[Record]:
-    """A picture with the same caption is one row, however many pages show it."""
+def corpus_records(
+    journal: Journal, credentials: Credentials, files: Mapping[int, Sequence[str | None]]
+) -> Iterator[Record]:
+    """A picture with the same caption is one row, however many pages show it.
+
+    An earlier row gives way if its file has been read again, or its page shows its picture again.
+
+    Args:
+        files: For each rank, the file that each of its finds was read from, where that is known.
+    """
+
+    def place(find: Find) -> tuple[object, str]:
+        page = credentials.redact(find.page_url or "").partition("#")[0]
+        return find.image_id or journal.outcome(find.versions)[1], page
+
+    read_again, waiting = set(files[LOCAL]), {rank: iter(own) for rank, own in files.items()}
+    shown_again = (
+        {place(f) for rank, f in journal.finds() if rank != EARLIER} if files[EARLIER] else ()
+    )
+    splits: dict[object, str | None] = {}  # a picture keeps its own, whatever becomes of its rows
     seen: dict[bytes, tuple[int, str | None]] = {}
     for rank, find in journal.finds():
+        file = next(waiting.get(rank, iter(())), None)
+        if rank == EARLIER and (file in read_again if file else place(find) in shown_again):
+            splits[find.image_id] = find.split
+            continue
         source = credentials.redact(find.source)
         address, outcome = journal.outcome(find.versions)
         image_id = find.image_id or outcome
@@ -74,10 +97,13 @@ def corpus_records(journal: Journal, credentials: Credentials) -> Iterator[Recor
             continue
         seen[key] = rank, page
         is_fetched = origin(address) and "#page=" not in address
-        columns = {"credit": find.credit or None, "page_url": page, "date": find.date}
+        columns = {"credit": masked(find.credit) or None, "page_url": page, "date": find.date}
+        columns["read_from"] = file
         columns["image_url"] = name if is_fetched else None
         picture = Picture(image_id, name, journal.jpeg(image_id).__bytes__)
-        yield Record(source, picture, find.caption, find.split, columns)
+        yield Record(
+            source, picture, masked(find.caption), find.split or splits.get(image_id), columns
+        )
     for source, problem in journal.problems():
         yield Record(credentials.redact(source), _redacted(problem, credentials))
 

@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +19,18 @@ from cutline.harvest.crawl import crawl
 from cutline.harvest.credentials import Credentials
 from cutline.harvest.earlier import remember
 from cutline.harvest.inputs import is_document
-from cutline.harvest.journal import LOCAL, Entry, Journal
+from cutline.harvest.journal import EARLIER, LOCAL, Entry, Find, Journal
 from cutline.harvest.lists import list_entries
 from cutline.harvest.outcome import corpus_records, require_success
 from cutline.harvest.saved import documents_in, saved_entries
 from cutline.sources.collect import screen
+from cutline.sources.files import is_zip
 from cutline.sources.ingest import Paths, path_strings, write_corpus
 from cutline.sources.manners import contact
 
 log = logging.getLogger(__name__)
 
+_JOURNALS = "[0-9a-f]" * 16 + ".sqlite"
 # Settings that change how fast and how far a crawl goes, but not what any one page gives.
 _INCIDENTAL = set(
     "delay concurrency timeout retries max_reject_share max_pages max_depth follow ignore hosts "
@@ -66,13 +68,19 @@ def scrape_for_stage(site: SiteSettings, state: Path, out: Path, **about: object
         shutil.copytree(corpus, folder, dirs_exist_ok=True)
 
 
-def local_entries(site: SiteSettings) -> Iterator[Entry]:
+def local_entries(site: SiteSettings, files: list[str | None] | None = None) -> Iterator[Entry]:
+    """`files` is given a hash of the path of each find's file."""
     for path in map(Path, site.files):
         for file in documents_in(path):
             if len(site.files) > 1 and path.is_dir():  # two folders may hold the same names
                 file.parent.root.tag = f"{file.parent.root.name}/"
             read = saved_entries if is_document(file.name) else list_entries
-            yield from read(file, site)
+            place = path.resolve() / file.path if path.is_dir() or is_zip(path) else path.resolve()
+            key = hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
+            for entry in read(file, site):
+                if isinstance(entry, Find) and files is not None:
+                    files.append(key)
+                yield entry
 
 
 def _scrape(
@@ -97,26 +105,38 @@ def _scrape(
             closing(Journal(state / f"{_recipe(site)}.sqlite")) as journal,
         ):
             journal.restart()
+            files: dict[int, list[str | None]] = {EARLIER: [], LOCAL: []}
             if earlier and (keep_earlier or earlier.get("sizes") == sizes):
                 same_shares = earlier.get("shares", shares) == shares
-                remember(out, journal, keep_rows=keep_earlier, keep_splits=same_shares)
-            journal.add(LOCAL, local_entries(site))
+                files[EARLIER] = remember(
+                    out, journal, keep_rows=keep_earlier, keep_splits=same_shares
+                )
+            # A stage reads its files afresh, and its output must not depend on where they lie.
+            journal.add(LOCAL, local_entries(site, files[LOCAL] if keep_earlier else None))
             if site.addresses or any(
                 journal.outcome(f.versions)[1] is None for _, f in journal.finds()
             ):
                 crawl(site, journal.path)
             require_success(journal, site, credentials)
-            records = screen(corpus_records(journal, credentials), "caption", site)
+            records = screen(corpus_records(journal, credentials, files), "caption", site)
             made = {"recipe": _recipe(site), "sizes": sizes, "shares": shares}
             counts = write_corpus(records, site, out, made | about)
     except Timeout:
         raise CutlineError(f"{out}: another crawl is writing to it") from None
     except CutlineError:
-        if not any(map(_holds_pictures, state.glob("*.sqlite"))):
-            shutil.rmtree(state)
+        if not any(map(_holds_pictures, state.glob(_JOURNALS))):
+            _forget(state)
         raise
-    shutil.rmtree(state)
+    _forget(state)
     return counts
+
+
+def _forget(state: Path) -> None:
+    """Only our own files, should the user have a folder of that name."""
+    for file in (state / "lock", *state.glob(_JOURNALS + "*")):
+        file.unlink(missing_ok=True)
+    with suppress(OSError):
+        state.rmdir()
 
 
 def _holds_pictures(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import sqlite3
 import time
 from collections import deque
@@ -9,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any, TypeVar
 
 from scrapy import Spider
@@ -24,6 +26,9 @@ log = logging.getLogger(__name__)
 
 WORKERS = 64
 MAX_SITEMAPS = 5000
+_GONE = re.compile(
+    r"(?i)unavailable|removed|deleted|placeholder|not.?(?:found|available)|no.?image"
+)
 
 Item = TypeVar("Item")
 
@@ -41,9 +46,8 @@ class CaptionSpider(Spider):
     def __init__(self, site: SiteSettings, journal: Journal, mirror: str | None) -> None:
         super().__init__()
         self.site, self.mirror, self.scope = site, mirror, Scope(site)
-        self.finished = False
+        self.finished = self._has_retracted = False
         self._journal = journal
-        self._known = journal.settled_pages()
         self._reader = ThreadPoolExecutor(1)  # PDFium may be used by one thread only
         self._pdf_turns = asyncio.Semaphore(2)
         self._downloads: dict[str, asyncio.Task[None]] = {}
@@ -52,10 +56,11 @@ class CaptionSpider(Spider):
 
     async def start(self) -> AsyncIterator[Any]:
         self._fetcher = Fetcher(self.crawler, self.site)
-        waiting = (find for rank, find in self._journal.finds() if rank != EARLIER)
         try:
-            await _each(waiting, self._get_picture)
+            await self._get_pictures()
             await self._walk()
+            while self._has_retracted:  # so that other versions of those pictures are tried
+                await self._get_pictures()
             self.finished = True
         except Exception as error:  # Scrapy's own log is off
             log.error("%s", error, exc_info=not isinstance(error, OSError | sqlite3.Error))
@@ -97,7 +102,7 @@ class CaptionSpider(Spider):
     def _is_settled(self, link: _Link, is_last: bool) -> bool:
         """Whether an earlier crawl got all that this page can give. Others may have new links."""
         is_leaf = link.listed or is_pdf_address(link.url) or (is_last and link.referrer)
-        return bool(is_leaf) and link.url in self._known
+        return bool(is_leaf) and self._journal.is_settled(link.url)
 
     async def _visit(self, link: _Link) -> None:
         if self._journal.visit(link.url):
@@ -115,6 +120,10 @@ class CaptionSpider(Spider):
             await self._get_picture(find)
         self._log_progress()
 
+    async def _get_pictures(self) -> None:
+        self._has_retracted = False
+        await _each((f for rank, f in self._journal.finds() if rank != EARLIER), self._get_picture)
+
     async def _get_picture(self, find: Find) -> None:
         while (tried := self._journal.outcome(find.versions))[1] is None:
             url = tried[0]
@@ -131,8 +140,24 @@ class CaptionSpider(Spider):
             self._journal.add_outcome(
                 url, await asyncio.to_thread(Stored.of, reply.body, self.site)
             )
+            if reply.meta.get("redirect_urls"):
+                self._retract_stand_in(
+                    url, reply.url.partition("?")[0] + " " + sha256(reply.body).hexdigest()
+                )
         self._pictures += 1
         self._log_progress()
+
+    def _retract_stand_in(self, url: str, final: str) -> None:
+        """A host may send every deleted photo to one picture that says so."""
+        led = self._journal.add_redirect(url, final)
+        names = {address.rpartition("/")[2] for address in led}
+        if len(names) >= 3 or (
+            _GONE.search(final.split()[0].rpartition("/")[2]) and not _GONE.search(url)
+        ):
+            problem = Problem("dead link", "it leads to a stand-in for missing pictures")
+            for address in {url, *led}:
+                self._journal.add_outcome(address, problem)
+            self._has_retracted = True
 
     def _log_progress(self) -> None:
         if time.monotonic() - self._logged_at > 20:

@@ -1,14 +1,15 @@
-"""The one image decoder: any common file in, upright 8-bit RGB out."""
+"""The one image decoder: any common file in, upright 8-bit sRGB out."""
 
 import io
 import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageFile
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # Pillow only warns at its limit; `open_image` refuses at ours.
@@ -22,6 +23,15 @@ SUFFIXES = frozenset({
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif",
     ".tif", ".tiff", ".bmp", ".gif", ".jp2", ".ppm", ".pgm",
 })  # fmt: skip
+_TURNS: dict[object, Image.Transpose] = {  # by EXIF's orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class BadImageError(Exception):
@@ -92,19 +102,54 @@ def to_stored_jpeg(
 
 def _upright_rgb(image: Image.Image) -> Image.Image:
     image.load()
-    ImageOps.exif_transpose(image, in_place=True)
+    # Not by Pillow's exif_transpose, which fails on any tag that it cannot write back.
+    turn, profile = _TURNS.get(_orientation(image)), image.info.get("icc_profile")
+    is_deep = 16 in getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, ())
     if image.mode.startswith("I") or image.mode == "F":
         image = _eight_bit(image)
+    elif is_deep and image.mode == "RGB" and (top := int(np.max(image))) < 64:
+        # Pillow has kept only the high byte of 10, 12 or 14 bits.
+        image = image.point(lambda value: value * 255 // next(n for n in (3, 15, 63) if n >= top))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    if image.mode not in ("RGB", "CMYK"):
+        image = image.convert("RGB")
+    if profile and (to_srgb := _to_srgb(profile, image.mode)):
+        image = to_srgb.apply(image)
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    return image if turn is None else image.transpose(turn)
+
+
+def _orientation(image: Image.Image) -> object:
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation)
+    except Exception:  # damaged metadata raises many kinds, and leaves the pixels good
+        return None
+
+
+@lru_cache(maxsize=16)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for sRGB itself, and for a profile that is damaged or is not of this mode."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if "srgb" in (source.profile.profile_description or "").lower():
+            return None
+        flags = ImageCms.Flags.BLACKPOINTCOMPENSATION | ImageCms.Flags.NOCACHE  # threads share it
+        intent = ImageCms.Intent.RELATIVE_COLORIMETRIC
+        return ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), mode, "RGB", intent, flags
+        )
+    except (ImageCms.PyCMSError, OSError):
+        return None
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
-    """Scale deep grey to 8 bits, where Pillow would clip it to white."""
+    """Scale deep grey to 8 bits. A 16-bit file often holds only 10 or 12."""
     values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-    full = max(float(values.max()), 1.0 if image.mode == "F" else 65535.0)
+    top = float(values.max())
+    depths = [1.0] if image.mode == "F" else [2.0**bits - 1 for bits in (8, 10, 12, 14, 16)]
+    full = next((each for each in depths if each >= top), top)
     return Image.fromarray((values.clip(0) * (255 / full)).round().astype(np.uint8))
 
 

@@ -1,5 +1,7 @@
 """Captions stored inside image files."""
 
+import re
+
 from defusedxml import ElementTree
 from PIL import ExifTags, Image, ImageFile, IptcImagePlugin
 
@@ -21,16 +23,18 @@ def embedded_captions(data: bytes, max_pixels: int) -> list[bytes]:
     """The encoded captions of a file, most trusted first: XMP, IPTC, then EXIF."""
     with open_image(data, max_pixels) as image:
         exif = _exif(image)  # first, because a PNG's trailing chunks are only read by this
-        return [text for text in (_xmp(image), _iptc(image), *exif) if text]
+        return [
+            text for text in (xmp_caption(image.info.get("xmp", b"")), _iptc(image), *exif) if text
+        ]
 
 
 def is_filler(caption: str) -> bool:
     return caption.lower() in _FILLERS or caption.upper().startswith("DCIM")
 
 
-def _xmp(image: Image.Image) -> bytes:
+def xmp_caption(packet: bytes) -> bytes:
     try:
-        root = ElementTree.fromstring(image.info.get("xmp", b"").strip(b"\0 \n"))
+        root = ElementTree.fromstring(packet.strip(b"\0 \n"))
     except (ElementTree.ParseError, ValueError):
         return b""
     for element in root.iter():
@@ -51,10 +55,23 @@ def _iptc(image: ImageFile.ImageFile) -> bytes:
     return b" ".join(value) if isinstance(value, list) else value
 
 
+def _is_cameras(description: str, exif: Image.Exif) -> bool:
+    """Whether the camera wrote it: its own name, or one word that is not spelt as a name is.
+
+    Phones note their mode there, as in hdr or _cuva. A person's word would be as in Saipan.
+    """
+    text = description.strip("\0 \t\r\n")
+    maker = " ".join(str(exif.get(tag, "")) for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
+    own = {*re.findall(r"\w+", maker.lower()), "digital", "camera", "picture", "pictures"}
+    is_code = re.fullmatch(r"[!-~]+", text) and not re.fullmatch(r"(?:[A-Z][a-z]+[.'-]?)+", text)
+    return bool(is_code) or (text.isascii() and set(re.findall(r"\w+", text.lower())) <= own)
+
+
 def _exif(image: Image.Image) -> list[bytes]:
     exif = image.getexif()
     texts = []
-    if isinstance(description := exif.get(ExifTags.Base.ImageDescription), str):
+    description = exif.get(ExifTags.Base.ImageDescription)
+    if isinstance(description, str) and not _is_cameras(description, exif):
         texts.append(description.encode("latin-1", "replace"))  # undoes Pillow's decoding
     for tag in (ExifTags.Base.XPComment, ExifTags.Base.XPTitle):  # typed in Windows Explorer
         if isinstance(value := exif.get(tag), bytes):

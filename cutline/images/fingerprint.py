@@ -45,6 +45,18 @@ def are_alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     )
 
 
+def are_related(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two lists of fingerprints are, on the whole, of the same pictures row by row.
+
+    Crops that hide each picture from `are_alike` still show in the mean over many rows.
+    """
+    if are_alike(first, second).mean() >= 0.25:
+        return True
+    own, other = _standard(first[:, THUMBNAIL]), _standard(second[:, THUMBNAIL])
+    lead = (own * (other - np.roll(other, 1, 0))).mean(1)  # in correlation, over a wrong row's
+    return len(lead) >= 5 and lead.mean() > max(0.15, 3 * lead.std() / len(lead) ** 0.5)
+
+
 def _standard(rows: np.ndarray) -> np.ndarray:
     values = rows.astype(np.float32)
     return (values - values.mean(1, keepdims=True)) / (values.std(1, keepdims=True) + 1)

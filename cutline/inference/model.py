@@ -12,6 +12,7 @@ from sklearn.preprocessing import normalize
 
 from cutline.adapt.model import AdaptedEmbedder
 from cutline.artifacts.embeddings import write_picture_vectors
+from cutline.artifacts.parquet import refuse_to_replace
 from cutline.encoders.embedder import Embedder
 from cutline.encoders.hub import HubEmbedder
 from cutline.errors import CutlineError
@@ -76,6 +77,7 @@ class Model:
         out, parts = Path(out), self._embedded(images)
         if out.suffix.lower() != ".parquet" or out.is_dir():
             raise CutlineError(f"{out}: give the name of a .parquet file")
+        refuse_to_replace(out, ["path", "vector"])
         out.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
             count = write_picture_vectors(partial := Path(scratch, out.name), parts)

@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 
 from cutline.errors import CutlineError
 from cutline.inference.pictures import pictures_in
 from cutline.inference.search import Found
 
 MOST = 400
+_MARK = "cutline contact sheet"
 _SIDE, _GAP, _LABEL = 224, 8, 36
 
 
 def check_sheet(file: Path, count: int) -> None:
     if file.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise CutlineError(f"{file}: a contact sheet is a .png or a .jpg")
+    if file.exists() and not _is_sheet(file):
+        raise CutlineError(f"{file}: exists, and is no earlier sheet; choose a new name")
     if count > MOST:
         raise CutlineError(f"a contact sheet holds up to {MOST} pictures; lower top")
 
@@ -43,4 +47,12 @@ def draw_sheet(found: Sequence[Found], file: Path) -> None:
             path = "..." + path[4:]
         pen.text((x, y + _SIDE + 2), f"{place + 1}.  {each.score:.3f}\n{path}", "black", font)
     file.parent.mkdir(parents=True, exist_ok=True)
-    sheet.save(file)
+    marks = PngImagePlugin.PngInfo()
+    marks.add_text("comment", _MARK)
+    sheet.save(file, comment=_MARK, pnginfo=marks)
+
+
+def _is_sheet(file: Path) -> bool:
+    with suppress(OSError), Image.open(file, formats=("PNG", "JPEG")) as image:
+        return image.info.get("comment") in (_MARK, _MARK.encode())
+    return False

@@ -18,6 +18,7 @@ from cutline.artifacts.folder import read_manifest, write_artifact
 from cutline.artifacts.history import read_history
 from cutline.artifacts.results import Scores, read_results, write_results
 from cutline.config.jobs import ReportJob
+from cutline.errors import visible
 from cutline.report import plots
 from cutline.report.comparisons import Compared, compare
 from cutline.report.dynamics import metric_section, pairs_section
@@ -60,7 +61,7 @@ def write_report(job: ReportJob) -> None:
             synthetic=_synthetic(data),
         )
         write_results(folder, list(dict.fromkeys(results)))  # metrics may share their baseline
-        (folder / "index.html").write_text(page, encoding="utf-8", newline="\n")
+        (folder / "index.html").write_text(visible(page), encoding="utf-8", newline="\n")
     for _, words in (verdict for each in matches for verdict in each.verdicts):
         log.info("%s", words)
     for line in facts["verdicts"]:

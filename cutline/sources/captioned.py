@@ -13,8 +13,9 @@ from cutline.sources.files import File, Folder
 from cutline.sources.finder import Finder
 from cutline.sources.genome import description_records, is_genome
 from cutline.sources.layouts import detect, split_of_file
-from cutline.sources.loose import loose_records
-from cutline.sources.records import Picture, Problem, Record, log_once, split_of_path
+from cutline.sources.loose import loose_records, unused_files
+from cutline.sources.masking import masked
+from cutline.sources.records import Picture, Problem, Record, log_once, split_of_folder
 from cutline.sources.roots import Roots
 from cutline.sources.tables import load_json, object_rows, pair_roles, read_rows, table_records
 from cutline.sources.visualcomet import event_records, is_visualcomet
@@ -43,10 +44,17 @@ def caption_records(settings: CorpusSettings) -> Iterator[Record]:
         for file in files:
             # A lone file called test.csv is more likely a trial than a test split.
             one_of_many = roots.several or len(files) > 1
-            split = split_of_file(file) if one_of_many else split_of_path(file.id)
+            split = split_of_file(file) if one_of_many else split_of_folder(file.parent)
             yield from _file_records(file, layout, finder, split, settings)
+        if files and not lone and layout in ("table", "imagefolder"):
+            yield from _unused_by(files, finder, root)
         if layout in ("folder", "webdataset") and not lone:
             yield from _download_failures(root.unwrapped())
+
+
+def _unused_by(tables: list[File], finder: Finder, root: Folder) -> Iterator[Record]:
+    read = set(tables)
+    return unused_files(root, lambda file: file in read or finder.has_given(file))
 
 
 def _file_formats(file: File) -> tuple[str, ...]:
@@ -64,7 +72,7 @@ def _file_records(
     if layout == "flickr" or (layout == "auto" and public.is_token_file(file)):
         return public.flickr_records(file, finder, settings.encoding)
     caption = CAPTION.choose(settings.caption_column)
-    roles = pair_roles(caption, settings)
+    roles = pair_roles(caption, settings, finder)
     if file.suffix != ".json":
         return table_records(file, read_rows(file, roles, settings), caption, finder, split)
     document = load_json(file, settings.encoding)
@@ -90,11 +98,11 @@ def _corpus_records(path: Path, tag: str) -> Iterator[Record]:
         raise CutlineError(f"{path}: a corpus is read from its folder; unpack it")
     rows: dict[str, list[tuple[str, str, str, dict[str, str]]]] = {}
     for number, row in enumerate(Corpus.read(path).captions.to_pylist(), 1):
-        origin = {name: row[name] for name in (*ORIGIN, "original") if row[name]}
+        origin = {name: masked(row[name]) for name in (*ORIGIN, "original") if row[name]}
         entry = (f"captions.parquet:{number}", row["text"], row["split"], origin)
         rows.setdefault(row["image_id"], []).append(entry)
     for stored in read_images(path):
-        original = stored.path or stored.image_id
+        original = masked(stored.path or stored.image_id)
         picture = Picture(tag + stored.image_id, original, stored.image.__bytes__)
         own = rows.pop(stored.image_id, [(stored.image_id, "", "train", {})])
         for where, text, split, origin in own:

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import time
+import unicodedata
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,10 +23,12 @@ from cutline.config.machine import Machine
 from cutline.errors import CutlineError
 from cutline.images.decode import BadImageError, to_stored_jpeg
 from cutline.images.fingerprint import fingerprint
+from cutline.images.identity import without_metadata
 from cutline.memo import Memo, key_of
 from cutline.sources.duplicates import Register
 from cutline.sources.files import printable
-from cutline.sources.records import SPLIT_NAMES, Picture, Problem, Record
+from cutline.sources.masking import masked
+from cutline.sources.records import NO_VALUE, SPLIT_NAMES, Picture, Problem, Record
 
 log = logging.getLogger(__name__)
 
@@ -53,15 +56,15 @@ def unit_hash(data: bytes) -> float:
 
 
 def hashed_split(data: bytes, settings: StoreSettings) -> str:
-    """By the file's bytes, so adding or renaming pictures moves none, and copies stay together."""
-    draw = unit_hash(data)
+    """By its pixels, so that adding, renaming or captioning pictures moves none."""
+    draw = unit_hash(without_metadata(data, settings.max_pixels))
     if draw < settings.test_share:
         return "test"
     return "val" if draw >= 1 - settings.val_share else "train"
 
 
 def tidy(text: str) -> str:
-    return " ".join(printable(text).replace("\0", " ").split())
+    return " ".join(unicodedata.normalize("NFC", printable(text)).replace("\0", " ").split())
 
 
 def screen(records: Iterable[Record], noun: str, settings: StoreSettings) -> Iterator[Record]:
@@ -72,7 +75,9 @@ def screen(records: Iterable[Record], noun: str, settings: StoreSettings) -> Ite
         given = record.split if settings.keep_splits else None
         split = SPLIT_NAMES.get(given.lower()) if given else None
         if isinstance(picture, Picture):
-            if not text.strip("\u200b\u200c\u200d\u2060\ufeff "):
+            if not text.strip("\u200b\u200c\u200d\u2060\ufeff ") or (
+                noun == "caption" and text in NO_VALUE
+            ):
                 picture = Problem(f"empty {noun}", picture.path)
             elif len(text) > MAX_TEXT_LENGTH:
                 picture = Problem(f"oversized {noun}", f"over {MAX_TEXT_LENGTH:,} characters")
@@ -107,10 +112,11 @@ def decode_each(
         try:
             data = picture.read()
             jpeg, width, height, look = shrunk(data)
+            split = hashed_split(data, settings)
         except BadImageError as error:
             return Problem(error.reason, f"{picture.path}: {error.detail}")
         stored = StoredImage(picture.image_id, jpeg, width, height, picture.path)
-        return stored, hashed_split(data, settings), look
+        return stored, split, look
 
     threads = Machine.from_environment().threads
     seen: set[str] = set()
@@ -151,7 +157,7 @@ class Tally:
     def judge(self, sources: Sequence[str], max_reject_share: float) -> None:
         """Fail if nothing was kept, or too much was rejected."""
         kept, rejected = self.rows.total(), self.rejected.total()
-        name = ", ".join(sources)
+        name = masked(", ".join(sources))
         hints = {
             "missing image": "If the pictures are elsewhere, set images (--images).",
             "unknown split": "To ignore the given splits, set keep_splits: false "

@@ -1,7 +1,7 @@
 """Which column of a table holds what."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from cutline.errors import CutlineError, listing
@@ -38,6 +38,7 @@ class Role:
     numbered: str = ""  # a pattern for columns that are all read, such as caption_1 and caption_2
     in_order: bool = False  # whether those go by their numbers, and not by where they stand
     chosen: tuple[str, ...] = ()  # by the user
+    locate: Callable[[str], str | None] | None = None  # for pictures: the one that a cell leads to
 
     def choose(self, names: str | Sequence[str] | None) -> "Role":
         chosen = (names,) if isinstance(names, str) else tuple(names or ())
@@ -90,7 +91,7 @@ PICTURE_WORD = "(image|img|photo|picture|pic)"
 IMAGE = Role(
     "image",
     (
-        f"{PICTURE_WORD}s?|{PICTURE_WORD}?(file|filename|filepath|path)|{PICTURE_WORD}name|jpe?g|png|webp",
+        f"{PICTURE_WORD}s?|{PICTURE_WORD}?(file|filename|filepath|path)|{PICTURE_WORD}name|jpe?g|png|webp|sourcefile",
         f"{PICTURE_WORD}(id|url)",
         "id|name|key|url",
     ),

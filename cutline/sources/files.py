@@ -1,33 +1,31 @@
 """Folders and zips behind one interface, and files as text."""
 
-import codecs
 import io
 import logging
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from bs4.dammit import UnicodeDammit
-
 from cutline.errors import CutlineError
 from cutline.images.decode import SUFFIXES
+from cutline.sources.decoding import IN_FILES, IN_ZIP_NAMES, BadTextError, decode_text, name_key
 
 MAX_TEXT_BYTES = 4 << 30
-WESTERN = "windows-1252"
+# Folders in which systems and photo programs keep thumbnails, old versions and deleted files.
+_NOT_THE_USERS = re.compile(
+    r"(?is)(?:\.|~\$).*|__MACOSX|@eaDir|@__thumb|@Recycle|@Recently-Snapshot|@Transcode|#recycle"
+    r"|#snapshot|~snapshot|\$Recycle\.Bin|RECYCLE[RD]|System Volume Information|lost\+found"
+    r"|Network Trash Folder|.*\.lrdata|CaptureOne|_vti_cnf|(?:eh)?thumbs\.db|desktop\.ini"
+)
 
 log = logging.getLogger(__name__)
-logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
-
-
-def to_text(data: bytes, encoding: str | None = None) -> UnicodeDammit:
-    """Decode by `encoding` if given, or else by byte-order mark, as UTF-8, or as Windows-1252."""
-    given = [encoding] if encoding else []
-    return UnicodeDammit(data, given, user_encodings=["utf-8", WESTERN])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -75,23 +73,31 @@ class File:
         except READ_ERRORS as error:
             raise CutlineError(f"{self.path}: cannot be read: {describe(error)}") from None
 
-    def text(self, encoding: str | None = None, limit: int = MAX_TEXT_BYTES) -> str:
+    def text(
+        self,
+        encoding: str | None = None,
+        limit: int = MAX_TEXT_BYTES,
+        among: Sequence[str] = IN_FILES,
+    ) -> str:
         try:
             if self.size() > limit:
                 raise CutlineError(
                     f"{self.path}: is over {limit:,} bytes; split it, or use Parquet"
                 )
             with self.open() as stream:
-                decoded = to_text(stream.read(), encoding)
+                text, used = decode_text(stream.read(), encoding, among)
         except READ_ERRORS as error:
             raise CutlineError(f"{self.path}: cannot be read: {describe(error)}") from None
-        used = codecs.lookup(decoded.original_encoding or "utf-8").name
-        if encoding and decoded.unicode_markup and used != codecs.lookup(encoding).name:
-            if not used.startswith("utf-"):  # a file in Unicode may stand among legacy ones
-                raise CutlineError(f"{self.path}: is not in {encoding}; correct encoding")
-        elif used == "cp1252" and not encoding:
-            log.warning("%s is not UTF-8: read as %s, unless you set encoding", self.path, WESTERN)
-        return decoded.unicode_markup or ""
+        except BadTextError as error:
+            raise CutlineError(f"{self.path}: {error}") from None
+        if not encoding and not used.startswith("utf"):
+            _log_encoding(self.path if among is IN_FILES else "a caption file", used)
+        return text
+
+
+@cache
+def _log_encoding(name: str, encoding: str) -> None:
+    log.warning("%s is not UTF-8: read as %s, unless you set encoding", name, encoding)
 
 
 # A damaged or encrypted zip member raises any of these.
@@ -134,8 +140,22 @@ class Folder:
         for part in PurePosixPath(path).parts:
             if not isinstance(item, Folder):
                 return None
-            item = item.parent if part == ".." else item.contents.get(part)
+            item = item.parent if part == ".." else item.named(part)
         return item if isinstance(item, File) else None
+
+    def named(self, name: str) -> "File | Folder | None":
+        """By its very name or else, if only one fits, in another letter case or normal form."""
+        if name in self.contents:
+            return self.contents[name]
+        alike = self._by_key.get(name_key(name), [])
+        return alike[0] if len(alike) == 1 else None
+
+    @cached_property
+    def _by_key(self) -> "dict[str, list[File | Folder]]":
+        found: dict[str, list[File | Folder]] = {}
+        for name, item in self.contents.items():
+            found.setdefault(name_key(name), []).append(item)
+        return found
 
     def unwrapped(self) -> "Folder":
         """Step through folders that hold nothing but one more, as a zipped folder does."""
@@ -179,7 +199,7 @@ def printable(text: str) -> str:
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith((".", "~$")) or name == "__MACOSX"
+    return bool(_NOT_THE_USERS.fullmatch(name))
 
 
 def is_zip(path: Path) -> bool:
@@ -198,15 +218,21 @@ def open_folder(path: Path) -> Folder:
     except READ_ERRORS as error:
         raise CutlineError(f"{path}: cannot be read as a zip: {describe(error)}") from None
     root = Folder(path.stem, None)
-    for member in archive.infolist():
-        _add_member(root, archive, member)
+    # Windows leaves names unmarked in its DOS code page, and macOS in UTF-8.
+    members = archive.infolist()
+    unmarked = [m for m in members if not m.flag_bits & 0x800 and not m.filename.isascii()]
+    names = {}
+    with suppress(BadTextError, UnicodeError, ValueError):  # then they stay as zipfile read them
+        joined = "\n".join(member.filename for member in unmarked).encode("cp437")
+        names = dict(
+            zip(unmarked, decode_text(joined, None, IN_ZIP_NAMES)[0].split("\n"), strict=True)
+        )
+    for member in members:
+        _add_member(root, archive, member, names.get(member, member.filename))
     return root
 
 
-def _add_member(root: Folder, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
-    name = member.filename
-    if not name.isascii() and not member.flag_bits & 0x800:  # macOS leaves UTF-8 names unmarked
-        name = to_text(name.encode("cp437", "replace")).unicode_markup or name
+def _add_member(root: Folder, archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> None:
     parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
     if member.is_dir() or not parts or any(map(is_hidden, parts)):
         return

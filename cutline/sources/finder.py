@@ -1,20 +1,19 @@
 """Find the picture that a table names, however its path was typed."""
 
+import os
 import posixpath
 import re
-import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
+from urllib.parse import unquote
 
+from cutline.sources.decoding import name_key
 from cutline.sources.files import DiskFolder, File, Folder, open_folder
 from cutline.sources.records import Picture, Problem
 
 _Index = dict[str, list[File]]
-
-
-def _key(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
+_NUMBERED = "\0"  # starts the key of a number, as no path can
 
 
 class Finder:
@@ -23,6 +22,8 @@ class Finder:
     def __init__(self, roots: Sequence[Folder], *, implied: bool = False) -> None:
         """An `implied` root is the caption file's own. Zips at its top are searched last."""
         self._roots, self._implied = roots, implied
+        self._given: set[str] = set()
+        self._claims: dict[File, str] = {}  # by a path from another machine
 
     def find(self, *names: str, beside: Folder | None = None) -> Picture | Problem:
         """The picture for the first of `names` that leads to one."""
@@ -30,9 +31,20 @@ class Finder:
         for name in filter(None, names):
             found = self._find(name, beside)
             if isinstance(found, File):
+                self._given.add(found.id)
                 return Picture.of(found)
         assert isinstance(found, Problem)
         return found
+
+    def locate(self, name: str) -> str | None:
+        """The id of the picture that `name` would lead to."""
+        claims = dict(self._claims)
+        found, self._claims = self._find(name, None) if name else None, claims
+        return found.id if isinstance(found, File) else None
+
+    def has_given(self, file: File) -> bool:
+        """Whether a name has led to this file, or to any if it is a zip."""
+        return file.id in self._given or (file.suffix == ".zip" and bool(self._given))
 
     def beside(self, picture: str, name: str, folder: Folder | None = None) -> File | None:
         """The file called `name` in a picture's own folder."""
@@ -44,12 +56,19 @@ class Finder:
             return Problem(
                 "missing image", "the row gives an address; `cutline scrape` downloads those"
             )
-        path = posixpath.normpath(name.replace("\\", "/").removeprefix("file://"))
+        if address := re.match(r"(?i)file:(?://(?:localhost)?)?(?:/(?=[a-z]:))?", name):
+            name = unquote(name[address.end() :])
+        path = posixpath.normpath(name.replace("\\", "/"))
         absolute = path.startswith("/") or bool(PureWindowsPath(path).drive)
         if file := self._direct(path, absolute, beside):
             return file
         shown = posixpath.basename(path) if absolute else path
-        matches = self._search(_key(path), absolute)
+        matches = self._search(name_key(path), absolute)
+        if not matches and absolute and not os.path.lexists(path):
+            # Its folder is another machine's, so one of that name at the top stands for it.
+            matches = self._indexes[1].get(name_key((beside.prefix if beside else "") + shown), [])
+            if len(matches) == 1 and self._claims.setdefault(matches[0], path) != path:
+                return Problem("ambiguous image", f"two folders of the table have a {shown}")
         if len(matches) > 1:
             first, second = (match.id for match in matches)
             return Problem("ambiguous image", f"{shown} could be {first} or {second}")
@@ -80,6 +99,8 @@ class Finder:
         endings, from_root, with_root = self._indexes
         if matches := from_root.get(path) or endings.get(path):
             return matches
+        if number := re.fullmatch(r"0*(\d+?)(?:\.0+)?", path):  # Excel strips zeros, or adds .0
+            return endings.get(_NUMBERED + number[1], [])
         parts = path.split("/")
         for start in range(1, len(parts)):
             tail = "/".join(parts[start:])
@@ -101,10 +122,12 @@ class Finder:
 
         for root in self._roots:
             for file in filter(lambda file: file.is_image, root.walk()):
-                path = _key(file.path)
-                whole = f"{_key(root.name)}/{path}"
+                path = name_key(file.path)
+                whole = f"{name_key(root.name)}/{path}"
                 add(from_root, path, file)
                 add(with_root, whole, file)
+                if file.stem.isdecimal():
+                    add(endings, _NUMBERED + (file.stem.lstrip("0") or "0"), file)
                 parts = whole.split("/")
                 for start in range(len(parts)):
                     ending = "/".join(parts[start:])

@@ -1,24 +1,19 @@
 """CSV-like text and XLSX sheets as rows of cells, with the header found among them."""
 
-import csv
 import io
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
 from cutline.errors import CutlineError, listing, suggest
-from cutline.images.decode import SUFFIXES
 from cutline.sources.columns import Role
 from cutline.sources.files import MAX_TEXT_BYTES, File
+from cutline.sources.quoting import Rows, split_lines
 
 SEPARATORS = ",;\t|"
 HEADER_ROWS = 50
-MAX_CELL = 1 << 20
-csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
-
-Rows = Iterator[tuple[int, list[object]]]  # row number, cells
 
 
 @dataclass(frozen=True)
@@ -48,43 +43,6 @@ def read_delimited(file: File, roles: Sequence[Role], encoding: str | None) -> G
     guesses = [_guess(mark, partial(split_lines, lines, mark), roles) for mark in SEPARATORS]
     best = max(guesses, key=lambda guess: (guess.roles_found, sum(map(bool, guess.header))))
     return best.grid(best.name)
-
-
-def split_lines(lines: Sequence[str], separator: str) -> Rows:
-    """Rows that are not blank. Where quoting is broken, the line's quotes are plain text."""
-    start = 0
-    while start < len(lines):
-        rest = (lines[index] for index in range(start, len(lines)))
-        reader = csv.reader(rest, delimiter=separator, strict=True)
-        try:
-            cells: list[object] = list(next(reader))
-            used = reader.line_num
-        except csv.Error:
-            used = 0
-        if not used or (used > 1 and _swallows_rows(cells, separator)):
-            cells, used = list(lines[start].rstrip("\n").split(separator)), 1
-        if used == 1 and f'{separator} "' in lines[start]:  # typed as: a.jpg, "one, two"
-            cells = _spaced(lines[start], separator) or cells
-        if any(str(cell).strip() for cell in cells):
-            yield start + 1, cells
-        start += used
-
-
-def _swallows_rows(cells: list[object], separator: str) -> bool:
-    """Whether a cell's later lines name pictures, as when two stray quotes happen to pair up."""
-    later = (line for cell in cells for line in str(cell).split("\n")[1:] if separator in line)
-    names = (name.strip().lower() for line in later for name in line.split(separator))
-    return any(name.endswith(tuple(SUFFIXES)) for name in names)
-
-
-def _spaced(line: str, separator: str) -> list[object]:
-    try:
-        typed = csv.reader(
-            [line.rstrip(" \n")], delimiter=separator, strict=True, skipinitialspace=True
-        )
-        return list(next(typed))
-    except csv.Error:
-        return []
 
 
 def read_workbook(file: File, roles: Sequence[Role], sheet: str | None) -> Grid:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cutline.artifacts.corpus import CAPTIONS, CLASSES, LABELS
-from cutline.artifacts.folder import write_artifact
+from cutline.artifacts.folder import MANIFEST, read_json, write_artifact
 from cutline.artifacts.parquet import Row, write_rows
 from cutline.config.data import CorpusSettings, LabelledSettings, StoreSettings
 from cutline.config.params import validate
@@ -47,6 +47,11 @@ def ingest_corpus(
 ) -> dict[str, Any]:
     if any(Path(path).resolve() == out.resolve() for path in settings.source):
         raise CutlineError(f"{out}: is the source itself; choose a new folder")
+    if (out / MANIFEST).is_file() and "recipe" in read_json(out / MANIFEST):
+        raise CutlineError(
+            f"{out}: holds a crawl, which this would replace; choose a new folder, and give the "
+            "crawl as a source too if you want both"
+        )
 
     def records() -> Iterator[Record]:
         return screen(caption_records(settings), "caption", settings)

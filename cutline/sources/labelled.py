@@ -8,6 +8,7 @@ from cutline.config.data import LabelledSettings
 from cutline.errors import CutlineError
 from cutline.sources.classes import class_names, val_labels
 from cutline.sources.columns import LABEL
+from cutline.sources.decoding import name_key
 from cutline.sources.files import Folder
 from cutline.sources.layouts import split_of_file
 from cutline.sources.records import (
@@ -39,7 +40,7 @@ class Classes:
 
 
 def _key(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join(name_key(text).split())
 
 
 def label_records(settings: LabelledSettings, classes: Classes) -> Iterator[Record]:
@@ -75,9 +76,10 @@ def _records(settings: LabelledSettings, classes: Classes) -> Iterator[Record]:
             yield from _folder_records(root, settings, classes)
             continue
         label = LABEL.choose(settings.label_column)
-        rows = read_rows(file, pair_roles(label, settings), settings)
+        finder = roots.finder(root)
+        rows = read_rows(file, pair_roles(label, settings, finder), settings)
         split = split_of_file(file) if roots.several else None
-        yield from table_records(file, rows, label, roots.finder(root), split)
+        yield from table_records(file, rows, label, finder, split)
 
 
 def class_root(root: Folder) -> Folder:

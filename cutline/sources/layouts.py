@@ -9,7 +9,7 @@ from cutline.errors import CutlineError, listing
 from cutline.sources.columns import CAPTION, NoSuchColumnError
 from cutline.sources.files import File, Folder
 from cutline.sources.loose import has_sidecars
-from cutline.sources.records import log_once, split_in_name, split_of_path
+from cutline.sources.records import log_once, split_in_name, split_of_folder
 from cutline.sources.tables import TABLE_SUFFIXES, pair_roles, read_rows
 from cutline.sources.webdataset import is_tar
 
@@ -104,7 +104,7 @@ def _find_tables(folder: Folder, settings: CorpusSettings, skip: tuple[str, ...]
 
 def split_of_file(file: File) -> str | None:
     """The split that a caption file's name or folder states."""
-    return split_in_name(file.stem) or split_of_path(file.id)
+    return split_in_name(file.stem) or split_of_folder(file.parent)
 
 
 def _has_shards(folder: Folder) -> bool:

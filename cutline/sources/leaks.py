@@ -14,6 +14,7 @@ from cutline.artifacts.folder import write_artifact
 from cutline.artifacts.parquet import write_rows
 from cutline.config.data import LeakSettings
 from cutline.errors import CutlineError
+from cutline.images.fingerprint import are_related
 from cutline.images.neighbours import first_matches
 
 log = logging.getLogger(__name__)
@@ -34,13 +35,14 @@ def drop_leaks(
     ids, prints = train["image_id"].to_pylist(), as_matrix(train)
     sets = {key: read_fingerprints(path) for key, path in sorted(scored.items())}
     leaks: dict[str, tuple[str, str]] = {}  # by picture: the reason, and what it is the same as
-    namesakes = 0
     for name, table in (sets | {"this corpus": own}).items():
         held = in_splits(table, HELD_OUT)
         by_id = pc.index_in(train["image_id"], held["image_id"].combine_chunks()).fill_null(-1)
         by_hash = first_matches(prints, as_matrix(held))
-        namesakes += int(((by_id.to_numpy() >= 0) & (by_hash < 0)).sum()) * settings.by_id
-        ways = (BY_ID, settings.by_id, by_id.to_numpy()), (BY_HASH, settings.by_hash, by_hash)
+        ways = (
+            (BY_ID, settings.by_id and _share_names(own, table), by_id.to_numpy()),
+            (BY_HASH, settings.by_hash, by_hash),
+        )
         for reason, wanted, matches in ways:
             for row in (matches >= 0).nonzero()[0] if wanted else ():
                 twin, split = (held[column][matches[row]] for column in ("image_id", "split"))
@@ -48,14 +50,7 @@ def drop_leaks(
     if ids and len(leaks) == len(ids):
         raise CutlineError(
             f"every train picture is also scored, such as {ids[0]} as {leaks[ids[0]][1]}; give the "
-            "corpus and the scored set the same splits or, if only their file names agree, set "
-            "leaks: {by_id: false}"
-        )
-    if namesakes:
-        log.warning(
-            "%d pictures share a scored picture's id but do not look like it; if only the file "
-            "names agree, keep them with leaks: {by_id: false}",
-            namesakes,
+            "corpus and the scored set the same splits"
         )
     is_leak = pc.is_in(corpus.captions["image_id"], pa.array(leaks, pa.string()))
     rejects = [{"source": i, "reason": why, "detail": twin} for i, (why, twin) in leaks.items()]
@@ -65,3 +60,13 @@ def drop_leaks(
         write_rows(folder / "rejects.parquet", REJECTS, rejects)
         facts["left_out"] = counts
     log.info("left out %d of %d train pictures, as they are scored", len(leaks), len(ids))
+
+
+def _share_names(own: pa.Table, other: pa.Table) -> bool:
+    """Whether one id means one picture in both sets. Unrelated ones may each have an 0001.jpg."""
+    rows = pc.index_in(own["image_id"], other["image_id"].combine_chunks())
+    if rows.null_count == len(rows):
+        return False
+    return are_related(
+        as_matrix(own.filter(rows.is_valid())), as_matrix(other.take(rows.drop_null()))
+    )

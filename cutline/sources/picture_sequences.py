@@ -65,7 +65,7 @@ def _records(settings: SequencesSettings) -> Iterator[Record]:
 def _table(
     file: File, finder: Finder, split: str | None, settings: SequencesSettings, tag: str
 ) -> Iterator[Record]:
-    roles = pair_roles(TEXT.choose(settings.text_column), settings)
+    roles = pair_roles(TEXT.choose(settings.text_column), settings, finder)
     roles += [SEQUENCE.choose(settings.sequence_column), POSITION.choose(settings.position_column)]
     for where, row in read_rows(file, roles, settings):
         if isinstance(row, Problem):

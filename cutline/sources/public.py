@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from cutline.errors import CutlineError
+from cutline.sources.decoding import name_key
 from cutline.sources.files import File, Folder
 from cutline.sources.finder import Finder
 from cutline.sources.records import SPLIT_NAMES, Picture, Problem, Record, split_in_name
@@ -81,7 +82,7 @@ def split_lists(folder: Folder) -> Iterator[tuple[File, str]]:
 
 def flickr_records(file: File, finder: Finder, encoding: str | None) -> Iterator[Record]:
     splits = {
-        PurePosixPath(name).stem: split
+        name_key(PurePosixPath(name).stem): split
         for names, split in split_lists(file.parent)
         for name in names.text(encoding).split()
     }
@@ -90,7 +91,7 @@ def flickr_records(file: File, finder: Finder, encoding: str | None) -> Iterator
         where = f"{file.path}:{number}"
         if match := _TOKEN_ROW.fullmatch(line.strip()):
             name = match[1]
-            split = splits.get(PurePosixPath(name).stem, unlisted)
+            split = splits.get(name_key(PurePosixPath(name).stem), unlisted)
             yield Record(where, finder.find(name), match[2] or "", split)
         elif line.strip():
             yield Record(where, Problem("malformed row", "expected IMAGE#N, a tab and a caption"))

@@ -16,7 +16,7 @@ from cutline.sources.files import File, Folder
 from cutline.sources.finder import Finder
 from cutline.sources.genome import genome_entries, is_genome
 from cutline.sources.layouts import split_of_file
-from cutline.sources.records import Picture, Problem, Record, split_in_name, split_of_path
+from cutline.sources.records import Picture, Problem, Record, split_in_name
 from cutline.sources.roots import Roots
 from cutline.sources.tables import as_text, load_json, pair_roles, picture_in, read_rows, texts_in
 from cutline.sources.vcr import is_vcr, vcr_records
@@ -98,14 +98,14 @@ def _answered(record: Record, answers: list[str], **more: object) -> Record:
 def _table(
     file: File, finder: Finder, split: str | None, settings: QuestionsSettings
 ) -> Iterator[Record]:
-    roles = pair_roles(QUESTION.choose(settings.question_column), settings)
+    roles = pair_roles(QUESTION.choose(settings.question_column), settings, finder)
     answer = replace(ANSWER, required=split != "test").choose(settings.answer_column)
     for where, row in read_rows(file, [*roles, answer, _TYPE], settings):
         if isinstance(row, Problem):
             yield Record(where, row)
             continue
         picture = picture_in(file, where, row, finder)
-        foldered = split_of_path(picture.path) if isinstance(picture, Picture) else None
+        foldered = picture.split if isinstance(picture, Picture) else None
         given = "".join(texts_in(row["split"])) or split or foldered
         yield _answered(
             Record(where, picture, as_text(row["question"][0]), given),

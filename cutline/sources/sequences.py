@@ -14,7 +14,8 @@ from cutline.config.dynamics import EventsSettings
 from cutline.errors import CutlineError
 from cutline.sources.columns import SPLIT, NoSuchColumnError, Role
 from cutline.sources.files import File
-from cutline.sources.grids import HEADER_ROWS, split_lines
+from cutline.sources.grids import HEADER_ROWS
+from cutline.sources.quoting import split_lines
 from cutline.sources.records import Problem
 from cutline.sources.tables import DELIMITED, TableRow, as_text, read_rows, texts_in
 

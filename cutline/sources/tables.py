@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -17,7 +18,8 @@ from cutline.sources.columns import IMAGE, SPLIT, Role, simplify
 from cutline.sources.files import File
 from cutline.sources.finder import Finder
 from cutline.sources.grids import Grid, read_delimited, read_workbook
-from cutline.sources.records import SPLIT_NAMES, Picture, Problem, Record, log_once, split_of_path
+from cutline.sources.image_column import SAMPLE_ROWS, image_column
+from cutline.sources.records import NO_VALUE, SPLIT_NAMES, Picture, Problem, Record, log_once
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 TABLE_SUFFIXES = (*DELIMITED, ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json", ".parquet")
@@ -45,9 +47,12 @@ def read_rows(file: File, roles: Sequence[Role], settings: TableSettings) -> Ite
     raise CutlineError(f"{file.path}: not a known table; save it as {listing(TABLE_SUFFIXES, 20)}")
 
 
-def pair_roles(text: Role, settings: StoreSettings) -> list[Role]:
-    image, split = IMAGE.choose(settings.image_column), SPLIT.choose(settings.split_column)
-    return [image, text, split, _KEY, _STATUS]
+def pair_roles(text: Role, settings: StoreSettings, finder: Finder | None = None) -> list[Role]:
+    """The `finder` tells which columns lead to pictures."""
+    image = replace(
+        IMAGE.choose(settings.image_column), locate=finder.locate if finder else lambda _: None
+    )
+    return [image, text, SPLIT.choose(settings.split_column), _KEY, _STATUS]
 
 
 def table_records(
@@ -61,6 +66,8 @@ def table_records(
         picture = picture_in(file, where, row, finder)
         given = as_text(row["split"][0]) if row["split"] else ""
         cells = [cell for each in row[text.name] for cell in listed(each) if as_text(cell)]
+        if text.name == "caption":
+            cells = [cell for cell in cells if as_text(cell) not in NO_VALUE]
         for cell in cells or [""]:
             if isinstance(cell, dict | list | bytes):
                 yield Record(where, Problem("malformed row", f"the {text.name} is not text"))
@@ -68,7 +75,7 @@ def table_records(
             # The folder of a picture whose label is "train" names its class.
             foldered = None
             if isinstance(picture, Picture) and as_text(cell).lower() not in SPLIT_NAMES:
-                foldered = split_of_path(picture.path)
+                foldered = picture.split
             yield Record(where, picture, as_text(cell), given or split or foldered)
 
 
@@ -115,14 +122,19 @@ def object_rows(
         hint = "" if file.suffix == ".json" else "; a JSON list goes in .json"
         raise CutlineError(f"{file.path}: its rows are not JSON objects{hint}")
     header = list(names.values())
-    columns = _find(file, header, roles)
+
+    def cells_of(item: dict[str, Any]) -> list[Any]:
+        cells = {simplify(key): value for key, value in item.items()}
+        return [cells.get(name) for name in names]
+
+    sample = [cells_of(item) for _, item in head[:SAMPLE_ROWS] if isinstance(item, dict)]
+    columns = _find(file, header, roles, sample)
     for number, item in chain(head, objects):
         where = f"{file.path}:{number}"
         if not isinstance(item, dict):
             yield where, Problem("malformed row", "not a JSON object")
         elif item:
-            cells = {simplify(key): value for key, value in item.items()}
-            yield where, _pick([cells.get(name) for name in names], columns)
+            yield where, _pick(cells_of(item), columns)
 
 
 def _parse_line(line: str) -> object:
@@ -135,7 +147,9 @@ def _parse_line(line: str) -> object:
 def _parquet_rows(file: File, roles: Sequence[Role]) -> Iterator[TableRow]:
     with file.open() as stream, open_parquet(stream, file.path) as table:
         header = table.schema_arrow.names
-        columns = _find(file, header, roles)
+        head = islice(table.iter_batches(16, use_threads=False), 1)
+        sample = [list(row.values()) for batch in head for row in batch.to_pylist()]
+        columns = _find(file, header, roles, sample)
         needed = list({header[index] for indices in columns.values() for index in indices})
         batches = table.iter_batches(16, columns=needed, use_threads=False)
         for number, item in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
@@ -143,9 +157,10 @@ def _parquet_rows(file: File, roles: Sequence[Role]) -> Iterator[TableRow]:
 
 
 def _grid_rows(file: File, grid: Grid, roles: Sequence[Role]) -> Iterator[TableRow]:
-    columns = _find(file, grid.header, roles)
+    head = list(islice(grid.rows, SAMPLE_ROWS))
+    columns = _find(file, grid.header, roles, [cells for _, cells in head])
     width = max(index for index, name in enumerate(grid.header) if name) + 1
-    for number, cells in grid.rows:
+    for number, cells in chain(head, grid.rows):
         where = f"{file.path}:{number}"
         if [as_text(cell) for cell in cells] == grid.header:
             continue  # two exports, one after the other
@@ -158,8 +173,18 @@ def _grid_rows(file: File, grid: Grid, roles: Sequence[Role]) -> Iterator[TableR
         yield where, _pick([*cells, *[None] * (width - len(cells))], columns)
 
 
-def _find(file: File, header: Sequence[str], roles: Sequence[Role]) -> dict[str, list[int]]:
-    columns = {role.name: role.find(header, file.path) for role in roles}
+def _find(
+    file: File, header: Sequence[str], roles: Sequence[Role], sample: Sequence[Sequence[Any]]
+) -> dict[str, list[int]]:
+    taken = {
+        i for role in roles if role.required and not role.locate for i in role.candidates(header)
+    }
+    columns = {
+        role.name: image_column(role, header, sample, taken, file.path)
+        if role.locate
+        else role.find(header, file.path)
+        for role in roles
+    }
     used = [(role, header[i]) for role, at in columns.items() for i in at]
     if len(used) < sum(map(bool, header)):
         log_once("columns read: " + ", ".join(f"'{name}' as {role}" for role, name in used))

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -64,7 +65,8 @@ class Cleaner:
 
     def clean_chunk(self, captions: Sequence[str]) -> list[Cleaned]:
         settings = self._settings
-        texts = [drop_parentheses(c) if settings.parentheses else c for c in captions]
+        texts = [unicodedata.normalize("NFC", caption) for caption in captions]
+        texts = list(map(drop_parentheses, texts)) if settings.parentheses else texts
         tags = tag(texts, settings.spacy_model) if self._needs_tags else ([] for _ in texts)
         return list(map(self._clean, texts, tags))
 
@@ -157,8 +159,8 @@ def _apply(text: str, edits: list[_Edit]) -> str:
     for start, end, new, _ in reversed(edits):
         before, after = text[:start], new + text[end:]
         article = re.search(r"(?:^|(?<=\s))([Aa])n? $", before)
-        if article and after[:1].islower():
-            is_vowel = re.match(r"[aeio]|u(?!ni|ti|av)", after)
+        if article and re.match("[a-z]|[A-Z][a-z]", after):
+            is_vowel = re.match(r"(?i)[aeio]|u(?!ni|ti|av)", after)
             before = before[: article.start()] + article[1] + ("n " if is_vowel else " ")
         text = before + after
     return text

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def look_up(
 ) -> Lookups:
     """`cache` keeps the API's answers, even if it fails midway. `parentheses` drops those first."""
     assert settings.wikidata
-    texts = (drop_parentheses(caption) if parentheses else caption for caption in captions)
+    composed = (unicodedata.normalize("NFC", caption) for caption in captions)
+    texts = map(drop_parentheses, composed) if parentheses else composed
     names = sorted({name for text in texts for name in names_in(text)})
     if settings.file:
         path = Path(settings.file)

@@ -32,6 +32,12 @@ _NOUN = re.compile(
 _NO_THING = re.compile(
     r"(?:people|tribes?|nation|language|warriors?|chief|reservation|elders?|airport|summit|motorway)\b"
 )
+_SHORT = re.compile(r"[A-Z]-?\d{1,2}")
+_NUMBERS_THINGS = re.compile(
+    r"(?i)\b(?:vitamin|gate|room|route|highway|motorway|autobahn|road|junction|exit|platform|pier"
+    r"|terminal|building|block|sector|grid|level|size|grade|visa|table|figure|fig\.|plate|form) $"
+)
+_ON_A_ROAD = re.compile(r"(?i)\b(?:on|along|off|onto|down|up|via|beside) the $")
 _NO_NICKNAME = re.compile(r"(?i).*(?:[^us]s|ed|ing)|program(?:me)?|pilot|crew|squadron|team|engine")
 
 
@@ -75,6 +81,9 @@ class Mentions:
                 return None
             if is_plain and not self._reads_as_thing(text, span, sense, senses, tags):
                 return None
+            is_short = len(words) == 1 and _SHORT.fullmatch(words[0].text)
+            if is_short and not self._is_supported(text, span, sense, tags):
+                return None
             last = key(words[-1].text)
             is_plural |= last.endswith("s") and last not in sense.words and last[:-1] in sense.words
             assert sense.hypernym
@@ -116,6 +125,24 @@ class Mentions:
     def _is_explained(self, after: str, sense: Sense) -> bool:
         noun = self._domain.noun_at_start(after)
         return bool(noun and self._domain.are_kin(noun[1], sense.hypernym or ""))
+
+    def _is_supported(
+        self, text: str, span: Candidate, sense: Sense, tags: Sequence[Tagged]
+    ) -> bool:
+        """For a designation so short that roads, vitamins, gates and paper sizes have it too."""
+        word, after = span.words[0], _after(text, span)
+        before = text[max(0, word.start - 40) : word.start]
+        if self._is_explained(after, sense) or (span.first and _is_owner(span, tags)):
+            return True
+        if _NUMBERS_THINGS.search(before):
+            return False
+        if "-" in word.text:  # as the forces write it
+            return True
+        rest = text.lower().split()
+        if any(self._is_explained(" ".join(rest[at : at + 3]), sense) for at in range(len(rest))):
+            return not _ON_A_ROAD.search(before)
+        is_one_of_many = _is_counted(text, span) and not before.lower().endswith("the ")
+        return is_one_of_many and not _NOUN.match(after)
 
     def _falls_under(self, word: str, broader: str) -> bool:
         is_kin = broader in VAGUE and self._domain.are_kin(word, broader)

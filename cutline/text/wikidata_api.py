@@ -20,6 +20,7 @@ BATCH = 50  # the most ids that the API takes
 HITS = 20
 ATTEMPTS = 5
 LONGEST_WAIT = 300.0
+LONGEST_LAG = 1800
 _PASSING_ERRORS = ("maxlag", "ratelimited", "readonly", "internal_api_error")
 
 
@@ -88,14 +89,24 @@ class WikidataApi:
         return {i: alone.get(i) or parse_item(found.get(i, {}), i) for i in ids}
 
     def _get(self, **query: str | int) -> dict[str, Any]:
-        for attempt in range(ATTEMPTS):
+        attempt, lagged = 0, 0.0
+        while attempt < ATTEMPTS:
             time.sleep(max(0.0, self._next - time.monotonic()))
             self._next = time.monotonic() + self._gap
             reply, why, asked = self._try(query | {"format": "json", "maxlag": 5})
             if reply is not None:
                 return reply
             wait = 0.5 * 2**attempt if asked is None else asked
-            if wait > LONGEST_WAIT:
+            if (
+                why == "maxlag"
+            ):  # the servers' lag lasts minutes, though each reply asks for seconds
+                wait = min(max(wait, lagged / 4, 0.1), 60)
+                if lagged < 30 <= lagged + wait:
+                    log.info("Wikidata is lagging; waiting up to %d minutes", LONGEST_LAG // 60)
+                lagged += wait
+            else:
+                attempt += 1
+            if wait > LONGEST_WAIT or lagged > LONGEST_LAG:
                 break
             self._next = time.monotonic() + max(wait, self._gap)
         raise CutlineError(f"{self._url}: Wikidata cannot be reached ({why}); try again later")

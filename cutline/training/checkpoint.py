@@ -10,6 +10,7 @@ import safetensors.torch
 from torch import nn
 
 from cutline.artifacts.folder import FORMAT_VERSION
+from cutline.errors import CutlineError
 from cutline.models.state import portable_state
 from cutline.training.optimizer import Optimizer
 
@@ -28,7 +29,14 @@ def save_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer, progress
     tensors |= {f"optimizer.{key}": tensor for key, tensor in optimizer.state().items()}
     metadata = {"format_version": str(FORMAT_VERSION), "progress": json.dumps(asdict(progress))}
     partial = path.with_suffix(".partial")
-    safetensors.torch.save_file(tensors, partial, metadata)
+    try:
+        safetensors.torch.save_file(tensors, partial, metadata)
+    except safetensors.SafetensorError as error:
+        partial.unlink(missing_ok=True)
+        raise CutlineError(
+            f"{path}: cannot be written ({error}); free some disk, and the next run goes on from "
+            "the last checkpoint"
+        ) from None
     with partial.open("r+b") as file:
         os.fsync(file.fileno())
     partial.replace(path)

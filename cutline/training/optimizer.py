@@ -64,9 +64,8 @@ class Optimizer:
                 options, betas=(recipe.momentum, recipe.second_beta), eps=recipe.epsilon, fused=True
             )
             if recipe.optimizer == "adamw"
-            else torch.optim.SGD(
-                options, momentum=recipe.momentum, fused=self.parameters[0].is_cuda
-            )
+            # Fused, it fails if parameters get their first gradients on different steps.
+            else torch.optim.SGD(options, momentum=recipe.momentum)
         )
         self._slow = [p.detach().clone() for p in self.parameters if recipe.lookahead_steps]
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from cutline import ranks
 
+FINISHED = "finished"  # a file in the folder of a run that has succeeded
+
 
 @dataclass(frozen=True)
 class State:
@@ -44,6 +46,8 @@ class State:
         folder = self.path / f"run-{key}"
         folder.mkdir(parents=True, exist_ok=True)
         yield folder
+        if ranks.is_first():
+            (folder / FINISHED).touch()
         for other in self.path.glob("run-*"):
             if other != folder and ranks.is_first():
                 shutil.rmtree(other)

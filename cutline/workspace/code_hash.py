@@ -8,14 +8,17 @@ from pathlib import Path
 from cutline.workspace.links import LIBRARY
 
 # These decide what a stage is told, and the plan file holds that already.
-_UNHASHED = ("cutline.adapt.settings", "cutline.config", "cutline.workspace")
+_UNHASHED = ("cutline.workspace", "cutline.config.machine", "cutline.config.params")
+# Of these it holds the values, but not what is worked out from them.
+_SETTINGS = ("cutline.adapt.settings", "cutline.config")
 _RESOURCES = (".html", ".css")
 
 
 def code_hash(module: str) -> str:
     digest = hashlib.sha256()
     for name, file in sorted(used_files(module).items()):
-        digest.update(f"{name}\0{file.read_text(encoding='utf-8')}\0".encode())
+        text = file.read_text(encoding="utf-8")
+        digest.update(f"{name}\0{_logic(text) if name.startswith(_SETTINGS) else text}\0".encode())
     return digest.hexdigest()[:16]
 
 
@@ -42,6 +45,19 @@ def _file(module: str) -> Path | None:
     root = {"cutline": LIBRARY, "stages": Path("stages")}.get(top)
     file = root.joinpath(*rest).with_suffix(".py") if root and rest else None
     return file if file and file.is_file() else None
+
+
+@cache
+def _logic(source: str) -> str:
+    """A settings module's constants, functions and properties, without fields or validators."""
+    kept = []
+    for top in ast.parse(source).body:
+        for node in top.body if isinstance(top, ast.ClassDef) else [top]:
+            marks = getattr(node, "decorator_list", ())
+            is_validator = any("validator" in ast.unparse(mark) for mark in marks)
+            if isinstance(node, ast.FunctionDef | ast.Assign) and not is_validator:
+                kept.append(ast.unparse(node))
+    return "\n".join(kept)
 
 
 @cache

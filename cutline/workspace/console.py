@@ -6,12 +6,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cutline.errors import CutlineError
+from cutline.errors import CutlineError, visible
 
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        return ("warning: " if record.levelno >= logging.WARNING else "") + visible(
+            record.getMessage()
+        )
 
 
 @contextmanager
@@ -28,6 +30,6 @@ def console() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise SystemExit(141) from None
     except (CutlineError, OSError) as error:
-        raise SystemExit(f"error: {error}") from None
+        raise SystemExit(visible(f"error: {error}")) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None

@@ -1,5 +1,7 @@
 """How a stage's process starts."""
 
+import hashlib
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +12,10 @@ from pydantic import ValidationError
 from cutline.config.jobs import AnyJob, Plan
 from cutline.config.params import load_params
 from cutline.errors import CutlineError
+from cutline.training.session import FINISHED
 from cutline.workspace.console import console
 from cutline.workspace.paths import require_paths
+from cutline.workspace.repository import LOCK
 from cutline.workspace.running.launch import shared_among_ranks
 
 PARAMS = Path("params.yaml")
@@ -34,8 +38,17 @@ def planned(kind: type[AnyJob], *, on_ranks: bool = False) -> Iterator[Plan[AnyJ
             plan = Plan[kind].model_validate_json(path.read_bytes())  # type: ignore[valid-type]
         except (OSError, ValidationError):
             raise CutlineError(f"{path}: is missing or out of date; run `cutline check`") from None
+        _forget_finished(plan.stage, path)
         try:
             with shared_among_ranks(on_ranks):
                 yield plan
         except CutlineError as error:
             raise CutlineError(f"{plan.stage}: {error}") from None
+
+
+def _forget_finished(stage: str, plan: Path) -> None:
+    """If DVC has recorded this very plan, the stage is being forced, and has to start afresh."""
+    if (finished := list((STATE / stage).glob(f"run-*/{FINISHED}"))) and LOCK.exists():
+        digest = hashlib.md5(plan.read_bytes(), usedforsecurity=False).hexdigest()
+        for marker in finished if digest in LOCK.read_text("utf-8") else ():
+            shutil.rmtree(marker.parent, ignore_errors=True)

@@ -1,9 +1,12 @@
 """Decisions only: nothing here opens a connection."""
 
 import asyncio
+import re
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scrapy import Request
 
 from cutline import CutlineError
@@ -14,6 +17,7 @@ from cutline.harvest.addresses import Scope, may_reach, origin
 from cutline.harvest.crawl import scrapy_settings
 from cutline.harvest.credentials import Credentials
 from cutline.harvest.spider import CaptionSpider
+from cutline.sources.masking import masked
 
 PUBLIC = "93.184.216.34"
 SITE = validate(SiteSettings, {"source": "https://www.review.example/", "ignore": "/shop/"})
@@ -115,10 +119,21 @@ def test_a_malformed_secret_is_refused_without_being_shown(monkeypatch, name):
 def test_a_session_is_redacted_from_addresses_and_a_headline_is_not(monkeypatch):
     monkeypatch.setenv("CUTLINE_HEADERS", "https://a.example Cookie: s=s%3Aab12cd; last=sea-trials")
     redact = Credentials.from_environment().redact
-    assert (
-        redact("/sea-trials;jsessionid=new1?s=s:ab12cd&p=2")
-        == "/sea-trials;jsessionid=REDACTED?s=REDACTED&p=2"
-    )
+    found = redact("/sea-trials;jsessionid=new1?s=s:ab12cd&p=2")
+    assert re.fullmatch(r"/sea-trials;jsessionid=REDACTED-\w+\?s=REDACTED(-\w+)?&p=2", found)
+
+
+@given(
+    st.from_regex(r"[a-z]{3,9}-[A-Za-z]{2,9}", fullmatch=True), st.uuids(), st.sampled_from("?;#")
+)
+def test_a_value_under_any_name_is_masked_and_addresses_stay_distinct(name, key, mark):
+    def address(value):
+        return f"see https://me:{key}@a.example/p.jpg{mark}{name}={value}&w=300&{value}==: gone"
+
+    one, other = (masked(address(value)) for value in (key, f"{key}0"))
+    assert str(key) not in one + other and one != other and masked(one) == one
+    assert one.startswith(f"see https://a.example/p.jpg{mark}{name}=") and "&w=300&" in one
+    assert one.endswith(": gone") and masked("Who? A man; x = 2") == "Who? A man; x = 2"
 
 
 @pytest.mark.parametrize("given", ["{}/a+b", "{}%2Fa%2Bb"])

@@ -1,4 +1,5 @@
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -106,3 +107,47 @@ def test_damage_gives_a_picture_or_a_reason(format, seed):
         assert error.reason.endswith(" image")
     else:
         assert decode(stored).size == (width, height)
+
+
+@pytest.mark.parametrize(("kind", "value"), [(10, struct.pack("<ii", -1, 0)), (2, b"72 dpi\0\0")])
+def test_a_bad_resolution_does_not_stop_the_turn(kind, value):
+    tags = struct.pack("<HHHIHH", 2, 274, 3, 1, 6, 0)
+    tags += struct.pack("<HHIII", 282, kind, 1 if kind == 10 else 8, 38, 0)
+    image = Image.new("RGB", (40, 20), "white")
+    image.paste("black", (0, 0, 20, 20))
+    found = decode(encode(image, "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags + value))
+    assert found.size == (20, 40) and found.getpixel((10, 5))[0] < 20
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_a_16_bit_file_is_scaled_by_the_bits_that_it_uses(bits):
+    ramp = np.linspace(0, 0.9 * (2**bits - 1), 10).round().astype(np.uint16)[None]
+    found = np.asarray(decode(encode(Image.fromarray(ramp), "TIFF")))[0, :, 0]
+    np.testing.assert_allclose(found, np.linspace(0, 0.9 * 255, 10), atol=1)
+
+
+def test_a_colour_profile_is_applied():
+    """Adobe RGB's primaries and curve, by hand."""
+    primaries = [(0.6097, 0.3111, 0.0195), (0.2053, 0.6257, 0.0609), (0.1492, 0.0632, 0.7446)]
+    tags = {
+        name: b"XYZ \0\0\0\0" + struct.pack(">3i", *(round(65536 * x) for x in xyz))
+        for name, xyz in zip((b"rXYZ", b"gXYZ", b"bXYZ"), primaries, strict=True)
+    } | dict.fromkeys((b"rTRC", b"gTRC", b"bTRC"), b"curv\0\0\0\0\0\0\0\1\2\x33\0\0")
+    start, table, body = 132 + 12 * len(tags), b"", b""
+    for name, data in tags.items():
+        table, body = table + name + struct.pack(">II", start + len(body), len(data)), body + data
+    head = (
+        struct.pack(">I", start + len(body))
+        + b"\0\0\0\0\2\x10\0\0mntrRGB XYZ "
+        + bytes(12)
+        + b"acsp"
+    )
+    profile = head.ljust(128, b"\0") + struct.pack(">I", len(tags)) + table + body
+
+    colour = (150, 100, 60)
+    to_srgb = np.array([[1.3982, -0.3982, 0], [0, 1, 0], [0, -0.0429, 1.0429]])
+    expected = 255 * (1.055 * (to_srgb @ (np.array(colour) / 255) ** 2.2) ** (1 / 2.4) - 0.055)
+    image = Image.new("RGB", (8, 8), colour)
+    found = decode(encode(image, "PNG", icc_profile=profile))
+    np.testing.assert_allclose(found.getpixel((0, 0)), expected, atol=1.5)
+    assert decode(encode(image, "PNG", icc_profile=b"junk")).getpixel((0, 0)) == colour

@@ -148,7 +148,12 @@ def test_mistakes_say_why_and_destroy_nothing(custom, loaded, model, photos, tmp
     write(tmp_path / "damaged/index.faiss", b"junk")
     write(tmp_path / "junk/a/x.jpg", b"junk")
     write(tmp_path / "junk/b/x.jpg", b"junk")
-    write(tmp_path / "kept.parquet", b"earlier")
+    loaded.embed_to("photos", "kept.parquet")
+    write(tmp_path / "mine.parquet", b"mine")
+    loaded.search("photos", text="red", index="zeroed", sheet="twice.jpg")
+    loaded.search("photos", text="red", sheet="twice.jpg")
+    stored = (tmp_path / "zeroed/index.faiss").read_bytes()
+    write(tmp_path / "zeroed/index.faiss", stored[:-2000] + bytes(2000))
     other = cutline.load(model)
     for call, expected in (
         (lambda: cutline.load(custom / "data/corpora/photos"), "holds a corpus, not a model"),
@@ -157,6 +162,9 @@ def test_mistakes_say_why_and_destroy_nothing(custom, loaded, model, photos, tmp
         (lambda: loaded.search("photos", text="red", index="photos"), "holds other files"),
         (lambda: loaded.search("photos", text="red", index="damaged"), "is damaged; delete it"),
         (lambda: loaded.search("photos/red", text="red", index="index"), "which it would lose"),
+        (lambda: loaded.search("photos", text="red", index="zeroed"), "is damaged; delete it"),
+        (lambda: loaded.search("photos", text="red", sheet="photos/red/0.jpg"), "no earlier sheet"),
+        (lambda: loaded.embed_to("photos", "mine.parquet"), "not an earlier output"),
         (lambda: loaded.search("photos"), "give a text"),
         (lambda: loaded.search("photos", text=" "), "text is empty"),
         (lambda: loaded.search(text="red"), "name the pictures"),
@@ -176,7 +184,8 @@ def test_mistakes_say_why_and_destroy_nothing(custom, loaded, model, photos, tmp
         with pytest.raises(cutline.CutlineError, match=expected):
             call()
     assert len(list(photos.rglob("*.*"))) == 18 and not (tmp_path / "out").exists()
-    assert (tmp_path / "kept.parquet").read_bytes() == b"earlier"
+    assert len(rows("kept.parquet")) == 9 and (tmp_path / "mine.parquet").read_bytes() == b"mine"
+    assert (photos / "red/0.jpg").read_bytes() == coloured("red", [7, 0, 0])
 
 
 WITHOUT_CUTLINE = """

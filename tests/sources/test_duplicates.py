@@ -109,7 +109,7 @@ def test_a_given_split_stays_and_draws_its_reprints(tmp_path):
 
 
 def test_scored_pictures_are_left_out_of_training_by_id_and_by_hash(tmp_path):
-    scored = {"named.jpg": (1, "test"), "v.jpg": (2, "val"), "t.jpg": (3, "train")}
+    scored = {"named.jpg": (1, "test"), "v.jpg": (2, "val"), "free.jpg": (3, "train")}
     for name, (seed, _) in scored.items():
         write(tmp_path / "set" / name, photo(seed))
     table = "image,label,split\n" + "".join(
@@ -138,3 +138,18 @@ def test_scored_pictures_are_left_out_of_training_by_id_and_by_hash(tmp_path):
         corpus, {"labelled.set": tmp_path / "l"}, LeakSettings(by_id=False), tmp_path / "out"
     )
     assert "named.jpg" in splits(tmp_path / "out")
+
+
+@pytest.mark.parametrize(("related", "expected"), [(False, 0), (True, 20)])
+def test_file_names_count_only_between_sets_of_the_same_pictures(tmp_path, related, expected):
+    names = [f"{n:04d}.jpg" for n in range(60)]
+    for seed, name in enumerate(names):
+        cropped = Image.open(io.BytesIO(photo(seed))).crop((20, 0, 140, 120))
+        write(tmp_path / "set" / name, encode(cropped, "JPEG") if related else photo(seed + 100))
+    lines = (f"{name},x,{'train' if n % 3 else 'test'}\n" for n, name in enumerate(names))
+    table = write(tmp_path / "set/l.csv", "image,label,split\n" + "".join(lines))
+    ingest_labelled(LabelledSettings(source=[str(table)]), tmp_path / "l")
+    pictures = {name: photo(seed) for seed, name in enumerate(names)}
+    corpus = Corpus.read(corpus_of(tmp_path, pictures, dict.fromkeys(names, "train"))[0])
+    drop_leaks(corpus, {"labelled.set": tmp_path / "l"}, LeakSettings(), tmp_path / "out")
+    assert len(rows(tmp_path / "out/rejects.parquet")) == expected

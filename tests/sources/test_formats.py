@@ -34,7 +34,7 @@ def test_text_files_beside_pictures_in_a_folder_or_zip(source, out, tmp_path):
         ingest(path, out)
         expected = [("a.jpg", "one"), ("a.jpg", "two"), ("c.jpg", "four"), ("val/B.JPG", "three")]
         assert pairs(out) == expected
-        assert reasons(out) == ["empty caption", "missing image"]
+        assert reasons(out) == ["empty caption", "file not used", "missing image"]
         assert splits(out)["val/B.JPG"] == "val"
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cutline import CutlineError, ingest
-from cutline.sources.grids import split_lines
+from cutline.sources.quoting import split_lines
 from tests.helpers import pairs, picture, reasons, rows, splits, write, write_pictures, zipped
 
 ONE, TWO = "A café; tank, “left”", 'The 12" gun'

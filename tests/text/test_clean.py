@@ -2,6 +2,7 @@ import gzip
 import json
 import string
 import subprocess
+import unicodedata
 
 import pytest
 from hypothesis import given
@@ -167,3 +168,25 @@ def test_the_command_gives_one_line_for_each_in_order(dump):
     assert done.stdout.decode().splitlines() == [*THESIS.values(), "", "", "cafe wall"] * 40, (
         done.stderr
     )
+
+
+def test_a_short_designation_needs_its_context(real_data):
+    expected = {
+        "Lorries on the A10 near Cambridge": "lorries on the a10 near cambridge",
+        "Vitamin B2": "vitamin b2",
+        "An A4 sheet": "an a4 sheet",
+        "Queues at Gate B-2": "queues at gate b-2",
+        "An A-10 fires its cannon": "an aircraft fires its cannon",
+        "An A10 takes off": "an aircraft takes off",
+        "The B2 bomber lands": "the bomber lands",
+    }
+    table = real_data / "wikidata/equipment.jsonl"
+    found = cutline.clean(list(expected), wikidata=table, entities=False, punctuation=False)
+    assert found == list(expected.values())
+
+
+def test_both_normal_forms_give_the_same_words():
+    caption = "Die Brücke von Köln, près de Liège, 전차"
+    for settings in ({}, {"accents": False}):
+        one, other = cutline.clean([caption, unicodedata.normalize("NFD", caption)], **settings)
+        assert one == other

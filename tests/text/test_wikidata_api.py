@@ -1,5 +1,6 @@
 import itertools
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -33,6 +34,7 @@ def test_lag_and_refusals_are_waited_out(site, monkeypatch):
 )
 def test_an_outage_is_an_error_and_is_not_stored_as_no_match(site, tmp_path, monkeypatch, failure):
     monkeypatch.setattr(wikidata_api, "ATTEMPTS", 2)
+    monkeypatch.setattr(wikidata_api, "LONGEST_LAG", 1)
     settings = {"wikidata": f"{site.url}/w/api.php", "lookups": tmp_path / "known"}
     site.routes["/w/api.php"] = [wiki.api, failure]
     with pytest.raises(cutline.CutlineError, match=site.url):
@@ -46,6 +48,15 @@ def test_an_outage_is_an_error_and_is_not_stored_as_no_match(site, tmp_path, mon
     assert site.asked == []
     with pytest.raises(cutline.CutlineError, match="other captions"):
         cutline.clean("An Apache lands.", wikidata=tmp_path / "known")
+
+
+def test_a_lag_of_minutes_is_waited_out(site, monkeypatch):
+    now = [0.0]
+    clock = SimpleNamespace(monotonic=lambda: now[0], sleep=lambda s: now.append(now.pop() + s))
+    monkeypatch.setattr(wikidata_api, "time", clock)
+    site.routes["/w/api.php"] = lambda asked: LAGGED if now[0] < 600 else wiki.api(asked)
+    assert cutline.clean(CAPTION, wikidata=site.url) == ["a fighter hovers"]
+    assert len(site.asked) < 60
 
 
 def test_items_are_asked_for_fifty_at_a_time(site, monkeypatch):

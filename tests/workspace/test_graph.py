@@ -78,6 +78,9 @@ def test_an_edit_to_the_code_reaches_only_the_stages_that_use_it(tmp_path, monke
         after = hashes()
         assert {stage for stage in STAGES if after[stage] != before[stage]} == expected
         before = after
+    settings = library / "config/backbone.py"
+    write(settings, settings.read_text("utf-8").replace("self.width // 64", "self.width // 32"))
+    assert hashes()["pretrain_backbone"] != before["pretrain_backbone"]
 
 
 def test_the_hash_covers_every_module_that_python_loads(monkeypatch):

@@ -1,0 +1,30 @@
+"""Addresses without the keys that they may carry."""
+
+import hashlib
+import re
+from urllib.parse import unquote
+
+_PASSWORD = re.compile(r"(?i)(?<=://)[^\s/?#]*@")
+# What follows the path of a whole address, or of a relative one that has a named parameter.
+_QUERY = re.compile(
+    r"(?i)(\bhttps?://[^\s?;#]*|(?<=\S)(?=[?;][\w.-]+=))([?;#]\S*?)(?=[:,]?(?:\s|$))"
+)
+_PARAMETER = re.compile(r"(?<=[?&;#])(?:([^?&;#=]{1,40})=(?!=*(?:[?&;#]|$)))?([^?&;#]+)")
+_MASK = re.compile(r"REDACTED(?:-[0-9a-f]{12})?")
+# These say which page or size is meant. Any other might be a key, whatever it is called.
+_PLAIN = re.compile(
+    r"(?i)(?:id|p|page|paged|(?:article|post|page|story|news|photo|image|item)_?id|issue|year|lang"
+    r"|w|h|width|height|size|q|quality|format|fm|fit|v|ver)=[\w.-]{1,12}"
+)
+
+
+def masked(text: str) -> str:
+    """In each address, a parameter's value becomes a hash, so that addresses stay distinct."""
+
+    def parameter(found: re.Match[str]) -> str:
+        if _PLAIN.fullmatch(found[0]) or _MASK.fullmatch(found[2]):
+            return found[0]
+        digest = hashlib.sha256(unquote(found[0]).encode(errors="replace")).hexdigest()[:12]
+        return f"{found[1]}=" * bool(found[1]) + f"REDACTED-{digest}"
+
+    return _QUERY.sub(lambda m: m[1] + _PARAMETER.sub(parameter, m[2]), _PASSWORD.sub("", text))

@@ -104,7 +104,9 @@ class Chooser:
             mix.class_centre[:] = CENTRING * self._parts.mean(0)
         scales, found = self._scales(phrases.texts, row), {}
         base = average_precisions(turned(phrases.base), turned(phrases.truth))
-        for cca, tuned in sorted(product(CCA_WEIGHTS, self._tuned), key=sum):
+        for cca, tuned in sorted(product(CCA_WEIGHTS, self._tuned), key=sum)[
+            1:
+        ]:  # all but the base
             mix.weights[row] = scales * torch.tensor([1, cca, tuned, 0])
             scores = self._scores(phrases.texts, row)
             found[cca, tuned] = average_precisions(turned(scores), turned(phrases.truth)) - base

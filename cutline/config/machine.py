@@ -18,7 +18,7 @@ class Machine:
     workers: int | None = None
     micro_batch: int | None = None
     checkpoint_seconds: int = 60
-    decode_on_device: bool | None = None  # on CUDA only
+    decode_on_device: bool = False
     compile: bool = False
     ranks: int = 1  # processes on each host
     hosts: tuple[str, ...] = ()  # this machine first
@@ -41,7 +41,7 @@ class Machine:
         return cls(
             cores=_number("CUTLINE_CORES", 1) or present,
             ranks=_number("CUTLINE_RANKS", 1) or 1,
-            decode_on_device=_switch("CUTLINE_DECODE_ON_DEVICE"),
+            decode_on_device=bool(_switch("CUTLINE_DECODE_ON_DEVICE")),
             compile=bool(_switch("CUTLINE_COMPILE")),
             hosts=hosts,
             remote_shell=shell,

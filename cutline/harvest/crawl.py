@@ -10,6 +10,7 @@ from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
+import certifi
 from scrapy.crawler import AsyncCrawlerProcess
 
 from cutline.config.site import SiteSettings
@@ -72,6 +73,8 @@ def scrapy_settings(site: SiteSettings) -> dict[str, Any]:
 def _main() -> int:
     site = SiteSettings.model_validate_json(sys.stdin.buffer.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    if sys.platform != "linux":  # there, OpenSSL knows of no trust roots
+        os.environ.setdefault("SSL_CERT_FILE", certifi.where())
     logging.getLogger().addHandler(logging.NullHandler())
     logging.getLogger("cutline").addHandler(logging.StreamHandler())
     logging.getLogger("cutline").setLevel(logging.INFO)

@@ -61,7 +61,7 @@ def kept_index(
         try:
             added, removed = _update(index, sources, encode)
         except KeyboardInterrupt:
-            if 0 < len(index.pictures) == index.vectors.ntotal:  # the next search goes on from here
+            if 0 < len(index.pictures) == len(index.vectors):  # the next search goes on from here
                 index.write(folder)
             raise
         if not len(index.pictures):
@@ -74,9 +74,10 @@ def kept_index(
 
 def nearest(index: SearchIndex, query: np.ndarray, top: int, given: Sequence[Path]) -> list[Found]:
     """Paths start as the sources were `given`, or else are absolute."""
-    scores, rows = index.vectors.search(query[None], min(top, len(index.pictures)))
+    scores = index.vectors @ query
+    rows = np.argsort(-scores, kind="stable")[:top]
     spelt, found = {_key(source): source for source in given}, []
-    for row, score in zip(index.pictures.take(rows[0]).to_pylist(), scores[0], strict=True):
+    for row, score in zip(index.pictures.take(rows).to_pylist(), scores[rows], strict=True):
         source = spelt.get(row["source"], Path(row["source"]))
         path = row["path"] or original_path(source, row["name"])
         found.append(Found(source, row["name"], path, float(score)))
@@ -104,7 +105,7 @@ def _update(index: SearchIndex, sources: Sequence[Path], encode: Encode) -> tupl
     keys = {source: key for key, source in distinct.items()}
     corpora = set(filter(is_corpus, keys))
     new = (p for source, key in keys.items() for p in pictures_in(source, partial(is_new, key)))
-    tables = [index.pictures]
+    tables, parts = [index.pictures], [index.vectors]
     try:
         for pictures, vectors in encode(new):
             rows = [
@@ -113,13 +114,14 @@ def _update(index: SearchIndex, sources: Sequence[Path], encode: Encode) -> tupl
                 for p in pictures
             ]
             tables.append(pa.Table.from_pylist(rows, PICTURES))
-            index.vectors.add(vectors)
+            parts.append(vectors)
     finally:
         index.pictures = pa.concat_tables(tables)
+        index.vectors = np.concatenate(parts) if len(parts) > 1 else parts[0]
     added = len(index.pictures) - len(kept)
     if not kept.all():
-        index.vectors.remove_ids(np.flatnonzero(~kept))  # the others keep their order
-        index.pictures = index.pictures.filter(np.pad(kept, (0, added), constant_values=True))
+        stays = np.pad(kept, (0, added), constant_values=True)
+        index.vectors, index.pictures = index.vectors[stays], index.pictures.filter(stays)
     return added, int((~kept).sum())
 
 

@@ -8,7 +8,6 @@ turns, and then a (change, strength) pair for each step of the colour jitter, or
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torchvision.io import ImageReadMode, decode_jpeg
 
 from cutline.models.objective import Batch
 
@@ -19,6 +18,10 @@ _GREY = (0.299, 0.587, 0.114)
 def rendered(batch: Batch, device: torch.device) -> Batch:
     if "jpeg" not in batch:
         return batch
+    from torchvision.io import ImageReadMode, decode_jpeg  # deprecated, so only on request
+
+    if device.type == "cuda":  # it writes on a stream of its own, which would not wait for ours
+        torch.cuda.synchronize(device)
     files = [data[:length] for data, length in zip(batch["jpeg"], batch["length"], strict=True)]
     views = batch["view"]
     pictures = decode_jpeg(files, ImageReadMode.RGB, device)

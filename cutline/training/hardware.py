@@ -23,5 +23,5 @@ def hardware_for(at_once: int, most_workers: int = 16) -> Hardware:
         workers if machine.workers is None else machine.workers,
         machine.checkpoint_seconds,
         machine.compile,
-        device.type == "cuda" if machine.decode_on_device is None else machine.decode_on_device,
+        machine.decode_on_device,
     )

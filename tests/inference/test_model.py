@@ -5,6 +5,7 @@ import logging
 import shutil
 import sys
 
+import faiss
 import numpy as np
 import pytest
 import torch
@@ -77,6 +78,11 @@ def test_the_index_follows_the_folder_and_equals_brute_force(loaded, photos, cap
 
     check(["9 pictures and lost 0"])
     check([])
+    stored = faiss.read_index("index/index.faiss")
+    assert isinstance(stored, faiss.IndexFlatIP)
+    np.testing.assert_allclose(
+        stored.reconstruct_n(0, 9), loaded.embed("photos").vectors, atol=1e-6
+    )
     (photos / "blue/1.jpg").unlink()
     write(photos / "green/0.jpg", coloured("red", 5))
     write(photos / "new, é.JPG", coloured("blue", 6))
@@ -84,6 +90,12 @@ def test_the_index_follows_the_folder_and_equals_brute_force(loaded, photos, cap
     shutil.move(photos, "elsewhere")
     hits = loaded.search(index="index", text="green", top=2, sheet="gaps.jpg")
     assert {hit.path for hit in hits} == {str(photos.resolve() / f"green/{n}.jpg") for n in (1, 2)}
+
+
+def test_a_model_at_work_loads_no_faiss(custom):
+    code = "import sys, cutline; cutline.load(sys.argv[1]).search('photos', text='red'); print(*sys.modules)"
+    modules = run(sys.executable, "-c", code, custom / "data/backbones/model").stdout.split()
+    assert "torch" in modules and "faiss" not in modules
 
 
 def test_zips_and_corpora_give_original_paths(loaded, photos, tmp_path):

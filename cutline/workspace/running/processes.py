@@ -8,13 +8,23 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
 
-def when_abandoned(stop: Callable[[], None]) -> None:
+def when_abandoned(stop: Callable[[], None], *, pass_on: bool = True) -> None:
+    """Unless the input is to `pass_on`, children get an empty one.
+
+    On Windows, Python hangs as it starts if another process is waiting on its input.
+    """
+    watched = os.dup(0)
+    if not pass_on:
+        with Path(os.devnull).open("rb") as empty:
+            os.dup2(empty.fileno(), 0)
+
     def watch() -> None:
-        while os.read(0, 1024):
+        while os.read(watched, 1024):
             pass
         stop()
 

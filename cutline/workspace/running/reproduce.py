@@ -80,7 +80,7 @@ def main() -> None:
     parser.add_argument("--refresh", action="store_true")
     parser.add_argument("--share", action="store_true")
     given = parser.parse_args()
-    when_abandoned(_stop)
+    when_abandoned(_stop, pass_on=False)
     with console():
         try:
             reproduce(given.stage, refresh=given.refresh, share=given.share)

@@ -21,7 +21,7 @@ from cutline.adapt.mix import CENTRING, LONG, NAMES, SHORT, Mix, Texts
 CCA_WEIGHTS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)  # the base's is 1, with all parts spread alike
 TUNED_WEIGHTS = (0.0, 0.5, 1.0, 2.0)
 HUBNESS_WEIGHTS = (0.0, 0.75)
-_CLEARLY = 2.0  # standard errors
+_CLEARLY = 1.645  # standard errors, which is a one-sided test at 5%
 _BEYOND_CHANCE = 3.0
 
 
@@ -104,9 +104,8 @@ class Chooser:
             mix.class_centre[:] = CENTRING * self._parts.mean(0)
         scales, found = self._scales(phrases.texts, row), {}
         base = average_precisions(turned(phrases.base), turned(phrases.truth))
-        for cca, tuned in sorted(product(CCA_WEIGHTS, self._tuned), key=sum)[
-            1:
-        ]:  # all but the base
+        # With no fitted part a query has nothing to gain, but a class name has its discount.
+        for cca, tuned in sorted(product(CCA_WEIGHTS, self._tuned), key=sum)[row == SHORT :]:
             mix.weights[row] = scales * torch.tensor([1, cca, tuned, 0])
             scores = self._scores(phrases.texts, row)
             found[cca, tuned] = average_precisions(turned(scores), turned(phrases.truth)) - base

@@ -131,11 +131,5 @@ def test_a_killed_run_resumes_and_ends_with_the_same_weights(workspace):
 
     assert "resuming from step" in run("dvc", "repro", stage, cwd=workspace).stderr
     resumed = weights.read_bytes()
-    shutil.rmtree(workspace / ".state")
     assert "resuming" not in run("dvc", "repro", "-sf", stage, cwd=workspace).stderr
     assert weights.read_bytes() == resumed
-
-
-def test_a_forced_stage_trains_afresh(workspace):
-    forced = run("dvc", "repro", "-f", "-s", "pretrain_backbone-a", cwd=workspace).stderr
-    assert "step 1/6" in forced and "resuming" not in forced

@@ -17,18 +17,18 @@ class Meter:
         done: How many an earlier run has finished.
     """
 
-    def __init__(self, noun: str, total: int | None = None, done: int = 0) -> None:
-        self._noun, self._total, self._done, self._new = noun, total, done, 0
+    def __init__(self, noun: str, total: int | None = None, done: float = 0) -> None:
+        self._noun, self._total, self._done, self._new = noun, total, done, 0.0
         self._began = self._logged_at = time.monotonic()
 
-    def advance(self, count: int) -> None:
+    def advance(self, count: float) -> None:
         self._done += count
         self._new += count
         if (now := time.monotonic()) - self._logged_at < LINE_SECONDS or not self._new:
             return
         self._logged_at = now
         if self._total is None:
-            log.info("%s %ss so far", f"{self._done:,}", self._noun)
+            log.info("%s %ss so far", f"{self._done:,.0f}", self._noun)
         else:
             left = in_words((now - self._began) / self._new * (self._total - self._done))
             log.info("%s %d/%d done, %s left", self._noun, self._done, self._total, left)

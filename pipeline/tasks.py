@@ -23,7 +23,7 @@ from cutline.workspace.running.session import Session, StageError
 from cutline.workspace.running.slots import Slot
 from cutline.workspace.running.survey import Node
 
-_STEP = re.compile(r"(?:step|picture|view|text) (\d+)/(\d+) ")
+_STEP = re.compile(r"(?:step|picture|view|caption) (\d+)/(\d+) ")
 _RAN = "Completed"
 
 

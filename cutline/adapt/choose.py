@@ -61,19 +61,15 @@ class Chooser:
         long = self._for_captions()
         self._for_phrases(NAMES)
         owners = self._captions.truth
-        own, base = (
-            1 / own_ranks(s, owners)
-            for s in (self._scores(self._captions.texts), self._captions.base)
-        )
+        own = 1 / own_ranks(self._scores(self._captions.texts), owners)
+        base = 1 / own_ranks(self._captions.base, owners)
         figures = {
             "image_mrr": {"model": own.mean(), "base": base.mean()},
             "log_likelihood_gain": [long.mean(), standard_error(long)],
             "weights": self._mix.weights.tolist(),
         }
-        gains, in_mrr = (
-            [each for each in (short, long) if each is not None],
-            by_picture(own - base, owners),
-        )
+        gains = [each for each in (short, long) if each is not None]
+        in_mrr = by_picture(own - base, owners)
         clear = any(gain.mean() > _CLEARLY * standard_error(gain) for gain in gains)
         if clear and long.mean() >= 0 and in_mrr.mean() >= -standard_error(in_mrr):
             return Choice(None, figures)

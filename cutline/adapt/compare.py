@@ -40,8 +40,8 @@ def compare(job: CompareJob) -> None:
     absent = absent_things(test.captions, "test") if folder.phrases else []
     with closing(StateCache(base, folder.blocks, Path(job.cache))) as cache:
         keys = cache.add_pictures(Path(job.corpus), test.ids, test.ids * bool(folder.blocks))
-        encoded, texts = Encoded(cache, keys), [*test.texts, *folder.phrases, *absent]
-        encoded.add_texts(texts, texts)
+        encoded = Encoded(cache, keys)
+        encoded.add_texts(test.texts, test.texts, folder.phrases + absent)
         encoded.tops = list(fitted.tops) if fitted else []
         both = [
             Judged(mix, encoded, test, folder.phrases)

@@ -40,13 +40,9 @@ def adapt(job: AdaptJob, state: State) -> None:
     settings, captions = job.settings, Path(job.captions)
     train = Pairs.read(captions, "train", settings.max_pictures)
     val, test = (Pairs.read(captions, split) for split in ("val", "test"))
-    log.info(
-        "loading %s", settings.base + " (downloaded on first use)" * (not settings.base_folder)
-    )
+    log.info("loading %s%s", settings.base, "" if settings.base_folder else " (fetched once)")
     base = HubEmbedder(settings.base)
-    depth = min(
-        len(tower.blocks) for tower in (base.network.picture_tower, base.network.text_tower)
-    )
+    depth = min(len(base.network.picture_tower.blocks), len(base.network.text_tower.blocks))
     if settings.blocks > depth:
         raise CutlineError(f"blocks is {settings.blocks}, and {settings.base} has only {depth}")
     refusal = _too_few(len(train), len(val))
@@ -60,8 +56,8 @@ def adapt(job: AdaptJob, state: State) -> None:
         held, deep = [*val.ids, *test.ids], bool(cache.blocks)
         log.info("encoding %s pictures, and then their captions", f"{len(used) + len(held):,}")
         keys = cache.add_pictures(Path(job.corpus), used.ids + held, (tuned.ids + held) * deep)
-        encoded, queries = Encoded(cache, keys), [*val.texts, *test.texts, *phrases, *absent]
-        encoded.add_texts(used.texts + queries, tuned.texts + queries)
+        encoded, held_texts = Encoded(cache, keys), val.texts + test.texts
+        encoded.add_texts(used.texts + held_texts, tuned.texts + held_texts, phrases + absent)
         if deep:
             from cutline.adapt.lora import tune  # it loads the train loop
 
@@ -73,16 +69,12 @@ def adapt(job: AdaptJob, state: State) -> None:
         cache.drop_unused()
         model, fitted = AdaptedFolder(Path(), settings.model_dump(), len(train), refusal), None
         if not refusal:
-            log.info(
-                "fitting to %s pictures, and choosing on %s", f"{len(train):,}", f"{len(val):,}"
-            )
+            log.info("fitting to %d pictures, and choosing on %d", len(train), len(val))
             model = replace(model, phrases=_visible(phrases, sample, encoded))
-            model, fitted = _fit(
-                model, train, val, phrases[:NAMES], (tuned if deep else train).texts, encoded
-            )
-            model = _calibrated(
-                model, Judged(fitted.mix if fitted else None, encoded, val, model.phrases), absent
-            )
+            bank = (tuned if deep else train).texts
+            model, fitted = _fit(model, train, val, phrases[:NAMES], bank, encoded)
+            judged = Judged(fitted.mix if fitted else None, encoded, val, model.phrases)
+            model = _calibrated(model, judged, absent)
     _write(model, base, fitted, Path(job.out))
 
 
@@ -108,7 +100,7 @@ def _room(base: HubEmbedder, settings: AdaptSettings, splits: Sequence[Pairs]) -
 def _visible(phrases: list[str], train: Pairs, encoded: Encoded) -> list[str]:
     """The half that the base finds best, which drops such words as "during".
 
-    That favours the base, so a gain on these is not of the choosing.
+    That favours the base, so the choice of phrases lends the model no gain.
     """
     if not phrases:
         return []
@@ -129,10 +121,8 @@ def _fit(
     encoded: Encoded,
 ) -> tuple[AdaptedFolder, Fitted | None]:
     bank = list(dict.fromkeys(bank))[:BANK]
-    mix, pictures = (
-        fit_maps(train, encoded, model.phrases, len(bank)),
-        encoded.base_pictures(val.ids),
-    )
+    mix = fit_maps(train, encoded, model.phrases, len(bank))
+    pictures = encoded.base_pictures(val.ids)
 
     def queries(texts: Sequence[str], truth: np.ndarray) -> Queries:
         return Queries(encoded.texts(texts), encoded.base_texts(texts) @ pictures.T, truth)

@@ -92,13 +92,18 @@ class Encoded:
         self.cache, self.keys = cache, keys
         self.tops: Sequence[nn.Module] = ()  # the picture tower's and the text tower's, if tuned
 
-    def add_texts(self, texts: Sequence[str], with_states: Sequence[str]) -> None:
+    def add_texts(
+        self, captions: Sequence[str], with_states: Sequence[str], queries: Sequence[str] = ()
+    ) -> None:
+        """If blocks are tuned, `with_states` are those of the captions that keep theirs."""
+
         def windows(own: Sequence[str]) -> Iterator[np.ndarray]:
             for chunk in in_chunks(dict.fromkeys(own), CHUNK):
                 for each in self.cache.base.windows.of(chunk):
                     yield from each
 
-        self.cache.add_windows(windows(texts), windows(with_states if self.cache.blocks else []))
+        deep = [*with_states, *queries] if self.cache.blocks else []
+        self.cache.add_windows(windows([*captions, *queries]), windows(deep), len(captions))
 
     def pictures(self, ids: Sequence[str], tuned: bool = True) -> Pictures:
         keys = [self.keys[name] for name in ids]

@@ -70,8 +70,10 @@ class StateCache:
             meter.advance(count)
         return keys
 
-    def add_windows(self, windows: Iterable[np.ndarray], with_states: Iterable[np.ndarray]) -> None:
-        """Likewise for (2, T) windows of text."""
+    def add_windows(
+        self, windows: Iterable[np.ndarray], with_states: Iterable[np.ndarray], captions: int
+    ) -> None:
+        """Likewise for (2, T) windows of text. Progress is given in so many `captions`."""
         deep = {self.key(window) for window in with_states}
         keyed = {self.key(window): window for window in windows}
         new = [(key, window) for key, window in keyed.items() if self._lacks(key, deep)]
@@ -81,9 +83,10 @@ class StateCache:
             found = self.base.network.windows(stacked, self.blocks)
             return found._replace(means=found.means[:, :1])  # nothing reads a text's
 
-        meter = Meter("text", len(keyed), len(keyed) - len(new))
+        each = captions / max(1, len(keyed))
+        meter = Meter("caption", captions, each * (len(keyed) - len(new)))
         for count in self._fill(new, encode, windows_at_once(self._device), deep):
-            meter.advance(count)
+            meter.advance(each * count)
 
     def read(self, keys: Sequence[bytes], name: str) -> Tensor:
         """The `vectors`, `means` or `states` of each key, stacked."""

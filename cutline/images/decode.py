@@ -107,7 +107,7 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
     is_deep = 16 in getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, ())
     if image.mode.startswith("I") or image.mode == "F":
         image = _eight_bit(image)
-    elif is_deep and image.mode == "RGB" and (top := int(np.max(image))) < 64:
+    elif is_deep and image.mode == "RGB" and (top := int(np.asarray(image).max())) < 64:
         # Pillow has kept only the high byte of 10, 12 or 14 bits.
         image = image.point(lambda value: value * 255 // next(n for n in (3, 15, 63) if n >= top))
     if image.has_transparency_data:

@@ -12,8 +12,10 @@ _ASIAN = ("cp932", "gb18030", "big5", "cp949")
 # What people's programs write. Among all that chardet knows, a rare one often wins by chance, and
 # a few words tell too little to choose among the code pages of Latin letters.
 IN_CAPTIONS = (*_UNICODE, *_ASIAN, "cp1252", "cp1251")
-IN_FILES = (*IN_CAPTIONS, "mac-roman", "koi8-r", "euc-jp", "cp874", "cp1250")
-IN_FILES += ("cp1253", "cp1254", "cp1255", "cp1256", "cp1257")
+IN_FILES = (
+    *IN_CAPTIONS,
+    *"mac-roman koi8-r euc-jp cp874 cp1250 cp1253 cp1254 cp1255 cp1256 cp1257".split(),
+)
 IN_ZIP_NAMES = ("utf-8", "cp437", "cp866", *_ASIAN)
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 

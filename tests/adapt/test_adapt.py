@@ -148,6 +148,15 @@ def test_with_nothing_to_learn_the_model_is_its_base(tmp_path, base, sizes, why)
     np.testing.assert_array_equal(*(model.embed_texts(captions) for model in models))
 
 
+@pytest.mark.parametrize("caption", ["the sky", "{}"], ids=["all the same", "unknown words"])
+def test_captions_that_do_not_differ_teach_nothing(tmp_path, landscapes, base, caption):
+    data = shutil.copytree(landscapes, tmp_path / "data")
+    table = (data / "captions.csv").read_text()
+    write(data / "captions.csv", re.sub(r'".*"', lambda m: caption.format(m.start()), table))
+    run_stages(workspace(tmp_path / "w", data, base))
+    assert "tell nothing" in (tmp_path / "w/data/report/index.html").read_text("utf-8")
+
+
 def test_a_stopped_run_encodes_no_picture_again(tmp_path, landscapes, base, monkeypatch):
     folder, encoded, whole = workspace(tmp_path / "w", landscapes, base), [], Tower.run
 

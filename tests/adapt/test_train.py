@@ -12,7 +12,9 @@ import pytest
 import cutline
 from cutline.memo import Memo
 from cutline.sources import collect
+from cutline.workspace.init import create
 from cutline.workspace.source_kinds import sort_sources
+from cutline.workspace.train_params import Request
 from tests.harvest.pages import issue
 from tests.helpers import edit_params, environment, pairs, photo, repro, rows, run, splits, write
 from tests.towers import write_landscapes
@@ -62,6 +64,23 @@ def test_a_table_a_pdf_and_a_site_make_one_corpus(base, site, tmp_path, caplog):
     assert len(captions) == 6 and "A frigate at sea." in captions
     assert len(cutline.load(done.model).search(done.corpus, text="sky")) == 6
     assert str(tmp_path) not in (tmp_path / "study/params.yaml").read_text()
+
+
+def test_labels_add_a_probe_against_imagenet(landscapes, base, tmp_path):
+    lines = (
+        f"{n}.jpg,{'ab'[n % 2]},{'test' if n < 4 else 'train'}\n"
+        for n in (*range(4), *range(200, 206))
+    )
+    labels = write(tmp_path / "labels.csv", "image,label,split\n" + "".join(lines))
+    request = Request.of(
+        [str(landscapes / "captions.csv")],
+        str(labels),
+        {"base": str(base), "images": [str(landscapes)]},
+    )
+    stages = create(tmp_path / "w", "custom", request.data, request.apply).stages
+    assert {f"probe-{name}-probe" for name in ("model", "model_base", "imagenet")} <= set(stages)
+    run_stages(tmp_path / "w", "ingest_labelled")
+    assert len(rows(tmp_path / "w/data/labelled/labels/labels.parquet")) == 10
 
 
 def test_sources_are_sorted_by_what_they_hold(tmp_path):

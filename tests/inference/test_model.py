@@ -93,7 +93,8 @@ def test_the_index_follows_the_folder_and_equals_brute_force(loaded, photos, cap
 
 
 def test_a_model_at_work_loads_no_faiss(custom):
-    code = "import sys, cutline; cutline.load(sys.argv[1]).search('photos', text='red'); print(*sys.modules)"
+    code = "import sys, cutline; cutline.load(sys.argv[1]).search('photos', text='red')"
+    code += "; print(*sys.modules)"
     modules = run(sys.executable, "-c", code, custom / "data/backbones/model").stdout.split()
     assert "torch" in modules and "faiss" not in modules
 

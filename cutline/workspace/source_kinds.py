@@ -1,5 +1,6 @@
 """Tell which of a user's sources are for `ingest`, and which for `scrape`."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -57,10 +58,15 @@ def list_settings(reading: Mapping[str, Any]) -> dict[str, Any]:
 
 def _ingest_problem(source: str, reading: Mapping[str, Any]) -> str | None:
     settings = validate(CorpusSettings, {**reading, "source": source})
+    readers = logging.getLogger("cutline.sources")
+    level = readers.level
+    readers.setLevel(logging.ERROR)  # the stage will say how it reads them
     try:
         peek(settings, [])
     except CutlineError as error:
         return str(error)
+    finally:
+        readers.setLevel(level)
     return None
 
 

@@ -15,6 +15,7 @@ from recipe import profile
 from cutline.artifacts.corpus import LabelledSet
 from cutline.artifacts.features import Features
 from cutline.config.tasks import ProbeSettings
+from cutline.encoders.backbone import BackboneEmbedder
 from cutline.evaluation.features import extract_features
 from cutline.evaluation.probe import Splits, probe
 from cutline.models.encoder import ImageEncoder
@@ -32,7 +33,7 @@ def main():
         patch.object(ModelFolder, "load_encoder", return_value=encoder),
     ):
         out, crop = Path(scratch, "features"), small["labelled"]["ucm"]["center_crop"]
-        extract_features(model, labelled, crop, False, out)
+        extract_features(BackboneEmbedder(model), labelled, crop, False, out)
         splits = Splits.of(LabelledSet.read(labelled), settings.score_on)
         scores = probe(splits, Features.read(out), settings, "blocks", "probe_ucm")
     for result in scores.results:

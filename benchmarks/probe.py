@@ -22,6 +22,7 @@ from cutline.artifacts.images import read_images
 from cutline.config.backbone import NetworkSettings
 from cutline.config.data import LabelledSettings
 from cutline.config.tasks import ProbeSettings
+from cutline.encoders.backbone import BackboneEmbedder
 from cutline.evaluation.features import extract_features
 from cutline.evaluation.probe import Splits, probe
 from cutline.models.backbone import IMAGENET_MEAN, IMAGENET_STD
@@ -77,7 +78,7 @@ def thesis(splits):
 
 def ours(splits, folder):
     model = ModelFolder.read(folder / "model")
-    extract_features(model, splits.labelled.path, 1.0, False, folder / "features")
+    extract_features(BackboneEmbedder(model), splits.labelled.path, 1.0, False, folder / "features")
     scores = probe(splits, Features.read(folder / "features"), ProbeSettings(shots=[]), "m", "t")
     return scores.results[0].value
 

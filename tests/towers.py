@@ -33,7 +33,11 @@ def tiny_base(folder, family="siglip"):
         special_tokens=[("<s>", 2), ("</s>", 3)],
     )
     transformers.PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, pad_token="<pad>", unk_token="<unk>", eos_token="</s>"
+        tokenizer_object=tokenizer,
+        pad_token="<pad>",
+        unk_token="<unk>",
+        eos_token="</s>",
+        padding_side="right",
     ).save_pretrained(folder)
     size = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 3}
     size["num_attention_heads"] = 2

@@ -10,7 +10,7 @@ from cutline.harvest.addresses import origin
 from cutline.harvest.credentials import Credentials
 from cutline.harvest.documents import NO_CAPTION
 from cutline.harvest.journal import EARLIER, LOCAL, LOGIN, PASSING, Find, Journal
-from cutline.sources.collect import Tally
+from cutline.sources.collect import Tally, tidy
 from cutline.sources.masking import masked
 from cutline.sources.records import Picture, Problem, Record
 
@@ -59,7 +59,7 @@ def corpus_records(
 ) -> Iterator[Record]:
     """A picture with the same caption is one row, however many pages show it.
 
-    An earlier row gives way if its file has been read again, or its page shows its picture again.
+    An earlier row gives way if its file has been read again, or its page has changed its caption.
 
     Args:
         files: For each rank, the file that each of its finds was read from, where that is known.
@@ -69,15 +69,25 @@ def corpus_records(
         page = credentials.redact(find.page_url or "").partition("#")[0]
         return find.image_id or journal.outcome(find.versions)[1], page
 
+    def words(find: Find) -> tuple[str, str]:
+        return tidy(masked(find.caption)), masked(find.credit)
+
     read_again, waiting = set(files[LOCAL]), {rank: iter(own) for rank, own in files.items()}
-    shown_again = (
-        {place(f) for rank, f in journal.finds() if rank != EARLIER} if files[EARLIER] else ()
-    )
+    shown_again: dict[tuple[object, str], set[tuple[str, str]]] = {}
+    for rank, find in journal.finds() if files[EARLIER] else ():
+        if rank != EARLIER:
+            shown_again.setdefault(place(find), set()).add(words(find))
+
+    def gives_way(find: Find, file: str | None) -> bool:
+        if file:
+            return file in read_again
+        return words(find) not in shown_again.get(place(find), {words(find)})
+
     splits: dict[object, str | None] = {}  # a picture keeps its own, whatever becomes of its rows
     seen: dict[bytes, tuple[int, str | None]] = {}
     for rank, find in journal.finds():
         file = next(waiting.get(rank, iter(())), None)
-        if rank == EARLIER and (file in read_again if file else place(find) in shown_again):
+        if rank == EARLIER and gives_way(find, file):
             splits[find.image_id] = find.split
             continue
         source = credentials.redact(find.source)

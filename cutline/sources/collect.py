@@ -56,8 +56,8 @@ def unit_hash(data: bytes) -> float:
 
 
 def hashed_split(data: bytes, settings: StoreSettings) -> str:
-    """By its pixels, so that adding, renaming or captioning pictures moves none."""
-    draw = unit_hash(without_metadata(data, settings.max_pixels))
+    """By `data` alone, so that adding or renaming others moves nothing."""
+    draw = unit_hash(data)
     if draw < settings.test_share:
         return "test"
     return "val" if draw >= 1 - settings.val_share else "train"
@@ -112,7 +112,7 @@ def decode_each(
         try:
             data = picture.read()
             jpeg, width, height, look = shrunk(data)
-            split = hashed_split(data, settings)
+            split = hashed_split(without_metadata(data, settings.max_pixels), settings)
         except BadImageError as error:
             return Problem(error.reason, f"{picture.path}: {error.detail}")
         stored = StoredImage(picture.image_id, jpeg, width, height, picture.path)

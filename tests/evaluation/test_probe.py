@@ -8,6 +8,7 @@ from cutline.artifacts.corpus import LabelledSet
 from cutline.artifacts.features import Features, write_vectors
 from cutline.artifacts.images import read_images
 from cutline.config.tasks import ProbeSettings, SgdProbeSettings
+from cutline.encoders.backbone import BackboneEmbedder
 from cutline.evaluation.features import extract_features
 from cutline.evaluation.intervals import share, share_over_draws
 from cutline.evaluation.probe import Splits, draw_shots, probe
@@ -84,7 +85,7 @@ def test_a_set_that_cannot_be_probed_says_why(tmp_path):
 def test_cached_features_equal_one_picture_at_a_time(model, scenes, tmp_path, monkeypatch):
     monkeypatch.setenv("CUTLINE_MICRO_BATCH", "7")
     folder = ModelFolder.read(model)
-    extract_features(folder, scenes / "labelled", 0.875, True, tmp_path / "f")
+    extract_features(BackboneEmbedder(folder), scenes / "labelled", 0.875, True, tmp_path / "f")
     features, stored = Features.read(tmp_path / "f"), list(read_images(scenes / "labelled"))[50]
     pixels = torch.tensor(center_crop(decode(stored.image), 32, 0.875))[None]
     found = [features.vectors(pa.chunked_array([[stored.image_id]]), step) for step in (None, 3)]
@@ -106,7 +107,7 @@ def test_the_sgd_probe_learns_an_easy_task_with_the_backbone_frozen(model, tmp_p
         write(tmp_path / f"in/{split}/{colour}/{number}.png", data)
     ingest_labelled(LabelledSettings(source=[str(tmp_path / "in")]), tmp_path / "set")
     folder, splits = ModelFolder.read(model), Splits.of(LabelledSet.read(tmp_path / "set"), ["val"])
-    extract_features(folder, tmp_path / "set", 1.0, False, tmp_path / "f")
+    extract_features(BackboneEmbedder(folder), tmp_path / "set", 1.0, False, tmp_path / "f")
     settings = SgdProbeSettings(epochs=30, batch_size=12)
     features = Features.read(tmp_path / "f")
     predicted = sgd_predictions(folder, splits, features, settings, 0, State(tmp_path / "state"))

@@ -67,11 +67,11 @@ def test_an_edit_to_the_code_reaches_only_the_stages_that_use_it(tmp_path, monke
         ("report/page.css", {"report"}),
         (
             "evaluation/intervals.py",
-            {"causality", "match", "probe", "probe_sgd", "report"} | VL_TASKS,
+            {"causality", "compare", "match", "probe", "probe_sgd", "report"} | VL_TASKS,
         ),
         (
             "training/loop.py",
-            {"causality", "pretrain_backbone", "pretrain_vl", "probe_sgd"} | VL_TASKS,
+            {"adapt", "causality", "pretrain_backbone", "pretrain_vl", "probe_sgd"} | VL_TASKS,
         ),
     ):
         write(library / name, (library / name).read_text("utf-8") + "\n# edited\n")

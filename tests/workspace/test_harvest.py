@@ -72,7 +72,7 @@ def test_a_site_is_crawled_once_cleaned_and_trained_on(site, other_site, tmp_pat
     ("changes", "message"),
     [
         ({"corpora": {"magazine": {"site": "revue"}}}, "did you mean 'review'"),
-        ({"corpora": {"magazine": {"source": "data/demo"}}}, "one of source and site"),
+        ({"corpora": {"magazine": {"site": None, "source": []}}}, "source is empty"),
         ({"corpora": {"scenes": {"source": "https://review.example/"}}}, "entry of sites"),
         ({"corpora": {"magazine": {"short_side": 500}}}, r"raise sites\.review\.short_side"),
         (

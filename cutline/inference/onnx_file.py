@@ -19,7 +19,8 @@ def write_onnx(
     free: int = 1,
 ) -> None:
     """The first `free` axes of each input may have any size. Large weights go in FILE.data."""
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnxscript"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch's, about its own internals
         program = torch.onnx.export(

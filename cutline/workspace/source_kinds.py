@@ -12,8 +12,10 @@ from cutline.config.params import validate
 from cutline.config.site import SiteSettings, is_address
 from cutline.errors import CutlineError
 from cutline.harvest.inputs import is_document
+from cutline.sources.captioned import caption_records
 from cutline.sources.files import is_zip, open_file, open_folder
 from cutline.sources.inputs import PEEK_ROWS, peek
+from cutline.sources.records import Picture
 
 _LIST_KEYS = ("image_column", "caption_column", "split_column", "sheet", "encoding")
 
@@ -63,6 +65,9 @@ def _ingest_problem(source: str, reading: Mapping[str, Any]) -> str | None:
     readers.setLevel(logging.ERROR)  # the stage will say how it reads them
     try:
         peek(settings, [])
+        rows = islice(caption_records(settings), PEEK_ROWS)
+        if all(is_document(r.picture.path) for r in rows if isinstance(r.picture, Picture)):
+            return "its table names pages or PDFs, and no pictures"
     except CutlineError as error:
         return str(error)
     finally:

@@ -88,6 +88,7 @@ def test_sources_are_sorted_by_what_they_hold(tmp_path):
     write(tmp_path / "photos/notes.html", "<p>No picture here.</p>")
     write(write_landscapes(tmp_path / "both", 3, 0, 0) / "may.pdf", issue())
     write(tmp_path / "issues/2020/may.PDF", issue())
+    write(tmp_path / "issues/contents.csv", "file,title\n2020/may.PDF,The May issue")
     write(tmp_path / "list.csv", "url,caption\nhttps://review.example/a.jpg,A frigate")
     found = sort_sources(["photos", "both", "issues", "list.csv", "https://review.example/"], {})
     assert found.corpus == ["photos", "both"]

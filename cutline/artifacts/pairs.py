@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cutline.artifacts.folder import FORMAT_VERSION
-from cutline.artifacts.parquet import open_parquet, read_table, schema
-from cutline.errors import CutlineError
+from cutline.artifacts.parquet import read_table, refuse_to_replace, schema
 
 KIND = "set of pairs"
 FILE = "pairs.parquet"
@@ -27,15 +26,8 @@ def write_pairs(path: Path, columns: Mapping[str, object]) -> None:
 
 def refuse_to_overwrite(path: Path) -> None:
     """Only an earlier file of pairs may be replaced."""
-    if not path.exists() or (path.is_file() and not path.stat().st_size):
-        return
-    try:
-        with open_parquet(path, path) as file:
-            is_pairs = file.schema_arrow.names == PAIRS.names
-    except CutlineError:
-        is_pairs = False
-    if not is_pairs:
-        raise CutlineError(f"{path}: is not an earlier file of pairs; choose a new file")
+    if not (path.is_file() and not path.stat().st_size):
+        refuse_to_replace(path, PAIRS.names, "file of pairs")
 
 
 class Matches:

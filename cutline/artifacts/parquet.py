@@ -72,13 +72,13 @@ def open_parquet(source: Any, name: object) -> Iterator[pq.ParquetFile]:
         raise CutlineError(f"{name}: cannot be read as Parquet: {error}") from None
 
 
-def refuse_to_replace(path: Path, columns: Sequence[str]) -> None:
+def refuse_to_replace(path: Path, columns: Sequence[str], kind: str) -> None:
     """Only an earlier file with the same columns may be written over."""
     with suppress(CutlineError), open_parquet(path, path) as file:
         if file.schema_arrow.names == list(columns):
             return
     if path.exists():
-        raise CutlineError(f"{path}: is not an earlier output of this kind; choose a new name")
+        raise CutlineError(f"{path}: is not an earlier {kind}; choose a new file")
 
 
 class RowWriter:

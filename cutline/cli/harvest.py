@@ -10,6 +10,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import cutline
+from cutline.cli import options
 from cutline.errors import visible
 
 log = logging.getLogger(__name__)
@@ -26,20 +27,14 @@ def scrape(
         Argument(help="A start page or sitemap, saved pages, PDFs, or a list of addresses."),
     ],
     out: Annotated[Path, Option(help="The corpus folder to write, or to add to.")],
-    max_depth: Annotated[
-        int | None, Option(help="Links to follow from a start page (default: 3).")
-    ] = None,
-    max_pages: Annotated[
-        int | None, Option(help="The most pages and PDFs to fetch (default: 1000).")
-    ] = None,
+    max_depth: options.MaxDepth = None,
+    max_pages: options.MaxPages = None,
     follow: Annotated[list[str] | None, Option(help="Follow only links with this pattern.")] = None,
     ignore: Annotated[list[str] | None, Option(help="Follow no links with this pattern.")] = None,
     hosts: Annotated[list[str] | None, Option(help="Another host of the same site.")] = None,
     pdfs: Annotated[bool, Option(help="Read linked PDFs.")] = True,
     selector: Selector = None,
-    delay: Annotated[
-        float | None, Option(help="Seconds between requests to a host (default: 1).")
-    ] = None,
+    delay: options.Delay = None,
     concurrency: Annotated[
         int | None, Option(help="Requests at once to a host (default: 1).")
     ] = None,
@@ -51,13 +46,13 @@ def scrape(
     max_pdf_mb: Annotated[float | None, Option(help="Reject larger PDFs.")] = None,
     image_column: Annotated[str | None, Option(help="A list's column of addresses.")] = None,
     caption_column: Annotated[list[str] | None, Option(help="A list's column of captions.")] = None,
-    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
+    sheet: options.Sheet = None,
     encoding: Annotated[str | None, Option(help="A list's text encoding.")] = None,
     val_share: Annotated[float | None, Option(help="The share of pictures for val.")] = None,
     test_share: Annotated[float | None, Option(help="The share of pictures for test.")] = None,
     short_side: Annotated[int | None, Option(help="The most pixels on the short side.")] = None,
     long_side: Annotated[int | None, Option(help="The most pixels on the long side.")] = None,
-    max_reject_share: Annotated[float | None, Option(help="Fail above this share.")] = None,
+    max_reject_share: options.MaxRejectShare = None,
 ) -> None:
     """Collect captioned pictures from a publication, and write a corpus."""
     given = {name: value for name, value in locals().items() if value is not None}
@@ -99,7 +94,7 @@ def clean(
         str | None, Option(help="spaCy's model (default: en_core_web_sm).")
     ] = None,
     requests_per_second: Annotated[float | None, Option(help="To Wikidata's API.")] = None,
-    encoding: Annotated[str | None, Option(help="The text encoding, such as cp1251.")] = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Clean captions: one a line in, one a line out."""
     given = {name: value for name, value in locals().items() if value is not None}

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import cutline
-from cutline.cli import harvest, models, train
+from cutline.cli import harvest, models, options, train
 from cutline.errors import listing
 from cutline.workspace.console import console
 
@@ -112,23 +112,23 @@ def _show_off(status: "Status") -> None:
 def ingest(
     source: Annotated[list[Path], Argument(help="A caption file, folder or zip, or several.")],
     out: Annotated[Path, Option(help="The corpus folder to write.")],
-    images: Annotated[list[Path] | None, Option(help="A folder or zip of the pictures.")] = None,
-    format: Annotated[str | None, Option(help="The format, if the one detected is wrong.")] = None,
+    images: options.Images = None,
+    format: options.Format = None,
     image_column: Annotated[str | None, Option(help="The column of file names.")] = None,
-    caption_column: Annotated[list[str] | None, Option(help="A column of captions.")] = None,
-    split_column: Annotated[str | None, Option(help="The column of splits.")] = None,
-    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
-    encoding: Annotated[str | None, Option(help="The text encoding, such as cp1251.")] = None,
+    caption_column: options.CaptionColumn = None,
+    split_column: options.SplitColumn = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
     keep_splits: Annotated[bool, Option(help="Keep the splits that the source gives.")] = True,
     val_share: Annotated[float | None, Option(help="The share of pictures for val.")] = None,
     test_share: Annotated[float | None, Option(help="The share of pictures for test.")] = None,
     max_images: Annotated[int | None, Option(help="Cut to this many pictures.")] = None,
-    max_captions: Annotated[int | None, Option(help="Cut to this many captions each.")] = None,
+    max_captions: options.MaxCaptions = None,
     short_side: Annotated[int | None, Option(help="The most pixels on the short side.")] = None,
     long_side: Annotated[int | None, Option(help="The most pixels on the long side.")] = None,
     quality: Annotated[int | None, Option(help="The quality of stored JPEGs.")] = None,
     max_pixels: Annotated[int | None, Option(help="Reject larger pictures.")] = None,
-    max_reject_share: Annotated[float | None, Option(help="Fail above this share.")] = None,
+    max_reject_share: options.MaxRejectShare = None,
 ) -> None:
     """Read captioned pictures in any supported format, and write a corpus."""
     given = {name: value for name, value in locals().items() if value is not None}

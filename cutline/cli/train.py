@@ -10,6 +10,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import cutline
+from cutline.cli import options
 
 
 def train(
@@ -26,27 +27,21 @@ def train(
     labels: Annotated[
         Path | None, Option(help="Labelled pictures, to score a linear probe on.")
     ] = None,
-    images: Annotated[list[Path] | None, Option(help="A folder or zip of the pictures.")] = None,
-    format: Annotated[str | None, Option(help="The format, if the one detected is wrong.")] = None,
+    images: options.Images = None,
+    format: options.Format = None,
     image_column: Annotated[str | None, Option(help="The column of files or addresses.")] = None,
-    caption_column: Annotated[list[str] | None, Option(help="A column of captions.")] = None,
-    split_column: Annotated[str | None, Option(help="The column of splits.")] = None,
-    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
-    encoding: Annotated[str | None, Option(help="The text encoding, such as cp1251.")] = None,
+    caption_column: options.CaptionColumn = None,
+    split_column: options.SplitColumn = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
     keep_splits: Annotated[
         bool | None, Option(help="Keep the splits that the source gives (the default).")
     ] = None,
-    max_captions: Annotated[int | None, Option(help="Cut to this many captions each.")] = None,
-    max_reject_share: Annotated[float | None, Option(help="Fail above this share.")] = None,
-    max_depth: Annotated[
-        int | None, Option(help="Links to follow from a start page (default: 3).")
-    ] = None,
-    max_pages: Annotated[
-        int | None, Option(help="The most pages and PDFs to fetch (default: 1000).")
-    ] = None,
-    delay: Annotated[
-        float | None, Option(help="Seconds between requests to a host (default: 1).")
-    ] = None,
+    max_captions: options.MaxCaptions = None,
+    max_reject_share: options.MaxRejectShare = None,
+    max_depth: options.MaxDepth = None,
+    max_pages: options.MaxPages = None,
+    delay: options.Delay = None,
 ) -> None:
     """Adapt an open image-text model to your captioned pictures, and compare the two."""
     given = {name: value for name, value in locals().items() if value is not None}

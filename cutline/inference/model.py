@@ -77,7 +77,7 @@ class Model:
         out, parts = Path(out), self._embedded(images)
         if out.suffix.lower() != ".parquet" or out.is_dir():
             raise CutlineError(f"{out}: give the name of a .parquet file")
-        refuse_to_replace(out, ["path", "vector"])
+        refuse_to_replace(out, ["path", "vector"], "output of embed")
         out.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
             count = write_picture_vectors(partial := Path(scratch, out.name), parts)
@@ -200,25 +200,23 @@ class Model:
         return normalize([normalize(parts).sum(0)])[0].astype(np.float32)
 
     def _named(self, classes: Sequence[str], allow_none: bool) -> tuple[list[str], Shares]:
-        model, labels = (
-            self._embedder,
-            _filled([classes] if isinstance(classes, str) else classes, "class"),
-        )
+        model = self._embedder
+        labels = _filled([classes] if isinstance(classes, str) else classes, "class")
         labels = list(dict.fromkeys(labels)) if allow_none else _two_or_more(labels)
         vectors = model.classes(labels)
-        if allow_none:  # the threshold is for bare names
-            least = _known(model.thresholds.classify if model.thresholds else None)
-            names = model.names([label.replace("_", " ") for label in labels])
 
         def shares(found: Arrays) -> np.ndarray:
-            own = softmax(found["embedding"] @ vectors.T / model.temperature, 1)
-            return (
-                own * ((found["embedding"] @ names.T).max(1, keepdims=True) >= least)
-                if allow_none
-                else own
-            )
+            return softmax(found["embedding"] @ vectors.T / model.temperature, 1)
 
-        return labels, shares
+        if not allow_none:
+            return labels, shares
+        least = _known(model.thresholds.classify if model.thresholds else None)
+        names = model.names([label.replace("_", " ") for label in labels])  # bare, as it was fitted
+
+        def shares_or_none(found: Arrays) -> np.ndarray:
+            return shares(found) * ((found["embedding"] @ names.T).max(1, keepdims=True) >= least)
+
+        return labels, shares_or_none
 
     def _shown(self, examples: Examples) -> tuple[list[str], Shares]:
         """As the few-shot probe does, so its figures say what to expect."""

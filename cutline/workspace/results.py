@@ -35,8 +35,6 @@ def headlines(workspace: str | os.PathLike[str] = ".") -> list[str]:
             lines.append(
                 f"{task}, {metric}: {listing((f'{r.model} {r.value:.3f}' for r in ranked), 5)}"
             )
-    return lines + [
-        f"The data of {listing(names)} are synthetic."
-        for names in [facts.get("synthetic")]
-        if names
-    ]
+    if synthetic := facts.get("synthetic"):
+        lines.append(f"The data of {listing(synthetic)} are synthetic.")
+    return lines

@@ -62,6 +62,10 @@ def joined(device: str) -> Iterator[None]:
     import torch
     import torch.distributed as dist
 
+    # Imported any later, this keeps the group in its default arguments. The group's threads then
+    # outlive it, and abort the process if they free a tensor while Python exits.
+    import torch.distributed.nn
+
     on_gpus = device in ("auto", "cuda") and torch.cuda.is_available()
     if on_gpus:
         if (own := int(os.environ["LOCAL_RANK"])) >= torch.cuda.device_count():

@@ -76,6 +76,10 @@ def test_mined_pairs_equal_brute_force():
     on_two_ranks("mining")
 
 
+def test_the_group_ends_before_the_process_does():
+    on_two_ranks("late_imports")
+
+
 def assert_alike(found, expected):
     assert len(found) == len(expected)
     for ours, theirs in zip(found, expected, strict=True):

@@ -3,6 +3,7 @@
 import copy
 import importlib
 import sys
+import weakref
 from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
@@ -117,7 +118,13 @@ def stages(*names):
         ranks.wait()
 
 
+def late_imports():
+    importlib.import_module("peft")
+
+
 if __name__ == "__main__":
     with ranks.joined("cpu"):
         assert ranks.size() == 2
+        group = weakref.ref(torch.distributed.group.WORLD)
         globals()[sys.argv[1]](*sys.argv[2:])
+    assert group() is None, "its threads could abort the process as it exits"

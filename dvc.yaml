@@ -4,6 +4,7 @@ stages:
     cmd: python -m stages.plan --graph 455a62b7
     deps:
     - params.yaml
+    - hub.lock
     - .lib
     - stages
     outs:

@@ -8,12 +8,17 @@ import sys
 import time
 import zipfile
 
-import faiss
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
-from cutline.images.fingerprint import COARSE, COARSE_RADIUS, SIZE, fingerprint
-from cutline.images.neighbours import duplicate_groups, first_matches
+from cutline.images.fingerprint import SIZE, fingerprint, hashes
+from cutline.images.neighbours import duplicate_groups
+
+RNG = np.random.default_rng(0)
+
+
+def _cut(image: Image.Image, shares: np.ndarray) -> Image.Image:
+    return ImageOps.crop(image, tuple((shares * np.tile(image.size, 2)).round().astype(int)))
 
 
 def _marked(image: Image.Image) -> Image.Image:
@@ -26,9 +31,11 @@ REPRINTS = {
     "grey": ImageOps.grayscale,
     "20% brighter": lambda image: ImageEnhance.Brightness(image).enhance(1.2),
     "credit printed on it": _marked,
-    "2% off each edge": lambda image: ImageOps.crop(image, round(0.02 * image.width)),
-    "5% off each edge": lambda image: ImageOps.crop(image, round(0.05 * image.width)),
     "mirrored": ImageOps.mirror,
+    "5% off each side": lambda image: _cut(image, np.full(4, 0.05)),
+    "10% off each side": lambda image: _cut(image, np.full(4, 0.1)),
+    "0 to 10% off each side": lambda image: _cut(image, RNG.uniform(0, 0.1, 4)),
+    "the same, and mirrored": lambda image: ImageOps.mirror(_cut(image, RNG.uniform(0, 0.1, 4))),
 }
 
 
@@ -44,22 +51,24 @@ def reprint(data: bytes, change) -> bytes:
 def main(archive: zipfile.ZipFile) -> None:
     pictures = [archive.read(name) for name in archive.namelist() if name.endswith(".jpg")]
     known = prints(pictures)
-    print(f"{len(known)} pictures fall into {len(set(duplicate_groups(known)))} groups")
+    groups = duplicate_groups(known)
+    print(f"{np.sum(np.bincount(groups)[groups] > 1)} of {len(known)} pictures are joined")
     for name, change in REPRINTS.items():
-        matches = first_matches(prints([reprint(data, change) for data in pictures[:1000]]), known)
-        print(f"{name:22} found {np.mean(matches == np.arange(len(matches))):.3f}")
-    for count in (100_000, 1_000_000):
-        synthetic = np.random.default_rng(0).integers(0, 256, (count, SIZE), np.uint8)
+        copies = prints([reprint(data, change) for data in pictures[:1000]])
+        groups = duplicate_groups(np.concatenate([copies, known]))
+        print(f"{name:24} found {np.mean(groups[:1000] == groups[1000:2000]):.3f}")
+    for count in (10_000, 100_000):
+        blends = sum(known[rows] // 3 for rows in RNG.integers(len(known), size=(3, count)))
         start = time.perf_counter()
-        duplicate_groups(synthetic)
-        ours, flat = time.perf_counter() - start, faiss.IndexBinaryFlat(64)
-        flat.add(hashes := np.ascontiguousarray(synthetic[:, COARSE]))
+        duplicate_groups(blends)
+        ours, whole = time.perf_counter() - start, hashes(blends, every_view=False)[:, 0]
         start = time.perf_counter()
-        flat.range_search(hashes[:10_000], COARSE_RADIUS + 1)
-        every = (time.perf_counter() - start) * count / 10_000
+        for views in hashes(blends[:20], every_view=True):
+            np.bitwise_count(views[:, None] ^ whole).min()
+        every = (time.perf_counter() - start) * count / 20
         print(
-            f"{count:,} random hashes: {ours:.1f} s; all pairs {every:.0f} s, scaled up "
-            f"from 10,000 queries; ratio {every / ours:.1f}"
+            f"{count:,} blends: {ours:.1f} s; all pairs of hashes {every:.0f} s, scaled up "
+            f"from 20 pictures; ratio {every / ours:.1f}"
         )
 
 

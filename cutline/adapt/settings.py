@@ -29,6 +29,10 @@ class AdaptSettings(Settings):
     seed: Seed = 0
 
     @property
+    def repository(self) -> str | None:
+        return None if self.base_folder else self.base
+
+    @property
     def base_folder(self) -> str | None:
         return self.base if is_folder(self.base) else None
 

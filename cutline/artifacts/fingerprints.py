@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from cutline.artifacts.parquet import read_table, schema
-from cutline.images.fingerprint import SIZE
+from cutline.artifacts.images import read_images
+from cutline.artifacts.parquet import open_parquet, read_table, schema
+from cutline.images.fingerprint import SIZE, fingerprint
 
 FILE = "fingerprints.parquet"
 FINGERPRINTS = schema(
@@ -15,7 +16,14 @@ FINGERPRINTS = schema(
 
 
 def read_fingerprints(folder: Path) -> pa.Table:
-    return read_table(folder / FILE, FINGERPRINTS)
+    """The first release stored shorter ones, which are made again from the pictures."""
+    with open_parquet(folder / FILE, folder / FILE) as stored:
+        if FINGERPRINTS.field("fingerprint").type in stored.schema_arrow.types:
+            return read_table(folder / FILE, FINGERPRINTS)
+    table = read_table(folder / FILE, FINGERPRINTS.remove(3))
+    prints = {each.image_id: fingerprint(each.image) for each in read_images(folder)}
+    column = pa.array(map(prints.get, table["image_id"].to_pylist()), pa.binary(SIZE))
+    return table.append_column(FINGERPRINTS.field(3), column)
 
 
 def as_matrix(table: pa.Table) -> np.ndarray:

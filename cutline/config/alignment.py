@@ -46,6 +46,10 @@ class ScorerSettings(Settings):
     model: Text = SIGLIP
 
     @property
+    def repository(self) -> str | None:
+        return None if self.folder else self.model
+
+    @property
     def folder(self) -> str | None:
         return self.model if is_folder(self.model) else None
 

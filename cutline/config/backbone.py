@@ -98,6 +98,12 @@ class NetworkSettings(Settings):
     seed: Seed = 0
 
     @property
+    def repository(self) -> str | None:
+        if not self.weights or self.weights_file or self.weights.startswith("torchvision/"):
+            return None
+        return self.weights if "/" in self.weights else f"timm/{self.weights}"
+
+    @property
     def weights_file(self) -> str | None:
         """`weights`, if it is a file rather than the name of published weights."""
         return self.weights if (self.weights or "").lower().endswith(WEIGHT_SUFFIXES) else None

@@ -17,6 +17,16 @@ class Settings(BaseModel):
         """This class's share of a subclass's settings, so that a stage sees only its own."""
         return cls(**{name: getattr(whole, name) for name in cls.model_fields})
 
+    @property
+    def repository(self) -> str | None:
+        """The model on the hub that these settings name."""
+        return None
+
+    def repositories(self) -> set[str]:
+        """Its own, and those of the settings in it."""
+        inner = (value.repositories() for _, value in self if isinstance(value, Settings))
+        return set(filter(None, [self.repository])).union(*inner)
+
 
 def as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value

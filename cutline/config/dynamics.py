@@ -11,11 +11,21 @@ DEFAULT_ENCODER = "minilm"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
+def encoder_repository(model: str) -> str | None:
+    if is_folder(model):
+        return None
+    return model if "/" in model else f"sentence-transformers/{model}"
+
+
 class EncoderSettings(Settings):
     """An entry of `encoders`. With `vectors`, nothing is run: `model` names their maker."""
 
     model: Text
     vectors: Texts = Field(default_factory=list)
+
+    @property
+    def repository(self) -> str | None:
+        return None if self.vectors else encoder_repository(self.model)
 
     @property
     def folder(self) -> str | None:

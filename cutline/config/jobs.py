@@ -252,4 +252,5 @@ class Plan(Settings, Generic[AnyJob]):
 
     stage: str
     code: str
+    revisions: dict[str, str]  # of the models that it takes from the hub
     job: AnyJob

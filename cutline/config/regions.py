@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from cutline.config.base import Count, Seed, Settings, Share, Text, Texts, is_folder
 
+IMAGENET_WEIGHTS = "timm/resnet50.a1_in1k"  # of the backbone, if none is named
+
 Side = Annotated[int, Field(ge=32, le=4096)]
 
 
@@ -55,6 +57,11 @@ class ExtractorSettings(SelectionSettings):
         if self.classes != "auto":
             return self.classes
         return self.kind if self.kind in ("detector", "imported") else "kmeans"
+
+    @property
+    def repository(self) -> str | None:
+        elsewhere = self.detector_folder or (self.detector or "").startswith("torchvision/")
+        return None if elsewhere else self.detector
 
     @property
     def detector_folder(self) -> str | None:

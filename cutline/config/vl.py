@@ -84,6 +84,10 @@ class VlSettings(Settings):
         return self.bert or BERTS[self.family]
 
     @property
+    def repository(self) -> str | None:
+        return None if self.bert_folder else self.checkpoint
+
+    @property
     def bert_folder(self) -> str | None:
         return self.bert if self.bert and is_folder(self.bert) else None
 

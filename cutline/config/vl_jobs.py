@@ -7,7 +7,7 @@ from pydantic import Field
 from cutline.config.base import Settings
 from cutline.config.data import QuestionsSettings, SequencesSettings, TextSettings
 from cutline.config.jobs import Job
-from cutline.config.regions import ExtractorSettings, SelectionSettings
+from cutline.config.regions import IMAGENET_WEIGHTS, ExtractorSettings, SelectionSettings
 from cutline.config.vl import VlSettings
 from cutline.config.vl_tasks import AnyFinetuneTask, DceTask, RetrievalTask
 
@@ -30,6 +30,10 @@ class ExtractorJob(Job):
     settings: ExtractorSettings
     backbone: str | None
     fit_on: str | None
+
+    @property
+    def repository(self) -> str | None:
+        return None if self.backbone else IMAGENET_WEIGHTS
 
 
 class RegionsJob(Job):

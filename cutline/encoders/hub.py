@@ -21,6 +21,7 @@ from cutline.errors import CutlineError, fetching
 from cutline.models.device import pick_device
 from cutline.models.frozen import frozen
 from cutline.models.hub import quiet_transformers
+from cutline.revisions import revision_of
 from cutline.training.encoding import in_chunks
 
 # SigLIP learned among some 32,000 wrong pairs for each right one, so a short query that fits
@@ -67,12 +68,12 @@ class HubEmbedder(Embedder):
     def __init__(self, name: str) -> None:
         from transformers import AutoImageProcessor, AutoModel, AutoTokenizer  # slow to import
 
-        config = read_config(name)
+        config, revision = read_config(name), revision_of(name)
         with fetching(f"the image-text model '{name}'"), quiet_transformers():
             options = {"dtype": torch.float32, "attn_implementation": "sdpa"}
-            model = AutoModel.from_pretrained(name, config=config, **options)
-            self._processor = AutoImageProcessor.from_pretrained(name)
-            tokenizer = AutoTokenizer.from_pretrained(name)
+            model = AutoModel.from_pretrained(name, config=config, revision=revision, **options)
+            self._processor = AutoImageProcessor.from_pretrained(name, revision=revision)
+            tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
         self._model = model.eval().requires_grad_(False)
         self.name = name
         self.windows = Windows(tokenizer, config.text_config.max_position_embeddings)
@@ -133,7 +134,9 @@ def read_config(name: str) -> Any:
     from transformers import AutoConfig
 
     with fetching(f"the image-text model '{name}'"), quiet_transformers():
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = AutoConfig.from_pretrained(
+            name, revision=revision_of(name), trust_remote_code=False
+        )
     if config.model_type not in FAMILIES:
         raise CutlineError(f"{name}: is no image-text model that cutline runs; give SigLIP or CLIP")
     return config

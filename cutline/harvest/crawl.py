@@ -70,11 +70,16 @@ def scrapy_settings(site: SiteSettings) -> dict[str, Any]:
     }
 
 
+def give_trust_roots() -> None:
+    """Outside Linux, Scrapy's OpenSSL knows of none (scrapy/scrapy#7520)."""
+    if sys.platform != "linux":
+        os.environ.setdefault("SSL_CERT_FILE", certifi.where())
+
+
 def _main() -> int:
     site = SiteSettings.model_validate_json(sys.stdin.buffer.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    if sys.platform != "linux":  # there, OpenSSL knows of no trust roots
-        os.environ.setdefault("SSL_CERT_FILE", certifi.where())
+    give_trust_roots()
     logging.getLogger().addHandler(logging.NullHandler())
     logging.getLogger("cutline").addHandler(logging.StreamHandler())
     logging.getLogger("cutline").setLevel(logging.INFO)

@@ -1,75 +1,108 @@
-"""Find near-duplicates among fingerprints, without comparing all pairs."""
+"""Find near-duplicates among fingerprints, without comparing all pairs.
+
+FAISS has a multi-index hash too. It is not used, because `cutline.ingest` runs in its caller's
+process, and on macOS FAISS and torch crash when both are loaded (pytorch/pytorch#149201).
+"""
 
 from collections.abc import Iterator
-from itertools import combinations
 
 import numpy as np
 
-from cutline.images.fingerprint import COARSE, COARSE_RADIUS, are_alike
+from cutline.images.fingerprint import HASH_RADIUS, are_alike, hashes
+
+Matches = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, their views, and the other's rows
 
 _PART = 21  # bits
-_FLIPS = [
-    sum(1 << bit for bit in bits)
-    for count in range(COARSE_RADIUS // 3 + 1)
-    for bits in combinations(range(_PART), count)
-]
-_PAIRS = 1 << 18  # at once, which bounds the memory that a large cluster takes
+_FLIPS = [0, *(1 << bit for bit in range(_PART))]
+_PICTURES, _PAIRS, _CHECKS = 2048, 1 << 18, 2048  # at once, which bounds the memory
 
 
 def duplicate_groups(prints: np.ndarray) -> np.ndarray:
     """A group number for each row. Two pictures that are each like a third share its group."""
     from scipy.cluster.hierarchy import DisjointSet  # slow to import
 
-    distinct, rows = np.unique(prints, axis=0, return_inverse=True)
+    distinct, rows = _distinct(prints)[::2]
     groups, sets = np.arange(len(distinct)), DisjointSet()
-    for first, second in _candidates(distinct, distinct):
-        apart = (first < second) & (groups[first] != groups[second])
-        first, second = first[apart], second[apart]
-        alike = are_alike(distinct[first], distinct[second])
-        for a, b in zip(first[alike].tolist(), second[alike].tolist(), strict=True):
-            sets.add(a)
-            sets.add(b)
-            sets.merge(a, b)
-            groups[b] = sets[a]  # only a shortcut until the end
-    for member in sets:
-        groups[member] = sets[member]
-    return np.asarray(groups[rows.ravel()])
+    # Plain copies are joined first. Crops are then sought only among the first of each group,
+    # so that a thousand copies of a logo are not tried against each other in every view.
+    for every_view in (False, True):
+        leaders = np.unique(groups, return_index=True)[1]
+        for first, views, second in _candidates(distinct, distinct[leaders], every_view):
+            apart = groups[first] != groups[second := leaders[second]]
+            first, second = first[apart], second[apart]
+            alike = are_alike(distinct[first], views[apart], distinct[second])
+            for a, b in zip(first[alike].tolist(), second[alike].tolist(), strict=True):
+                sets.add(a)
+                sets.add(b)
+                sets.merge(a, b)
+                groups[a] = groups[b] = sets[a]  # only a shortcut until the pass ends
+        for member in sets:
+            groups[member] = sets[member]
+    return np.asarray(groups[rows])
 
 
 def first_matches(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """For each query, the first row of `known` that is like it, or -1."""
-    distinct, rows = np.unique(known, axis=0, return_index=True)
-    matches = np.full(len(queries), len(known))
-    for query, other in _candidates(queries, distinct):
-        alike = are_alike(queries[query], distinct[other])
+    """For each query, the first row of `known` that it reprints or that reprints it, or -1."""
+    (asked, _, places), (held, rows, _) = _distinct(queries), _distinct(known)
+    matches = np.full(len(asked), len(known))
+    for query, views, other in _candidates(asked, held, True):
+        alike = are_alike(asked[query], views, held[other])
         np.minimum.at(matches, query[alike], rows[other[alike]])
-    return np.where(matches < len(known), matches, -1)
+    for other, views, query in _candidates(held, asked, True):
+        alike = are_alike(held[other], views, asked[query])
+        np.minimum.at(matches, query[alike], rows[other[alike]])
+    return np.where(matches < len(known), matches, -1)[places]
 
 
-def _candidates(queries: np.ndarray, known: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Every pair of rows whose coarse hashes are within the radius, by multi-index hashing.
+def _distinct(prints: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The sorted rows without repeats, where each first occurs, and each row's place in them."""
+    whole = np.ascontiguousarray(prints).view(f"V{prints.shape[1]}")[:, 0]
+    _, firsts, places = np.unique(whole, return_index=True, return_inverse=True)
+    return prints[firsts], firsts, places
 
-    Of three disjoint parts of two such hashes, one differs in at most a third of the radius. So
-    it is enough to look each part up with that many bits flipped. The buckets are arrays, where
-    FAISS's index of this kind has a hash map.
+
+def _candidates(queries: np.ndarray, known: np.ndarray, every_view: bool) -> Iterator[Matches]:
+    """Each view of a query whose hash is within the radius of a known picture's.
+
+    This is multi-index hashing. Of three disjoint parts of two such hashes, one differs in a bit
+    at most, so it is enough to look each part up as it is, and with each bit flipped.
     """
-    asked, held = (
-        np.ascontiguousarray(a[:, COARSE]).view(np.uint64)[:, 0] for a in (queries, known)
-    )
-    for shift in range(0, 3 * _PART, _PART):
-        asked_part, held_part = ((a >> shift).astype(np.int32) % 2**_PART for a in (asked, held))
-        # Both in order of their parts, so that look-ups walk through memory.
-        asked_rows, held_rows = np.argsort(asked_part), np.argsort(held_part)
-        keys, asked_sorted, held_sorted = asked_part[asked_rows], asked[asked_rows], held[held_rows]
-        sizes = np.bincount(held_part, minlength=2**_PART).astype(np.int32)
-        starts = np.cumsum(sizes) - sizes
-        for flips in _FLIPS:
-            buckets = keys ^ flips
-            hits = np.flatnonzero(sizes[buckets])
-            for query, other in _spread(hits, starts[buckets[hits]], sizes[buckets[hits]]):
-                near = np.bitwise_count(asked_sorted[query] ^ held_sorted[other]) <= COARSE_RADIUS
-                if near.any():
-                    yield asked_rows[query[near]], held_rows[other[near]]
+    if not len(known):
+        return
+    pieces = np.split(known, range(_PICTURES, len(known), _PICTURES))
+    held = np.concatenate([hashes(piece, every_view=False)[:, 0] for piece in pieces])
+    tables = [_Table(held, shift) for shift in range(1, 64, _PART)]
+    for start in range(0, len(queries), _PICTURES):
+        asked = hashes(queries[start : start + _PICTURES], every_view=every_view)
+        for table in tables:
+            for view, other in table.near(asked.ravel()):
+                for at in range(0, len(view), _CHECKS):
+                    rows, views = np.divmod(view[at : at + _CHECKS], asked.shape[1])
+                    yield start + rows, views, other[at : at + _CHECKS]
+
+
+class _Table:
+    """Hashes in buckets, by one part of their bits."""
+
+    def __init__(self, held: np.ndarray, shift: int) -> None:
+        self._shift = shift
+        self._rows = np.argsort(parts := self._parts(held))
+        self._hashes = held[self._rows]
+        self._sizes = np.bincount(parts, minlength=2**_PART).astype(np.int32)
+        self._starts = np.cumsum(self._sizes) - self._sizes
+
+    def _parts(self, whole: np.ndarray) -> np.ndarray:
+        return ((whole >> self._shift) % 2**_PART).astype(np.intp)
+
+    def near(self, asked: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        order = np.argsort(parts := self._parts(asked))  # so that look-ups walk through memory
+        keys, asked = parts[order], asked[order]
+        for flip in _FLIPS:
+            hits = np.flatnonzero(self._sizes[buckets := keys ^ flip] > 0)
+            buckets = buckets[hits]
+            for own, other in _spread(hits, self._starts[buckets], self._sizes[buckets]):
+                near = np.bitwise_count(asked[own] ^ self._hashes[other]) <= HASH_RADIUS
+                yield order[own[near]], self._rows[other[near]]
 
 
 def _spread(

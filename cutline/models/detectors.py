@@ -11,6 +11,7 @@ from cutline.errors import CutlineError, fetching, suggest
 from cutline.models.backbone import TORCHVISION
 from cutline.models.hub import quiet_transformers
 from cutline.models.state import WEIGHTS, load_state, save_state
+from cutline.revisions import revision_of
 
 _EPSILONS = "epsilons.json"  # torchvision changes them for some weights, and no state holds them
 
@@ -50,9 +51,10 @@ class _Hub(Detector):
         from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
         super().__init__()
+        revision = revision_of(name)
         with quiet_transformers():
-            self.net = AutoModelForObjectDetection.from_pretrained(name).float()
-            self._processor = AutoImageProcessor.from_pretrained(name)
+            self.net = AutoModelForObjectDetection.from_pretrained(name, revision=revision).float()
+            self._processor = AutoImageProcessor.from_pretrained(name, revision=revision)
         self.classes = self.net.config.num_labels
 
     def forward(self, picture: Tensor) -> tuple[Tensor, Tensor, Tensor]:

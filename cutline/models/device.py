@@ -40,3 +40,11 @@ def _has_kernels() -> bool:
 def pictures_at_once(image_size: int) -> int:
     """As many pixels as 32 pictures of 224, on which a ResNet-50 trains in about 4 GB."""
     return max(2, 32 * 224**2 // image_size**2)
+
+
+def keep_channels_first(model: torch.nn.Module) -> None:
+    """For MPS, where BatchNorm has had wrong gradients for tensors with their channels last."""
+    model.to(memory_format=torch.contiguous_format)
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())

@@ -17,6 +17,7 @@ from cutline.errors import CutlineError, fetching, listing
 from cutline.models import dinov2
 from cutline.models.backbone import IMAGENET_MEAN, IMAGENET_STD, TORCHVISION, Backbone, size_options
 from cutline.models.state import WEIGHTS, linear_layer
+from cutline.revisions import revision_of
 
 # Layers on top of a backbone, which a checkpoint may hold beside it.
 _HEADS = ("fc.", "head.", "classifier.", "projector.", "projection_head.")
@@ -76,8 +77,11 @@ def fetch_weights(name: str, architecture: str, image_size: int = 224) -> Weight
         if name.startswith(dinov2.REPOSITORIES):
             from transformers.utils import cached_file
 
-            return Weights(name, read_weights(Path(cached_file(name, WEIGHTS) or "")).tensors)
+            file = cached_file(name, WEIGHTS, revision=revision_of(name))
+            return Weights(name, read_weights(Path(file or "")).tensors)
         source = f"hf-hub:{name}" if "/" in name else name
+        if revision := revision_of(repository := name if "/" in name else f"timm/{name}"):
+            source = f"hf-hub:{repository}@{revision}"
         donor = timm.create_model(source, pretrained=True, **size_options(architecture, image_size))
     config = timm.data.resolve_model_data_config(donor)
     return Weights(name, dict(donor.state_dict()), tuple(config["mean"]), tuple(config["std"]))

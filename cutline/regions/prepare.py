@@ -11,7 +11,7 @@ from cutline.artifacts.corpus import in_splits
 from cutline.artifacts.fingerprints import read_fingerprints
 from cutline.artifacts.folder import write_artifact
 from cutline.config.backbone import NetworkSettings
-from cutline.config.regions import ExtractorSettings
+from cutline.config.regions import IMAGENET_WEIGHTS, ExtractorSettings
 from cutline.errors import CutlineError
 from cutline.models.detectors import load_detector
 from cutline.models.folder import ModelFolder
@@ -20,7 +20,7 @@ from cutline.regions.extract import extract_all
 from cutline.regions.extractor import KIND, Extractor
 from cutline.training.start import save_baseline
 
-DEFAULT_BACKBONE = NetworkSettings(weights="timm/resnet50.a1_in1k")
+DEFAULT_BACKBONE = NetworkSettings(weights=IMAGENET_WEIGHTS)
 
 
 def prepare_extractor(

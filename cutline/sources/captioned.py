@@ -46,14 +46,15 @@ def caption_records(settings: CorpusSettings) -> Iterator[Record]:
             one_of_many = roots.several or len(files) > 1
             split = split_of_file(file) if one_of_many else split_of_folder(file.parent)
             yield from _file_records(file, layout, finder, split, settings)
-        if files and not lone and layout in ("table", "imagefolder"):
+        if files and not lone:
             yield from _unused_by(files, finder, root)
         if layout in ("folder", "webdataset") and not lone:
             yield from _download_failures(root.unwrapped())
+    yield from roots.unused_images()
 
 
 def _unused_by(tables: list[File], finder: Finder, root: Folder) -> Iterator[Record]:
-    read = set(tables)
+    read = {*tables, *(names for file in tables for names, _ in public.split_lists(file.parent))}
     return unused_files(root, lambda file: file in read or finder.has_given(file))
 
 

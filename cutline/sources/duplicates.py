@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
@@ -62,7 +63,8 @@ class Register:
         for rows in groups.values():
             # By content, so that the order and the names of the files decide nothing.
             leader = min(
-                rows, key=lambda row: (not self.given[row], prints[row].tobytes(), self.splits[row])
+                rows,
+                key=lambda row: (not self.given[row], crc32(prints[row].data), self.splits[row]),
             )
             for row in rows:
                 names[row] = self.ids[rows[0]]
@@ -73,7 +75,7 @@ class Register:
             counts["across_splits"] += len({self.splits[row] for row in rows}) > 1
         column = pa.Array.from_buffers(pa.binary(SIZE), len(prints), [None, pa.py_buffer(prints)])
         table = pa.table([self.ids, self.splits, names, column], schema=fingerprints.FINGERPRINTS)
-        pq.write_table(table, folder / fingerprints.FILE)
+        pq.write_table(table, folder / fingerprints.FILE, row_group_size=16_384)
         if groups:
             log.info(
                 "%(pictures)d pictures are near-duplicates, in %(groups)d groups; %(moved)d moved "

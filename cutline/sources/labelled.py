@@ -11,6 +11,7 @@ from cutline.sources.columns import LABEL
 from cutline.sources.decoding import name_key
 from cutline.sources.files import Folder
 from cutline.sources.layouts import split_of_file
+from cutline.sources.loose import unused_files
 from cutline.sources.records import (
     SPLIT_NAMES,
     Picture,
@@ -80,6 +81,7 @@ def _records(settings: LabelledSettings, classes: Classes) -> Iterator[Record]:
         rows = read_rows(file, pair_roles(label, settings, finder), settings)
         split = split_of_file(file) if roots.several else None
         yield from table_records(file, rows, label, finder, split)
+    yield from roots.unused_images()
 
 
 def class_root(root: Folder) -> Folder:
@@ -100,6 +102,7 @@ def _folder_records(root: Folder, settings: LabelledSettings, classes: Classes) 
             picture = Picture.of(file)
             label = labels if isinstance(labels, str) else labels.get(file.stem.casefold(), "")
             yield Record(picture.path, picture, label, split)
+        yield from unused_files(folder, lambda file: file.is_image)
 
     splits = split_folders(top)
     if top not in splits:

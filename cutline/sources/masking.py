@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from collections.abc import Callable
+from typing import Any
 from urllib.parse import unquote
 
 _PASSWORD = re.compile(r"(?i)(?<=://)[^\s/?#]*@")
@@ -28,3 +30,12 @@ def masked(text: str) -> str:
         return f"{found[1]}=" * bool(found[1]) + f"REDACTED-{digest}"
 
     return _QUERY.sub(lambda m: m[1] + _PARAMETER.sub(parameter, m[2]), _PASSWORD.sub("", text))
+
+
+def with_addresses(tree: Any, change: Callable[[str], str]) -> Any:
+    """Settings as JSON has them, with each value that is an address passed through `change`."""
+    if isinstance(tree, dict):
+        return {key: with_addresses(value, change) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [with_addresses(value, change) for value in tree]
+    return change(tree) if isinstance(tree, str) and re.match(r"(?i)https?://\S+$", tree) else tree

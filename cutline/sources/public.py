@@ -14,6 +14,7 @@ from cutline.sources.records import SPLIT_NAMES, Picture, Problem, Record, split
 from cutline.sources.tables import as_text
 
 _TOKEN_ROW = re.compile(r"([^\t]+?)#\d+(?:\s(.*))?")
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _SPLIT_LIST = re.compile(r"(?:flickr_?\d+k\.)?(train|dev|val|test)(?:images)?\.txt", re.IGNORECASE)
 
 
@@ -92,6 +93,9 @@ def flickr_records(file: File, finder: Finder, encoding: str | None) -> Iterator
         if match := _TOKEN_ROW.fullmatch(line.strip()):
             name = match[1]
             split = splits.get(name_key(PurePosixPath(name).stem), unlisted)
-            yield Record(where, finder.find(name), match[2] or "", split)
+            text = (match[2] or "").strip()
+            if '""' in text and _QUOTED.fullmatch(text):  # as a spreadsheet saves it
+                text = text[1:-1].replace('""', '"')
+            yield Record(where, finder.find(name), text, split)
         elif line.strip():
             yield Record(where, Problem("malformed row", "expected IMAGE#N, a tab and a caption"))

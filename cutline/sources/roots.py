@@ -1,10 +1,13 @@
 """The folders that one data entry reads, kept apart so that no two pictures share an id."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from cutline.config.data import SourceSettings
 from cutline.sources.files import File, Folder, is_zip, open_file, open_folder, root_of
 from cutline.sources.finder import Finder
+from cutline.sources.loose import unused_files
+from cutline.sources.records import Record
 
 
 class Roots:
@@ -15,7 +18,9 @@ class Roots:
         self._tags: dict[Path, str] = {}
         many = len(settings.images) > 1
         folders = [self._tag(open_folder(p), p, many) for p in map(Path, settings.images)]
-        self._images = Finder(folders) if folders else None
+        self._folders, self._images = folders, Finder(folders) if folders else None
+        sources = {Path(path).resolve() for path in settings.source}
+        self._are_sources = [Path(path).resolve() in sources for path in settings.images]
 
     def open(self, path: Path) -> tuple[Folder, File | None]:
         """A source's root, and the source itself if it is a lone file."""
@@ -26,6 +31,13 @@ class Roots:
 
     def finder(self, root: Folder) -> Finder:
         return self._images or Finder([root], implied=True)
+
+    def unused_images(self) -> Iterator[Record]:
+        """The pictures in `images` that no row has named. A source accounts for its own."""
+        if finder := self._images:
+            for folder, is_source in zip(self._folders, self._are_sources, strict=True):
+                if not is_source:
+                    yield from unused_files(folder, lambda f: not f.is_image or finder.has_given(f))
 
     def _tag(self, root: Folder, path: Path, needed: bool) -> Folder:
         if not needed:

@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from cutline.config.dynamics import encoder_repository
 from cutline.config.machine import Machine
 from cutline.errors import fetching
+from cutline.revisions import revision_of
 
 
 def load_encoder(name: str, *, offline: bool = False) -> Any:
@@ -15,7 +17,10 @@ def load_encoder(name: str, *, offline: bool = False) -> Any:
     device = Machine.from_environment().device
     with fetching(f"the encoder '{name}'", "give its folder"):
         return SentenceTransformer(
-            name, device=None if device == "auto" else device, local_files_only=offline
+            name,
+            device=None if device == "auto" else device,
+            local_files_only=offline,
+            revision=revision_of(encoder_repository(name)),
         ).float()  # a half-precision file would load as it is stored, which is slow on a CPU
 
 

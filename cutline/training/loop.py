@@ -8,6 +8,7 @@ neither the batches nor the checkpoints.
 
 import logging
 import math
+import shutil
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -24,11 +25,13 @@ from cutline.models.objective import Objective, Step
 from cutline.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from cutline.training.optimizer import Group, Optimizer, Recipe, rate_factor
 from cutline.training.runner import Runner, mean_losses
-from cutline.training.shares import Shares
+from cutline.training.shares import Shares, batches_in
 
 log = logging.getLogger(__name__)
 
 CURVE_POINTS = 200
+_AHEAD = 4  # batches that each loader makes in advance
+_SHARED_MEMORY = Path("/dev/shm")
 
 
 class Batches(Protocol):
@@ -141,12 +144,20 @@ def train(
 
 def _load(batches: Batches, steps: range, hardware: Hardware) -> Iterable[Step]:
     shares: Any = Shares(batches)
+    workers = hardware.workers
+    if workers and steps and _SHARED_MEMORY.is_dir():
+        # Workers hand batches over in shared memory, of which Docker gives a container 64 MB.
+        size = sum(t.nbytes for batch in batches_in(shares[steps[0]]) for t in batch.values())
+        room = shutil.disk_usage(_SHARED_MEMORY).free // (2 * ranks.size())
+        workers = min(workers, room // max(1, size * (_AHEAD + 1)))
+        if workers < hardware.workers:
+            log.warning("/dev/shm has room for %d loaders; in Docker, raise --shm-size", workers)
     return DataLoader(
         shares,
         batch_size=None,
         sampler=steps,
-        num_workers=hardware.workers,
-        prefetch_factor=4 if hardware.workers else None,
+        num_workers=workers,
+        prefetch_factor=_AHEAD if workers else None,
         pin_memory=hardware.device.type == "cuda",
     )
 

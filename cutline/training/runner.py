@@ -15,6 +15,7 @@ from torch import Tensor
 
 from cutline import ranks
 from cutline.errors import CutlineError
+from cutline.models.device import keep_channels_first
 from cutline.models.device_views import rendered
 from cutline.models.objective import CONTRASTED, Batch, Objective, Step
 from cutline.training.optimizer import Optimizer
@@ -31,6 +32,8 @@ class Runner:
         bf16 = kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         self._accelerator = Accelerator(cpu=kind == "cpu", mixed_precision="bf16" if bf16 else "no")
         self._model = model.to(self._accelerator.device)
+        if kind == "mps":
+            keep_channels_first(model)
         self._micro_batch = micro_batch
         ranks.copy_from_first([*model.parameters(), *model.buffers()])
 
@@ -109,14 +112,15 @@ class Runner:
         """Every row stays a negative for the others, however the batch is cut.
 
         The loss is taken over all ranks' vectors, which gives its gradient for each vector, and
-        each rank carries that into the model for its own. Several pieces are embedded twice: with
-        no graph, and then one at a time with the same dropout.
+        each rank carries that into the model for its own. Several pieces are embedded twice, with
+        the same dropout, so that only one's graph is held at a time.
         """
         pieces = list(_split(batch, self._micro_batch))
         seeds = torch.randint(2**31, [len(pieces)]).tolist()
         learning = torch.is_grad_enabled()
-        with torch.set_grad_enabled(learning and len(pieces) == 1):
-            own = list(map(self._embed, pieces, seeds))
+        # Not under no_grad, where attention picks other kernels, and on MPS refuses dropout.
+        embedded = map(self._embed, pieces, seeds)
+        own = list(embedded if len(pieces) == 1 else map(Tensor.detach, embedded))
         whole = {"vectors": torch.cat(own).detach(), **_keys(batch)} if own else {}
         if rows is not None:
             whole = join(whole and whole | {ROWS: rows})
@@ -130,9 +134,9 @@ class Runner:
             gradients = copies * (vectors.grad if rows is None else vectors.grad[rows])
             by_piece = gradients.split(list(map(rows_in, pieces)))
             for piece, seed, gradient in zip(pieces, seeds, by_piece, strict=True):
-                embedded = own[0] if len(pieces) == 1 else self._embed(piece, seed)
-                if embedded.requires_grad:
-                    self._accelerator.backward((embedded * gradient).sum())
+                again = own[0] if len(pieces) == 1 else self._embed(piece, seed)
+                if again.requires_grad:
+                    self._accelerator.backward((again * gradient).sum())
         return {name: float(loss.detach()) / copies for name, loss in losses.items()}
 
     def _embed(self, piece: Batch, seed: int) -> Tensor:

@@ -76,14 +76,14 @@ def data_folder(data: str | os.PathLike[str] | None) -> Path | None:
     return None if data is None else Path(data).resolve()
 
 
-def update(record: Record, data: Path | None) -> Blueprint:
+def update(record: Record, data: Path | None, *, online: bool = True) -> Blueprint:
     """Make the links, stages, graph and plans agree with params.yaml and this release."""
     link(LIB, LIBRARY)
     link_input(record, data)
     refresh_stages(record)
     plan = blueprint()
     write_dvc_yaml(document(plan.stages)[0])
-    write_plans(plan.stages)
+    write_plans(plan.stages, online=online)
     return plan
 
 

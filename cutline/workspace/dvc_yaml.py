@@ -11,6 +11,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from cutline.adapt.settings import CompareJob
 from cutline.config import jobs, vl_jobs
+from cutline.revisions import HUB_LOCK
 from cutline.workspace.links import LIB
 from cutline.workspace.node import PLANS, Stage
 
@@ -46,7 +47,7 @@ def document(stages: Sequence[Stage]) -> tuple[dict[str, Any], str]:
     plan = {
         # Without the hash, DVC's run cache could restore the plan and skip the check of the shape.
         "cmd": f"python -m stages.plan --graph {shape}",
-        "deps": ["params.yaml", str(LIB), "stages"],
+        "deps": ["params.yaml", str(HUB_LOCK), str(LIB), "stages"],
         "outs": [PLANS],
     }
     plots: list[Any] = [{folder: {"x": "step"}} for folder in curves]

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 
 from cutline.config.params import resolve
 from cutline.errors import CutlineError, listing, suggest
+from cutline.revisions import HUB_LOCK
 from cutline.workspace.check import Status, data_folder, update
 from cutline.workspace.discover import locate_thesis_data
 from cutline.workspace.discover_paper import locate_paper_data
@@ -32,7 +33,7 @@ PROFILES = {"demo": TEMPLATE / "params.yaml"} | {
     path.stem: path for path in sorted((LIBRARY / "config/profiles").glob("*.yaml"))
 }
 _PUBLISHED = ("thesis", "paper")  # worth reading even with none of their data
-_COMMITTED = (str(PARAMS), "dvc.yaml", *COPIED, ".dvc", ".dvcignore", str(RECORD))
+_COMMITTED = (str(PARAMS), "dvc.yaml", str(HUB_LOCK), *COPIED, ".dvc", ".dvcignore", str(RECORD))
 _OURS = (*_COMMITTED, "data", "input", ".lib")
 
 Edit = Callable[[Any], None]
@@ -95,7 +96,7 @@ def _fill(profile: str, data: Path | None, edit: Edit | None) -> Status:
         locate_paper_data(params)
     absent = {} if edit else _switch_off_absent(params)
     yaml.dump(params, PARAMS)
-    plan = update(record, data)
+    plan = update(record, data, online=False)
     if absent and not (plan.params.corpora or plan.params.labelled) and profile not in _PUBLISHED:
         raise CutlineError(
             f"--data: the profile {profile} needs a folder that holds "

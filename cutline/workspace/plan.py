@@ -10,7 +10,9 @@ from cutline.config.data import SourceSettings
 from cutline.config.params import Params, load_params
 from cutline.errors import CutlineError
 from cutline.harvest.inputs import site_inputs
+from cutline.revisions import record_revisions
 from cutline.sources.inputs import source_inputs
+from cutline.sources.masking import masked, with_addresses
 from cutline.workspace.code_hash import code_hash
 from cutline.workspace.dvc_yaml import document, write_dvc_yaml
 from cutline.workspace.graph import build_graph
@@ -64,11 +66,20 @@ def blueprint() -> Blueprint:
     return Blueprint(params, resolved.off, build_graph(params, inputs))
 
 
-def write_plans(stages: Sequence[Stage]) -> None:
+def write_plans(stages: Sequence[Stage], *, online: bool = True) -> None:
+    """Plans are shared through DVC's cache, so their addresses are masked."""
+    commits = record_revisions((r for s in stages for r in s.job.repositories()), online=online)
     code = {module: code_hash(f"stages.{module}") for module in {s.module for s in stages}}
     with atomic_folder(Path(PLANS)) as folder:
         for stage in stages:
-            plan = {"stage": stage.name, "code": code[stage.module], "job": stage.job.model_dump()}
+            plan = {
+                "stage": stage.name,
+                "code": code[stage.module],
+                "revisions": {
+                    r: commits[r] for r in sorted(stage.job.repositories() & set(commits))
+                },
+                "job": with_addresses(stage.job.model_dump(), masked),
+            }
             write_json(folder / Path(stage.plan).name, plan)
 
 

@@ -9,6 +9,8 @@ from typing import Any
 import networkx
 from pydantic import ValidationError
 
+from cutline.revisions import read_revisions
+from cutline.sources.masking import masked, with_addresses
 from cutline.workspace.node import Stage
 
 _TRAINING = ("adapt", "causality", "finetune", "pretrain_backbone", "pretrain_vl", "probe_sgd")
@@ -55,4 +57,5 @@ def _same_but_for_code(repo: Any, stage: Stage, recorded: Any, status: dict[str,
         job = type(stage.job).model_validate_json(json.dumps(earlier["job"]))
     except (OSError, TypeError, ValidationError):
         return False
-    return job.model_dump() == stage.job.model_dump()
+    before, now = (with_addresses(each.model_dump(), masked) for each in (job, stage.job))
+    return before == now and earlier.get("revisions", {}).items() <= read_revisions().items()

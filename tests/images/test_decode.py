@@ -1,4 +1,5 @@
 import io
+import itertools
 import struct
 
 import numpy as np
@@ -126,28 +127,54 @@ def test_a_16_bit_file_is_scaled_by_the_bits_that_it_uses(bits):
     np.testing.assert_allclose(found, np.linspace(0, 0.9 * 255, 10), atol=1)
 
 
-def test_a_colour_profile_is_applied():
-    """Adobe RGB's primaries and curve, by hand."""
-    primaries = [(0.6097, 0.3111, 0.0195), (0.2053, 0.6257, 0.0609), (0.1492, 0.0632, 0.7446)]
-    tags = {
-        name: b"XYZ \0\0\0\0" + struct.pack(">3i", *(round(65536 * x) for x in xyz))
-        for name, xyz in zip((b"rXYZ", b"gXYZ", b"bXYZ"), primaries, strict=True)
-    } | dict.fromkeys((b"rTRC", b"gTRC", b"bTRC"), b"curv\0\0\0\0\0\0\0\1\2\x33\0\0")
+def icc_profile(kind, tags):
     start, table, body = 132 + 12 * len(tags), b"", b""
     for name, data in tags.items():
         table, body = table + name + struct.pack(">II", start + len(body), len(data)), body + data
-    head = (
-        struct.pack(">I", start + len(body))
-        + b"\0\0\0\0\2\x10\0\0mntrRGB XYZ "
-        + bytes(12)
-        + b"acsp"
-    )
-    profile = head.ljust(128, b"\0") + struct.pack(">I", len(tags)) + table + body
+    head = struct.pack(">I", start + len(body)) + b"\0\0\0\0\2\x10\0\0" + kind + bytes(12) + b"acsp"
+    return head.ljust(128, b"\0") + struct.pack(">I", len(tags)) + table + body
 
-    colour = (150, 100, 60)
-    to_srgb = np.array([[1.3982, -0.3982, 0], [0, 1, 0], [0, -0.0429, 1.0429]])
-    expected = 255 * (1.055 * (to_srgb @ (np.array(colour) / 255) ** 2.2) ** (1 / 2.4) - 0.055)
+
+def fixed(*numbers):
+    return struct.pack(f">{len(numbers)}i", *(round(65536 * x) for x in numbers))
+
+
+@pytest.mark.parametrize(
+    ("primaries", "gamma", "to_srgb"),
+    [
+        (
+            [(0.6097, 0.3111, 0.0195), (0.2053, 0.6257, 0.0609), (0.1492, 0.0632, 0.7446)],
+            2.2,
+            [[1.3982, -0.3982, 0], [0, 1, 0], [0, -0.0429, 1.0429]],
+        ),
+        (
+            [(0.7977, 0.2880, 0), (0.1352, 0.7119, 0), (0.0313, 0.0001, 0.8249)],
+            1.8,
+            [[2.0341, -0.7274, -0.3067], [-0.2288, 1.2317, -0.0029], [-0.0086, -0.1533, 1.1619]],
+        ),
+    ],
+    ids=["Adobe RGB", "ProPhoto"],
+)
+def test_a_colour_profile_is_applied(primaries, gamma, to_srgb):
+    curve = b"curv" + struct.pack(">IIHH", 0, 1, round(256 * gamma), 0)
+    tags = {
+        name: b"XYZ \0\0\0\0" + fixed(*xyz)
+        for name, xyz in zip((b"rXYZ", b"gXYZ", b"bXYZ"), primaries, strict=True)
+    } | dict.fromkeys((b"rTRC", b"gTRC", b"bTRC"), curve)
+    colour = (150, 100, 70)
+    expected = 255 * (1.055 * (to_srgb @ (np.array(colour) / 255) ** gamma) ** (1 / 2.4) - 0.055)
     image = Image.new("RGB", (8, 8), colour)
-    found = decode(encode(image, "PNG", icc_profile=profile))
+    found = decode(encode(image, "PNG", icc_profile=icc_profile(b"mntrRGB XYZ ", tags)))
     np.testing.assert_allclose(found.getpixel((0, 0)), expected, atol=1.5)
     assert decode(encode(image, "PNG", icc_profile=b"junk")).getpixel((0, 0)) == colour
+
+
+def test_a_printers_profile_is_applied():
+    """On this press cyan prints as the grey of L* = 50, which is 119 in sRGB."""
+    inks = itertools.product((0, 1), repeat=4)
+    grid = bytes(v for c, _, _, k in inks for v in (0 if k else 128 if c else 255, 128, 128))
+    ramp = bytes(range(256))
+    table = b"mft1\0\0\0\0\4\3\2\0" + fixed(*np.eye(3).ravel()) + 4 * ramp + grid + 3 * ramp
+    profile = icc_profile(b"prtrCMYKLab ", {b"A2B0": table, b"A2B1": table})
+    cyan = encode(Image.new("CMYK", (8, 8), (255, 0, 0, 0)), "TIFF", icc_profile=profile)
+    np.testing.assert_allclose(decode(cyan).getpixel((0, 0)), 119, atol=2)

@@ -2,6 +2,9 @@ import pytest
 import torch
 
 from cutline.models import device
+from cutline.models.backbone import Backbone, BackboneSpec
+from cutline.models.device import keep_channels_first
+from cutline.training.hardware import fit_hardware
 
 
 @pytest.mark.parametrize(
@@ -14,3 +17,21 @@ def test_auto_passes_over_a_card_that_torch_has_no_kernels_for(monkeypatch, card
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: card)
     monkeypatch.setattr(device, "_has_kernels", device._has_kernels.__wrapped__)
     assert device.pick_device().type == expected
+
+
+def test_for_mps_batch_norm_sees_its_channels_first():
+    backbone, layouts = Backbone(BackboneSpec("test_resnet", 32)), []
+    images = torch.randint(256, (2, 32, 32, 3))
+    expected = backbone(images)
+    keep_channels_first(backbone)
+    for layer in backbone.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.register_forward_pre_hook(lambda _, x: layouts.append(x[0].is_contiguous()))
+    torch.testing.assert_close(backbone(images), expected, atol=1e-3, rtol=1e-3)
+    assert set(layouts) == {True}
+
+
+def test_pictures_are_decoded_on_the_processor_unless_asked(monkeypatch):
+    monkeypatch.delenv("CUTLINE_DECODE_ON_DEVICE", raising=False)
+    monkeypatch.setattr("cutline.training.hardware.pick_device", lambda _: torch.device("cuda"))
+    assert not fit_hardware(224).decode_on_device

@@ -7,9 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 import cutline
-from tests.helpers import pairs, repro, run, splits
+from cutline.artifacts.fingerprints import as_matrix, read_fingerprints
+from cutline.images.fingerprint import fingerprint
+from cutline.images.neighbours import first_matches
+from tests.helpers import encode, pairs, repro, run, splits
 
 
 @pytest.fixture
@@ -41,8 +45,17 @@ def test_its_workspace_upgrades_and_keeps_its_training(stored):
     workspace = Path("w").resolve()
     run("git", "init", cwd=workspace)
     weights = (workspace / "data/backbones/a/model.safetensors").read_bytes()
+    trained_with = splits(workspace / "data/captions/scenes")
     status = cutline.check(workspace)
     assert status.retrained == ["pretrain_backbone-a"]
     run(*shlex.split(status.keep_command), cwd=workspace)
     assert repro(workspace) == {"report"}
     assert (workspace / "data/backbones/a/model.safetensors").read_bytes() == weights
+    assert splits(workspace / "data/captions/scenes") == trained_with
+
+
+def test_its_fingerprints_find_a_mirrored_copy(stored):
+    table = read_fingerprints(Path("w/data/corpora/scenes"))
+    mirrored = encode(ImageOps.mirror(Image.open("photos/red/0.jpg")), "JPEG")
+    (row,) = first_matches(np.frombuffer(fingerprint(mirrored), np.uint8)[None], as_matrix(table))
+    assert table["image_id"][row].as_py() == "red/0.jpg"

@@ -42,7 +42,7 @@ def test_the_page_is_self_contained_and_users_text_stays_text(model, tmp_path):
     clean_corpus(Corpus.read(corpus), WordingSettings(entities=[]), None, tmp_path / "cleaned")
     job = ReportJob(
         title=TRAP,
-        notes=[TRAP],
+        notes=[TRAP, "bell\a escape\x1b[2J"],
         published=[Published(source="A paper", top1={"theirs": 0.589})],
         sites={},
         corpora={"c": str(corpus)},
@@ -69,4 +69,5 @@ def test_the_page_is_self_contained_and_users_text_stays_text(model, tmp_path):
     words = " ".join(page.get_text(" ").split())
     for expected in ("62.5 (50.0\u201375.0)", "<i>.jpg", "Synthetic data", "not measured", "58.9"):
         assert expected in words
+    assert r"bell\x07 escape\x1b[2J" in words
     assert rows(tmp_path / "report/results.parquet") == [vars(result) for result in results]

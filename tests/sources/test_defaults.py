@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+import cutline
 from cutline import CutlineError, ingest
 from cutline.sources.decoding import IN_FILES, BadTextError, decode_text
 from cutline.sources.quoting import split_lines
@@ -264,3 +265,16 @@ def test_editing_embedded_captions_moves_no_picture(read, source, tmp_path, form
         assert {caption for _, caption in read(val_share=0.3, test_share=0.3)} == {text}
         found.append(splits(tmp_path / "out"))
     assert found[0] == found[1] and len(set(found[0].values())) == 3
+
+
+def test_pictures_that_no_row_names_are_listed_whatever_the_format(tmp_path):
+    def unused(source, **settings):
+        cutline.ingest(source, tmp_path / "c", **settings)
+        return {row["source"] for row in rows(tmp_path / "c/rejects.parquet")}
+
+    flickr = write_pictures(tmp_path / "flickr", "a.jpg", "b.jpg")
+    write(flickr / "x.token.txt", "a.jpg#0\tA tank\n")
+    write(flickr / "Flickr_8k.trainImages.txt", "a.jpg\n")
+    assert unused(flickr) == {"b.jpg"}
+    table = write(tmp_path / "t.csv", "image,caption\nb.jpg,A ship\n")
+    assert unused(table, images=flickr) == {"a.jpg"}

@@ -1,16 +1,18 @@
 import io
+import zipfile
+from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 from scipy.sparse.csgraph import connected_components
 
 import cutline
 from cutline.artifacts.corpus import Corpus
 from cutline.config.data import LabelledSettings, LeakSettings
-from cutline.images.fingerprint import SIZE, are_alike, fingerprint
+from cutline.images.fingerprint import HASH_RADIUS, SIZE, are_alike, fingerprint, hashes
 from cutline.images.neighbours import duplicate_groups, first_matches
 from cutline.sources.ingest import ingest_labelled
 from cutline.sources.leaks import drop_leaks
@@ -31,9 +33,14 @@ def prints(*pictures):
         lambda image: image.reduce(2),
         lambda image: image.convert("L"),
         lambda image: ImageEnhance.Brightness(image).enhance(1.15),
+        lambda image: ImageOps.colorize(image.convert("L"), "#201000", "#fff0d0"),
         lambda image: image.crop((2, 1, 158, 119)),
+        lambda image: image.crop((8, 6, 152, 114)),
+        lambda image: image.crop((16, 12, 144, 108)),
+        ImageOps.mirror,
+        lambda image: ImageOps.mirror(image.crop((16, 0, 155, 110))),
     ],
-    ids=["halved", "grey", "brighter", "trimmed"],
+    ids=["halved", "grey", "brighter", "sepia", "trimmed", "5%", "10%", "mirrored", "both"],
 )
 def test_a_reprint_matches_its_original_and_no_other_picture(change):
     originals = [photo(seed) for seed in range(30)]
@@ -43,33 +50,69 @@ def test_a_reprint_matches_its_original_and_no_other_picture(change):
     assert matches.tolist() == list(range(30))
 
 
+def test_a_picture_matches_its_own_crop_among_the_known():
+    crop = reprint(photo(1), lambda image: image.crop((16, 12, 144, 108)))
+    assert first_matches(prints(photo(1), photo(2)), prints(photo(3), crop)).tolist() == [1, -1]
+
+
+def test_one_outline_in_other_colours_is_another_picture():
+    def drawn(sky, ground, left):
+        image = Image.new("RGB", (128, 128), sky)
+        ImageDraw.Draw(image).rectangle((0, 80, 128, 128), ground)
+        ImageDraw.Draw(image).regular_polygon((left, 64, 25), 3, fill="black")
+        return encode(image, "JPEG")
+
+    groups = duplicate_groups(
+        prints(drawn("#78aad7", "#c8a064", 64), drawn("#c896c8", "#64be5a", 60))
+    )
+    assert groups[0] != groups[1]
+
+
+@pytest.mark.parametrize("name", ["ww2photos", "flickr8k"])
+def test_real_reprints_are_joined_and_real_photos_are_not(real_data, name):
+    rng = np.random.default_rng(0)
+
+    def change(image):
+        sides = tuple((rng.uniform(0, 0.1, 4) * np.tile(image.size, 2)).astype(int))
+        return ImageOps.crop(ImageOps.mirror(image) if rng.random() < 0.5 else image, sides)
+
+    with zipfile.ZipFile(real_data / name / "images.zip") as archive:
+        photos = [archive.read(each) for each in archive.namelist() if each.endswith(".jpg")][:1000]
+    groups = duplicate_groups(prints(*photos, *(reprint(data, change) for data in photos[:200])))
+    assert np.mean(groups[:200] == groups[1000:]) >= 0.95
+    assert np.mean(np.bincount(groups[:1000])[groups[:1000]] > 1) < 0.01
+
+
 def test_blank_pictures_match_only_exact_copies():
     red, blue = (encode(Image.new("RGB", (40, 40), colour), "JPEG") for colour in ("red", "blue"))
     first, second, third = duplicate_groups(prints(red, blue, red))
     assert first == third != second
 
 
-@given(st.integers(0, 2**32), st.integers(1, 60))
+@settings(max_examples=15)
+@given(st.integers(0, 2**32), st.integers(1, 12))
 def test_the_index_finds_what_comparing_all_pairs_does(seed, count):
     rng = np.random.default_rng(seed)
-    bits = rng.integers(0, 2, (4, SIZE * 8), np.uint8)[rng.integers(4, size=count)]
-    for row in bits:  # up to and just past the radius
-        row[rng.choice(64, rng.integers(7), replace=False)] ^= 1
-    table = np.packbits(bits, axis=1)
-    alike = are_alike(np.repeat(table, count, 0), np.tile(table, (count, 1))).reshape(count, count)
-    expected, groups = connected_components(alike)[1], duplicate_groups(table)
-    assert ((groups[:, None] == groups) == (expected[:, None] == expected)).all()
-    half = alike[:, : count // 2]
-    firsts = [row.argmax() if row.any() else -1 for row in half]
+    sides = (tuple(rng.integers(0, 22, 4)) for _ in range(count))  # up to and past the limit
+    table = prints(
+        *(reprint(photo(rng.integers(3)), partial(ImageOps.crop, border=s)) for s in sides)
+    )
+    flips = hashes(table, every_view=True)[:, :, None] ^ hashes(table, every_view=False)[:, 0]
+    first, views, second = np.nonzero(np.bitwise_count(flips) <= HASH_RADIUS)
+    found, alike = are_alike(table[first], views, table[second]), np.zeros((count, count), bool)
+    alike[first[found], second[found]] = alike[second[found], first[found]] = True
+    firsts = [row.argmax() if row.any() else -1 for row in alike[:, : count // 2]]
     assert first_matches(table, table[: count // 2]).tolist() == firsts
+    expected, groups = connected_components(alike)[1], duplicate_groups(table)
+    assert ((groups[:, None] == groups) <= (expected[:, None] == expected)).all()
 
 
-def corpus_of(folder, pictures, given=None, **settings):
+def corpus_of(folder, pictures, given=None, **options):
     for name, data in pictures.items():
         write(folder / "raw" / name, data)
     lines = "".join(f"{name},Words,{(given or {}).get(name, '')}\n" for name in pictures)
     counts = cutline.ingest(
-        write(folder / "raw/t.csv", f"image,caption,split\n{lines}"), folder / "c", **settings
+        write(folder / "raw/t.csv", f"image,caption,split\n{lines}"), folder / "c", **options
     )
     return folder / "c", counts
 

@@ -162,7 +162,9 @@ def test_flickr_tokens(source, out):
         ingest(path, out)
         assert [text for _, text in pairs(out)] == ['"Go" #1 sign .', "A dog ."]
         assert list(splits(out).values()) == ["val", "train"]
-        assert reasons(out) == ["missing image"]
+        assert reasons(out) == ["file not used"] * (path == source) + ["missing image"]
+    ingest(write(source / "saved.token.txt", 'a.jpg#0\t"The ""Victory"" at sea"'), out)
+    assert [text for _, text in pairs(out)] == ['The "Victory" at sea']
 
 
 DOWNLOADS = [

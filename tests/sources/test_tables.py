@@ -163,7 +163,8 @@ def test_pictures_are_found_by_any_reasonable_path(tmp_path):
         ingest(table, tmp_path / "out", images=images)
         paths = [path for path, _ in pairs(tmp_path / "out")]
         assert paths == ["2019/a.jpg"] * 5 + ["2020/e\u0301.jpg"]
-        assert reasons(tmp_path / "out") == ["ambiguous image"] + ["missing image"] * 4
+        faults = [reason for reason in reasons(tmp_path / "out") if reason != "file not used"]
+        assert faults == ["ambiguous image"] + ["missing image"] * 4
         assert str(tmp_path) not in str(rows(tmp_path / "out/rejects.parquet"))
 
 

@@ -1,14 +1,20 @@
 import copy
 import math
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from cutline import CutlineError
 from cutline.models.objective import Objective
+from cutline.training import loop
 from cutline.training.loop import Callback, Hardware, Validation, train
 from cutline.training.optimizer import Group, Optimizer, Recipe, rate_factor
+from cutline.training.runner import Runner
+from cutline.training.vl.batches import task_batch
+from tests import vl
 
 
 class Regression(Objective):
@@ -139,3 +145,40 @@ def test_a_compiled_model_learns_the_same_weights_under_the_same_names():
     fit(compiled, Recipe(4), Hardware(compile=True))
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] > before
     torch.testing.assert_close(compiled.state_dict(), plain.state_dict())
+
+
+def test_sgd_takes_parameters_whose_first_gradients_come_on_different_steps():
+    early, late = nn.Parameter(torch.zeros(1)), nn.Parameter(torch.zeros(1))
+    optimizer = Optimizer([Group([early, late], 1.0)], Recipe(10**9, momentum=0.5))
+    for step, used in enumerate([[early], [early, late]]):
+        optimizer.zero_grad()
+        sum(used).backward()
+        optimizer.step(step)
+    assert (early.item(), late.item()) == pytest.approx((-2.5, -1))
+
+
+@pytest.mark.parametrize(("free", "workers"), [(10**9, 2), (1500, 1), (100, 0)])
+def test_loaders_fit_their_queues_into_shared_memory(monkeypatch, tmp_path, free, workers):
+    """A batch has 11 x 13 bytes, a loader holds five, and half of the room is left free."""
+    monkeypatch.setattr(loop, "_SHARED_MEMORY", tmp_path)
+    monkeypatch.setattr(loop.shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    assert loop._load(batches(3), range(3), Hardware(workers=2)).num_workers == workers
+
+
+def test_a_contrasted_batch_in_pieces_never_drops_out_without_a_gradient(monkeypatch):
+    """MPS's attention refuses that."""
+    attend, calls = nn.functional.scaled_dot_product_attention, []
+
+    def watched(query, key, value, mask=None, dropout_p=0.0):
+        calls.append((dropout_p > 0, query.requires_grad))
+        return attend(query, key, value, mask, dropout_p)
+
+    monkeypatch.setattr(nn.functional, "scaled_dot_product_attention", watched)
+    model, settings = vl.small_model("uniter"), vl.settings("uniter", contrast={"share": 1})
+    for layer in model.modules():
+        if isinstance(layer, nn.Dropout):
+            layer.p = 0.1
+    batch = task_batch("dce", vl.source(), np.arange(7), settings, np.random.default_rng(0))
+    optimizer = Optimizer([Group(list(model.parameters()), 0.1)], Recipe(1))
+    Runner(model, torch.device("cpu"), 2).backward(batch, optimizer)
+    assert set(calls) == {(True, True)}

@@ -10,6 +10,7 @@ from torch import Tensor
 from cutline.errors import CutlineError, fetching, listing
 from cutline.models.hub import quiet_transformers
 from cutline.models.vl.pretraining import Pretraining
+from cutline.revisions import revision_of
 
 # Post-norm stacks with learned positions. The second group counts positions from after padding.
 _PLAIN, _OFFSET = ("bert", "distilbert", "electra"), ("roberta", "xlm-roberta", "camembert")
@@ -45,7 +46,7 @@ class Checkpoint:
         from transformers import AutoConfig
 
         with fetching(f"the text model '{name}'"), quiet_transformers():
-            config = AutoConfig.from_pretrained(name)
+            config = AutoConfig.from_pretrained(name, revision=revision_of(name))
         activation = getattr(config, "hidden_act", None) or getattr(config, "activation", None)
         narrowed = getattr(config, "embedding_size", None) not in (None, config.hidden_size)
         if config.model_type not in _PLAIN + _OFFSET or activation != "gelu" or narrowed:
@@ -82,7 +83,7 @@ class Checkpoint:
         from transformers import AutoTokenizer
 
         with fetching(f"the tokenizer of '{self.name}'"), quiet_transformers():
-            loaded = AutoTokenizer.from_pretrained(self.name)
+            loaded = AutoTokenizer.from_pretrained(self.name, revision=revision_of(self.name))
             ids = {
                 name: int(getattr(loaded, f"{name}_token_id")) for name in ("cls", "sep", "mask")
             }
@@ -125,6 +126,6 @@ class Checkpoint:
 
         with fetching(f"the text model '{self.name}'"), quiet_transformers():
             donor, report = AutoModelForPreTraining.from_pretrained(
-                self.name, output_loading_info=True
+                self.name, revision=revision_of(self.name), output_loading_info=True
             )
         return {k: t for k, t in donor.state_dict().items() if k not in report["missing_keys"]}

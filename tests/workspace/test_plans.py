@@ -1,0 +1,73 @@
+"""What a plan records of the hub, and what it leaves out of an address."""
+
+import json
+import shutil
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+
+import cutline
+from cutline import revisions
+from cutline.config.dynamics import MINILM
+from cutline.encoders.hub import read_config
+from cutline.models.detectors import load_detector
+from cutline.models.vl.bert import Checkpoint
+from cutline.models.weights import fetch_weights
+from cutline.text.sentences import load_encoder
+from tests.helpers import pairs, photo, write, write_params
+from tests.vl import run_stages
+
+WEIGHTS = "timm/resnet18.a1_in1k"
+ABSENT = "0" * 40
+
+
+@pytest.fixture(autouse=True)
+def _unpinned_afterwards():
+    yield
+    revisions.pin({})
+
+
+def test_a_stage_loads_the_commit_that_the_workspace_has_recorded(tmp_path):
+    cutline.init(workspace := tmp_path / "w")
+    backbone = {"architecture": "resnet18", "weights": "resnet18.a1_in1k", "image_size": 32}
+    write_params(workspace, {"backbones": {"b": backbone}})
+    run_stages(workspace, "load_backbone")
+    used = {WEIGHTS: Path(huggingface_hub.hf_hub_download(WEIGHTS, "config.json")).parent.name}
+    plan = workspace / "data/plan/load_backbone-b.json"
+    assert json.loads((workspace / "hub.lock").read_text()).items() >= used.items()
+    assert json.loads(plan.read_text())["revisions"] == used
+
+    write(workspace / "hub.lock", json.dumps({WEIGHTS: ABSENT}))
+    shutil.rmtree(workspace / "data/backbones/b")
+    with pytest.raises(SystemExit, match="could not be fetched"):
+        run_stages(workspace, "load_backbone")
+    assert ABSENT in plan.read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "load"),
+    [
+        (MINILM, load_encoder),
+        (MINILM, Checkpoint.open),
+        ("google/siglip2-base-patch16-224", read_config),
+        ("facebook/detr-resnet-50", load_detector),
+        ("facebook/dinov2-small", lambda name: fetch_weights(name, "vit_small_patch14_dinov2")),
+    ],
+)
+def test_no_loader_takes_another_commit(name, load):
+    revisions.pin({name: ABSENT})
+    with pytest.raises(cutline.CutlineError, match="could not be fetched"):
+        load(name)
+
+
+def test_a_key_in_a_start_address_is_used_and_reaches_no_artifact(site, tmp_path):
+    page = '<figure><img src="a.jpg"><figcaption>A tank in a field.</figcaption></figure>'
+    site.routes |= {"/?pass=s3cret0123": page, "/a.jpg": photo(size=(400, 300))}
+    cutline.init(workspace := tmp_path / "w")
+    source = f"{site.url}/?pass=s3cret0123"
+    write_params(workspace, {"sites": {"s": {"source": source, "delay": 0.0}}})
+    run_stages(workspace, "scrape")
+    assert [text for _, text in pairs(workspace / "data/sites/s")] == ["A tank in a field."]
+    stored = [workspace / "dvc.yaml", *(workspace / "data").rglob("*.*")]
+    assert not [file for file in stored if b"s3cret" in file.read_bytes()]

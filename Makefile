@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# `make install FAISS=gpu` is remembered by later commands.
+FAISS ?= $(if $(wildcard .venv/installed-gpu),gpu,cpu)
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
@@ -17,12 +19,14 @@ demo: install
 ui: install
 	.venv/bin/python -m pipeline --ui
 
-install: .venv/installed
+install: .venv/installed-$(FAISS)
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed-%: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("cutline needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	test -e $@ || .venv/bin/python -m pip uninstall --quiet --quiet --yes faiss-cpu faiss-gpu
+	@rm -f $(filter-out $@,$(wildcard .venv/installed*))
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,$*]'
 	@.venv/bin/python -c 'import en_core_web_sm' 2>/dev/null || $(MAKE) --no-print-directory spacy-model
 	@touch $@
 

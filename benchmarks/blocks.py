@@ -12,14 +12,14 @@ from unittest.mock import patch
 
 from recipe import profile
 
-from cutline.artifacts.corpus import LabelledSet
-from cutline.artifacts.features import Features
-from cutline.config.tasks import ProbeSettings
-from cutline.encoders.backbone import BackboneEmbedder
-from cutline.evaluation.features import extract_features
+from cutline.backbones.embedder import BackboneEmbedder
+from cutline.backbones.encoder import ImageEncoder
+from cutline.backbones.folder import ModelFolder
+from cutline.corpus.artifact import LabelledSet
+from cutline.evaluation.extract import extract_features
+from cutline.evaluation.features import Features
 from cutline.evaluation.probe import Splits, probe
-from cutline.models.encoder import ImageEncoder
-from cutline.models.folder import ModelFolder
+from cutline.evaluation.settings import ProbeSettings
 
 
 def main():

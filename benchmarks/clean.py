@@ -17,10 +17,10 @@ from pathlib import Path
 
 import spacy
 
-from cutline.config.clean import CleanSettings
-from cutline.text.cleaner import Cleaner
-from cutline.text.lookup import look_up
-from cutline.text.spelling import drop_parentheses
+from cutline.cleaning.cleaner import Cleaner
+from cutline.cleaning.lookup import look_up
+from cutline.cleaning.settings import CleanSettings
+from cutline.cleaning.spelling import drop_parentheses
 
 REPEATS = 10
 Replacements = Callable[[str], Iterable[tuple[str, str]]]  # from a caption to (name, word)

@@ -11,8 +11,8 @@ import zipfile
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
-from cutline.images.fingerprint import SIZE, fingerprint, hashes
-from cutline.images.neighbours import duplicate_groups
+from cutline.pictures.fingerprint import SIZE, fingerprint, hashes
+from cutline.pictures.near_duplicates import duplicate_groups
 
 RNG = np.random.default_rng(0)
 

@@ -23,7 +23,7 @@ import pypdfium2 as pdfium
 from bs4 import BeautifulSoup
 
 import cutline
-from cutline.harvest.boxes import Box
+from cutline.harvest.pdf.boxes import Box
 
 Row = dict[str, Any]
 

@@ -21,13 +21,13 @@ from PIL import Image
 from recipe import profile, write_csv
 
 import cutline
-from cutline.artifacts.corpus import Corpus
-from cutline.config.backbone import BackboneSettings
-from cutline.config.params import validate
-from cutline.text.tokenizer import Tokenizer
-from cutline.training.feeding import Inputs, build_model
-from cutline.training.loop import Callback, train
-from cutline.training.pretrain import hardware_of, parameter_groups, recipe_of
+from cutline.backbones.inputs import Inputs, build_model
+from cutline.backbones.pretrain import hardware_of, parameter_groups, recipe_of
+from cutline.backbones.settings import BackboneSettings
+from cutline.backbones.tokenizer import Tokenizer
+from cutline.core.settings import validate
+from cutline.corpus.artifact import Corpus
+from cutline.learn.loop import Callback, train
 
 PICTURES, WARM_UP, TIMED, TURNS = 2048, 30, 150, 3
 

@@ -13,12 +13,12 @@ from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
 import cutline
-from cutline.artifacts.corpus import Corpus
-from cutline.artifacts.images import ImageFile
-from cutline.config.backbone import BackboneSettings, TrainSettings
-from cutline.text.tokenizer import Tokenizer
-from cutline.training.batches import CaptionBatches
-from cutline.training.captions import CaptionsByImage
+from cutline.backbones.batches import CaptionBatches
+from cutline.backbones.settings import BackboneSettings, TrainSettings
+from cutline.backbones.tokenizer import Tokenizer
+from cutline.corpus.artifact import Corpus
+from cutline.corpus.captions import CaptionsByImage
+from cutline.corpus.shards import ImageFile
 
 PICTURES, BATCH = 1024, 32
 PLAIN = transforms.Compose(  # the thesis's, and left as bytes, as ours are

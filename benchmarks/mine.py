@@ -20,10 +20,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cutline.artifacts.embeddings import Embeddings, write_embeddings
-from cutline.artifacts.metric import Metric
-from cutline.config.dynamics import MINILM, EncoderSettings
-from cutline.text.embedding import embed
+from cutline.dynamics.embed import embed
+from cutline.dynamics.embeddings import Embeddings, write_embeddings
+from cutline.dynamics.metric import Metric
+from cutline.encoders.settings import MINILM, EncoderSettings
 
 PER_IMAGE = 5
 

@@ -16,19 +16,19 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from cutline.artifacts.corpus import LabelledSet
-from cutline.artifacts.features import Features
-from cutline.artifacts.images import read_images
-from cutline.config.backbone import NetworkSettings
-from cutline.config.data import LabelledSettings
-from cutline.config.tasks import ProbeSettings
-from cutline.encoders.backbone import BackboneEmbedder
-from cutline.evaluation.features import extract_features
+from cutline.backbones.embedder import BackboneEmbedder
+from cutline.backbones.folder import ModelFolder
+from cutline.backbones.network import IMAGENET_MEAN, IMAGENET_STD
+from cutline.backbones.settings import NetworkSettings
+from cutline.backbones.start import save_baseline
+from cutline.corpus.artifact import LabelledSet
+from cutline.corpus.ingest import ingest_labelled
+from cutline.corpus.settings import LabelledSettings
+from cutline.corpus.shards import read_images
+from cutline.evaluation.extract import extract_features
+from cutline.evaluation.features import Features
 from cutline.evaluation.probe import Splits, probe
-from cutline.models.backbone import IMAGENET_MEAN, IMAGENET_STD
-from cutline.models.folder import ModelFolder
-from cutline.sources.ingest import ingest_labelled
-from cutline.training.start import save_baseline
+from cutline.evaluation.settings import ProbeSettings
 
 EPOCHS = 100
 CENTRE = [transforms.Resize(64), transforms.CenterCrop(64)]

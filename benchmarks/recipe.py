@@ -16,7 +16,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 import cutline
-from cutline.workspace.init import PROFILES
+from cutline.profiles.init import PROFILES
 
 SHORT = {"steps": 250, "validations": 0}
 CAPTIONING = {"vocab_size": 1000, "head": {"width": 128, "dropout": 0.0, "init_std": 0.09}}

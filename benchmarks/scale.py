@@ -68,12 +68,12 @@ def write_source(data, folder, count):
 def measure(stage):
     """Seconds, and megabytes of memory and of output."""
     code = (
-        f"import re, stages.{stage.module} as stage; stage.main();"
+        "import re, runpy; runpy.run_module('stages.run', run_name='__main__');"
         r"print(re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1])"
     )
     start = time.perf_counter()
     peak = int(subprocess.check_output([sys.executable, "-c", code, stage.plan])) * 1024
-    seconds, files = time.perf_counter() - start, Path(stage.job.out).rglob("*")
+    seconds, files = time.perf_counter() - start, Path(stage.out).rglob("*")
     return seconds, peak / 1e6, sum(file.stat().st_size for file in files) / 1e6
 
 
@@ -86,7 +86,7 @@ def main():
             (workspace / "params.yaml").write_text(json.dumps(PARAMS))
             cutline.check(workspace)
             with chdir(workspace):
-                waiting = [s for s in blueprint().stages if s.module not in ("report", "examples")]
+                waiting = [s for s in blueprint().stages if s.kind not in ("report", "examples")]
                 while waiting:
                     stage = next(s for s in waiting if all(Path(p).exists() for p in s.inputs))
                     waiting.remove(stage)

@@ -22,29 +22,29 @@ from torch import nn
 from transformers import BertConfig, BertForMaskedLM
 
 import cutline
-from cutline.artifacts.corpus import Corpus
-from cutline.artifacts.images import ImageFile
-from cutline.artifacts.regions import WHOLE, Regions
-from cutline.artifacts.vector_file import VectorFile
-from cutline.config.backbone import BackboneSettings
-from cutline.config.params import merge, validate
-from cutline.config.vl import TASKS, VlSettings
-from cutline.models.pretraining import reverse
-from cutline.models.vl.bert import Checkpoint
-from cutline.models.vl.encoder import JointSpec, set_dropout
-from cutline.models.vl.folder import build
-from cutline.text.tokenizer import Tokenizer
-from cutline.text.wordpieces import WordPieces
-from cutline.training.batches import CaptionBatches
-from cutline.training.captions import CaptionsByImage
-from cutline.training.feeding import build_model
-from cutline.training.hardware import fit_hardware, hardware_for
-from cutline.training.loop import Callback, train
-from cutline.training.optimizer import Group, Recipe
-from cutline.training.vl.batches import PretrainingBatches
-from cutline.training.vl.feeder import Feeder
-from cutline.training.vl.pictures import Seen
-from cutline.training.vl.sources import Source, Texts
+from cutline.backbones.batches import CaptionBatches
+from cutline.backbones.inputs import build_model
+from cutline.backbones.objectives.bicaption import reverse
+from cutline.backbones.settings import BackboneSettings
+from cutline.backbones.tokenizer import Tokenizer
+from cutline.core.settings import merge, validate
+from cutline.core.vector_file import VectorFile
+from cutline.corpus.artifact import Corpus
+from cutline.corpus.captions import CaptionsByImage
+from cutline.corpus.shards import ImageFile
+from cutline.learn.hardware import fit_hardware, hardware_for
+from cutline.learn.loop import Callback, train
+from cutline.learn.optimizer import Group, Recipe
+from cutline.vl.folder import build
+from cutline.vl.networks.bert import Checkpoint
+from cutline.vl.networks.encoder import JointSpec, set_dropout
+from cutline.vl.regions.artifact import WHOLE, Regions
+from cutline.vl.settings import TASKS, VlSettings
+from cutline.vl.training.batches import PretrainingBatches
+from cutline.vl.training.collate import Feeder
+from cutline.vl.training.pictures import Seen
+from cutline.vl.training.sources import Source, Texts
+from cutline.vl.wordpieces import WordPieces
 
 CAPTIONING = {
     "architecture": "resnet18",

@@ -20,7 +20,7 @@ from cutline.adapt.measures import average_precisions, own_ranks
 from cutline.adapt.model import AdaptedFolder
 from cutline.adapt.pairs import Encoded, Pairs
 from cutline.adapt.states import StateCache
-from cutline.evaluation.intervals import mean_over_runs
+from cutline.core.intervals import mean_over_runs
 
 CACHE = ".state/encoded/model.sqlite"
 RUN_ON = "diamond residential home park course lot tanks court".split()  # in UCM's labels

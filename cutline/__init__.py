@@ -6,7 +6,7 @@ The names in `__all__` are the public interface. The submodules are not.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cutline.errors import CutlineError
+from cutline.core.errors import CutlineError
 
 __all__ = [
     "CutlineError",
@@ -28,36 +28,36 @@ __all__ = [
 
 # Loaded on first use, so that `import cutline` needs no torch.
 _HOMES = {
-    "ask": "inference.finetuned",
-    "caption": "inference.captioner",
+    "ask": "vl.inference",
+    "caption": "backbones.captioner",
     "check": "workspace.check",
-    "clean": "text.clean",
+    "clean": "cleaning.clean",
     "estimate": "workspace.estimate",
     "extract": "harvest.extract",
-    "ingest": "sources.ingest",
-    "init": "workspace.init",
-    "load": "inference.model",
+    "ingest": "corpus.ingest",
+    "init": "profiles.init",
+    "load": "search.model",
     "mine": "dynamics.mine",
-    "order": "inference.finetuned",
-    "results": "workspace.results",
+    "order": "vl.inference",
+    "results": "report.headlines",
     "scrape": "harvest.scrape",
-    "train": "workspace.train",
+    "train": "profiles.train",
 }
 
 if TYPE_CHECKING:
+    from cutline.backbones.captioner import caption
+    from cutline.cleaning.clean import clean
+    from cutline.corpus.ingest import ingest
     from cutline.dynamics.mine import mine
     from cutline.harvest.extract import extract
     from cutline.harvest.scrape import scrape
-    from cutline.inference.captioner import caption
-    from cutline.inference.finetuned import ask, order
-    from cutline.inference.model import load
-    from cutline.sources.ingest import ingest
-    from cutline.text.clean import clean
+    from cutline.profiles.init import init
+    from cutline.profiles.train import train
+    from cutline.report.headlines import results
+    from cutline.search.model import load
+    from cutline.vl.inference import ask, order
     from cutline.workspace.check import check
     from cutline.workspace.estimate import estimate
-    from cutline.workspace.init import init
-    from cutline.workspace.results import results
-    from cutline.workspace.train import train
 else:
 
     def __getattr__(name: str) -> object:

@@ -3,10 +3,9 @@
 import argparse
 from collections.abc import Callable
 
-from cutline.config.params import load_params
-from cutline.errors import CutlineError
+from cutline.core.errors import CutlineError
 from cutline.workspace.console import console
-from cutline.workspace.stage import PARAMS
+from cutline.workspace.params import PARAMS, load_params
 from pipeline import server
 
 

@@ -11,8 +11,8 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectAlreadyExists
 from prefect.workers.process import ProcessWorker
 
-from cutline.errors import CutlineError
-from cutline.workspace.running.session import session
+from cutline.core.errors import CutlineError
+from cutline.workspace.session import session
 
 
 def deploy(pool: str, name: str | None, cron: str | None, parameters: dict[str, Any]) -> str:

@@ -16,12 +16,12 @@ from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed, State
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from cutline.config.machine import Machine
-from cutline.errors import CutlineError
-from cutline.workspace.running.remote import RemoteError
-from cutline.workspace.running.session import Session, session
-from cutline.workspace.running.slots import Schedule, visible_gpus
-from cutline.workspace.running.survey import drawn_needs
+from cutline.core.errors import CutlineError
+from cutline.core.machine import Machine
+from cutline.workspace.remote import RemoteError
+from cutline.workspace.schedule import Schedule, visible_gpus
+from cutline.workspace.session import Session, session
+from cutline.workspace.status import drawn_needs
 from pipeline.tasks import has_run, stage_task
 
 _LOOK_SECONDS = 2  # between looks for a cancel in the UI

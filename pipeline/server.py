@@ -5,7 +5,7 @@ import sys
 
 import httpx
 
-from cutline.errors import CutlineError
+from cutline.core.errors import CutlineError
 from pipeline import HOME
 
 _ADDRESS = HOME / "address"

@@ -19,9 +19,9 @@ from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, Failed, State
 
 import cutline
-from cutline.workspace.running.session import Session, StageError
-from cutline.workspace.running.slots import Slot
-from cutline.workspace.running.survey import Node
+from cutline.workspace.schedule import Slot
+from cutline.workspace.session import Session, StageError
+from cutline.workspace.status import Node
 
 _STEP = re.compile(r"(?:step|picture|view|caption) (\d+)/(\d+) ")
 _RAN = "Completed"
@@ -83,10 +83,9 @@ class _Log:
 
 
 def _show_figures(node: Node) -> None:
-    for file in (Path(out, "metrics.json") for out in node.outs):
-        if file.exists() and file.parts[1] in ("comparisons", "scores", "metrics"):
-            rows = [{"metric": k, "value": v} for k, v in json.loads(file.read_bytes()).items()]
-            create_table_artifact(rows, description=f"Metrics of {node.name}")
+    if node.has_metrics and (file := Path(node.outs[0], "metrics.json")).exists():
+        rows = [{"metric": k, "value": v} for k, v in json.loads(file.read_bytes()).items()]
+        create_table_artifact(rows, description=f"Metrics of {node.name}")
     if node.name == "report":
         rows = [
             {"task": r.task, "model": r.model, "metric": r.metric, "value": round(r.value, 3)}

@@ -1,4 +1,8 @@
-"""One thin module a stage: read the plan, call the library, write."""
+"""The entry points that dvc.yaml names: `plan`, and `run` for every other stage.
+
+To change what a kind of stage does in this workspace, add KIND.py here, such as probe.py, with a
+function `run(stage, state)`. It is called in place of `stage.run(state)`.
+"""
 
 import sys
 from importlib.util import find_spec

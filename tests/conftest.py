@@ -37,10 +37,10 @@ def real_data():
 def scenes(tmp_path_factory):
     """A folder with a little demo data in raw/, ingested as corpus/ and labelled/."""
     import cutline
-    from cutline.config.data import LabelledSettings
-    from cutline.config.tasks import DemoSettings
+    from cutline.corpus.ingest import ingest_labelled
+    from cutline.corpus.settings import LabelledSettings
     from cutline.demo.generate import generate
-    from cutline.sources.ingest import ingest_labelled
+    from cutline.demo.settings import DemoSettings
 
     folder = tmp_path_factory.mktemp("scenes")
     generate(DemoSettings(captioned=40, labelled=96), folder / "raw")
@@ -54,10 +54,10 @@ def scenes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def pretrain_into(scenes):
     """Pretrain on the scenes into FOLDER/model, with FOLDER/state to resume from."""
-    from cutline.artifacts.corpus import Corpus
-    from cutline.text.tokenizer import Tokenizer
-    from cutline.training.pretrain import pretrain
-    from cutline.training.session import State
+    from cutline.backbones.pretrain import pretrain
+    from cutline.backbones.tokenizer import Tokenizer
+    from cutline.core.state import State
+    from cutline.corpus.artifact import Corpus
 
     def go(folder, settings, corpus=scenes / "corpus"):
         corpus = Corpus.read(corpus)
@@ -89,7 +89,7 @@ def other_site():
 @pytest.fixture(scope="session")
 def custom(tmp_path_factory):
     """A finished workspace of an adapter, with two more models beside its own."""
-    from tests.vl import run_stages
+    from tests.vl_helpers import run_stages
 
     workspace = custom_workspace(tmp_path_factory.mktemp("custom"))
     tuned = {

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from PIL import Image
 from ruamel.yaml import YAML
 
-from cutline.config.backbone import BackboneSettings
-from cutline.config.params import merge, validate
+from cutline.backbones.settings import BackboneSettings
+from cutline.core.settings import merge, validate
 
 REPOSITORY = Path(__file__).parent.parent
 TINY = {

@@ -4,7 +4,8 @@ from typing import get_args
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
-from cutline.config.params import TASK_KINDS, Params, resolve
+from cutline.features import TASK_KINDS, Params
+from cutline.workspace.params import resolve
 from tests.helpers import REPOSITORY
 
 DOCS = REPOSITORY / "docs"

@@ -10,7 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from cutline.harvest.crawl import give_trust_roots
+from cutline.harvest.web.crawl import give_trust_roots
 from tests.helpers import REPOSITORY
 
 

@@ -12,34 +12,35 @@ from cutline.adapt.judged import Judged
 from cutline.adapt.measures import average_precisions, own_ranks
 from cutline.adapt.model import KIND, AdaptedFolder
 from cutline.adapt.pairs import Encoded, Pairs
-from cutline.adapt.settings import CompareJob, base_name
+from cutline.adapt.settings import base_name
+from cutline.adapt.stages import Compare
 from cutline.adapt.states import StateCache
 from cutline.adapt.thresholds import absent_things
-from cutline.artifacts.folder import read_manifest
-from cutline.artifacts.images import read_images
-from cutline.artifacts.parquet import Row
-from cutline.artifacts.results import Result
+from cutline.core.folders import read_manifest
+from cutline.core.intervals import mean_over_groups, mean_over_runs, share
+from cutline.core.parquet import Row
+from cutline.core.results import Result
+from cutline.core.summaries import AGAINST
+from cutline.corpus.shards import read_images
 from cutline.encoders.embedder import Thresholds
-from cutline.evaluation.intervals import mean_over_groups, mean_over_runs, share
-from cutline.evaluation.vl.summary import AGAINST
-from cutline.images.decode import to_stored_jpeg
+from cutline.pictures.decode import to_stored_jpeg
 
 FEWEST_TEST = 2
 SHOWN, HITS = 3, 5  # queries of each kind, and pictures for each
 
 
-def compare(job: CompareJob) -> None:
-    folder, test = AdaptedFolder.read(Path(job.model)), Pairs.read(Path(job.captions), "test")
-    names = job.model_name, base_name(job.model_name)
+def compare(stage: Compare) -> None:
+    folder, test = AdaptedFolder.read(stage.model), Pairs.read(stage.captions, "test")
+    names = stage.model_name, base_name(stage.model_name)
     origin = read_manifest(folder.path, KIND)["base"]
     unscored = Comparison(*names, origin, folder.refusal, folder.pictures, len(test), [], [])
     if len(test) < FEWEST_TEST:
-        return unscored.write(Path(job.out))
+        return unscored.write(stage.out)
     base = folder.load_base()
     fitted = folder.load_fitted(base)
     absent = absent_things(test.captions, "test") if folder.phrases else []
-    with closing(StateCache(base, folder.blocks, Path(job.cache))) as cache:
-        keys = cache.add_pictures(Path(job.corpus), test.ids, test.ids * bool(folder.blocks))
+    with closing(StateCache(base, folder.blocks, Path(stage.cache))) as cache:
+        keys = cache.add_pictures(stage.corpus, test.ids, test.ids * bool(folder.blocks))
         encoded = Encoded(cache, keys)
         encoded.add_texts(test.texts, test.texts, folder.phrases + absent)
         encoded.tops = list(fitted.tops) if fitted else []
@@ -47,12 +48,12 @@ def compare(job: CompareJob) -> None:
             Judged(mix, encoded, test, folder.phrases)
             for mix in (fitted.mix if fitted else None, None)
         ]
-        results = list(_retrieval(both, test, names, job.task_name))
+        results = list(_retrieval(both, test, names, stage.task_name))
         own = folder.thresholds or (None if fitted else base.thresholds)
         for name, judged, least in zip(names, both, (own, base.thresholds), strict=True):
-            results += _abstaining(judged, absent, least, name, job.task_name)
-        examples = _examples(both, test, folder.phrases, names, Path(job.corpus))
-    replace(unscored, results=results, hits=examples).write(Path(job.out))
+            results += _abstaining(judged, absent, least, name, stage.task_name)
+        examples = _examples(both, test, folder.phrases, names, stage.corpus)
+    replace(unscored, results=results, hits=examples).write(stage.out)
 
 
 def _retrieval(

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from cutline.artifacts.folder import read_manifest, write_artifact
-from cutline.artifacts.parquet import Row, read_table, schema, write_rows
-from cutline.artifacts.results import Result, read_results, write_headlines, write_results
-from cutline.evaluation.vl.summary import AGAINST
+from cutline.core.folders import read_manifest, write_artifact
+from cutline.core.parquet import Row, read_table, schema, write_rows
+from cutline.core.results import Result, read_results, write_headlines, write_results
+from cutline.core.summaries import AGAINST
 
 KIND = "comparison"
 MRR, MAP = "image_mrr", "phrase_map"

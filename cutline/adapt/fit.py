@@ -9,22 +9,23 @@ from pathlib import Path
 import numpy as np
 from scipy.special import logsumexp
 
-from cutline import ranks
 from cutline.adapt.choose import Chooser, Queries
 from cutline.adapt.judged import Judged
 from cutline.adapt.maps import fit_maps
 from cutline.adapt.model import KIND, AdaptedFolder, Fitted
 from cutline.adapt.pairs import Encoded, Pairs
 from cutline.adapt.phrases import common_phrases, holders
-from cutline.adapt.settings import AdaptJob, AdaptSettings
+from cutline.adapt.settings import AdaptSettings
+from cutline.adapt.stages import Adapt
 from cutline.adapt.states import StateCache
 from cutline.adapt.thresholds import absent_things, best_threshold
-from cutline.artifacts.card import write_card
-from cutline.artifacts.folder import write_artifact
+from cutline.core import ranks
+from cutline.core.errors import CutlineError
+from cutline.core.folders import write_artifact
+from cutline.core.model_card import write_card
+from cutline.core.state import State
 from cutline.encoders.embedder import Thresholds
 from cutline.encoders.hub import HubEmbedder
-from cutline.errors import CutlineError
-from cutline.training.session import State
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +36,9 @@ BANK = 2048  # captions
 _PHRASE_PICTURES = 5000
 
 
-def adapt(job: AdaptJob, state: State) -> None:
+def adapt(stage: Adapt, state: State) -> None:
     """Test pictures are encoded here with the others, and nothing reads their vectors."""
-    settings, captions = job.settings, Path(job.captions)
+    settings, captions = stage.settings, stage.captions
     train = Pairs.read(captions, "train", settings.max_pictures)
     val, test = (Pairs.read(captions, split) for split in ("val", "test"))
     log.info("loading %s%s", settings.base, "" if settings.base_folder else " (fetched once)")
@@ -52,10 +53,10 @@ def adapt(job: AdaptJob, state: State) -> None:
     phrases = [] if refusal else common_phrases(sample.captions, min(PHRASES, len(train) // 3))
     absent = absent_things(train.captions + val.captions, "val") if phrases else []
 
-    with closing(StateCache(base, 0 if refusal else settings.blocks, Path(job.cache))) as cache:
+    with closing(StateCache(base, 0 if refusal else settings.blocks, Path(stage.cache))) as cache:
         held, deep = [*val.ids, *test.ids], bool(cache.blocks)
         log.info("encoding %s pictures, and then their captions", f"{len(used) + len(held):,}")
-        keys = cache.add_pictures(Path(job.corpus), used.ids + held, (tuned.ids + held) * deep)
+        keys = cache.add_pictures(stage.corpus, used.ids + held, (tuned.ids + held) * deep)
         encoded, held_texts = Encoded(cache, keys), val.texts + test.texts
         encoded.add_texts(used.texts + held_texts, tuned.texts + held_texts, phrases + absent)
         if deep:
@@ -75,7 +76,7 @@ def adapt(job: AdaptJob, state: State) -> None:
             model, fitted = _fit(model, train, val, phrases[:NAMES], bank, encoded)
             judged = Judged(fitted.mix if fitted else None, encoded, val, model.phrases)
             model = _calibrated(model, judged, absent)
-    _write(model, base, fitted, Path(job.out))
+    _write(model, base, fitted, stage.out)
 
 
 def _too_few(train: int, val: int) -> str | None:

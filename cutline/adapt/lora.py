@@ -14,11 +14,11 @@ from cutline.adapt.mix import window_weights
 from cutline.adapt.pairs import Encoded, Pairs
 from cutline.adapt.settings import AdaptSettings
 from cutline.encoders.towers import Top
-from cutline.models.objective import TEXTS, Batch, Objective
-from cutline.training.hardware import hardware_for
-from cutline.training.loop import train
-from cutline.training.monitor import ProgressBar
-from cutline.training.optimizer import Group, Recipe
+from cutline.learn.callbacks import ProgressBar
+from cutline.learn.hardware import hardware_for
+from cutline.learn.loop import train
+from cutline.learn.objective import TEXTS, Batch, Objective
+from cutline.learn.optimizer import Group, Recipe
 
 LOGIT_SCALE = 50.0
 # Not the pooling head's attention, which takes its layers' weights without calling them.

@@ -11,7 +11,7 @@ from torch import Tensor
 from cutline.adapt.cca import fit_cca
 from cutline.adapt.mix import CENTRING, NAMES, SHORT, SHORT_TOKENS, Mix, MixSpec
 from cutline.adapt.pairs import CHUNK, Encoded, Pairs
-from cutline.training.encoding import in_chunks
+from cutline.learn.encoding import in_chunks
 
 COMPONENTS = 253  # which makes the default model's vectors 1,024 wide
 WORDS = 4096

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logsumexp
 
-from cutline.evaluation.recall import ranks
+from cutline.corpus.recall import ranks
 
 
 def own_ranks(scores: np.ndarray, owners: np.ndarray) -> np.ndarray:

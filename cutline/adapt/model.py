@@ -14,13 +14,13 @@ from torch import Tensor, nn
 
 from cutline.adapt.mix import Mix, MixSpec, Pictures, Texts
 from cutline.adapt.pairs import joined_windows
-from cutline.artifacts.folder import file_digest, read_json, read_manifest, write_json
+from cutline.core.errors import CutlineError
+from cutline.core.folders import file_digest, read_json, read_manifest, write_json
 from cutline.encoders.embedder import Embedder, Thresholds
 from cutline.encoders.hub import DualEncoder, HubEmbedder, windows_at_once
-from cutline.errors import CutlineError
-from cutline.models.frozen import frozen
-from cutline.models.state import WEIGHTS, load_state, save_state
-from cutline.training.encoding import in_chunks
+from cutline.learn.encoding import in_chunks
+from cutline.learn.frozen import frozen
+from cutline.learn.weights_file import WEIGHTS, load_state, save_state
 
 KIND = "adapted model"
 BASE = "base"

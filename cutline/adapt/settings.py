@@ -1,11 +1,10 @@
-"""An entry of `adapted`, and what its stages are told."""
+"""An entry of `adapted`."""
 
 from typing import Annotated
 
 from pydantic import Field
 
-from cutline.config.base import Count, Positive, Seed, Settings, Text, is_folder
-from cutline.config.jobs import Job
+from cutline.core.settings import Count, Location, Positive, Seed, Settings, Text, is_folder
 
 SIGLIP2 = "google/siglip2-base-patch16-224"
 
@@ -22,7 +21,7 @@ class LoraSettings(Settings):
 
 class AdaptSettings(Settings):
     corpus: Text
-    base: Text = SIGLIP2
+    base: Annotated[Text, Location("base_folder", "./")] = SIGLIP2
     blocks: Annotated[int, Field(ge=0)] = 0
     lora: LoraSettings = LoraSettings()
     max_pictures: Count = 50_000
@@ -35,22 +34,6 @@ class AdaptSettings(Settings):
     @property
     def base_folder(self) -> str | None:
         return self.base if is_folder(self.base) else None
-
-
-class AdaptJob(Job):
-    settings: AdaptSettings
-    corpus: str
-    captions: str
-    cache: str
-
-
-class CompareJob(Job):
-    model_name: str
-    task_name: str
-    model: str
-    corpus: str
-    captions: str
-    cache: str
 
 
 def base_name(model: str) -> str:

@@ -8,18 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cutline import ranks
-from cutline.artifacts.images import read_images
-from cutline.config.machine import Machine
+from cutline.core import ranks
+from cutline.core.errors import CutlineError
+from cutline.core.machine import Machine
+from cutline.core.memo import Memo, key_of
+from cutline.core.progress import Meter
+from cutline.corpus.shards import read_images
 from cutline.encoders import towers
 from cutline.encoders.hub import HubEmbedder, windows_at_once
 from cutline.encoders.towers import Pass
-from cutline.errors import CutlineError
-from cutline.images.decode import decode
-from cutline.memo import Memo, key_of
-from cutline.models.frozen import frozen
-from cutline.progress import Meter
-from cutline.training.encoding import in_chunks
+from cutline.learn.encoding import in_chunks
+from cutline.learn.frozen import frozen
+from cutline.pictures.decode import decode
 
 _HALF = float(np.finfo(np.float16).max)
 

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import cutline
 from cutline.cli import options
-from cutline.errors import visible
+from cutline.core.errors import visible
 
 log = logging.getLogger(__name__)
 
@@ -108,9 +108,9 @@ def clean(
 
 
 def _read(path: Path | None, encoding: str | None) -> str:
-    from cutline.config.data import TableSettings
-    from cutline.config.params import validate
-    from cutline.sources.files import File, Folder
+    from cutline.core.settings import validate
+    from cutline.corpus.readers.files import File, Folder
+    from cutline.corpus.settings import TableSettings
 
     encoding = validate(TableSettings, {"source": "-", "encoding": encoding}).encoding
     if path is None or str(path) == "-":

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import cutline
 from cutline.cli import harvest, models, options, train
-from cutline.errors import listing
+from cutline.core.errors import listing
 from cutline.workspace.console import console
 
 if TYPE_CHECKING:
@@ -179,7 +179,7 @@ def results(
     ] = False,
 ) -> None:
     """Print the headline results of the last run, and where its report is."""
-    from cutline.workspace.results import headlines
+    from cutline.report.headlines import headlines
 
     if every:
         rows = [["task", "model", "metric", "value", "95% interval", "n"]] + [

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import cutline
-from cutline.errors import visible
+from cutline.core.errors import visible
 
 Backbone = Annotated[Path, Argument(help="A model folder, such as data/backbones/NAME.")]
 Model = Annotated[

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from cutline.artifacts.folder import write_artifact
-from cutline.config.tasks import DemoSettings
+from cutline.core.folders import write_artifact
 from cutline.demo import tasks
 from cutline.demo.events import stories
 from cutline.demo.magazine import Photo, names_table, write_magazine
 from cutline.demo.scenes import SHAPES, Scene, jpeg
-from cutline.images.decode import to_stored_jpeg
+from cutline.demo.settings import DemoSettings
+from cutline.pictures.decode import to_stored_jpeg
 
 KINDS = list(SHAPES)
 REPRINTS = 5

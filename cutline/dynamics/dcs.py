@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from cutline.artifacts.metric import Metric
+from cutline.dynamics.metric import Metric
 
 CHUNK = 2048  # rows at once
 

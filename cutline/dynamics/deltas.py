@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cutline.artifacts.events import Pairs
+from cutline.core.errors import CutlineError
 from cutline.dynamics.dcs import chunks
-from cutline.errors import CutlineError
+from cutline.dynamics.events import Pairs
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import faiss
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from cutline import ranks
+from cutline.core import ranks
 from cutline.dynamics.dcs import chunks
 from cutline.dynamics.shortlist import Shortlist
 from cutline.dynamics.sweep import search_rows

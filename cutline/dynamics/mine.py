@@ -10,15 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cutline import ranks
-from cutline.artifacts.embeddings import Embeddings
-from cutline.artifacts.metric import Metric
-from cutline.artifacts.pairs import refuse_to_overwrite, write_pairs
-from cutline.config.dynamics import MiningSettings
-from cutline.config.params import validate
+from cutline.core import ranks
+from cutline.core.errors import CutlineError
+from cutline.core.folders import write_artifact
+from cutline.core.settings import validate
+from cutline.dynamics import pairs
 from cutline.dynamics.dcs import Similarity
+from cutline.dynamics.embeddings import Embeddings
+from cutline.dynamics.metric import Metric
 from cutline.dynamics.neighbours import Rows, at_random, nearest
-from cutline.errors import CutlineError
+from cutline.dynamics.pairs import refuse_to_overwrite, write_pairs
+from cutline.dynamics.settings import MiningSettings
 
 log = logging.getLogger(__name__)
 
@@ -113,3 +115,15 @@ def splits(embeddings: Embeddings, path: Path) -> Iterator[tuple[str, Rows]]:
         own = keys.filter(pc.equal(names, split))
         images = pc.index_in(own["image_id"], pc.unique(own["image_id"])).to_numpy()
         yield split or str(path), Rows(embeddings.vectors, own["place"].to_numpy(), images)
+
+
+def mine_artifact(
+    embeddings: Path, metric: Path | None, settings: MiningSettings, out: Path
+) -> None:
+    """Write the pairs as a stage's output. The other ranks only help to search."""
+    if not ranks.is_first():
+        mine_pairs(embeddings, metric, settings, out)
+        return
+    with write_artifact(out, pairs.KIND) as (folder, facts):
+        facts |= mine_pairs(embeddings, metric, settings, folder / pairs.FILE)
+        facts["similarity"] = settings.similarity

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from cutline.artifacts.events import Pairs
+from cutline.dynamics.events import Pairs
 
 
 class Negatives:

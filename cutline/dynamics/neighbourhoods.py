@@ -6,16 +6,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from cutline.artifacts.corpus import Corpus
-from cutline.artifacts.embeddings import Embeddings
-from cutline.artifacts.images import read_images
-from cutline.artifacts.metric import Metric
-from cutline.artifacts.parquet import Row
-from cutline.config.dynamics import MiningSettings
+from cutline.core.folders import atomic_folder
+from cutline.core.parquet import Row
+from cutline.corpus.artifact import Corpus
+from cutline.corpus.shards import read_images
 from cutline.dynamics.dcs import Similarity
+from cutline.dynamics.embeddings import Embeddings
+from cutline.dynamics.metric import Metric
 from cutline.dynamics.mine import require_fit, splits
 from cutline.dynamics.neighbours import Matches, nearest
-from cutline.images.decode import to_stored_jpeg
+from cutline.dynamics.pairs import NEIGHBOURS, OVERLAP
+from cutline.dynamics.settings import MiningSettings
+from cutline.pictures.decode import to_stored_jpeg
 
 DEPTH = 10
 QUERIES = 2000
@@ -69,3 +71,12 @@ def overlap(first: Matches, second: Matches) -> Iterator[Row]:
         counts = np.bincount(same[:, :k, :k].sum((1, 2)), minlength=k + 1)
         for common, count in enumerate(counts):
             yield {"k": k, "common": common, "share": count / len(same), "n": len(same)}
+
+
+def write_neighbours(
+    corpus: Corpus, embeddings: Path, metric: Metric, count: int, out: Path
+) -> None:
+    overlap, examples = compare(corpus, embeddings, metric, count)
+    with atomic_folder(out) as folder:
+        OVERLAP.write(folder / OVERLAP.kind, overlap)
+        NEIGHBOURS.write(folder / NEIGHBOURS.kind, examples)

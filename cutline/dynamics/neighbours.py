@@ -1,18 +1,22 @@
 """Each row's best matches on other pictures. Rows come in the order of their ids."""
 
 import hashlib
+import logging
 from collections import Counter
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
 
-from cutline import ranks
-from cutline.config.dynamics import MiningSettings
-from cutline.config.machine import Machine
+from cutline.core import ranks
+from cutline.core.machine import Machine
 from cutline.dynamics.dcs import Similarity, chunks, unit
+from cutline.dynamics.score_bounds import Sketch
+from cutline.dynamics.settings import MiningSettings
 from cutline.dynamics.shortlist import Shortlist
-from cutline.dynamics.sketch import Sketch
 from cutline.dynamics.sweep import search_rows, sweep
+
+log = logging.getLogger(__name__)
 
 RECALL_SAMPLE = 1000
 
@@ -122,17 +126,23 @@ class _Repeats:
 
 
 def _search(shortlist: Shortlist, settings: MiningSettings) -> None:
-    from cutline.dynamics import indexes  # FAISS brings its own OpenMP, so only mining loads it
-
     machine = Machine.from_environment()
-    on_gpus = machine.device in ("auto", "cuda") and indexes.gpus() > 0
     threads = machine.cores if machine.workers is None else machine.threads
-    if settings.approximate:
-        indexes.search_cells(shortlist, settings.probes, threads, on_gpus=on_gpus)
-    elif on_gpus:
-        indexes.search_flat(shortlist)
-    else:
+    if not find_spec("faiss"):
+        why = "mining exactly, on the CPU, as FAISS is absent; install cutline[cpu] or cutline[gpu]"
+        log.log(logging.WARNING if settings.approximate else logging.INFO, why)
         sweep(shortlist, threads)
+    else:
+        from cutline.dynamics import indexes  # FAISS brings its own OpenMP, so only mining loads it
+
+        gpus = indexes.gpus() if machine.device in ("auto", "cuda") else 0
+        log.info("mining on %s", f"{gpus} GPU(s)" if gpus else "the CPU; cutline[gpu] uses a GPU")
+        if settings.approximate:
+            indexes.search_cells(shortlist, settings.probes, threads, on_gpus=gpus > 0)
+        elif gpus:
+            indexes.search_flat(shortlist)
+        else:
+            sweep(shortlist, threads)
     if ranks.size() > 1:
         shortlist.merge_ranks()
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cutline import ranks
-from cutline.dynamics.sketch import SLACK, Sketch
+from cutline.core import ranks
+from cutline.dynamics.score_bounds import SLACK, Sketch
 
 Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _PENDING = 1 << 20  # pairs that may wait to be scored, beyond four for each place

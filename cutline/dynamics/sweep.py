@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from cutline import ranks
+from cutline.core import ranks
 from cutline.dynamics.dcs import chunks
+from cutline.dynamics.score_bounds import squares
 from cutline.dynamics.shortlist import Shortlist
-from cutline.dynamics.sketch import squares
 
 log = logging.getLogger(__name__)
 

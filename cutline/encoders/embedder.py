@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 from torch import nn
 
-from cutline.images.decode import decode
-from cutline.ranks import Arrays
-from cutline.training.encoding import encode_all
+from cutline.core.ranks import Arrays
+from cutline.learn.encoding import encode_all
+from cutline.pictures.decode import decode
 
 Item = TypeVar("Item")
 

@@ -13,16 +13,16 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from cutline.config.machine import Machine
+from cutline.core.errors import CutlineError, fetching
+from cutline.core.machine import Machine
+from cutline.core.revisions import revision_of
 from cutline.encoders.embedder import Embedder, Thresholds
+from cutline.encoders.quiet import quiet_transformers
 from cutline.encoders.towers import FAMILIES, Pass, towers_of
 from cutline.encoders.windows import Windows
-from cutline.errors import CutlineError, fetching
-from cutline.models.device import pick_device
-from cutline.models.frozen import frozen
-from cutline.models.hub import quiet_transformers
-from cutline.revisions import revision_of
-from cutline.training.encoding import in_chunks
+from cutline.learn.device import pick_device
+from cutline.learn.encoding import in_chunks
+from cutline.learn.frozen import frozen
 
 # SigLIP learned among some 32,000 wrong pairs for each right one, so a short query that fits
 # gets a probability far under a half. This one still makes a pair 30 times likelier than chance.

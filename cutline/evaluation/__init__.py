@@ -1,1 +1,1 @@
-"""Features, linear probes and their intervals."""
+"""Judge any image model: by a linear probe, and by retrieval."""

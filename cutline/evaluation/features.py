@@ -1,56 +1,77 @@
-"""Run a frozen model over a labelled set once, and keep its features."""
+"""A model's pooled features for a labelled set: one table for each set of weights."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from cutline import ranks
-from cutline.artifacts.corpus import LabelledSet
-from cutline.artifacts.features import write_named, write_vectors
-from cutline.artifacts.folder import write_artifact
-from cutline.artifacts.images import read_images
-from cutline.encoders.backbone import BackboneEmbedder
-from cutline.encoders.embedder import Embedder
-from cutline.images.decode import decode
+from cutline.core.errors import CutlineError
+from cutline.core.folders import read_manifest
+from cutline.core.parquet import TableArtifact, read_table, schema
+
+VECTORS = schema(image_id=pa.string(), vector=pa.list_(pa.float32()))
+NAMED = schema(image_id=pa.string(), label=pa.string())
 
 
-def extract_features(
-    model: Embedder, labelled: Path, crop: float, snapshots: bool, out: Path
+def _file(folder: Path, step: int | None) -> Path:
+    return folder / ("features.parquet" if step is None else f"step-{step:09d}.parquet")
+
+
+def write_vectors(
+    folder: Path, step: int | None, batches: Iterable[tuple[Sequence[str], np.ndarray]]
 ) -> None:
-    """A model that reads text also names each picture's class, from the classes' names alone."""
-    trained = model.folder if isinstance(model, BackboneEmbedder) else None
-    steps = trained.snapshots if trained and snapshots else []
-    data, named = LabelledSet.read(labelled), dict[str, str]()
+    """Write (image ids, (B, C) vectors) batches for a snapshot, or for the final weights."""
+    with pq.ParquetWriter(_file(folder, step), VECTORS, use_dictionary=False) as writer:
+        for ids, vectors in batches:
+            rows = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+            writer.write_table(pa.table({"image_id": ids, "vector": rows}).cast(VECTORS))
 
-    def features(step: int | None) -> Iterator[tuple[list[str], np.ndarray]]:
-        own, labels = (
-            BackboneEmbedder(trained, step) if trained and step else model,
-            list(data.classes),
-        )
-        names = (
-            own.classes(list(data.classes.values()))
-            if own.reads_text and ranks.is_first()
-            else None
-        )
-        for batch, found in own.pictures(
-            read_images(labelled),
-            lambda each: own.pixels(decode(each.image), crop),
-            len(data.labels),
-        ):
-            ids = [stored.image_id for stored in batch]
-            if names is not None:
-                best = (found["embedding"] @ names.T).argmax(1)
-                named.update(zip(ids, (labels[number] for number in best), strict=True))
-            yield ids, found["features"]
 
-    if not ranks.is_first():
-        for step in (None, *steps):
-            ranks.help_with(features(step))
-        return
-    with write_artifact(out, "features") as (folder, facts):
-        for step in (None, *steps):
-            write_vectors(folder, step, features(step))
-        if named:
-            write_named(folder, named)
-        facts.update(steps=trained.steps if trained else 0, snapshots=steps)
+def write_named(folder: Path, labels: Mapping[str, str]) -> None:
+    pq.write_table(
+        pa.table([list(labels), list(labels.values())], schema=NAMED), folder / "named.parquet"
+    )
+
+
+@dataclass(frozen=True)
+class Features:
+    path: Path
+    steps: int  # how long the model was trained
+    snapshots: list[int]
+
+    @classmethod
+    def read(cls, path: Path) -> "Features":
+        facts = read_manifest(path, "features")
+        return cls(path, facts["steps"], facts["snapshots"])
+
+    def vectors(self, ids: pa.ChunkedArray, step: int | None = None) -> np.ndarray:
+        """(N, C) features of the pictures named."""
+        table = read_table(_file(self.path, step), VECTORS)
+        rows = pc.index_in(ids, table["image_id"].combine_chunks())
+        if rows.null_count:
+            raise CutlineError(f"{self.path}: was made for other pictures; run `dvc repro`")
+        return pc.list_flatten(table["vector"]).to_numpy().reshape(len(table), -1)[rows.to_numpy()]
+
+    def named(self, ids: pa.ChunkedArray) -> pa.ChunkedArray | None:
+        """The labels that a model which reads text gave them, from the classes' names alone."""
+        if not (file := self.path / "named.parquet").exists():
+            return None
+        table = read_table(file, NAMED)
+        return table["label"].take(pc.index_in(ids, table["image_id"].combine_chunks()))
+
+
+UMAP = TableArtifact(
+    "umap",
+    schema(
+        labelled=pa.string(),
+        model=pa.string(),
+        image_id=pa.string(),
+        label=pa.string(),
+        x=pa.float32(),
+        y=pa.float32(),
+    ),
+)

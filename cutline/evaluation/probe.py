@@ -1,29 +1,23 @@
 """The linear probe: how well one linear layer on frozen features tells classes apart."""
 
 import logging
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from cutline.artifacts.corpus import LabelledSet, in_splits
-from cutline.artifacts.features import Features
-from cutline.artifacts.results import Result, Scores
-from cutline.config.tasks import ProbeSettings
-from cutline.errors import CutlineError, listing
-from cutline.evaluation.intervals import Estimate, share, share_over_draws
+from cutline.core.errors import CutlineError, listing
+from cutline.core.intervals import Estimate, share, share_over_draws
+from cutline.core.results import Result, Scores
+from cutline.corpus.artifact import LabelledSet, in_splits
+from cutline.evaluation.features import Features
+from cutline.evaluation.settings import ProbeSettings
+from cutline.search.logistic import FEW_SHOT_C, fit
 
 log = logging.getLogger(__name__)
-
-FEW_SHOT_C = 1.0  # fixed, since choosing it would use more labels than the shots
 
 
 @dataclass(frozen=True)
@@ -49,14 +43,6 @@ class Splits:
         if unseen := set(scored["label"].to_pylist()) - known:
             log.warning("no train picture, so always missed: %s", listing(sorted(unseen)))
         return cls(labelled, train, scored)
-
-
-def fit(x: np.ndarray, y: np.ndarray, c: float) -> Pipeline:
-    """Logistic regression on standardised features."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")  # true of one shot
-        return make_pipeline(StandardScaler(), LogisticRegression(C=c, max_iter=500)).fit(x, y)
 
 
 def choose_c(x: np.ndarray, y: np.ndarray, choices: Sequence[float], seed: int) -> float:

@@ -7,9 +7,9 @@ import umap
 from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import StandardScaler
 
-from cutline.artifacts.corpus import LabelledSet, in_splits
-from cutline.artifacts.features import Features
-from cutline.artifacts.parquet import Row
+from cutline.core.parquet import Row
+from cutline.corpus.artifact import LabelledSet, in_splits
+from cutline.evaluation.features import Features
 
 MIN_POINTS = 8
 

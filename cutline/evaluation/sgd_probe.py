@@ -10,21 +10,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cutline.artifacts.features import Features
-from cutline.artifacts.folder import file_digest
-from cutline.artifacts.images import ImageFile
-from cutline.config.tasks import SgdProbeSettings
+from cutline.backbones.encoder import ImageEncoder
+from cutline.backbones.folder import ModelFolder
+from cutline.core.folders import file_digest
+from cutline.core.state import State
+from cutline.corpus.shards import ImageFile
+from cutline.evaluation.features import Features
 from cutline.evaluation.probe import Splits
-from cutline.images.augment import augment
-from cutline.models.encoder import ImageEncoder
-from cutline.models.folder import WEIGHTS, ModelFolder
-from cutline.models.objective import Batch, Objective
-from cutline.training.captions import Shuffled
-from cutline.training.hardware import fit_hardware
-from cutline.training.loop import train
-from cutline.training.monitor import ProgressBar
-from cutline.training.optimizer import Group, Recipe
-from cutline.training.session import State
+from cutline.evaluation.settings import SgdProbeSettings
+from cutline.learn.callbacks import ProgressBar
+from cutline.learn.hardware import fit_hardware
+from cutline.learn.loop import train
+from cutline.learn.objective import Batch, Objective
+from cutline.learn.optimizer import Group, Recipe
+from cutline.learn.order import Shuffled
+from cutline.learn.weights_file import WEIGHTS
+from cutline.pictures.augment import augment
 
 
 class LinearProbe(Objective):

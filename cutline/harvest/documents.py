@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from scrapy.http import HtmlResponse
 
-from cutline.config.site import SiteSettings
-from cutline.harvest.addresses import origin
-from cutline.harvest.html_pictures import web_pictures
+from cutline.corpus.readers.records import Problem
 from cutline.harvest.journal import LOGIN, Entry, Find, Stored
-from cutline.harvest.page import Page
-from cutline.harvest.pdf import open_pdf
-from cutline.images.decode import BadImageError
-from cutline.sources.records import Problem
+from cutline.harvest.pdf.pictures import open_pdf
+from cutline.harvest.settings import SiteSettings
+from cutline.harvest.web.addresses import origin
+from cutline.harvest.web.page import Page
+from cutline.harvest.web.pictures import web_pictures
+from cutline.pictures.decode import BadImageError
 
 NO_CAPTION = "no caption"
 

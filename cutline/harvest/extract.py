@@ -5,18 +5,18 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from cutline.config.params import validate
-from cutline.config.site import Selectors, SiteSettings
-from cutline.errors import CutlineError, listing
-from cutline.harvest.addresses import origin
+from cutline.core.errors import CutlineError, listing
+from cutline.core.settings import validate
+from cutline.corpus.ingest import Paths, path_strings
+from cutline.corpus.readers.files import is_zip
 from cutline.harvest.documents import decode_page
-from cutline.harvest.finds import BadDocumentError
-from cutline.harvest.html_pictures import web_pictures
-from cutline.harvest.page import Page
-from cutline.harvest.pdf import is_pdf, open_pdf
+from cutline.harvest.figures import BadDocumentError
+from cutline.harvest.pdf.pictures import is_pdf, open_pdf
 from cutline.harvest.saved import documents_in, read_document
-from cutline.sources.files import is_zip
-from cutline.sources.ingest import Paths, path_strings
+from cutline.harvest.settings import Selectors, SiteSettings
+from cutline.harvest.web.addresses import origin
+from cutline.harvest.web.page import Page
+from cutline.harvest.web.pictures import web_pictures
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from cutline.config.site import SiteSettings
-from cutline.sources.files import outermost
+from cutline.corpus.readers.files import outermost
+from cutline.harvest.settings import SiteSettings
 
 PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".html.gz", ".htm.gz")
 

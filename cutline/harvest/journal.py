@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cutline.config.data import StoreSettings
-from cutline.harvest.credentials import Credentials
-from cutline.images.decode import BadImageError, to_stored_jpeg
-from cutline.sources.files import printable
-from cutline.sources.records import Problem
+from cutline.corpus.readers.files import printable
+from cutline.corpus.readers.records import Problem
+from cutline.corpus.settings import StoreSettings
+from cutline.harvest.web.credentials import Credentials
+from cutline.pictures.decode import BadImageError, to_stored_jpeg
 
 EARLIER, LOCAL, WEB = range(3)  # where a row came from, which is also its order in the corpus
 LOGIN = "login page"

@@ -4,17 +4,24 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from cutline.config.site import SiteSettings
-from cutline.errors import CutlineError
-from cutline.harvest.addresses import origin
+from cutline.core.errors import CutlineError
+from cutline.corpus.readers.columns import CAPTION, PICTURE_WORD, SPLIT, NoSuchColumnError, Role
+from cutline.corpus.readers.files import File
+from cutline.corpus.readers.quoting import split_lines
+from cutline.corpus.readers.records import Problem
+from cutline.corpus.readers.spreadsheets import HEADER_ROWS
+from cutline.corpus.readers.tables import (
+    DELIMITED,
+    TableRow,
+    as_text,
+    load_json,
+    read_rows,
+    texts_in,
+)
 from cutline.harvest.inputs import captions_beside
 from cutline.harvest.journal import Entry, Find
-from cutline.sources.columns import CAPTION, PICTURE_WORD, SPLIT, NoSuchColumnError, Role
-from cutline.sources.files import File
-from cutline.sources.grids import HEADER_ROWS
-from cutline.sources.quoting import split_lines
-from cutline.sources.records import Problem
-from cutline.sources.tables import DELIMITED, TableRow, as_text, load_json, read_rows, texts_in
+from cutline.harvest.settings import SiteSettings
+from cutline.harvest.web.addresses import origin
 
 _ADDRESS = Role(
     "image",

@@ -4,15 +4,15 @@ import hashlib
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 
-from cutline.config.site import SiteSettings
-from cutline.errors import CutlineError
-from cutline.harvest.addresses import origin
-from cutline.harvest.credentials import Credentials
+from cutline.core.addresses import masked
+from cutline.core.errors import CutlineError
+from cutline.corpus.collect import Tally, tidy
+from cutline.corpus.readers.records import Picture, Problem, Record
 from cutline.harvest.documents import NO_CAPTION
 from cutline.harvest.journal import EARLIER, LOCAL, LOGIN, PASSING, Find, Journal
-from cutline.sources.collect import Tally, tidy
-from cutline.sources.masking import masked
-from cutline.sources.records import Picture, Problem, Record
+from cutline.harvest.settings import SiteSettings
+from cutline.harvest.web.addresses import origin
+from cutline.harvest.web.credentials import Credentials
 
 log = logging.getLogger(__name__)
 

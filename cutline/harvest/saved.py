@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from cutline.config.site import SiteSettings
-from cutline.errors import CutlineError
+from cutline.core.errors import CutlineError
+from cutline.corpus.readers.files import READ_ERRORS, File, describe, is_zip, open_file, open_folder
+from cutline.corpus.readers.records import Problem, read_image_file
 from cutline.harvest.documents import decode_page, page_entries, pdf_entries
-from cutline.harvest.finds import BadDocumentError
+from cutline.harvest.figures import BadDocumentError
 from cutline.harvest.inputs import is_document
 from cutline.harvest.journal import Entry, Stored
-from cutline.harvest.page import MAX_PAGE_BYTES, Page
-from cutline.harvest.pdf import is_pdf
-from cutline.images.decode import BadImageError
-from cutline.sources.files import READ_ERRORS, File, describe, is_zip, open_file, open_folder
-from cutline.sources.records import Problem, read_image_file
+from cutline.harvest.pdf.pictures import is_pdf
+from cutline.harvest.settings import SiteSettings
+from cutline.harvest.web.page import MAX_PAGE_BYTES, Page
+from cutline.pictures.decode import BadImageError
 
 
 def documents_in(path: Path) -> list[File]:

@@ -11,22 +11,22 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cutline.artifacts.folder import MANIFEST, atomic_folder, read_manifest, refuse_to_destroy
-from cutline.config.params import validate
-from cutline.config.site import SiteSettings
-from cutline.errors import CutlineError
-from cutline.harvest.crawl import crawl
-from cutline.harvest.credentials import Credentials
-from cutline.harvest.earlier import remember
+from cutline.core.errors import CutlineError
+from cutline.core.folders import MANIFEST, atomic_folder, read_manifest, refuse_to_destroy
+from cutline.core.http import contact
+from cutline.core.settings import validate
+from cutline.corpus.collect import screen
+from cutline.corpus.ingest import Paths, path_strings, write_corpus
+from cutline.corpus.readers.files import is_zip
 from cutline.harvest.inputs import is_document
 from cutline.harvest.journal import EARLIER, LOCAL, Entry, Find, Journal
 from cutline.harvest.lists import list_entries
 from cutline.harvest.outcome import corpus_records, require_success
+from cutline.harvest.previous_crawl import remember
 from cutline.harvest.saved import documents_in, saved_entries
-from cutline.sources.collect import screen
-from cutline.sources.files import is_zip
-from cutline.sources.ingest import Paths, path_strings, write_corpus
-from cutline.sources.manners import contact
+from cutline.harvest.settings import SiteSettings
+from cutline.harvest.web.crawl import crawl
+from cutline.harvest.web.credentials import Credentials
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""The HTML report and its plots."""
+"""The page that gathers every feature's section."""

@@ -1,1 +1,1 @@
-"""Workspaces, and the stage graph that their params imply."""
+"""A workspace's graph: planning, checking and running it."""

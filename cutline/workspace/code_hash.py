@@ -1,41 +1,65 @@
-"""A hash of the code that a stage runs, the same in a checkout and in a wheel."""
+"""A hash of the code that a stage runs, the same in a checkout and in a wheel.
+
+It covers the top-level definitions that can be reached by name from the stage's class, and the
+bare statements of their modules. Comments, docstrings and layout are no part of it. Nor are the
+fields and validators of settings, since the plan holds their values.
+"""
 
 import ast
 import hashlib
-from functools import cache
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
+from cutline.core.stage import Stage
 from cutline.workspace.links import LIBRARY
 
-# These decide what a stage is told, and the plan file holds that already.
-_UNHASHED = ("cutline.workspace", "cutline.config.machine", "cutline.config.params")
-# Of these it holds the values, but not what is worked out from them.
-_SETTINGS = ("cutline.adapt.settings", "cutline.config")
+Name = tuple[str, str]  # a module, and a name in it, or * for all of it, or "" for its statements
+
+_UNHASHED = ("cutline.core.machine",)  # it decides where a stage runs, and not what comes of it
+_NOT_RUN = ("user_files", "trial")  # methods of a stage
+_LAZY = re.compile(r"(cutline(?:\.\w+)+):(\w+)")  # as pkgutil.resolve_name takes it
 _RESOURCES = (".html", ".css")
 
 
-def code_hash(module: str) -> str:
+@dataclass
+class _Definition:
+    logic: str = ""
+    uses: list[Name] = field(default_factory=list)
+    has_template: bool = False
+
+
+def code_hash(stage: Stage) -> str:
     digest = hashlib.sha256()
-    for name, file in sorted(used_files(module).items()):
-        text = file.read_text(encoding="utf-8")
-        digest.update(f"{name}\0{_logic(text) if name.startswith(_SETTINGS) else text}\0".encode())
+    for name, logic in sorted(reached(stage).items()):
+        digest.update(f"{name}\0{logic}\0".encode())
     return digest.hexdigest()[:16]
 
 
-def used_files(module: str) -> dict[str, Path]:
-    """The modules that `module` can import, inside functions too, and their templates."""
-    found: dict[str, Path] = {}
-    waiting = [module]
+def reached(stage: Stage) -> dict[Name, str]:
+    """The logic of each definition that the stage can reach, and the text of its templates."""
+    found: dict[Name, str] = {}
+    waiting = [(part.__module__, part.__name__) for part in stage.parts()]
+    waiting += [(f"stages.{stage.kind}", "*")]
     while waiting:
-        name = waiting.pop()
-        if name in found or name.startswith(_UNHASHED) or not (file := _file(name)):
+        module, name = key = waiting.pop()
+        if key in found or module in _UNHASHED or module.startswith("cutline.workspace"):
             continue
-        found[name] = file
-        source = file.read_text(encoding="utf-8")
-        waiting += _imports(source)
-        for resource in file.parent.iterdir():
-            if resource.suffix in _RESOURCES:
-                found[f"{name.rpartition('.')[0]}/{resource.name}"] = resource
+        if name.isidentifier() and _file(f"{module}.{name}"):
+            waiting.append((f"{module}.{name}", "*"))
+        elif file := _file(module):
+            definitions = _definitions(module, file.read_bytes())
+            own = definitions.get(name, _Definition())
+            found[key] = own.logic
+            waiting += [(module, n) for n in (definitions if name == "*" else [""])] + own.uses
+            for each in file.parent.rglob("*") if own.has_template else ():
+                if each.suffix in _RESOURCES:
+                    found[module, each.relative_to(file.parent).as_posix()] = each.read_text(
+                        "utf-8"
+                    )
+        elif not module.startswith(("cutline", "stages")):
+            found[key] = ""  # which library a name comes from
     return found
 
 
@@ -47,28 +71,72 @@ def _file(module: str) -> Path | None:
     return file if file and file.is_file() else None
 
 
-@cache
-def _logic(source: str) -> str:
-    """A settings module's constants, functions and properties, without fields or validators."""
-    kept = []
+@lru_cache(maxsize=1024)
+def _definitions(module: str, source: bytes) -> dict[str, _Definition]:
+    definitions: dict[str, _Definition] = {}
+    is_settings = module.endswith((".settings", ".kinds"))
     for top in ast.parse(source).body:
-        for node in top.body if isinstance(top, ast.ClassDef) else [top]:
-            marks = getattr(node, "decorator_list", ())
-            is_validator = any("validator" in ast.unparse(mark) for mark in marks)
-            if isinstance(node, ast.FunctionDef | ast.Assign) and not is_validator:
-                kept.append(ast.unparse(node))
-    return "\n".join(kept)
+        if isinstance(top, ast.Import | ast.ImportFrom):
+            for name, origin in _imported(top):
+                definitions.setdefault(name, _Definition()).uses.append(origin)
+            continue
+        if _is_text(top) or (isinstance(top, ast.If) and ast.unparse(top.test) == "TYPE_CHECKING"):
+            continue
+        if isinstance(top, ast.ClassDef):
+            top.body = [node for node in top.body if _is_run(node, module)]
+        nodes = list(ast.walk(top))
+        texts = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+        if is_settings and isinstance(top, ast.ClassDef):
+            top.body = [node for node in top.body if not isinstance(node, ast.AnnAssign)]
+        for name in _names(top):
+            own = definitions.setdefault(name, _Definition())
+            own.logic += _spelt(top)
+            own.uses += [(module, node.id) for node in nodes if isinstance(node, ast.Name)]
+            own.uses += [origin for node in nodes for _, origin in _imported(node)]
+            own.uses += [(found[1], found[2]) for found in map(_LAZY.fullmatch, texts) if found]
+            own.has_template |= any(text.endswith(_RESOURCES) for text in texts)
+    for own in definitions.values():  # local variables and built-ins are no definitions
+        own.uses = [use for use in set(own.uses) if use[0] != module or use[1] in definitions]
+    return definitions
 
 
-@cache
-def _imports(source: str) -> tuple[str, ...]:
-    names: list[str] = []
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            base = node.module or ""
-            if node.level:  # only a user's own stages import relatively
-                base = f"stages.{base}".rstrip(".")
-            names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-    return tuple(names)
+def _is_run(member: ast.stmt, module: str) -> bool:
+    if not isinstance(member, ast.FunctionDef):
+        return True
+    is_validator = any("validator" in ast.unparse(mark) for mark in member.decorator_list)
+    if module.endswith((".stage", ".stages")):
+        return member.name not in _NOT_RUN
+    return not is_validator
+
+
+def _names(top: ast.stmt) -> list[str]:
+    """What a statement defines. Any other, such as a call, counts whenever its module does."""
+    if isinstance(top, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return [top.name]
+    targets = top.targets if isinstance(top, ast.Assign) else [getattr(top, "target", top)]
+    plain = [each for t in targets for each in (t.elts if isinstance(t, ast.Tuple) else [t])]
+    is_definition = isinstance(top, ast.Assign | ast.AnnAssign)
+    return [each.id if is_definition and isinstance(each, ast.Name) else "" for each in plain]
+
+
+def _imported(node: ast.AST) -> list[tuple[str, Name]]:
+    if isinstance(node, ast.Import):
+        return [(a.asname or a.name.partition(".")[0], (a.name, "*")) for a in node.names]
+    if isinstance(node, ast.ImportFrom):  # only a user's own stages import relatively
+        base = f"{'stages.' * bool(node.level)}{node.module or ''}".rstrip(".")
+        return [(a.asname or a.name, (base, a.name)) for a in node.names]
+    return []
+
+
+def _is_text(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _spelt(node: object) -> str:
+    """Unlike `ast.dump` and `ast.unparse`, it leaves out what differs between Python's versions."""
+    if isinstance(node, list):
+        return f"[{','.join(_spelt(each) for each in node if not _is_text(each))}]"
+    if not isinstance(node, ast.AST):
+        return repr(node)
+    fields = (f"{k}={_spelt(v)}" for k, v in ast.iter_fields(node) if v is not None and v != [])
+    return f"{type(node).__name__}({','.join(fields)})"

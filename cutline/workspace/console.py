@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cutline.errors import CutlineError, visible
+from cutline.core.errors import CutlineError, visible
 
 
 class _Formatter(logging.Formatter):

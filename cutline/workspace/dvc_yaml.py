@@ -9,11 +9,9 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from cutline.adapt.settings import CompareJob
-from cutline.config import jobs, vl_jobs
-from cutline.revisions import HUB_LOCK
+from cutline.core.revisions import HUB_LOCK
+from cutline.core.stage import PLANS, Stage
 from cutline.workspace.links import LIB
-from cutline.workspace.node import PLANS, Stage
 
 DVC_YAML = Path("dvc.yaml")
 _HEADER = "# Generated from params.yaml by `cutline check`. Edit that file, not this one.\n"
@@ -24,31 +22,22 @@ def document(stages: Sequence[Stage]) -> tuple[dict[str, Any], str]:
     entries: dict[str, Any] = {}
     metrics, curves = [], []
     for stage in stages:
-        outs = [stage.job.out]
-        if isinstance(stage.job, jobs.PretrainJob | vl_jobs.PretrainVlJob) and _has_curves(
-            stage.job
-        ):
-            outs.append(stage.job.curves)
-            curves.append(f"{stage.job.curves}/plots/metrics")
-        if isinstance(stage.job, vl_jobs.FinetuneJob) and stage.job.finetuned:
-            outs.append(stage.job.finetuned)
-        if isinstance(
-            stage.job,
-            CompareJob | jobs.ProbeJob | jobs.MatchJob | jobs.CausalityJob | vl_jobs.ScoreJob,
-        ):
-            metrics.append(f"{stage.job.out}/metrics.json")
+        if stage.curves_folder:
+            curves.append(f"{stage.curves_folder.as_posix()}/plots/metrics")
+        if stage.has_metrics:
+            metrics.append(f"{stage.out.as_posix()}/metrics.json")
         entries[stage.name] = {
-            "cmd": f"python -m stages.{stage.module} {stage.plan}",
+            "cmd": f"python -m stages.run {stage.plan.as_posix()}",
             # DVC would take ${...} in a user's path for a template.
-            "deps": [stage.plan, *(path.replace("${", r"\${") for path in stage.inputs)],
-            "outs": outs,
+            "deps": [p.as_posix().replace("${", r"\${") for p in (stage.plan, *stage.inputs)],
+            "outs": [path.as_posix() for path in stage.outputs],
         }
     shape = hashlib.sha256(json.dumps(entries, sort_keys=True).encode()).hexdigest()[:8]
     plan = {
         # Without the hash, DVC's run cache could restore the plan and skip the check of the shape.
         "cmd": f"python -m stages.plan --graph {shape}",
         "deps": ["params.yaml", str(HUB_LOCK), str(LIB), "stages"],
-        "outs": [PLANS],
+        "outs": [PLANS.as_posix()],
     }
     plots: list[Any] = [{folder: {"x": "step"}} for folder in curves]
     if curves:
@@ -56,11 +45,6 @@ def document(stages: Sequence[Stage]) -> tuple[dict[str, Any], str]:
         plots.insert(0, {"Training loss": {"x": "step", "y": losses}})
     sections = {"params": ["params.yaml"], "metrics": metrics, "plots": plots}
     return {"stages": {"plan": plan} | entries} | {k: v for k, v in sections.items() if v}, shape
-
-
-def _has_curves(job: jobs.Job) -> bool:
-    adapter = job.settings.adapter if isinstance(job, jobs.PretrainJob) else None
-    return not (adapter and adapter.ridge)
 
 
 def write_dvc_yaml(contents: dict[str, Any]) -> bool:

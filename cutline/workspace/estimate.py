@@ -8,18 +8,15 @@ import sys
 from collections.abc import Collection, Sequence
 from contextlib import chdir
 from dataclasses import dataclass
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cutline.config.params import load_params
-from cutline.errors import CutlineError
-from cutline.workspace.node import Stage
-from cutline.workspace.plan import blueprint
-from cutline.workspace.stage import PARAMS, STATE
+from cutline.core.errors import CutlineError
+from cutline.core.stage import Stage
+from cutline.core.state import STATE
+from cutline.workspace.params import PARAMS, load_params
+from cutline.workspace.plan import Plan, blueprint
 
 log = logging.getLogger(__name__)
-
-_AFTER_INGEST = ("score_pairs", "adapt", "embed", "views", "pretrain_backbone")
 
 
 @dataclass(frozen=True)
@@ -42,8 +39,8 @@ def estimate(
         load_params(PARAMS)
         graph, found = blueprint().stages, list[Estimate]()
         STATE.mkdir(exist_ok=True)
-        for ingest in (stage for stage in graph if stage.module == "ingest"):
-            if all(Path(path).exists() for path in ingest.inputs):
+        for ingest in (stage for stage in graph if stage.samples):
+            if all(path.exists() for path in ingest.inputs):
                 with TemporaryDirectory(dir=STATE) as scratch:
                     found += (_try(each, scratch) for each in _chain(ingest, graph, stages))
     return [each for each in found if stages is None or each.stage in stages]
@@ -51,23 +48,20 @@ def estimate(
 
 def _chain(ingest: Stage, graph: Sequence[Stage], wanted: Collection[str] | None) -> list[Stage]:
     """The corpus's stages that are wanted, after those whose outputs their trials need."""
-    corpus = ingest.job.out
-    own = [ingest]
-    own += [s for s in graph if s.module in _AFTER_INGEST and corpus in s.inputs]
+    tried = [stage for stage in graph if type(stage).trial is not Stage.trial]
+    own = [stage for stage in tried if stage is ingest or ingest.out in stage.inputs]
     read = {path for stage in own for path in stage.inputs}
-    own += [s for s in graph if s.module == "embed" and s.job.out in read]
+    own = [stage for stage in tried if stage.out in read | {each.out for each in own}]
     chosen = [stage for stage in own if wanted is None or stage.name in wanted]
-    needed = {path for stage in chosen for path in (*stage.inputs, stage.job.out, corpus)}
-    order = ("ingest", *_AFTER_INGEST)
-    return sorted((s for s in own if s.job.out in needed), key=lambda s: order.index(s.module))
+    needed = {path for stage in chosen for path in (*stage.inputs, stage.out, ingest.out)}
+    return [stage for stage in own if stage.out in needed]
 
 
 def _try(stage: Stage, scratch: str) -> Estimate:
-    """In a process of its own, which shows its memory and the time that its imports take."""
     log.info("trying %s", stage.name)
     done = subprocess.run(
-        [sys.executable, "-P", "-m", "cutline.workspace.trials", stage.module, scratch],
-        input=stage.job.model_dump_json().encode(),
+        [sys.executable, "-P", "-m", "cutline.workspace.trial", scratch],
+        input=Plan(kind=stage.kind, job=stage.model_dump()).model_dump_json().encode(),
         capture_output=True,
         env=os.environ | {"PYTHONIOENCODING": "utf-8"},
     )

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 import cutline
-from cutline.errors import CutlineError
+from cutline.core.errors import CutlineError
 
 LIBRARY = Path(cutline.__file__).resolve().parent
 LIB = Path(".lib")

@@ -1,25 +1,24 @@
 """From params.yaml to the graph, and to one small plan file for each stage."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from cutline.artifacts.folder import atomic_folder, write_json
-from cutline.config.data import SourceSettings
-from cutline.config.params import Params, load_params
-from cutline.errors import CutlineError
-from cutline.harvest.inputs import site_inputs
-from cutline.revisions import record_revisions
-from cutline.sources.inputs import source_inputs
-from cutline.sources.masking import masked, with_addresses
+from cutline.core.addresses import masked, with_addresses
+from cutline.core.errors import CutlineError, blamed_on
+from cutline.core.folders import atomic_folder, write_json
+from cutline.core.revisions import record_revisions
+from cutline.core.settings import Settings
+from cutline.core.stage import PLANS, ReadingStage, Stage
+from cutline.features import Params
 from cutline.workspace.code_hash import code_hash
 from cutline.workspace.dvc_yaml import document, write_dvc_yaml
 from cutline.workspace.graph import build_graph
 from cutline.workspace.links import check_dependency, link
-from cutline.workspace.node import PLANS, Stage
-from cutline.workspace.paths import is_generated, localise, require_paths
-from cutline.workspace.stage import PARAMS
+from cutline.workspace.params import PARAMS, load_params
+from cutline.workspace.paths import localise, require_paths
 from cutline.workspace.template import Record, refresh_stages
 
 
@@ -30,18 +29,16 @@ class Blueprint:
     stages: list[Stage]
 
 
-@contextmanager
-def blamed_on(key: str) -> Iterator[None]:
-    try:
-        yield
-    except CutlineError as error:
-        raise CutlineError(f"params.yaml: {key}: {error}") from None
+class Plan(Settings):
+    """A stage's file in data/plan. The stage is stale whenever this changes."""
 
+    kind: str
+    code: str = ""
+    revisions: dict[str, str] = {}  # of the models that it takes from the hub
+    job: dict[str, Any]  # the stage's fields
 
-def data_entries(params: Params) -> Iterator[tuple[str, SourceSettings]]:
-    for section in ("corpora", "labelled", "questions", "sequences"):
-        entries = getattr(params, section).items()
-        yield from ((f"{section}.{name}", entry) for name, entry in entries if entry.source)
+    def load(self) -> Stage:
+        return Stage.KINDS[self.kind].model_validate_json(json.dumps(self.job))
 
 
 def blueprint() -> Blueprint:
@@ -50,37 +47,39 @@ def blueprint() -> Blueprint:
     params, links = localise(resolved.params)
     for path, target in links.items():
         link(path, target)
-    inputs: dict[str, list[Path]] = {}
-    for key, entry in data_entries(params):
-        with blamed_on(key):
-            if any(map(is_generated, entry.source)):  # not there yet to be looked at
-                inputs[key] = [Path(path) for path in (*entry.source, *entry.images)]
-            else:
-                inputs[key] = source_inputs(entry)
-    for name, site in params.sites.items():
-        inputs[f"sites.{name}"] = site_inputs(site)
-    for key, paths in inputs.items():
-        with blamed_on(key):
-            for path in paths:
+    stages = build_graph(params)
+    for stage in stages:
+        with blamed_on(stage.key):
+            for path in stage.inputs if isinstance(stage, ReadingStage) else ():
                 check_dependency(path)
-    return Blueprint(params, resolved.off, build_graph(params, inputs))
+    return Blueprint(params, resolved.off, stages)
 
 
 def write_plans(stages: Sequence[Stage], *, online: bool = True) -> None:
     """Plans are shared through DVC's cache, so their addresses are masked."""
-    commits = record_revisions((r for s in stages for r in s.job.repositories()), online=online)
-    code = {module: code_hash(f"stages.{module}") for module in {s.module for s in stages}}
-    with atomic_folder(Path(PLANS)) as folder:
+    commits = record_revisions((r for s in stages for r in s.repositories()), online=online)
+    code = {kind: code_hash(stage) for kind, stage in {s.kind: s for s in stages}.items()}
+    with atomic_folder(PLANS) as folder:
         for stage in stages:
-            plan = {
-                "stage": stage.name,
-                "code": code[stage.module],
-                "revisions": {
-                    r: commits[r] for r in sorted(stage.job.repositories() & set(commits))
-                },
-                "job": with_addresses(stage.job.model_dump(), masked),
-            }
-            write_json(folder / Path(stage.plan).name, plan)
+            plan = Plan(
+                kind=stage.kind,
+                code=code[stage.kind],
+                revisions={r: commits[r] for r in sorted(stage.repositories() & set(commits))},
+                job=with_addresses(stage.model_dump(), masked),
+            )
+            write_json(folder / stage.plan.name, plan.model_dump())
+
+
+def read_plan(path: Path) -> tuple[Plan, Stage]:
+    """With its addresses whole again, from params.yaml, which is checked on the way."""
+    require_paths(params := load_params(PARAMS).params)
+    whole: dict[str, str] = {}
+    with_addresses(params.model_dump(), lambda each: whole.setdefault(masked(each), each))
+    try:
+        plan = Plan(**with_addresses(json.loads(path.read_bytes()), lambda a: whole.get(a, a)))
+        return plan, plan.load()
+    except (OSError, KeyError, ValueError):
+        raise CutlineError(f"{path}: is missing or out of date; run `cutline check`") from None
 
 
 def run_plan(shape: str) -> None:

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from cutline.errors import CutlineError
+from cutline.core.errors import CutlineError
 
 log = logging.getLogger(__name__)
 

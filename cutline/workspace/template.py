@@ -3,11 +3,12 @@
 import hashlib
 import logging
 import os
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from cutline.artifacts.folder import FORMAT_VERSION, read_json, write_json
-from cutline.errors import CutlineError
+from cutline.core.errors import CutlineError
+from cutline.core.folders import FORMAT_VERSION, read_json, write_json
 from cutline.workspace.links import INPUT, LIBRARY, link
 
 log = logging.getLogger(__name__)
@@ -16,6 +17,10 @@ log = logging.getLogger(__name__)
 TEMPLATE = LIBRARY / "template" if (LIBRARY / "template").is_dir() else LIBRARY.parent
 COPIED = ("stages", "pipeline")
 RECORD = Path(".cutline.json")
+NO_OVERRIDE = (
+    "has no function run(stage, state), so it cannot stand in for its stage; move your edits into "
+    "one, as CHANGELOG.md shows, or delete the file"
+)
 
 
 @dataclass
@@ -53,11 +58,23 @@ def relative_to_workspace(path: Path) -> str:
 
 
 def refresh_stages(record: Record) -> None:
-    """Copy the package's stages/ and pipeline/ over all that the user has not edited."""
+    """Copy the package's stages/ and pipeline/ over all that the user has not edited.
+
+    Unedited copies that the package no longer has are deleted.
+    """
     if Path.cwd().resolve() == TEMPLATE:
         return
     before = dict(record.copies)
-    for source in sorted(file for name in COPIED for file in (TEMPLATE / name).glob("*.py")):
+    sources = sorted(file for name in COPIED for file in (TEMPLATE / name).glob("*.py"))
+    for name in sorted(set(before) - {each.relative_to(TEMPLATE).as_posix() for each in sources}):
+        if (copy := Path(name)).parent.name in COPIED and len(copy.parts) == 2 and copy.exists():
+            if _hash(copy.read_text(encoding="utf-8")) == before[name]:
+                copy.unlink()
+            elif not is_override(copy):
+                log.warning("%s has your edits, so it is kept, but it %s", name, NO_OVERRIDE)
+                continue
+        del record.copies[name]
+    for source in sources:
         name, text = source.relative_to(TEMPLATE).as_posix(), source.read_text(encoding="utf-8")
         copy = Path(name)
         present = _hash(copy.read_text(encoding="utf-8")) if copy.exists() else None
@@ -70,6 +87,15 @@ def refresh_stages(record: Record) -> None:
             log.warning("%s has your edits, so it is kept; delete it to get this release's", name)
     if record.copies != before:
         record.write()
+
+
+def override_of(kind: str) -> Path | None:
+    """The workspace's own file for a kind of stage."""
+    return file if (file := Path("stages", f"{kind}.py")).is_file() else None
+
+
+def is_override(file: Path) -> bool:
+    return bool(re.search(rb"(?m)^def run\(", file.read_bytes()))
 
 
 def _hash(text: str) -> str:

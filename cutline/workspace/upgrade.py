@@ -9,11 +9,10 @@ from typing import Any
 import networkx
 from pydantic import ValidationError
 
-from cutline.revisions import read_revisions
-from cutline.sources.masking import masked, with_addresses
-from cutline.workspace.node import Stage
-
-_TRAINING = ("adapt", "causality", "finetune", "pretrain_backbone", "pretrain_vl", "probe_sgd")
+from cutline.core.addresses import masked, with_addresses
+from cutline.core.revisions import read_revisions
+from cutline.core.stage import Stage
+from cutline.workspace.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Keepable:
 
 
 def keepable(repo: Any, stages: Sequence[Stage], stale: set[str]) -> Keepable:
-    if not any(stage.module in _TRAINING and stage.name in stale for stage in stages):
+    if not any(stage.trains and stage.name in stale for stage in stages):
         return Keepable()
     graph = repo.index.graph  # its edges point upstream
     recorded = {each.addressing: each for each in graph}
@@ -36,7 +35,7 @@ def keepable(repo: Any, stages: Sequence[Stage], stale: set[str]) -> Keepable:
     same = {s.name for s in stages if _same_but_for_code(repo, s, recorded[s.name], status)}
     training, needed = [], set[str]()
     for stage in stages:
-        if stage.module in _TRAINING and stage.name in stale:
+        if stage.trains and stage.name in stale:
             before = networkx.descendants(graph, recorded[stage.name])
             chain = ({stage.name} | {each.addressing for each in before}) & stale
             if chain <= same:
@@ -48,14 +47,17 @@ def keepable(repo: Any, stages: Sequence[Stage], stale: set[str]) -> Keepable:
 def _same_but_for_code(repo: Any, stage: Stage, recorded: Any, status: dict[str, Any]) -> bool:
     if stage.name not in status:
         return True
-    if status[stage.name] != [{"changed deps": {str(Path(stage.plan)): "modified"}}]:
+    (plan,) = (dep for dep in recorded.deps if dep.def_path == stage.plan.as_posix())
+    # A release may change the command, and may add a dependency, which then has no hash.
+    if recorded.changed_outs() or any(
+        d.hash_info and d.status() for d in recorded.deps if d is not plan
+    ):
         return False
-    (plan,) = (dep for dep in recorded.deps if dep.def_path == stage.plan)
     try:
         earlier = json.loads(Path(repo.cache.local.oid_to_path(plan.hash_info.value)).read_bytes())
         # Validating it gives the defaults of any settings that this release has added.
-        job = type(stage.job).model_validate_json(json.dumps(earlier["job"]))
+        job = Plan(kind=stage.kind, job=earlier["job"] | {"of": stage.of}).load()
     except (OSError, TypeError, ValidationError):
         return False
-    before, now = (with_addresses(each.model_dump(), masked) for each in (job, stage.job))
+    before, now = (with_addresses(each.model_dump(), masked) for each in (job, stage))
     return before == now and earlier.get("revisions", {}).items() <= read_revisions().items()

@@ -12,11 +12,11 @@ from safetensors.numpy import load_file
 
 import cutline
 from cutline.adapt.states import StateCache
+from cutline.core.memo import Memo
 from cutline.encoders.towers import Tower
-from cutline.memo import Memo
 from tests.helpers import REPOSITORY, edit_params, rows, run, write
 from tests.towers import HUES, landscape, tiny_base, write_landscapes
-from tests.vl import run_stages
+from tests.vl_helpers import run_stages
 
 MODEL = "data/backbones/model"
 
@@ -213,7 +213,7 @@ def test_two_ranks_give_as_good_a_model(tuned, landscapes, tmp_path):
     folder = shutil.copytree(tuned, tmp_path / "w", symlinks=True)
     for made in (".state", MODEL):
         shutil.rmtree(folder / made)
-    command = (sys.executable, "-m", "stages.adapt", "data/plan/adapt-model.json")
+    command = (sys.executable, "-m", "stages.run", "data/plan/adapt-model.json")
     run(*command, cwd=folder, CUTLINE_RANKS="2")
     own, alone = (cutline.load(each / MODEL) for each in (folder, tuned))
     assert mrr(own, landscapes) == pytest.approx(mrr(alone, landscapes), abs=0.05)

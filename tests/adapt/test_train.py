@@ -10,15 +10,15 @@ from pathlib import Path
 import pytest
 
 import cutline
-from cutline.memo import Memo
-from cutline.sources import collect
-from cutline.workspace.init import create
-from cutline.workspace.source_kinds import sort_sources
-from cutline.workspace.train_params import Request
+from cutline.core.memo import Memo
+from cutline.corpus import collect
+from cutline.profiles.init import create
+from cutline.profiles.source_kinds import sort_sources
+from cutline.profiles.train_params import Request
 from tests.harvest.pages import issue
 from tests.helpers import edit_params, environment, pairs, photo, repro, rows, run, splits, write
 from tests.towers import write_landscapes
-from tests.vl import run_stages
+from tests.vl_helpers import run_stages
 
 
 def test_one_command_survives_ctrl_c_and_leaves_an_ordinary_workspace(landscapes, base, tmp_path):

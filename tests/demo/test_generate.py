@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from cutline.config.tasks import DemoSettings
 from cutline.demo.generate import generate
 from cutline.demo.scenes import COLOURS, SHAPES, Scene
+from cutline.demo.settings import DemoSettings
 
 
 def test_the_same_seed_draws_the_same_files(scenes, tmp_path):

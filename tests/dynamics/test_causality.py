@@ -6,16 +6,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cutline.artifacts.events import Pairs
-from cutline.config.dynamics import CausalitySettings
+from cutline.core.intervals import mean_over_groups
+from cutline.dynamics import evaluate as events
+from cutline.dynamics.causality import Causality
 from cutline.dynamics.dcs import Similarity, unit
 from cutline.dynamics.deltas import Term, terms
+from cutline.dynamics.events import Pairs
 from cutline.dynamics.negatives import Negatives
-from cutline.evaluation import events
-from cutline.evaluation.intervals import mean_over_groups
-from cutline.models.causality import Causality
-from cutline.training.causality import learn_w
-from cutline.training.optimizer import Recipe, rate_factor
+from cutline.dynamics.settings import CausalitySettings
+from cutline.dynamics.train import learn_w
+from cutline.learn.optimizer import Recipe, rate_factor
 
 
 def pairs_of(earlier, later, sequence=None, now=None):

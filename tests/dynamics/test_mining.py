@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 import cutline
-from cutline.artifacts.metric import Metric
-from cutline.config.dynamics import MiningSettings
 from cutline.dynamics import indexes, neighbours, shortlist, sweep
 from cutline.dynamics.dcs import Similarity
+from cutline.dynamics.metric import Metric
 from cutline.dynamics.neighbourhoods import overlap
 from cutline.dynamics.neighbours import Matches, Rows, at_random, nearest
+from cutline.dynamics.settings import MiningSettings
 from tests.helpers import rows, run, write
 
 

@@ -4,19 +4,19 @@ import pytest
 import torch
 
 from cutline import CutlineError
-from cutline.artifacts.corpus import LabelledSet
-from cutline.artifacts.features import Features, write_vectors
-from cutline.artifacts.images import read_images
-from cutline.config.tasks import ProbeSettings, SgdProbeSettings
-from cutline.encoders.backbone import BackboneEmbedder
-from cutline.evaluation.features import extract_features
-from cutline.evaluation.intervals import share, share_over_draws
+from cutline.backbones.embedder import BackboneEmbedder
+from cutline.backbones.folder import ModelFolder
+from cutline.core.intervals import share, share_over_draws
+from cutline.core.state import State
+from cutline.corpus.artifact import LabelledSet
+from cutline.corpus.shards import read_images
+from cutline.evaluation.extract import extract_features
+from cutline.evaluation.features import Features, write_vectors
 from cutline.evaluation.probe import Splits, draw_shots, probe
+from cutline.evaluation.settings import ProbeSettings, SgdProbeSettings
 from cutline.evaluation.sgd_probe import LinearProbe, sgd_predictions
-from cutline.images.augment import center_crop
-from cutline.images.decode import decode
-from cutline.models.folder import ModelFolder
-from cutline.training.session import State
+from cutline.pictures.augment import center_crop
+from cutline.pictures.decode import decode
 from tests.helpers import encode, write
 
 
@@ -98,8 +98,8 @@ def test_cached_features_equal_one_picture_at_a_time(model, scenes, tmp_path, mo
 def test_the_sgd_probe_learns_an_easy_task_with_the_backbone_frozen(model, tmp_path):
     from PIL import Image
 
-    from cutline.config.data import LabelledSettings
-    from cutline.sources.ingest import ingest_labelled
+    from cutline.corpus.ingest import ingest_labelled
+    from cutline.corpus.settings import LabelledSettings
 
     for number in range(48):
         colour, split = ("red", "blue", "lime")[number % 3], "train" if number < 36 else "val"

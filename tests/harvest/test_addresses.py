@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from scrapy import Request
 
 from cutline import CutlineError
-from cutline.config.params import validate
-from cutline.config.site import SiteSettings
-from cutline.harvest import middleware
-from cutline.harvest.addresses import Scope, may_reach, origin
-from cutline.harvest.crawl import scrapy_settings
-from cutline.harvest.credentials import Credentials
-from cutline.harvest.spider import CaptionSpider
-from cutline.sources.masking import masked
+from cutline.core.addresses import masked
+from cutline.core.settings import validate
+from cutline.harvest.settings import SiteSettings
+from cutline.harvest.web import middleware
+from cutline.harvest.web.addresses import Scope, may_reach, origin
+from cutline.harvest.web.crawl import scrapy_settings
+from cutline.harvest.web.credentials import Credentials
+from cutline.harvest.web.spider import CaptionSpider
 
 PUBLIC = "93.184.216.34"
 SITE = validate(SiteSettings, {"source": "https://www.review.example/", "ignore": "/shop/"})

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import cutline
-from cutline.config.site import SiteSettings
+from cutline.corpus.readers.files import open_file
 from cutline.harvest.lists import list_entries
-from cutline.sources.files import open_file
+from cutline.harvest.settings import SiteSettings
 from tests.harvest.pages import Sheet, figure, issue, page
 from tests.helpers import pairs, photo, reasons, rows, write, zipped
 

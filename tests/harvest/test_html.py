@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cutline
-from cutline.config.site import Selectors
-from cutline.harvest.finds import BadDocumentError
-from cutline.harvest.html_pictures import web_pictures
-from cutline.harvest.page import Page
-from cutline.harvest.text import split_credit
+from cutline.harvest.credits import split_credit
+from cutline.harvest.figures import BadDocumentError
+from cutline.harvest.settings import Selectors
+from cutline.harvest.web.page import Page
+from cutline.harvest.web.pictures import web_pictures
 from tests.harvest.pages import figure, page
 from tests.helpers import run, write
 

@@ -6,9 +6,9 @@ import pypdfium2 as pdfium
 import pytest
 from PIL import Image
 
-from cutline.harvest.finds import BadDocumentError
-from cutline.harvest.pdf import open_pdf
-from cutline.harvest.pdf_text import join_lines
+from cutline.harvest.figures import BadDocumentError
+from cutline.harvest.pdf.pictures import open_pdf
+from cutline.harvest.pdf.text import join_lines
 from tests.harvest.pages import HEIGHT, Sheet, issue
 from tests.helpers import encode, photo
 

@@ -11,11 +11,11 @@ import pytest
 from ruamel.yaml import YAML
 
 import cutline
+from tests.harvest.test_stages import publish
 from tests.helpers import edit_params, repro, rows, run, write
 from tests.pipeline.flows import FLOW, PARAMS, flow, is_clean, make, outputs, processes_in, ran
 from tests.server import Reply
 from tests.services import background, until
-from tests.workspace.test_harvest import publish
 
 TRAINING = "pretrain_backbone-a"
 
@@ -97,7 +97,7 @@ def test_a_failure_stops_its_dependants_and_nothing_else(workspace, prefect):
 def test_however_it_is_stopped_nothing_is_left_and_the_next_run_resumes(
     workspace, prefect, tmp_path
 ):
-    edit_params(workspace, {"backbones": {"a": {"train": {"steps": 600}}}})
+    edit_params(workspace, {"backbones": {"a": {"train": {"steps": 10**7}}}})  # it never ends first
     shutil.rmtree(workspace / ".state")
 
     def saved_at():
@@ -120,9 +120,16 @@ def test_however_it_is_stopped_nothing_is_left_and_the_next_run_resumes(
             assert not processes_in(workspace)
         assert not any(json.loads((workspace / ".dvc/tmp/rwlock").read_bytes()).values())
         assert "Traceback" not in (tmp_path / "log").read_text()
+        print(
+            "STEP",
+            how,
+            __import__("re").findall(r"resuming from step \d+", (tmp_path / "log").read_text()),
+        )
         if how == "Cancelling":
             assert prefect.last_run()["state_name"] == "Cancelled"
-    assert "resuming from step" in flow(workspace, prefect, TRAINING).stderr
+    with background(*FLOW, TRAINING, cwd=workspace, log=tmp_path / "log", **prefect.env):
+        until(lambda: "resuming from step" in (tmp_path / "log").read_text())
+    until(lambda: not processes_in(workspace), 60)
 
 
 def test_a_crawl_is_retried_and_a_worker_refreshes_it(site, prefect, tmp_path):

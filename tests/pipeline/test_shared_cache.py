@@ -11,8 +11,8 @@ from unittest.mock import patch
 import pytest
 
 import cutline
-from cutline.workspace.running.session import session
-from cutline.workspace.running.slots import Slot
+from cutline.workspace.schedule import Slot
+from cutline.workspace.session import session
 from tests.helpers import REPOSITORY, edit_params, run
 from tests.pipeline.flows import PARAMS, flow, is_clean, make, outputs, ran
 from tests.services import KEY, SECRET, s3_server

@@ -8,12 +8,12 @@ import psutil
 import pytest
 import safetensors.numpy
 
-from cutline.config.params import merge
-from cutline.workspace.running.slots import ON_RANKS
+from cutline.core.settings import merge
+from cutline.core.stage import Stage
 from tests.helpers import REPOSITORY, TINY, rows, run
 from tests.pipeline.flows import PARAMS, make, processes_in
 from tests.services import background, free_ports, until
-from tests.vl import TINY_BERT, run_stages
+from tests.vl_helpers import TINY_BERT, run_stages
 
 TRAIN = {"steps": 3, "batch_size": 6, "dropout": 0.0, "validations": 2}
 BACKBONE = {"architecture": "test_resnet", "image_size": 32}
@@ -91,18 +91,18 @@ def assert_alike(found, expected):
 def test_every_stage_that_runs_on_ranks_writes_what_one_process_does(tmp_path):
     one = make(tmp_path / "one", EVERYTHING)
     ran = run_stages(one, "finetune", "probe", "pretrain", "score_pairs")
-    shared = [stage for stage in ran if stage.module in ON_RANKS]
-    marked = {f.stem for f in (REPOSITORY / "stages").glob("*.py") if "on_ranks" in f.read_text()}
+    shared = [stage for stage in ran if stage.needs == "ranks"]
+    marked = {kind for kind, stage in Stage.KINDS.items() if stage.needs == "ranks"}
     # adapt has a test of its own, with the other tests of that stage.
-    assert {stage.module for stage in shared} | {"adapt"} == marked == ON_RANKS
+    assert {stage.kind for stage in shared} | {"adapt"} == marked
     two = shutil.copytree(one, tmp_path / "two", symlinks=True)
-    for folder in (".state", *(stage.job.out for stage in shared)):
+    for folder in (".state", *(stage.out for stage in shared)):
         shutil.rmtree(two / folder)
     on_two_ranks("stages", *(stage.name for stage in shared), cwd=two, CUTLINE_MICRO_BATCH="4")
 
     for stage in shared:
-        names = sorted(file.name for file in (one / stage.job.out).iterdir())
-        assert sorted(file.name for file in (two / stage.job.out).iterdir()) == names
+        names = sorted(file.name for file in (one / stage.out).iterdir())
+        assert sorted(file.name for file in (two / stage.out).iterdir()) == names
     for pattern in (
         "embeddings/**/",
         "features/**/",

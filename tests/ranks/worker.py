@@ -11,21 +11,21 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from cutline import ranks
-from cutline.config.dynamics import MiningSettings
+from cutline.core import ranks
 from cutline.dynamics import indexes, neighbours, sweep
+from cutline.dynamics.causality import Causality
 from cutline.dynamics.dcs import Similarity
-from cutline.models.causality import Causality
-from cutline.models.objective import CONTRASTED
-from cutline.training.loop import Hardware, Validation, train
-from cutline.training.optimizer import Group, Optimizer, Recipe
-from cutline.training.runner import Runner
-from cutline.training.shares import Shares, batches_in
-from cutline.training.vl.batches import task_batch
-from cutline.workspace.plan import blueprint
-from tests import vl
+from cutline.dynamics.settings import MiningSettings
+from cutline.learn.loop import Hardware, Validation, train
+from cutline.learn.objective import CONTRASTED
+from cutline.learn.optimizer import Group, Optimizer, Recipe
+from cutline.learn.runner import Runner
+from cutline.learn.sharding import Shares, batches_in
+from cutline.vl.training.batches import task_batch
+from cutline.workspace.run import run_stage
+from tests import vl_helpers as vl
 from tests.dynamics.test_mining import brute_force, some_metric
-from tests.training.test_loop import Regression, batches
+from tests.learn.test_loop import Regression, batches
 
 
 def same_gradients(model, steps):
@@ -53,7 +53,7 @@ def same_gradients(model, steps):
 
 
 def gradients(scenes, scratch):
-    from tests.training.pictures import backbone_runs
+    from tests.backbones.pictures import backbone_runs
 
     for family, tasks in (("uniter", ["dce", "itm", "mrfr"]), ("vlbert", ["dce", "joint"])):
         settings, rng = (
@@ -107,14 +107,12 @@ def mining():
 
 def stages(*names):
     """In one process each, to save their imports."""
-    modules = {stage.name: stage.module for stage in blueprint().stages}
     for name in names:
         with (
-            patch("cutline.workspace.stage.shared_among_ranks", nullcontext),
-            patch("cutline.text.embedding._CHUNK", 5),
-            patch.object(sys, "argv", [name, f"data/plan/{name}.json"]),
+            patch("cutline.workspace.run.shared_among_ranks", nullcontext),
+            patch("cutline.dynamics.embed._CHUNK", 5),
         ):
-            importlib.import_module(f"stages.{modules[name]}").main()
+            run_stage(Path(f"data/plan/{name}.json"))
         ranks.wait()
 
 

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image, ImageOps
 
 import cutline
-from cutline.artifacts.fingerprints import as_matrix, read_fingerprints
-from cutline.images.fingerprint import fingerprint
-from cutline.images.neighbours import first_matches
+from cutline.corpus.fingerprints import as_matrix, read_fingerprints
+from cutline.pictures.fingerprint import fingerprint
+from cutline.pictures.near_duplicates import first_matches
 from tests.helpers import encode, pairs, repro, run, splits
 
 
@@ -47,6 +47,11 @@ def test_its_workspace_upgrades_and_keeps_its_training(stored):
     weights = (workspace / "data/backbones/a/model.safetensors").read_bytes()
     trained_with = splits(workspace / "data/captions/scenes")
     status = cutline.check(workspace)
+    assert sorted(file.stem for file in workspace.glob("stages/*.py")) == [
+        "__init__",
+        "plan",
+        "run",
+    ]
     assert status.retrained == ["pretrain_backbone-a"]
     run(*shlex.split(status.keep_command), cwd=workspace)
     assert repro(workspace) == {"report"}
@@ -59,3 +64,13 @@ def test_its_fingerprints_find_a_mirrored_copy(stored):
     mirrored = encode(ImageOps.mirror(Image.open("photos/red/0.jpg")), "JPEG")
     (row,) = first_matches(np.frombuffer(fingerprint(mirrored), np.uint8)[None], as_matrix(table))
     assert table["image_id"][row].as_py() == "red/0.jpg"
+
+
+def test_its_edited_stage_is_kept_and_is_never_passed_over(stored, caplog):
+    workspace = Path("w").resolve()
+    run("git", "init", cwd=workspace)
+    edited = workspace / "stages/ingest.py"
+    edited.write_text(edited.read_text() + "# mine\n")
+    cutline.check(workspace)
+    assert edited.exists() and "stages/ingest.py has your edits" in caplog.text
+    assert "has no function run" in run("dvc", "repro", cwd=workspace, ok=False).stderr

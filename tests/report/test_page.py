@@ -2,18 +2,22 @@ import numpy as np
 from bs4 import BeautifulSoup
 
 import cutline
-from cutline.artifacts.corpus import Corpus
-from cutline.artifacts.exhibits import EXAMPLES, UMAP
-from cutline.artifacts.results import Result, Scores
-from cutline.config.clean import WordingSettings
-from cutline.config.data import LabelledSettings
-from cutline.config.jobs import ReportJob, TaskScores
-from cutline.config.tasks import Published
-from cutline.inference.examples import caption_examples
+from cutline.backbones.example_captions import EXAMPLES
+from cutline.backbones.examples import caption_examples
+from cutline.backbones.stages import BackbonesSection
+from cutline.cleaning.clean import clean_corpus
+from cutline.cleaning.settings import WordingSettings
+from cutline.cleaning.stages import CleaningSection
+from cutline.core.results import Result, Scores
+from cutline.corpus.artifact import Corpus
+from cutline.corpus.ingest import ingest_labelled
+from cutline.corpus.settings import LabelledSettings
+from cutline.corpus.stages import DataSection
+from cutline.evaluation.features import UMAP
+from cutline.evaluation.plots import confusion_shares
+from cutline.evaluation.stages import EvaluationSection, ProbeScores
 from cutline.report.page import write_report
-from cutline.report.plots import confusion_shares
-from cutline.sources.ingest import ingest_labelled
-from cutline.text.clean import clean_corpus
+from cutline.report.settings import Published, ReportSettings
 from tests.helpers import rows, write, write_pictures
 
 TRAP = "<script>alert(1)</script> $\\oops{$ {{ 7 * 7 }}"
@@ -29,7 +33,7 @@ def test_the_page_is_self_contained_and_users_text_stays_text(model, tmp_path):
     source = write_pictures(tmp_path / "in", "a.jpg", 'b" onload="x.jpg')
     text = f'image\tcaption\tlabel\na.jpg\t{TRAP}\t{TRAP}\nb" onload="x.jpg\tx\ty\n<i>.jpg\tx\ty\n'
     table = write(source / "pairs.tsv", text)
-    corpus, labelled = tmp_path / "corpus", tmp_path / "labelled"
+    corpus, labelled = tmp_path / "corpus", tmp_path / "l"
     cutline.ingest(table, corpus, val_share=0, test_share=0)
     ingest_labelled(LabelledSettings(source=[str(table)], test_share=0.0), labelled, synthetic=True)
     examples = caption_examples({"m": model}, {"c": corpus}, {"l": labelled}, 5, 2)
@@ -40,26 +44,17 @@ def test_the_page_is_self_contained_and_users_text_stays_text(model, tmp_path):
     predictions = [{"image_id": "a.jpg", "label": TRAP, "predicted": "y"}]
     Scores(results, predictions, "A method.").write(tmp_path / "scores")
     clean_corpus(Corpus.read(corpus), WordingSettings(entities=[]), None, tmp_path / "cleaned")
-    job = ReportJob(
-        title=TRAP,
-        notes=[TRAP, "bell\a escape\x1b[2J"],
-        published=[Published(source="A paper", top1={"theirs": 0.589})],
-        sites={},
-        corpora={"c": str(corpus)},
-        cleaned={"c": str(tmp_path / "cleaned")},
-        captions={},
-        events={},
-        metrics={},
-        pairs={},
-        neighbours={},
-        labelled={"l": str(labelled)},
-        models={"m": str(model)},
-        tasks={"t": TaskScores(labelled="l", scores={"m": str(tmp_path / "scores")})},
-        umap=str(tmp_path / "umap"),
-        examples=str(tmp_path / "examples"),
-        out=str(tmp_path / "report"),
-    )
-    write_report(job)
+    published = [Published(source="A paper", top1={"theirs": 0.589})]
+    notes = [TRAP, "bell\a escape\x1b[2J"]
+    probe = ProbeScores(labelled=labelled, scores={"m": tmp_path / "scores"})
+    sections = [
+        DataSection(sets={"corpus": {"c": corpus}, "labelled set": {"l": labelled}}),
+        CleaningSection(cleaned={"c": tmp_path / "cleaned"}, unleaked={}, filtered={}),
+        BackbonesSection(models={"m": model}, examples=tmp_path / "examples"),
+        EvaluationSection(probes={"t": probe}, matches={}, baselines=[], umap=tmp_path / "umap"),
+    ]
+    settings = ReportSettings(title=TRAP, notes=notes, published=published)
+    write_report(settings, sections, tmp_path / "report")
 
     page = BeautifulSoup((tmp_path / "report/index.html").read_text("utf-8"), "html.parser")
     assert not page.select("script, link, [onload], td > i")

@@ -3,7 +3,7 @@ import pytest
 import cutline
 from tests.colours import custom_workspace
 from tests.helpers import edit_params, run
-from tests.vl import run_stages
+from tests.vl_helpers import run_stages
 
 
 def size(folder):
@@ -23,7 +23,7 @@ def test_disk_is_estimated_from_a_sample_and_nothing_is_left_behind(tmp_path):
     assert not list(workspace.glob(".state/*")) and not (workspace / "data/corpora").exists()
     assert found["views-model"].memory > found["ingest-photos"].memory > 0
 
-    outs = {stage.name: workspace / stage.job.out for stage in run_stages(workspace, "pretrain")}
+    outs = {stage.name: workspace / stage.out for stage in run_stages(workspace, "pretrain")}
     for name, copies in (("ingest-photos", 2), ("embed-photos-minilm", 3), ("views-model", 2)):
         assert found[name].disk == pytest.approx(copies * size(outs[name]), rel=0.3)
     assert found["pretrain_backbone-model"].disk > 2 * size(outs["pretrain_backbone-model"])

@@ -1,7 +1,6 @@
 """Which plan files an edit changes, without running any stage."""
 
 import shutil
-import sys
 from contextlib import chdir
 from pathlib import Path
 
@@ -9,13 +8,9 @@ import pytest
 from ruamel.yaml import YAML
 
 import cutline
-from cutline.workspace import code_hash
 from cutline.workspace.dvc_yaml import document
 from cutline.workspace.plan import blueprint
-from tests.helpers import REPOSITORY, edit_params, run, write, write_params, write_pictures
-
-STAGES = sorted(path.stem for path in (REPOSITORY / "stages").glob("[a-z]*.py"))
-VL_TASKS = {"retrieve", "cosines", "finetune"}
+from tests.helpers import REPOSITORY, edit_params, repro, run, write, write_params, write_pictures
 
 
 @pytest.fixture
@@ -49,62 +44,6 @@ def test_a_setting_reaches_only_its_own_stages(workspace, changes, expected):
     edit_params(workspace, changes)
     assert {name for name, text in plans(workspace).items() if text != before[name]} == expected
     assert (workspace / "dvc.yaml").read_text() == graph
-
-
-def test_an_edit_to_the_code_reaches_only_the_stages_that_use_it(tmp_path, monkeypatch):
-    monkeypatch.chdir(REPOSITORY)
-
-    def hashes():
-        return {stage: code_hash.code_hash(f"stages.{stage}") for stage in STAGES}
-
-    before = hashes()
-    library = shutil.copytree(REPOSITORY / "cutline", tmp_path / "cutline")
-    monkeypatch.setattr(code_hash, "LIBRARY", library)
-    for file in library.rglob("*.py"):  # as git checks them out on Windows
-        file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
-    for name, expected in (
-        ("config/backbone.py", set()),
-        ("report/page.css", {"report"}),
-        (
-            "evaluation/intervals.py",
-            {"causality", "compare", "match", "probe", "probe_sgd", "report"} | VL_TASKS,
-        ),
-        (
-            "training/loop.py",
-            {"adapt", "causality", "pretrain_backbone", "pretrain_vl", "probe_sgd"} | VL_TASKS,
-        ),
-    ):
-        write(library / name, (library / name).read_text("utf-8") + "\n# edited\n")
-        after = hashes()
-        assert {stage for stage in STAGES if after[stage] != before[stage]} == expected
-        before = after
-    settings = library / "config/backbone.py"
-    write(settings, settings.read_text("utf-8").replace("self.width // 64", "self.width // 32"))
-    assert hashes()["pretrain_backbone"] != before["pretrain_backbone"]
-
-
-def test_the_hash_covers_every_module_that_python_loads(monkeypatch):
-    monkeypatch.chdir(REPOSITORY)
-    code = """if True:
-        import importlib, sys
-        for stage in sys.argv[1:]:
-            for name in [name for name in sys.modules if name.startswith("cutline")]:
-                del sys.modules[name]
-            importlib.import_module("cutline.workspace.stage")  # decides nothing of the outputs
-            for name in [name for name in sys.modules if name.startswith("cutline.")]:
-                if not name.startswith(("cutline.workspace", "cutline.config")):
-                    del sys.modules[name]
-            importlib.import_module(f"stages.{stage}")
-            print(*(n for n, m in sys.modules.items() if n.startswith("cutline.")
-                    and not hasattr(m, "__path__")))
-    """
-    stages = [stage for stage in STAGES if stage not in ("plan", "umap")]
-    lines = run(sys.executable, "-c", code, *stages).stdout.splitlines()
-    for stage, line in zip(stages, lines, strict=True):
-        loaded = {
-            n for n in line.split() if not n.startswith(("cutline.workspace", "cutline.config"))
-        }
-        assert loaded and loaded <= set(code_hash.used_files(f"stages.{stage}"))
 
 
 def test_check_names_the_key(workspace, tmp_path):
@@ -143,14 +82,26 @@ def test_check_names_the_key(workspace, tmp_path):
 
 def test_unedited_stages_are_refreshed_after_an_upgrade(workspace, tmp_path, monkeypatch, caplog):
     newer = shutil.copytree(REPOSITORY / "stages", tmp_path / "newer/stages")
-    for name in ("probe.py", "report.py"):
+    for name in ("plan.py", "run.py"):
         write(newer / name, (newer / name).read_text() + "# newer\n")
-    write(workspace / "stages/report.py", "# mine\n")
+    write(workspace / "stages/plan.py", "# mine\n")
     monkeypatch.setattr("cutline.workspace.template.TEMPLATE", newer.parent)
     cutline.check(workspace)
-    assert (workspace / "stages/probe.py").read_text().endswith("# newer\n")
-    assert (workspace / "stages/report.py").read_text() == "# mine\n"
-    assert "stages/report.py has your edits" in caplog.text
+    assert (workspace / "stages/run.py").read_text().endswith("# newer\n")
+    assert (workspace / "stages/plan.py").read_text() == "# mine\n"
+    assert "stages/plan.py has your edits" in caplog.text
+
+
+def test_a_workspace_can_stand_in_for_a_kind_of_stage(workspace):
+    write_params(workspace, {"demo": {"captioned": 20, "labelled": 24}})
+    before = plans(workspace)
+    own = "def run(stage, state):\n    stage.run(state)\n    (stage.out / 'mine').touch()\n"
+    write(workspace / "stages/demo.py", own)
+    assert {name for name, text in plans(workspace).items() if text != before[name]} == {"demo"}
+    repro(workspace, "demo")
+    assert (workspace / "data/demo/mine").exists() and (
+        workspace / "data/demo/labelled.zip"
+    ).exists()
 
 
 def test_init_commits_its_files_and_overwrites_nothing(workspace, tmp_path):

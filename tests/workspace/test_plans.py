@@ -8,15 +8,15 @@ import huggingface_hub
 import pytest
 
 import cutline
-from cutline import revisions
-from cutline.config.dynamics import MINILM
+from cutline.backbones.weights import fetch_weights
+from cutline.core import revisions
 from cutline.encoders.hub import read_config
-from cutline.models.detectors import load_detector
-from cutline.models.vl.bert import Checkpoint
-from cutline.models.weights import fetch_weights
-from cutline.text.sentences import load_encoder
+from cutline.encoders.sentences import load_encoder
+from cutline.encoders.settings import MINILM
+from cutline.vl.networks.bert import Checkpoint
+from cutline.vl.regions.detectors import load_detector
 from tests.helpers import pairs, photo, write, write_params
-from tests.vl import run_stages
+from tests.vl_helpers import run_stages
 
 WEIGHTS = "timm/resnet18.a1_in1k"
 ABSENT = "0" * 40

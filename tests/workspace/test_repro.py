@@ -10,7 +10,7 @@ import time
 import pytest
 
 import cutline
-from cutline.config.params import merge
+from cutline.core.settings import merge
 from tests.helpers import TINY, edit_params, environment, repro, rows, run, write, write_params
 
 PARAMS = {
@@ -63,7 +63,7 @@ def test_only_what_changed_runs_again(workspace):
     assert repro(workspace) == {"probe-a-t", "report"}
 
     edit_params(workspace, {"backbones": {"b": {"extends": "a", "objective": "tokens"}}})
-    (workspace / "stages/tokenize.py").unlink()  # as if an upgrade had brought this stage
+    (workspace / "stages/run.py").unlink()  # as if an upgrade had brought this file
     assert "run the same command again" in run("dvc", "repro", cwd=workspace, ok=False).stderr
     added = {"tokenize-b", "pretrain_backbone-b", "features-b-vehicles", "probe-b-t", "report"}
     assert repro(workspace) == added

@@ -1,0 +1,56 @@
+"""From the entries of `adapted` to their stages."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cutline.adapt.settings import base_name
+from cutline.adapt.stages import Adapt, AdaptSection, Compare
+from cutline.core.errors import CutlineError, blamed_on
+from cutline.core.feature import Feature, Need, Needs, Reference, Section, of_kind
+from cutline.core.stage import Stage, artifact
+
+
+def cache_path(name: str) -> str:
+    """No stage's output: it only saves time, and is too large to share."""
+    return f".state/encoded/{name}.sqlite"
+
+
+class Adaptation(Feature):
+    def references(self) -> Iterator[Reference]:
+        for name, entry in self.params.adapted.items():
+            yield f"adapted.{name}", "corpus", "corpora", entry.corpus
+
+    def stages(self) -> Iterator[Stage]:
+        params = self.params
+        names = {name.lower() for name in (*params.backbones, *map(base_name, params.adapted))}
+        for name, entry in params.adapted.items():
+            if name.lower() in names or base_name(name) in params.backbones:
+                raise CutlineError(
+                    f"params.yaml: adapted.{name}: another model is named {name} or "
+                    f"{base_name(name)}; rename one"
+                )
+            both: dict[str, Any] = {
+                "of": [name],
+                "corpus": artifact("corpora", entry.corpus),
+                "captions": artifact("captions", entry.corpus),
+                "cache": cache_path(name),
+            }
+            model, out = artifact("backbones", name), artifact("comparisons", name)
+            yield Adapt(**both, settings=entry, out=model)
+            yield Compare(
+                **both, model_name=name, task_name=f"test_{entry.corpus}", model=model, out=out
+            )
+
+    def splits_needed(self) -> Iterator[Need]:
+        return ((f"corpora.{entry.corpus}", ["train"]) for entry in self.params.adapted.values())
+
+    def check(self, needs: Needs) -> None:
+        for name, entry in self.params.adapted.items():
+            if entry.base_folder:
+                from cutline.encoders.hub import read_config  # it loads torch
+
+                with blamed_on(f"adapted.{name}.base"):
+                    read_config(entry.base)
+
+    def section(self, stages: Sequence[Stage]) -> Section:
+        return AdaptSection(comparisons=[stage.out for stage in of_kind(Compare, stages)])

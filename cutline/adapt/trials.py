@@ -1,0 +1,37 @@
+"""Time the encoding that adapting takes, for `check --time`."""
+
+from pathlib import Path
+
+from cutline.adapt.fit import PHRASES
+from cutline.adapt.pairs import CAPTIONS_EACH, HELD_OUT
+from cutline.adapt.stages import Adapt
+from cutline.core.trial import Cost, Sample, process_age, timed
+from cutline.corpus.artifact import read_captions
+from cutline.corpus.shards import read_images
+from cutline.encoders.hub import HubEmbedder
+
+
+def try_adapt(stage: Adapt, folder: Path) -> Cost:
+    """Encoding, and tuning by the operations that it takes. Fitting takes under a minute."""
+    sample, settings = Sample.read(folder), stage.settings
+    base, texts = HubEmbedder(settings.base), read_captions(sample.corpus)["text"].to_pylist()
+    files = [stored.image for stored in read_images(sample.corpus)][:16]
+    base.files(files[:2])
+    start, train = process_age(), min(sample.train, settings.max_pictures)
+    pictures = train + min(max(0, sample.pictures - sample.train), 2 * HELD_OUT)
+    each = min(CAPTIONS_EACH, sample.captions / sample.pictures)
+    each *= sum(map(len, base.windows.of(list(set(texts))))) / len(texts)
+    picture = timed(lambda: base.files(files)) / len(files)
+    window = timed(lambda: base.texts(texts[:24])) / len(texts[:24])
+    seconds = pictures * (picture + each * window) + min(PHRASES, train / 3) * window
+    weights = sum(parameter.nbytes for parameter in base.network.parameters())
+    disk = 2 * weights + pictures * (1 + each) * 12_000
+    if settings.blocks:
+        pair = 2 * (base.state_sizes[0] + each * base.state_sizes[1])
+        states = min(pictures * pair, settings.lora.cache_gb * 1e9)
+        share = settings.blocks / len(base.network.picture_tower.blocks)
+        # Forwards and backwards, on half of the patches.
+        step = 3 * share * (picture / 2 + window)
+        seconds += settings.lora.epochs * min(train, states / pair) * step
+        disk += states
+    return Cost(start, seconds, disk)

@@ -1,1 +1,0 @@
-"""One schema, reader and writer for each thing that stages pass on."""

@@ -1,0 +1,1 @@
+"""Kern's caption pretraining of image backbones."""

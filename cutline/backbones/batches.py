@@ -1,0 +1,140 @@
+"""Batches as pure functions of (seed, step), the same in any worker and after any restart."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from cutline.backbones.objectives.head import heads_of, pad
+from cutline.backbones.settings import BackboneSettings
+from cutline.backbones.tokenizer import Tokenizer
+from cutline.core.vector_file import VectorFile
+from cutline.corpus.captions import CaptionsByImage
+from cutline.corpus.shards import ImageFile
+from cutline.dynamics.pairs import Matches
+from cutline.learn.objective import PAIRED, TEXTS, Batch, Step
+from cutline.learn.order import Picks, Shuffled
+from cutline.learn.sharding import ROWS, batches_in, own_rows
+from cutline.pictures.augment import augment, center_crop, draw_view, swap_sides
+from cutline.pictures.decode import as_plain_jpeg, decode
+
+Picture = dict[str, np.ndarray]  # one row of a batch: its pixels, or what a device makes them of
+
+
+class CaptionBatches:
+    """Augmented pictures, each with one of its captions, their sentence vector, or both."""
+
+    def __init__(
+        self,
+        images: ImageFile,
+        captions: CaptionsByImage,
+        tokenizer: Tokenizer | None,
+        settings: BackboneSettings,
+        pairs: Path | None = None,
+        texts: VectorFile | None = None,
+        *,
+        for_device: bool = False,
+    ) -> None:
+        found = Matches(pairs, captions.caption_ids, captions.owners) if pairs else None
+        self.matches = found if found and found.complete else None  # a lone picture has none
+        self.images, self.captions, self.texts = images, captions, texts
+        self.tokenizer, self.settings, self._for_device = tokenizer, settings, for_device
+        self._size = int(settings.train.batch_size)
+        self._order = Shuffled(len(captions), self._size, settings.seed, captions.weights)
+
+    def __len__(self) -> int:
+        return int(self.settings.train.steps)
+
+    def __getitem__(self, step: int) -> Step:
+        picks = self._picks(step)
+        batches = self._step(picks, range(len(picks)))
+        for batch in batches:
+            del batch[ROWS]
+        return batches if len(batches) > 1 else batches[0]
+
+    def share(self, step: int, rank: int, size: int) -> Step:
+        """A rank decodes only its own pictures."""
+        picks = self._picks(step)
+        if rows := own_rows(len(picks), rank, size):
+            return self._step(picks, rows)
+        one = batches_in(self._step(picks, range(1)))
+        return [{key: tensor[:0] for key, tensor in batch.items()} for batch in one]
+
+    def _step(self, picks: Picks, rows: range) -> list[Batch]:
+        own = [picks[row] for row in rows]
+        pictures, mirrored = zip(*(self._view(index, rng) for index, rng in own), strict=True)
+        shown, batches = _stacked(pictures) | {ROWS: torch.tensor(rows)}, []
+        if self.tokenizer:
+            batches.append(shown | self._words(own, mirrored, self.tokenizer))
+        if self.texts:
+            vectors = self.texts[np.array([index for index, _ in own])]
+            batches.append(shown | {TEXTS: torch.from_numpy(vectors)})
+        if self.matches:
+            batches.append(self._paired(picks, rows, pictures, self.matches))
+        return batches
+
+    def _words(self, picks: Picks, mirrored: Sequence[bool], tokenizer: Tokenizer) -> Batch:
+        settings, rows, rngs = self.settings, [], [rng for _, rng in picks]
+        for (index, rng), flipped in zip(picks, mirrored, strict=True):
+            text = self.captions.pick(index, rng)
+            rows.append(
+                tokenizer.encode(swap_sides(text) if flipped else text, settings.max_tokens)
+            )
+        batch = {"tokens": pad(rows)}
+        for head in heads_of(settings.losses).values():
+            batch |= head.targets(rows, rngs, settings.head.mask_share, len(tokenizer))
+        return batch
+
+    def _paired(
+        self, picks: Picks, rows: range, pictures: Sequence[Picture], matches: Matches
+    ) -> Batch:
+        """For DCE: the first views of the batch, and then a view of each one's match."""
+        count = min(len(picks), self.settings.contrast.anchors(len(picks)))
+        anchors = [row for row in rows if row < count]
+        own = [picks[row] for row in anchors]
+        found = [(int(matches.draw(np.array(index), rng)), rng) for index, rng in own]
+        views = [*pictures[: len(own)], *(self._view(index, rng)[0] for index, rng in found)]
+        return (_stacked(views) if views else {}) | {
+            PAIRED: torch.tensor([index for index, _ in own + found], dtype=torch.long),
+            ROWS: torch.tensor([*anchors, *(count + row for row in anchors)], dtype=torch.long),
+        }
+
+    def _picks(self, step: int) -> Picks:
+        return self._order[step]
+
+    def _view(self, index: int, rng: np.random.Generator) -> tuple[Picture, bool]:
+        size, settings = self.settings.image_size, self.settings.augment
+        if not self._for_device:
+            pixels, mirrored = augment(self.images[index], size, settings, rng)
+            return {"images": pixels}, mirrored
+        data, width, height = as_plain_jpeg(self.images[index])
+        view = draw_view(width, height, size, settings, rng)
+        numbers = {"length": np.array(len(data)), "view": np.array(view.numbers(), np.float32)}
+        return {"jpeg": np.frombuffer(data, np.uint8)} | numbers, view.mirrored
+
+
+class ValidationBatches(CaptionBatches):
+    """Each picture once, centre-cropped, with the same caption and masks every time."""
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.captions) / self._size)
+
+    def _picks(self, step: int) -> Picks:
+        indices = range(step * self._size, min((step + 1) * self._size, len(self.captions)))
+        return [(index, np.random.default_rng(index)) for index in indices]
+
+    def _view(self, index: int, rng: np.random.Generator) -> tuple[Picture, bool]:
+        return {"images": center_crop(decode(self.images[index]), self.settings.image_size)}, False
+
+
+def _stacked(pictures: Sequence[Picture]) -> Batch:
+    batch = {}
+    for key in pictures[0]:
+        rows = [picture[key] for picture in pictures]
+        if key == "jpeg":
+            longest = max(map(len, rows))
+            rows = [np.pad(row, (0, longest - len(row))) for row in rows]
+        batch[key] = torch.from_numpy(np.stack(rows))
+    return batch

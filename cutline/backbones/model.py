@@ -1,0 +1,60 @@
+"""A backbone with its objectives: the three of Kern (section 2.3), contrast with text, and DCE.
+
+Batches hold `images`, (B, S, S, 3) bytes, and `tokens`, (B, T) padded on the right.
+"""
+
+from collections.abc import Mapping
+
+from torch import Tensor
+
+from cutline.backbones.network import Backbone
+from cutline.backbones.objectives.head import heads_of
+from cutline.backbones.text_head import HeadSpec
+from cutline.backbones.text_map import TextMap, TextMapSpec, contrastive_loss
+from cutline.dynamics.dce import DceHead, DceSpec
+from cutline.learn.objective import PAIRED, TEXTS, Batch, Objective
+
+
+class CaptionObjective(Objective):
+    """`weights` names the objectives. With none, it is the one of `spec`, which is under `head`."""
+
+    def __init__(
+        self, backbone: Backbone, spec: HeadSpec, weights: Mapping[str, float] | None = None
+    ) -> None:
+        super().__init__()
+        self.backbone, self.spec = backbone, spec
+        self.weights = dict(weights or {spec.objective: 1.0})
+        self.heads = {name: head(backbone, spec) for name, head in heads_of(self.weights).items()}
+        for name, head in self.heads.items():
+            self.add_module("head" if name == spec.objective else f"{name}_head", head)
+
+    def add_dce(self, spec: DceSpec) -> None:
+        """Going beyond both papers: DCE on the pooled features."""
+        self.dce = DceHead(self.backbone.pooled_width, self.spec.width, spec)
+
+    def add_text_map(self, spec: TextMapSpec) -> TextMap:
+        self.text_map = TextMap(self.backbone.read_width(spec.blocks), spec)
+        return self.text_map
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        grid, pooled = self.backbone.both(batch["images"])
+        return {
+            key: self.weights[name] * loss
+            for name, head in self.heads.items()
+            for key, loss in head.losses(grid, pooled, batch).items()
+        }
+
+    def terms(self, batch: Batch) -> dict[str, int]:
+        return {k: count for head in self.heads.values() for k, count in head.terms(batch).items()}
+
+    def embed(self, batch: Batch) -> Tensor:
+        """For an adapter, the batch holds cached `features` in place of pictures."""
+        pooled = batch["features"] if "features" in batch else self.backbone.pooled(batch["images"])
+        return self.text_map(pooled) if TEXTS in batch else self.dce(pooled)
+
+    def contrast(self, vectors: Tensor, keys: Batch) -> dict[str, Tensor]:
+        if PAIRED in keys:
+            return self.dce.losses(vectors, keys[PAIRED])
+        spec, texts = self.text_map.spec, self.text_map.texts(keys[TEXTS])
+        loss = contrastive_loss(vectors, texts, spec.temperature, spec.softness)
+        return {"contrastive": self.weights["contrastive"] * loss}

@@ -1,0 +1,1 @@
+"""One file for each objective that reads a caption's tokens."""

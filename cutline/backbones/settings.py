@@ -1,0 +1,169 @@
+"""Settings of an image backbone and its pretraining. The defaults are Kern's recipe."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from cutline.backbones.objectives.kinds import OBJECTIVES
+from cutline.core.errors import suggest
+from cutline.core.settings import (
+    Count,
+    Location,
+    NonNegative,
+    Positive,
+    Seed,
+    Settings,
+    Share,
+    Text,
+    at_least,
+)
+from cutline.dynamics.settings import ContrastSettings
+from cutline.encoders.settings import DEFAULT_ENCODER
+from cutline.pictures.settings import AugmentSettings
+
+WEIGHT_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".tar", ".safetensors")
+
+
+def _main_objective(name: str) -> str:
+    if name not in (known := [each for each in OBJECTIVES if each != "dce"]):
+        raise ValueError(f"there is no such objective as '{name}'; {suggest(name, known)}")
+    return name
+
+
+class ContrastiveSettings(Settings):
+    encoder: Text = DEFAULT_ENCODER
+    temperature: Positive = 0.1
+    softness: NonNegative = 0.1  # the temperature of the targets; at 0, only equal captions share
+
+
+class AdapterSettings(Settings):
+    """A small network on the features of a frozen backbone, which are computed once."""
+
+    hidden: Count = 1024
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    views: Annotated[int | Literal["auto"], BeforeValidator(at_least(1))] = "auto"
+    ridge: bool = False  # a fitted linear map in its place, as a baseline
+    blocks: list[Count] = Field(default_factory=list)  # of a ViT, read beside its pooled features
+
+    @field_validator("blocks")
+    @classmethod
+    def _in_order(cls, blocks: list[int]) -> list[int]:
+        return sorted(set(blocks))
+
+
+class HeadSettings(Settings):
+    """The transformer that reads the caption."""
+
+    width: Count = 1024
+    layers: Count = 1
+    attention_heads: Count | None = None  # one for each 64 of width
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    init_std: Positive = 0.02
+    mask_share: Annotated[float, Field(gt=0, le=1)] = 0.15
+
+    @property
+    def heads(self) -> int:
+        return self.attention_heads or max(1, self.width // 64)
+
+    @model_validator(mode="after")
+    def _divides(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(
+                f"width {self.width} does not divide among {self.heads} attention_heads; "
+                "use a multiple of 64"
+            )
+        return self
+
+
+class TrainSettings(Settings):
+    """Optimiser and schedule."""
+
+    steps: Annotated[int | Literal["auto"], BeforeValidator(at_least(1))] = 200_000
+    batch_size: Annotated[int | Literal["auto"], BeforeValidator(at_least(2))] = 256
+    optimizer: Literal["sgd", "adamw"] = "sgd"
+    backbone_lr: NonNegative = 0.2
+    head_lr: NonNegative = 0.001
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0  # of the rate, for each layer down
+    frozen_layers: Annotated[int, Field(ge=0)] = 0
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: NonNegative = 1e-4
+    warmup_share: Share = 0.02
+    clip: Positive | None = 10.0
+    lookahead_steps: Annotated[int, Field(ge=0)] = 5
+    lookahead_alpha: Annotated[float, Field(gt=0, le=1)] = 0.5
+    validations: Annotated[int, Field(ge=0)] = 20
+    snapshots: Annotated[int, Field(ge=0)] = 0
+
+
+class NetworkSettings(Settings):
+    """A backbone before any pretraining of ours."""
+
+    architecture: Text = "resnet50"
+    weights: Annotated[Text | None, Location("weights_file")] = None
+    weights_prefix: str | None = None
+    image_size: Annotated[int, Field(ge=32, le=2048)] = 224
+    mean: Annotated[list[Share], Field(min_length=3, max_length=3)] | None = None
+    std: Annotated[list[Positive], Field(min_length=3, max_length=3)] | None = None
+    seed: Seed = 0
+
+    @property
+    def repository(self) -> str | None:
+        if not self.weights or self.weights_file or self.weights.startswith("torchvision/"):
+            return None
+        return self.weights if "/" in self.weights else f"timm/{self.weights}"
+
+    @property
+    def weights_file(self) -> str | None:
+        """`weights`, if it is a file rather than the name of published weights."""
+        return self.weights if (self.weights or "").lower().endswith(WEIGHT_SUFFIXES) else None
+
+
+class TokenizerSettings(Settings):
+    """The SentencePiece vocabulary."""
+
+    vocab_size: Annotated[int, Field(ge=16, le=1_000_000)] = 10_000
+
+
+class BackboneSettings(NetworkSettings, TokenizerSettings):
+    """An entry of `backbones`. One with no corpus is a baseline, and is not trained."""
+
+    corpus: Text | None = None
+    objective: Annotated[Text, AfterValidator(_main_objective)] = "bicaption"
+    objectives: dict[str, NonNegative] = Field(default_factory=dict)  # several, in its place
+    contrastive: ContrastiveSettings = ContrastiveSettings()
+    adapter: AdapterSettings | None = None
+    max_tokens: Annotated[int, Field(ge=3, le=512)] = 30
+    dce: Text | None = None  # an entry of `pairs`
+    contrast: ContrastSettings = ContrastSettings()
+    head: HeadSettings = HeadSettings()
+    augment: AugmentSettings = AugmentSettings()
+    train: TrainSettings = TrainSettings()
+
+    @property
+    def losses(self) -> dict[str, float]:
+        """Each objective that is on, with its weight."""
+        given = {"dce": 1.0} if self.dce else {}
+        given |= (
+            self.objectives
+            if self.objectives.keys() - {"dce"}
+            else {self.objective: 1.0} | self.objectives
+        )
+        return {name: given[name] for name in OBJECTIVES if given.get(name)}
+
+    @property
+    def reads_tokens(self) -> bool:
+        return bool(self.losses.keys() - {"contrastive", "dce"})
+
+    @model_validator(mode="after")
+    def _objectives_fit(self) -> Self:
+        if odd := sorted(self.objectives.keys() - set(OBJECTIVES)):
+            raise ValueError(f"objectives has '{odd[0]}'; {suggest(odd[0], OBJECTIVES)}")
+        if not self.losses.keys() - {"dce"}:
+            raise ValueError("objectives needs a weight above 0 for one that reads the captions")
+        if "dce" in self.losses and not self.dce:
+            raise ValueError("objectives has dce, so dce has to name an entry of pairs")
+        if self.corpus and self.adapter and list(self.losses) != ["contrastive"]:
+            raise ValueError("an adapter is trained by the objective contrastive, and no other")
+        if self.corpus and self.adapter and self.train.snapshots:
+            raise ValueError("an adapter's backbone never changes; set train.snapshots to 0")
+        return self

@@ -1,0 +1,87 @@
+"""Settings of all that is done to a corpus's captions before a model trains on them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from cutline.core.addresses import check_address, is_address
+from cutline.core.settings import FILES, Positive, Settings, Share, Text, Texts, as_list, switch
+from cutline.corpus.settings import CorpusSettings
+from cutline.encoders.settings import ScorerSettings
+
+EntityKind = Literal["location", "date", "quantity"]
+ENTITY_KINDS: list[EntityKind] = ["location", "date", "quantity"]
+
+
+def _kinds(value: object) -> object:
+    return (ENTITY_KINDS if value else []) if isinstance(value, bool) else as_list(value)
+
+
+def _source(text: str) -> str:
+    return check_address(text) if is_address(text) else text
+
+
+class LookupSettings(Settings):
+    """Where names are looked up."""
+
+    wikidata: Annotated[Annotated[Text, AfterValidator(_source)] | None, FILES] = None
+    requests_per_second: Positive | None = None
+
+    @property
+    def file(self) -> str | None:
+        return None if self.wikidata and is_address(self.wikidata) else self.wikidata
+
+
+class WordingSettings(Settings):
+    """What is done to a caption."""
+
+    parentheses: bool = True
+    hypernyms: Literal["replace", "append"] = "replace"
+    domain: Texts = Field(default_factory=list)
+    entities: Annotated[list[EntityKind], BeforeValidator(_kinds)] = ENTITY_KINDS
+    spacy_model: Text = "en_core_web_sm"
+    punctuation: bool = True
+    accents: bool = True
+    case: bool = True
+    whitespace: bool = True
+
+
+class CleanSettings(WordingSettings, LookupSettings):
+    """The `clean` key of a corpus."""
+
+
+class LeakSettings(Settings):
+    """How a train picture is known to be one that is scored."""
+
+    by_id: bool = True
+    by_hash: bool = True
+
+
+class FilterSettings(ScorerSettings):
+    threshold: Share = 0.7
+    weight: Annotated[float, Field(ge=0, lt=1)] = 0.0  # of a pair under it; 0 drops the pair
+
+
+class CorpusEntry(CorpusSettings):
+    """An entry of `corpora`: where it comes from, and what is done to it before training."""
+
+    source: Annotated[Texts, FILES]
+    site: Text | None = None
+    clean: Annotated[CleanSettings | None, BeforeValidator(switch)] = None
+    filter: Annotated[FilterSettings | None, BeforeValidator(switch)] = None
+    leaks: LeakSettings = LeakSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _site_stands_for_source(cls, given: object) -> object:
+        if isinstance(given, dict) and given.get("site") and not given.get("source"):
+            return given | {"source": []}
+        return given
+
+    @model_validator(mode="after")
+    def _has_origin(self) -> Self:
+        if not self.source and not self.site:
+            raise ValueError("source is empty")
+        if any(map(is_address, self.source)):
+            raise ValueError("an address goes in an entry of sites; name that entry in site")
+        return self

@@ -1,1 +1,0 @@
-"""Typed settings, and the profiles that a workspace starts from."""

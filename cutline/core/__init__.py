@@ -1,0 +1,1 @@
+"""What every feature builds on: errors, settings, stages, artifacts and results."""

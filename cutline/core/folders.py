@@ -1,0 +1,116 @@
+"""Artifact folders: they say what they are, and appear whole or not at all."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cutline.core.errors import CutlineError
+
+MANIFEST = "artifact.json"
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `path` if the block succeeds."""
+    path = path.resolve()
+    partial, old = _beside(path, "partial"), _beside(path, "old")
+    _recover(path)
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        shutil.rmtree(old, ignore_errors=True)
+        if path.exists():
+            path.rename(old)
+        partial.rename(path)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _beside(path: Path, ending: str) -> Path:
+    """By a name that no folder of the user's has."""
+    return path.resolve().with_name(f".{path.resolve().name}.cutline-{ending}")
+
+
+def _recover(path: Path) -> None:
+    """A kill between the two renames leaves the earlier folder only under its other name."""
+    if not path.exists() and _beside(path, "old").exists():
+        _beside(path, "old").rename(path)
+
+
+@contextmanager
+def write_artifact(path: Path, kind: str) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Yield a folder to fill, and a map of facts to add to its manifest."""
+    refuse_to_destroy(path, kind)
+    facts: dict[str, Any] = {}
+    with atomic_folder(path) as folder:
+        yield folder, facts
+        manifest = {"kind": kind, "format_version": FORMAT_VERSION, **facts}
+        write_json(folder / MANIFEST, manifest | {"files": _files(folder)})
+
+
+def read_manifest(path: Path, kind: str, *, required: bool = True) -> dict[str, Any]:
+    """Check that `path` is a `kind` that this release can open, and return its facts.
+
+    Users' own folders have no manifest, so their readers pass `required=False`.
+    """
+    if not path.is_dir():
+        raise CutlineError(f"{path}: no such folder; expected a {kind} folder")
+    if not (path / MANIFEST).exists():
+        if required:
+            raise CutlineError(f"{path}: not a {kind} folder, as it has no {MANIFEST}")
+        return {}
+    manifest = read_json(path / MANIFEST)
+    if manifest.get("kind") != kind:
+        raise CutlineError(f"{path}: holds a {manifest.get('kind')}, not a {kind}")
+    if manifest.get("format_version") != FORMAT_VERSION:
+        raise CutlineError(
+            f"{path}: has format version {manifest.get('format_version')}, and this cutline "
+            f"reads version {FORMAT_VERSION}; upgrade cutline"
+        )
+    return manifest
+
+
+def write_json(path: Path, value: object) -> None:
+    text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
+    path.write_text(text + "\n", encoding="utf-8", newline="\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise CutlineError(f"{path}: damaged JSON ({error}); restore the file") from None
+    if not isinstance(value, dict):
+        raise CutlineError(f"{path}: should hold a JSON object; restore the file")
+    return value
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _files(folder: Path) -> list[str]:
+    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+
+
+def refuse_to_destroy(path: Path, kind: str) -> None:
+    """Only an earlier artifact of the same kind, with nothing added to it, may be replaced."""
+    _recover(path)
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    manifest = read_json(path / MANIFEST) if (path / MANIFEST).is_file() else {}
+    if manifest.get("kind") != kind or set(_files(path)) - {MANIFEST, *manifest.get("files", ())}:
+        raise CutlineError(f"{path}: holds other files than an earlier {kind}; choose a new folder")
+
+
+def root_of(path: Path) -> Path:
+    """The folder in which a caption file's pictures are sought, if no other is named."""
+    return path.parent.parent if path.parent.name.lower() == "annotations" else path.parent

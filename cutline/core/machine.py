@@ -1,0 +1,82 @@
+"""Choices that depend on the machine. They come from the environment and make no stage stale."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from cutline.core.errors import CutlineError
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+_HOST = re.compile(r"\w[\w.:-]*")
+_THREADS = ("OMP", "MKL", "OPENBLAS", "NUMBA", "RAYON")
+
+
+@dataclass(frozen=True)
+class Machine:
+    cores: int
+    device: str = "auto"
+    workers: int | None = None
+    micro_batch: int | None = None
+    checkpoint_seconds: int = 60
+    decode_on_device: bool = False
+    compile: bool = False
+    ranks: int = 1  # processes on each host
+    hosts: tuple[str, ...] = ()  # this machine first
+    remote_shell: str = "ssh -o BatchMode=yes -o ServerAliveInterval=15 {host}"
+
+    @classmethod
+    def from_environment(cls) -> "Machine":
+        device = os.environ.get("CUTLINE_DEVICE") or "auto"
+        if device not in DEVICES:
+            raise CutlineError(f"CUTLINE_DEVICE is '{device}'; choose from: {', '.join(DEVICES)}")
+        affinity = getattr(os, "sched_getaffinity", None)
+        seconds = _number("CUTLINE_CHECKPOINT_SECONDS", 0)
+        present = len(affinity(0)) if affinity else os.cpu_count() or 1
+        hosts = tuple(os.environ.get("CUTLINE_HOSTS", "").replace(",", " ").split())
+        if odd := [host for host in hosts if not _HOST.fullmatch(host)]:
+            raise CutlineError(f"CUTLINE_HOSTS has '{odd[0]}'; give names or addresses")
+        shell = os.environ.get("CUTLINE_REMOTE_SHELL") or cls.remote_shell
+        if "{host}" not in shell:
+            raise CutlineError(f"CUTLINE_REMOTE_SHELL needs {{host}}, as in: {cls.remote_shell}")
+        return cls(
+            cores=_number("CUTLINE_CORES", 1) or present,
+            ranks=_number("CUTLINE_RANKS", 1) or 1,
+            decode_on_device=bool(_switch("CUTLINE_DECODE_ON_DEVICE")),
+            compile=bool(_switch("CUTLINE_COMPILE")),
+            hosts=hosts,
+            remote_shell=shell,
+            device=device,
+            workers=_number("CUTLINE_WORKERS", 0),
+            micro_batch=_number("CUTLINE_MICRO_BATCH", 2),
+            checkpoint_seconds=cls.checkpoint_seconds if seconds is None else seconds,
+        )
+
+    @property
+    def threads(self) -> int:
+        """How many pictures to decode at once outside training."""
+        return min(self.cores, 16) if self.workers is None else max(1, self.workers)
+
+
+def limited_to(cores: int) -> dict[str, str]:
+    """The environment that holds a child to so many cores, or to fewer if the user has."""
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    threads = min(cores, int(given)) if given.isdecimal() and int(given) else cores
+    return {f"{name}_NUM_THREADS": str(threads) for name in _THREADS} | {
+        "POLARS_MAX_THREADS": str(threads),
+        "CUTLINE_CORES": str(cores),
+    }
+
+
+def _switch(name: str) -> bool | None:
+    if (value := os.environ.get(name, "")) not in ("", "0", "1"):
+        raise CutlineError(f"{name} is '{value}'; give 0 or 1")
+    return value == "1" if value else None
+
+
+def _number(name: str, least: int) -> int | None:
+    value = os.environ.get(name)
+    if not value:
+        return None
+    if not value.isdecimal() or int(value) < least:
+        raise CutlineError(f"{name} is '{value}'; give a whole number, {least} or more")
+    return int(value)

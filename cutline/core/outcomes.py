@@ -1,0 +1,71 @@
+"""One vision-language model on one task: a row for each example, and the results from those."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cutline.core.folders import read_manifest, write_artifact
+from cutline.core.parquet import Row, open_parquet, read_table, schema
+from cutline.core.results import Result, read_results, write_headlines, write_results
+
+KIND = "task outcome"
+FILE = "predictions.parquet"
+# Every further column is a metric, and is empty for the examples that it does not cover.
+EXAMPLE = schema(
+    id=pa.string(),
+    group=pa.string(),  # what is resampled: its picture or sequence
+    image_ids=pa.list_(pa.string()),
+    text=pa.string(),
+    truth=pa.string(),
+    predicted=pa.string(),
+)
+TEXT_ONLY = "text_only"  # the model of that baseline
+SHUFFLED = "shuffled/"  # starts a metric's name, for the run with the pictures shuffled
+
+
+def as_table(rows: Sequence[Row]) -> pa.Table:
+    metrics = dict.fromkeys(key for row in rows for key in row if key not in EXAMPLE.names)
+    return pa.Table.from_pylist(rows, _with_metrics(list(metrics)))
+
+
+def _with_metrics(names: Sequence[str]) -> pa.Schema:
+    return pa.schema([*EXAMPLE, *(pa.field(name, pa.float64()) for name in names)])
+
+
+def metrics_of(predictions: pa.Table) -> list[str]:
+    return list(predictions.column_names[len(EXAMPLE) :])
+
+
+def values_of(predictions: pa.Table, metric: str) -> tuple[np.ndarray, np.ndarray]:
+    """The metric for each example that it covers, and their groups."""
+    covered = predictions.select(["group", metric]).drop_null()
+    return covered[metric].to_numpy(), covered["group"].to_numpy()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    predictions: pa.Table
+    results: list[Result]  # the model's first, then those of its baselines
+    method: str  # in words, for the report
+
+    @contextmanager
+    def write(self, path: Path) -> Iterator[Path]:
+        """Yields the folder, for a task to add files of its own."""
+        with write_artifact(path, KIND) as (folder, facts):
+            pq.write_table(self.predictions, folder / FILE)
+            write_results(folder, self.results)
+            write_headlines(folder, [r for r in self.results if r.model == self.results[0].model])
+            facts["method"] = self.method
+            yield folder
+
+    @classmethod
+    def read(cls, path: Path) -> "Outcome":
+        method = read_manifest(path, KIND)["method"]
+        with open_parquet(path / FILE, path / FILE) as file:
+            columns = _with_metrics(file.schema_arrow.names[len(EXAMPLE) :])
+        return cls(read_table(path / FILE, columns), read_results(path), method)

@@ -1,0 +1,146 @@
+"""The processes that share one stage under torchrun. Alone, a process is rank 0 of 1.
+
+Every rank has to make the same calls in the same order. They see one file system, and only the
+first writes to it. Nothing that they send each other is pickled.
+"""
+
+import gc
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import numpy as np
+import safetensors.numpy
+
+from cutline.core.errors import CutlineError
+
+Item = TypeVar("Item")
+Arrays = Mapping[str, np.ndarray]
+
+# One rank may write for hours while the others wait. A dead one is noticed by its connection.
+_PATIENCE = timedelta(days=1)
+
+
+@dataclass
+class _Group:
+    rank: int = 0
+    size: int = 1
+
+
+_group = _Group()
+
+
+def rank() -> int:
+    return _group.rank
+
+
+def size() -> int:
+    return _group.size
+
+
+def is_first() -> bool:
+    return _group.rank == 0
+
+
+def local_rank() -> int:
+    """Its number on its own machine, which is also its GPU's."""
+    return int(os.environ["LOCAL_RANK"]) if size() > 1 else 0
+
+
+@contextmanager
+def joined(device: str) -> Iterator[None]:
+    """Meet the other processes that torchrun started."""
+    import torch
+    import torch.distributed as dist
+
+    # Imported any later, this keeps the group in its default arguments. The group's threads then
+    # outlive it, and abort the process if they free a tensor while Python exits.
+    import torch.distributed.nn
+
+    on_gpus = device in ("auto", "cuda") and torch.cuda.is_available()
+    if on_gpus:
+        if (own := int(os.environ["LOCAL_RANK"])) >= torch.cuda.device_count():
+            raise CutlineError("there are more ranks than GPUs; lower CUTLINE_RANKS")
+        torch.cuda.set_device(own)
+    with connected():
+        dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo", timeout=_PATIENCE)
+    _group.rank, _group.size = dist.get_rank(), dist.get_world_size()
+    try:
+        yield
+        wait()
+        gc.collect()  # of DistributedDataParallel, which holds the group too
+        dist.destroy_process_group()
+    finally:
+        _group.rank, _group.size = 0, 1
+
+
+def exchange(data: bytes) -> list[bytes]:
+    """Every rank's bytes, in the order of the ranks."""
+    if size() == 1:
+        return [data]
+    import torch
+    import torch.distributed as dist
+
+    lengths = [torch.zeros(1, dtype=torch.long) for _ in range(size())]
+    with connected():
+        dist.all_gather(lengths, torch.tensor([len(data)]))
+        longest = max(1, *map(int, lengths))
+        pieces = [torch.empty(longest, dtype=torch.uint8) for _ in lengths]
+        own = torch.frombuffer(bytearray(data.ljust(longest)), dtype=torch.uint8)
+        dist.all_gather(pieces, own)
+    return [piece[:length].numpy().tobytes() for piece, length in zip(pieces, lengths, strict=True)]
+
+
+def exchange_json(value: Any) -> list[Any]:
+    return [value] if size() == 1 else list(map(json.loads, exchange(json.dumps(value).encode())))
+
+
+def exchange_arrays(arrays: Arrays) -> list[Arrays]:
+    if size() == 1:
+        return [arrays]
+    packed = safetensors.numpy.save({key: np.ascontiguousarray(a) for key, a in arrays.items()})
+    return list(map(safetensors.numpy.load, exchange(packed)))
+
+
+def wait() -> None:
+    """Until every rank is here."""
+    exchange(b"")
+
+
+def in_turns(
+    chunks: Iterable[Item], work: Callable[[Item], Arrays]
+) -> Iterator[tuple[Item, Arrays]]:
+    """Each chunk with its result, in order, though a rank works only on its own share of them."""
+    waiting = iter(chunks)
+    while turn := list(islice(waiting, size())):
+        own = work(turn[rank()]) if rank() < len(turn) else {}
+        yield from zip(turn, exchange_arrays(own), strict=False)
+
+
+def help_with(results: Iterable[object]) -> None:
+    """What the other ranks do while the first writes the results of `in_turns`."""
+    for _ in results:
+        pass
+
+
+@contextmanager
+def written_once(path: Path) -> Iterator[BinaryIO]:
+    """A file that all ranks would fill alike. Afterwards, each can read it."""
+    with (path if is_first() else Path(os.devnull)).open("wb") as file:
+        yield file
+    wait()
+
+
+@contextmanager
+def connected() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise CutlineError(f"lost touch with another rank ({reason:.200})") from None

@@ -1,0 +1,50 @@
+"""From the examples' scores to results, and from two models' scores to their difference."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from cutline.core.intervals import Estimate, mean_over_groups, mean_over_runs
+from cutline.core.outcomes import SHUFFLED, metrics_of, values_of
+from cutline.core.results import Result
+
+AGAINST = "/vs_"  # joins a metric to the model that it is set against
+
+
+def results_of(
+    runs: Sequence[pa.Table], model: str, task: str, shares: bool = True
+) -> Iterator[Result]:
+    """Each metric's mean over the runs, which are the predictions of one model's seeds.
+
+    If the metrics are `shares`, even a perfect score gets an interval.
+    """
+    for column in metrics_of(runs[0]):
+        values, groups = _stacked(runs, column)
+        name = f"{model}_shuffled" if column.startswith(SHUFFLED) else model
+        metric = column.removeprefix(SHUFFLED)
+        if len(runs) == 1 and shares:
+            yield Result(name, task, metric, *mean_over_groups(values[0], groups))
+        else:
+            yield Result(name, task, metric, *mean_over_runs(values, groups))
+        if len(runs) > 1:
+            spread = float(values.mean(1).std(ddof=1))
+            yield Result(name, task, f"{metric}/spread", spread, spread, spread, len(runs))
+
+
+def difference(own: Sequence[pa.Table], other: Sequence[pa.Table], metric: str) -> Estimate:
+    """By a paired bootstrap: both models are scored on each resample of the groups."""
+    if not all(run["id"].equals(own[0]["id"]) for run in (*own, *other)):
+        raise ValueError("the predictions are of different examples")
+    values, groups = _stacked(own, metric)
+    return mean_over_runs(values, groups, less=_stacked(other, metric)[0])
+
+
+def against_shuffled(runs: Sequence[pa.Table], metric: str) -> Estimate:
+    values, groups = _stacked(runs, metric)
+    return mean_over_runs(values - _stacked(runs, SHUFFLED + metric)[0], groups)
+
+
+def _stacked(runs: Sequence[pa.Table], metric: str) -> tuple[np.ndarray, np.ndarray]:
+    values, groups = zip(*(values_of(run, metric) for run in runs), strict=True)
+    return np.stack(values), groups[0]

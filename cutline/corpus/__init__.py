@@ -1,0 +1,1 @@
+"""Corpora and labelled sets: reading, splitting and storing them."""

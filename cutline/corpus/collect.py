@@ -1,0 +1,255 @@
+"""Decode records' pictures in parallel, store each once, and account for every row."""
+
+import hashlib
+import logging
+import time
+import unicodedata
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cutline.core.addresses import masked
+from cutline.core.errors import CutlineError
+from cutline.core.machine import Machine
+from cutline.core.memo import Memo, key_of
+from cutline.core.parquet import Row, RowWriter
+from cutline.corpus.artifact import REJECTS, SPLITS
+from cutline.corpus.duplicates import Register
+from cutline.corpus.readers.files import printable
+from cutline.corpus.readers.records import NO_VALUE, SPLIT_NAMES, Picture, Problem, Record
+from cutline.corpus.settings import StoreSettings
+from cutline.corpus.shards import ShardWriter, StoredImage
+from cutline.pictures.decode import BadImageError, to_stored_jpeg
+from cutline.pictures.fingerprint import fingerprint
+from cutline.pictures.metadata import without_metadata
+
+log = logging.getLogger(__name__)
+
+MAX_TEXT_LENGTH = 10_000
+
+Decoded = tuple[StoredImage, str, bytes] | Problem  # with its hashed split and its fingerprint
+
+
+@dataclass(frozen=True)
+class Kept:
+    image_id: str
+    number: int  # among its picture's rows, from 0
+    text: str
+    split: str
+    origin: Mapping[str, Any]
+
+    def row(self) -> dict[str, Any]:
+        """With an id from its picture, unless its origin gives one."""
+        return {"id": f"{self.image_id}#{self.number}", **vars(self), **self.origin}
+
+
+def unit_hash(data: bytes) -> float:
+    """A number from 0 to 1 that depends on `data` alone."""
+    return int.from_bytes(hashlib.sha256(data).digest()[:8]) / 2**64
+
+
+def hashed_split(data: bytes, settings: StoreSettings) -> str:
+    """By `data` alone, so that adding or renaming others moves nothing."""
+    draw = unit_hash(data)
+    if draw < settings.test_share:
+        return "test"
+    return "val" if draw >= 1 - settings.val_share else "train"
+
+
+def tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", printable(text)).replace("\0", " ").split())
+
+
+def screen(records: Iterable[Record], noun: str, settings: StoreSettings) -> Iterator[Record]:
+    """Tidy each record's text and split, and mark what is wrong without opening a picture."""
+    for record in records:
+        picture = record.picture
+        text = tidy(record.text)
+        given = record.split if settings.keep_splits else None
+        split = SPLIT_NAMES.get(given.lower()) if given else None
+        if isinstance(picture, Picture):
+            if not text.strip("\u200b\u200c\u200d\u2060\ufeff ") or (
+                noun == "caption" and text in NO_VALUE
+            ):
+                picture = Problem(f"empty {noun}", picture.path)
+            elif len(text) > MAX_TEXT_LENGTH:
+                picture = Problem(f"oversized {noun}", f"over {MAX_TEXT_LENGTH:,} characters")
+            elif given and not split:
+                picture = Problem("unknown split", f"'{given}' is not train, val or test")
+        yield Record(record.source, picture, text, split, record.origin)
+
+
+def decode_each(
+    records: Iterable[Record], settings: StoreSettings, memo: Memo | None = None
+) -> Iterator[tuple[Record, Decoded | None]]:
+    """Pair each picture's first record with the outcome, in order, with few in flight.
+
+    `memo` keeps each decoded picture, so that a run which is stopped does not decode it again.
+    """
+    limits = settings.short_side, settings.long_side, settings.quality, settings.max_pixels
+
+    def shrunk(data: bytes) -> tuple[bytes, int, int, bytes]:
+        key = key_of(data, repr(limits)) if memo else b""
+        if memo and key in memo:
+            kept = memo[key]
+            width, height = kept["size"].tolist()
+            return kept["jpeg"].tobytes(), width, height, kept["look"].tobytes()
+        jpeg, width, height = to_stored_jpeg(data, *limits)
+        look = fingerprint(jpeg)
+        if memo:
+            arrays = {"jpeg": np.frombuffer(jpeg, np.uint8), "look": np.frombuffer(look, np.uint8)}
+            memo.put([(key, arrays | {"size": np.array([width, height])})])
+        return jpeg, width, height, look
+
+    def store(picture: Picture) -> Decoded:
+        try:
+            data = picture.read()
+            jpeg, width, height, look = shrunk(data)
+            split = hashed_split(without_metadata(data, settings.max_pixels), settings)
+        except BadImageError as error:
+            return Problem(error.reason, f"{picture.path}: {error.detail}")
+        stored = StoredImage(picture.image_id, jpeg, width, height, picture.path)
+        return stored, split, look
+
+    threads = Machine.from_environment().threads
+    seen: set[str] = set()
+    waiting: deque[tuple[Record, Future[Decoded] | None]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for record in records:
+            future = None
+            if isinstance(record.picture, Picture) and record.picture.image_id not in seen:
+                seen.add(record.picture.image_id)
+                future = pool.submit(store, record.picture)
+            waiting.append((record, future))
+            if len(waiting) > 16 * threads:
+                record, future = waiting.popleft()
+                yield record, future.result() if future else None
+        for record, future in waiting:
+            yield record, future.result() if future else None
+
+
+@dataclass
+class Tally:
+    images: Counter[str] = field(default_factory=Counter)  # by split
+    rows: Counter[str] = field(default_factory=Counter)
+    rejected: Counter[str] = field(default_factory=Counter)  # by reason
+    left_out: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    duplicates: dict[str, int] = field(default_factory=dict)
+
+    def drop(self, source: str, problem: Problem) -> None:
+        (self.rejected if problem.fault else self.left_out)[problem.reason] += 1
+        self.examples.setdefault(problem.reason, f"{source}: {problem.detail}".removesuffix(": "))
+
+    def reasons(self) -> str:
+        return "".join(
+            f"\n  {count:,} {reason}, such as {self.examples[reason]:.200}"
+            for reason, count in (self.rejected + self.left_out).most_common()
+        )
+
+    def judge(self, sources: Sequence[str], max_reject_share: float) -> None:
+        """Fail if nothing was kept, or too much was rejected."""
+        kept, rejected = self.rows.total(), self.rejected.total()
+        name = masked(", ".join(sources))
+        hints = {
+            "missing image": "If the pictures are elsewhere, set images (--images).",
+            "unknown split": "To ignore the given splits, set keep_splits: false "
+            "(--no-keep-splits).",
+        }
+        hint = "".join(f"\n{text}" for reason, text in hints.items() if reason in self.rejected)
+        if not kept:
+            found = self.reasons() or " It holds no pictures or rows."
+            raise CutlineError(f"{name}: no usable row.{found}{hint}")
+        if rejected > max_reject_share * (kept + rejected):
+            raise CutlineError(
+                f"{name}: {rejected:,} of {kept + rejected:,} rows are rejects, which is more than "
+                f"max_reject_share ({max_reject_share}) allows.{self.reasons()}{hint}"
+            )
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "images": {split: self.images[split] for split in SPLITS},
+            "rows": {split: self.rows[split] for split in SPLITS},
+            "rejected": dict(self.rejected.most_common()),
+            "left_out": dict(self.left_out.most_common()),
+        }
+
+
+def collect(
+    records: Iterable[Record],
+    settings: StoreSettings,
+    folder: Path,
+    table: tuple[str, pa.Schema],
+    row_of: Callable[[Kept], Row | Problem],
+    memo: Memo | None = None,
+) -> Tally:
+    """Write the pictures, their fingerprints, the rejects, and the named table of good rows."""
+    tally, register = Tally(), Register()
+    path, schema = folder / table[0], table[1]
+    outcomes: dict[str, str | Problem] = {}  # each picture's split, or why it is unusable
+    numbers: Counter[str] = Counter()
+    logged_at = time.monotonic()
+
+    def settle(record: Record, decoded: Decoded | None) -> Problem | None:
+        if isinstance(record.picture, Problem):
+            return record.picture
+        image_id = record.picture.image_id
+        if isinstance(decoded, Problem):
+            outcomes[image_id] = decoded
+        elif decoded:
+            shards.add(decoded[0])
+            outcomes[image_id] = first = record.split or decoded[1]
+            tally.images[first] += 1
+            register.add(image_id, first, bool(record.split), *decoded[1:])
+        if isinstance(split := outcomes[image_id], Problem):
+            return split
+        if record.split and record.split != split:
+            return Problem("split conflict", f"{record.picture.path} is already in {split}")
+        row = row_of(Kept(image_id, numbers[image_id], record.text, split, record.origin or {}))
+        if isinstance(row, Problem):
+            return row
+        rows.add(row, 256 + len(record.text))
+        numbers[image_id] += 1
+        tally.rows[split] += 1
+        return None
+
+    with (
+        closing(ShardWriter(folder)) as shards,
+        closing(RowWriter(folder / "rejects.parquet", REJECTS)) as rejects,
+        closing(RowWriter(path, schema)) as rows,
+    ):
+        for record, decoded in decode_each(records, settings, memo):
+            if problem := settle(record, decoded):
+                tally.drop(record.source, problem)
+                detail = printable(problem.detail)[:500] or None
+                source = printable(record.source)
+                rejects.add({"source": source, "reason": problem.reason, "detail": detail})
+            if time.monotonic() - logged_at > 20:
+                log.info("%s pictures so far", f"{tally.images.total():,}")
+                logged_at = time.monotonic()
+    tally.judge(settings.source, settings.max_reject_share)
+    filled = getattr(settings, "fill_splits", False) and register.fill_splits()
+    tally.duplicates = register.settle(folder, move=settings.group_duplicates)
+    if filled or tally.duplicates["moved"]:
+        tally.images, tally.rows = Counter(register.splits), register.restate(path, schema)
+    _log_totals(tally)
+    return tally
+
+
+def _log_totals(tally: Tally) -> None:
+    log.info(
+        "kept %s rows on %s pictures (%s); rejected %s and left out %s%s",
+        f"{tally.rows.total():,}",
+        f"{tally.images.total():,}",
+        ", ".join(f"{tally.images[split]:,} {split}" for split in SPLITS),
+        f"{tally.rejected.total():,}",
+        f"{tally.left_out.total():,}",
+        tally.reasons(),
+    )

@@ -1,0 +1,107 @@
+"""Turn a source into a corpus or a labelled set."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cutline.core.errors import CutlineError, listing
+from cutline.core.folders import MANIFEST, read_json, write_artifact
+from cutline.core.memo import Memo
+from cutline.core.parquet import Row, write_rows
+from cutline.core.settings import validate
+from cutline.corpus.artifact import CAPTIONS, CLASSES, LABELS
+from cutline.corpus.collect import Kept, collect, screen
+from cutline.corpus.readers.captioned import caption_records
+from cutline.corpus.readers.labelled import Classes, label_records
+from cutline.corpus.readers.records import Problem, Record
+from cutline.corpus.settings import CorpusSettings, LabelledSettings, StoreSettings
+from cutline.corpus.subsample import cut
+
+log = logging.getLogger(__name__)
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def ingest(
+    source: Paths, out: str | os.PathLike[str], *, images: Paths = (), **settings: Any
+) -> dict[str, Any]:
+    """Read captioned pictures in any supported format, and write a corpus to `out`.
+
+    Args:
+        source: A caption file, folder or zip, or several.
+        out: A new folder, or an earlier corpus to replace.
+        images: Folders or zips that hold the pictures, if they are not beside the source.
+        **settings: Any key of a `corpora` entry in params.yaml, such as `caption_column`.
+
+    Returns:
+        Counts: `images` and `rows` by split, and `rejected` and `left_out` by reason.
+    """
+    values = {"source": path_strings(source), "images": path_strings(images), **settings}
+    return ingest_corpus(validate(CorpusSettings, values), Path(out))
+
+
+def ingest_corpus(
+    settings: CorpusSettings, out: Path, memo: Memo | None = None, **about: object
+) -> dict[str, Any]:
+    if any(Path(path).resolve() == out.resolve() for path in settings.source):
+        raise CutlineError(f"{out}: is the source itself; choose a new folder")
+    if (out / MANIFEST).is_file() and "recipe" in read_json(out / MANIFEST):
+        raise CutlineError(
+            f"{out}: holds a crawl, which this would replace; choose a new folder, and give the "
+            "crawl as a source too if you want both"
+        )
+
+    def records() -> Iterator[Record]:
+        return screen(caption_records(settings), "caption", settings)
+
+    chosen = cut(records, settings.max_images, settings) if settings.max_images else records()
+    return write_corpus(chosen, settings, out, about, settings.max_captions, memo)
+
+
+def write_corpus(
+    records: Iterable[Record],
+    settings: StoreSettings,
+    out: Path,
+    about: Mapping[str, object],
+    max_captions: int | None = None,
+    memo: Memo | None = None,
+) -> dict[str, Any]:
+    def caption(kept: Kept) -> Row | Problem:
+        if max_captions and kept.number >= max_captions:
+            return Problem("over max_captions", fault=False)
+        return kept.row()
+
+    with write_artifact(out, "corpus") as (folder, facts):
+        tally = collect(records, settings, folder, ("captions.parquet", CAPTIONS), caption, memo)
+        facts.update(tally.facts(), duplicates=tally.duplicates, **about)
+    return tally.facts()
+
+
+def ingest_labelled(settings: LabelledSettings, out: Path, **about: object) -> None:
+    classes = Classes(settings)
+    label_of: dict[str, str] = {}
+
+    def label(row: Kept) -> Row | Problem:
+        if row.number:
+            first = label_of[row.image_id]
+            reason = "repeated row" if first == row.text else "second label"
+            return Problem(reason, f"{row.image_id} is already {first}", fault=first != row.text)
+        label_of[row.image_id] = row.text
+        return {"label": row.text, **vars(row)}
+
+    with write_artifact(out, "labelled set") as (folder, facts):
+        records = screen(label_records(settings, classes), "label", settings)
+        tally = collect(records, settings, folder, ("labels.parquet", LABELS), label)
+        facts.update(tally.facts(), duplicates=tally.duplicates, **about)
+        found = set(label_of.values())
+        names = classes.listed or {name: name for name in sorted(found)}
+        if absent := [name for name in names if name not in found]:
+            log.warning("listed classes with no picture are left out: %s", listing(absent))
+        rows = [{"label": key, "name": name} for key, name in names.items() if key in found]
+        write_rows(folder / "classes.parquet", CLASSES, rows)
+
+
+def path_strings(paths: Paths) -> list[str]:
+    return [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]

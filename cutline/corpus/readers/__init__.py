@@ -1,0 +1,1 @@
+"""Readers of the formats that users bring. Each yields records."""

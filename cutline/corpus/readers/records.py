@@ -1,0 +1,106 @@
+"""What every reader yields."""
+
+import logging
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from cutline.corpus.readers.files import READ_ERRORS, File, Folder, describe
+from cutline.pictures.decode import MAX_FILE_BYTES, BadImageError
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "restval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# What spreadsheets, databases, R and pandas write for a missing value.
+NO_VALUE = frozenset(
+    r"NA N/A n/a <NA> NULL null (null) nan NaN NAN None \N #N/A #NA #NV #VALUE! #REF! "
+    "#NAME? #NULL! #NUM! #DIV/0! undefined".split()
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    image_id: str
+    path: str
+    read: Callable[[], bytes]
+    split: str | None = None  # that its folder names
+
+    @classmethod
+    def of(cls, file: File) -> "Picture":
+        return cls(file.id, file.id, lambda: read_image_file(file), split_of_folder(file.parent))
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Why a row is not kept. A row that the settings leave out is no fault of the data."""
+
+    reason: str
+    detail: str = ""
+    fault: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A picture with one caption or label."""
+
+    source: str  # file and row, for rejects.parquet
+    picture: Picture | Problem
+    text: str = ""
+    split: str | None = None  # as given
+    origin: Mapping[str, Any] | None = None  # further columns of its row
+
+
+@cache
+def log_once(message: str) -> None:
+    """For what a reader has decided: a source may be passed over several times."""
+    logging.getLogger(__name__).info("%s", message)
+
+
+def read_image_file(file: File) -> bytes:
+    try:
+        if file.size() > MAX_FILE_BYTES:
+            raise BadImageError("oversized image", f"the file is over {MAX_FILE_BYTES >> 20} MB")
+        with file.open() as stream:
+            return stream.read(MAX_FILE_BYTES)
+    except READ_ERRORS as error:
+        reason = "missing image" if isinstance(error, FileNotFoundError) else "unreadable image"
+        raise BadImageError(reason, describe(error)) from None
+
+
+def split_in_name(name: str) -> str | None:
+    """The one split that a name such as captions_val2017.json or train-00001.parquet states."""
+    splits = {SPLIT_NAMES.get(word) for word in re.findall("[a-z]+", name.lower())} - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def split_of_path(path: str) -> str | None:
+    """The split of the outermost folder in `path` that is named for one."""
+    return next(filter(None, (SPLIT_NAMES.get(p.lower()) for p in path.split("/")[:-1])), None)
+
+
+def split_of_folder(folder: Folder) -> str | None:
+    """The split that it lies in, where the layout is one of splits: missile/test/ is none."""
+    if folder not in _SPLITS:
+        outer = split_of_folder(folder.parent) if folder.parent else split_of_path(folder.tag)
+        own = SPLIT_NAMES.get(folder.name.lower())
+        _SPLITS[folder] = outer or (own if own and _stands_among_splits(folder) else None)
+    return _SPLITS[folder]
+
+
+_SPLITS = WeakKeyDictionary[Folder, str | None]()
+
+
+def _stands_among_splits(folder: Folder) -> bool:
+    """Beside another split or, at the top, beside no other folder of pictures."""
+    if folder.parent is None:
+        return False
+    names = {other: SPLIT_NAMES.get(other.name.lower()) for other in folder.parent.folders()}
+    if len(set(names.values()) - {None}) > 1:
+        return True
+    others = (file for other, split in names.items() if not split for file in other.walk())
+    return folder.parent is folder.root and not any(file.is_image for file in others)

@@ -1,0 +1,129 @@
+"""Pictures that carry their own captions: in a file beside them, or embedded."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from cutline.core.errors import CutlineError
+from cutline.core.folders import MANIFEST
+from cutline.corpus.readers.decoding import IN_CAPTIONS, BadTextError, decode_text, name_key
+from cutline.corpus.readers.files import File, Folder
+from cutline.corpus.readers.records import Picture, Problem, Record, read_image_file
+from cutline.corpus.settings import SourceSettings
+from cutline.pictures.decode import SUFFIXES, BadImageError
+from cutline.pictures.embedded_captions import embedded_captions, is_filler, xmp_caption
+
+TEXTS = (".txt", ".caption")
+SIDECARS = (*TEXTS, ".xmp", ".json")  # the most trusted first
+MAX_SIDECAR_BYTES = 1 << 20
+_NOT_A_CAPTION = re.compile(r"(?i)readme|licen[cs]e|copying|notice")
+_BOOKKEEPING = re.compile(r"\d+(?:_stats\.json|\.parquet)")  # img2dataset's
+# Google Takeout cuts its ending short to fit a length, and puts a copy's number after it.
+_TAKEOUT = re.compile(rf"(?i)(.+)({'|'.join(map(re.escape, SUFFIXES))})(?:\.[a-z-]*)?(\(\d+\))?")
+
+
+def has_sidecars(folder: Folder) -> bool:
+    files = folder.files()
+    names = {name_key(name) for file in files if file.is_image for name in (file.name, file.stem)}
+    here = any(_owner(file) in names for file in files if file.suffix in SIDECARS)
+    return here or any(map(has_sidecars, folder.folders()))
+
+
+def loose_records(folder: Folder, settings: SourceSettings) -> Iterator[Record]:
+    """A file beside a picture wins over an embedded caption. A text file holds one a line."""
+    files, sidecars = folder.files(), dict[str, list[File]]()
+    for suffix in SIDECARS:
+        for file in (file for file in files if file.suffix == suffix):
+            sidecars.setdefault(_owner(file), []).append(file)
+    unused = dict.fromkeys(file for file in files if not file.is_image)
+    for file in filter(lambda file: file.is_image, files):
+        picture = Picture.of(file)
+        own = [each for name in (file.name, file.stem) for each in sidecars.get(name_key(name), ())]
+        own.sort(key=lambda each: SIDECARS.index(each.suffix))
+        for each in own:
+            unused.pop(each, None)
+        try:
+            texts = [
+                text for each in own if each.suffix in TEXTS for text in _lines(each, settings)
+            ]
+            stated = (_stated(each) for each in own if each.suffix not in TEXTS)
+            for text in dict.fromkeys(texts) or [
+                next(filter(None, stated), "") or _embedded(file, settings)
+            ]:
+                yield Record(picture.path, picture, text, picture.split)
+        except BadImageError as error:
+            yield Record(picture.path, Problem(error.reason, error.detail))
+        except (CutlineError, BadTextError) as error:
+            yield Record(picture.path, Problem("unreadable caption", str(error)))
+    others = {
+        name_key(name)
+        for file in unused
+        if file.suffix not in SIDECARS
+        for name in (file.name, file.stem)
+    }
+    for file in unused:
+        if (
+            file.suffix in TEXTS
+            and not _NOT_A_CAPTION.match(file.stem)
+            and _owner(file) not in others
+        ):
+            yield Record(file.path, Problem("missing image", f"no picture is named {file.stem}"))
+        else:
+            yield from _unused([file])
+    for inner in folder.folders():
+        if MANIFEST not in inner.contents:
+            yield from loose_records(inner, settings)
+
+
+def unused_files(folder: Folder, is_used: Callable[[File], bool]) -> Iterator[Record]:
+    """But not those of a corpus that was written there."""
+    yield from _unused(file for file in folder.files() if not is_used(file))
+    for inner in folder.folders():
+        if MANIFEST not in inner.contents:
+            yield from unused_files(inner, is_used)
+
+
+def _unused(files: Iterable[File]) -> Iterator[Record]:
+    for file in files:
+        if not _BOOKKEEPING.fullmatch(file.name):
+            why = (
+                "no row names it"
+                if file.is_image
+                else "it is no picture or caption that cutline reads"
+            )
+            yield Record(file.path, Problem("file not used", why, fault=False))
+
+
+def _owner(sidecar: File) -> str:
+    """The name, with or without its suffix, of the picture that it would describe."""
+    if sidecar.suffix == ".json" and (found := _TAKEOUT.fullmatch(sidecar.stem)):
+        stem, suffix, copy = found.groups("")
+        return name_key(stem + copy + suffix)
+    return name_key(sidecar.stem)
+
+
+def _lines(file: File, settings: SourceSettings) -> list[str]:
+    text = file.text(settings.encoding, MAX_SIDECAR_BYTES, IN_CAPTIONS)
+    return list(filter(str.strip, text.splitlines()))
+
+
+def _stated(file: File) -> str:
+    """The description in an XMP or JSON file."""
+    text = file.text(None, MAX_SIDECAR_BYTES, IN_CAPTIONS)
+    if file.suffix == ".xmp":
+        caption = xmp_caption(text.encode()).decode()
+        return "" if is_filler(caption.strip()) else caption
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise CutlineError(f"{file.path}: not valid JSON ({error})") from None
+    found = (document.get(key) for key in ("caption", "description") if isinstance(document, dict))
+    return next((text for text in found if isinstance(text, str) and text.strip()), "")
+
+
+def _embedded(file: File, settings: SourceSettings) -> str:
+    for data in embedded_captions(read_image_file(file), settings.max_pixels):
+        text = decode_text(data.strip(b"\0"))[0].strip("\0 \t\r\n")
+        if text and not is_filler(text):
+            return text
+    return ""

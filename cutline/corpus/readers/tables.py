@@ -1,0 +1,210 @@
+"""Any table as rows of named roles: CSV, TSV, XLSX, JSON, JSON Lines or Parquet."""
+
+import ast
+import hashlib
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+from cutline.core.errors import CutlineError, listing
+from cutline.core.parquet import open_parquet
+from cutline.corpus.readers.columns import IMAGE, SPLIT, Role, simplify
+from cutline.corpus.readers.files import File
+from cutline.corpus.readers.finder import Finder
+from cutline.corpus.readers.image_column import SAMPLE_ROWS, image_column
+from cutline.corpus.readers.records import NO_VALUE, SPLIT_NAMES, Picture, Problem, Record, log_once
+from cutline.corpus.readers.spreadsheets import Grid, read_delimited, read_workbook
+from cutline.corpus.settings import StoreSettings, TableSettings
+
+DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+TABLE_SUFFIXES = (*DELIMITED, ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json", ".parquet")
+
+TableRow = tuple[str, dict[str, list[Any]] | Problem]  # where it is, and each role's cells
+
+# img2dataset's own columns
+_KEY = Role("key", ("key",), required=False)
+_STATUS = Role("status", ("status",), required=False)
+
+
+def read_rows(file: File, roles: Sequence[Role], settings: TableSettings) -> Iterator[TableRow]:
+    if file.suffix == ".parquet":
+        return _parquet_rows(file, roles)
+    if file.suffix in (".xlsx", ".xlsm"):
+        return _grid_rows(file, read_workbook(file, roles, settings.sheet), roles)
+    if file.suffix in (".jsonl", ".ndjson"):
+        return object_rows(file, json_lines(file, settings.encoding), roles)
+    if file.suffix == ".json":
+        if not isinstance(items := load_json(file, settings.encoding), list):
+            raise CutlineError(f"{file.path}: a table in JSON is a list of objects")
+        return object_rows(file, enumerate(items, 1), roles)
+    if file.suffix in DELIMITED:
+        return _grid_rows(file, read_delimited(file, roles, settings.encoding), roles)
+    raise CutlineError(f"{file.path}: not a known table; save it as {listing(TABLE_SUFFIXES, 20)}")
+
+
+def pair_roles(text: Role, settings: StoreSettings, finder: Finder | None = None) -> list[Role]:
+    """The `finder` tells which columns lead to pictures."""
+    image = replace(
+        IMAGE.choose(settings.image_column), locate=finder.locate if finder else lambda _: None
+    )
+    return [image, text, SPLIT.choose(settings.split_column), _KEY, _STATUS]
+
+
+def table_records(
+    file: File, rows: Iterable[TableRow], text: Role, finder: Finder, split: str | None
+) -> Iterator[Record]:
+    """One record for each caption or label. `split` is for rows that state none."""
+    for where, row in rows:
+        if isinstance(row, Problem):
+            yield Record(where, row)
+            continue
+        picture = picture_in(file, where, row, finder)
+        given = as_text(row["split"][0]) if row["split"] else ""
+        cells = [cell for each in row[text.name] for cell in listed(each) if as_text(cell)]
+        if text.name == "caption":
+            cells = [cell for cell in cells if as_text(cell) not in NO_VALUE]
+        for cell in cells or [""]:
+            if isinstance(cell, dict | list | bytes):
+                yield Record(where, Problem("malformed row", f"the {text.name} is not text"))
+                continue
+            # The folder of a picture whose label is "train" names its class.
+            foldered = None
+            if isinstance(picture, Picture) and as_text(cell).lower() not in SPLIT_NAMES:
+                foldered = picture.split
+            yield Record(where, picture, as_text(cell), given or split or foldered)
+
+
+def listed(cell: object) -> list[object]:
+    """A cell's values. pandas saves a list as the text ['one', 'two']."""
+    if isinstance(cell, str) and re.fullmatch(r"""(?s)\s*\[\s*['"].*['"],?\s*\]\s*""", cell):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return list(ast.literal_eval(cell.strip()))
+    return cell if isinstance(cell, list) else [cell]
+
+
+def texts_in(cells: Iterable[object]) -> list[str]:
+    """Every value of every cell, the empty ones too."""
+    return [as_text(value) for cell in cells for value in listed(cell)]
+
+
+def as_text(cell: object) -> str:
+    """A cell as it was typed: a spreadsheet turns the name 12 into 12.0."""
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+
+
+def load_json(file: File, encoding: str | None) -> Any:
+    try:
+        return json.loads(file.text(encoding))
+    except (ValueError, RecursionError) as error:
+        hint = "; for JSON Lines, name it .jsonl" if "Extra data" in str(error) else ""
+        raise CutlineError(f"{file.path}: not valid JSON ({error}){hint}") from None
+
+
+def json_lines(file: File, encoding: str | None) -> Iterator[tuple[int, object]]:
+    """Each line's number and value, which is None if it is not JSON."""
+    lines = enumerate(file.lines(encoding), 1)
+    return ((number, _parse_line(line)) for number, line in lines if line.strip())
+
+
+def object_rows(
+    file: File, objects: Iterator[tuple[int, Any]], roles: Sequence[Role]
+) -> Iterator[TableRow]:
+    head = list(islice(objects, 1000))
+    names = {simplify(key): key for _, item in head if isinstance(item, dict) for key in item}
+    if head and not names:
+        hint = "" if file.suffix == ".json" else "; a JSON list goes in .json"
+        raise CutlineError(f"{file.path}: its rows are not JSON objects{hint}")
+    header = list(names.values())
+
+    def cells_of(item: dict[str, Any]) -> list[Any]:
+        cells = {simplify(key): value for key, value in item.items()}
+        return [cells.get(name) for name in names]
+
+    sample = [cells_of(item) for _, item in head[:SAMPLE_ROWS] if isinstance(item, dict)]
+    columns = _find(file, header, roles, sample)
+    for number, item in chain(head, objects):
+        where = f"{file.path}:{number}"
+        if not isinstance(item, dict):
+            yield where, Problem("malformed row", "not a JSON object")
+        elif item:
+            yield where, _pick(cells_of(item), columns)
+
+
+def _parse_line(line: str) -> object:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _parquet_rows(file: File, roles: Sequence[Role]) -> Iterator[TableRow]:
+    with file.open() as stream, open_parquet(stream, file.path) as table:
+        header = table.schema_arrow.names
+        head = islice(table.iter_batches(16, use_threads=False), 1)
+        sample = [list(row.values()) for batch in head for row in batch.to_pylist()]
+        columns = _find(file, header, roles, sample)
+        needed = list({header[index] for indices in columns.values() for index in indices})
+        batches = table.iter_batches(16, columns=needed, use_threads=False)
+        for number, item in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
+            yield f"{file.path}:{number}", _pick([item.get(name) for name in header], columns)
+
+
+def _grid_rows(file: File, grid: Grid, roles: Sequence[Role]) -> Iterator[TableRow]:
+    head = list(islice(grid.rows, SAMPLE_ROWS))
+    columns = _find(file, grid.header, roles, [cells for _, cells in head])
+    width = max(index for index, name in enumerate(grid.header) if name) + 1
+    for number, cells in chain(head, grid.rows):
+        where = f"{file.path}:{number}"
+        if [as_text(cell) for cell in cells] == grid.header:
+            continue  # two exports, one after the other
+        if grid.separator and any(map(as_text, cells[len(grid.header) :])):
+            if columns.get("caption") != [width - 1]:
+                detail = f"more cells than the header; quote text that holds '{grid.separator}'"
+                yield where, Problem("malformed row", detail)
+                continue
+            cells = [*cells[: width - 1], grid.separator.join(map(str, cells[width - 1 :]))]
+        yield where, _pick([*cells, *[None] * (width - len(cells))], columns)
+
+
+def _find(
+    file: File, header: Sequence[str], roles: Sequence[Role], sample: Sequence[Sequence[Any]]
+) -> dict[str, list[int]]:
+    taken = {
+        i for role in roles if role.required and not role.locate for i in role.candidates(header)
+    }
+    columns = {
+        role.name: image_column(role, header, sample, taken, file.path)
+        if role.locate
+        else role.find(header, file.path)
+        for role in roles
+    }
+    used = [(role, header[i]) for role, at in columns.items() for i in at]
+    if len(used) < sum(map(bool, header)):
+        log_once("columns read: " + ", ".join(f"'{name}' as {role}" for role, name in used))
+    return columns
+
+
+def _pick(cells: Sequence[Any], columns: dict[str, list[int]]) -> dict[str, list[Any]]:
+    return {role: [cells[index] for index in indices] for role, indices in columns.items()}
+
+
+def picture_in(
+    file: File, where: str, row: dict[str, list[Any]], finder: Finder
+) -> Picture | Problem:
+    """A cell holds a path, bytes (img2dataset), or a map of both (Hugging Face)."""
+    cell = row["image"][0]
+    data, name = (cell.get("bytes"), cell.get("path")) if isinstance(cell, dict) else (cell, cell)
+    if isinstance(data, bytes):
+        key = as_text(row["key"][0]) if row["key"] else ""
+        path = name if isinstance(name, str) else f"{file.path}/{key}" if key else where
+        return Picture(hashlib.sha256(data).hexdigest()[:24], path, lambda: data)
+    if name is None and row["status"]:
+        return Problem("missing image", as_text(row["status"][0]))
+    return finder.find(as_text(name), beside=file.parent)

@@ -1,0 +1,106 @@
+"""Settings of the data that is read: pictures with captions or classes."""
+
+import codecs
+from typing import Annotated, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from cutline.core.errors import suggest
+from cutline.core.settings import FILES, Count, Location, Settings, Share, Text, Texts
+
+
+class EncodedSettings(Settings):
+    """Files to read."""
+
+    source: Annotated[Texts, Field(min_length=1), FILES]
+    encoding: Text | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"'{name}' is not a text encoding; try cp1251 or shift_jis") from None
+
+
+class TableSettings(EncodedSettings):
+    """How to read any of them that is a table."""
+
+    split_column: Text | None = None
+    sheet: Text | None = None
+
+
+class StoreSettings(TableSettings):
+    """Where pictures come from, and how they are split and stored."""
+
+    image_column: Text | None = None
+    keep_splits: bool = True
+    val_share: Share = 0.05
+    test_share: Share = 0.05
+    group_duplicates: bool = True
+    short_side: Annotated[int, Field(ge=16, le=8192)] = 384
+    long_side: Annotated[int, Field(ge=16, le=8192)] = 768
+    quality: Annotated[int, Field(ge=1, le=100)] = 90
+    max_pixels: Count = 150_000_000
+    max_reject_share: Share = 0.5
+
+    @model_validator(mode="after")
+    def _leaves_train(self) -> Self:
+        if self.val_share + self.test_share >= 1:
+            raise ValueError("val_share and test_share leave nothing to train on")
+        return self
+
+
+class SourceSettings(StoreSettings):
+    """The same, for pictures that lie in files."""
+
+    images: Annotated[Texts, FILES] = Field(default_factory=list)
+
+
+class CorpusSettings(SourceSettings):
+    """How a corpus is read."""
+
+    format: Text = "auto"
+    fill_splits: bool = False
+    caption_column: Texts = Field(default_factory=list)
+    max_images: Count | None = None
+    max_captions: Count | None = None
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, name: str) -> str:
+        from cutline.corpus.readers.formats import FORMATS
+
+        if name not in FORMATS:
+            raise ValueError(f"there is no format '{name}'; {suggest(name, FORMATS)}")
+        return name
+
+
+class LabelledSettings(SourceSettings):
+    """How a labelled set is read."""
+
+    label_column: Text | None = None
+    classes: Annotated[Text | list[Text] | dict[str, Text] | None, Location("classes_file")] = None
+    val_labels: Annotated[Text | None, FILES] = None
+    val_share: Share = 0.0
+    test_share: Share = 0.2
+
+    @property
+    def classes_file(self) -> str | None:
+        return self.classes if isinstance(self.classes, str) else None
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _numbers_as_labels(cls, value: object) -> object:
+        if isinstance(value, list):
+            return [str(label) if isinstance(label, int) else label for label in value]
+        if not isinstance(value, str | dict | None):
+            raise ValueError("should be a list of labels, a map from label to name, or a file")
+        return value
+
+
+class LabelledEntry(LabelledSettings):
+    """An entry of `labelled`: how the set is read, and how models look at it."""
+
+    center_crop: Annotated[float, Field(gt=0, le=1)] = 0.875

@@ -1,0 +1,23 @@
+"""The stage that draws the synthetic data."""
+
+from collections.abc import Iterator
+
+from cutline.core.feature import Feature
+from cutline.core.stage import GENERATED, Stage
+from cutline.core.state import State
+from cutline.demo.settings import DemoSettings
+
+
+class Demo(Stage):
+    settings: DemoSettings
+
+    def run(self, state: State) -> None:
+        from cutline.demo.generate import generate
+
+        generate(self.settings, self.out)
+
+
+class DemoData(Feature):
+    def stages(self) -> Iterator[Stage]:
+        if self.params.demo:
+            yield Demo(settings=self.params.demo, out=GENERATED)

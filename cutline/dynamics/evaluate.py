@@ -1,0 +1,88 @@
+"""How well W knows what follows what, on held-out events."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.stats import hypergeom
+
+from cutline.dynamics.dcs import Similarity, chunks
+from cutline.dynamics.events import Pairs
+from cutline.dynamics.negatives import Negatives
+from cutline.dynamics.neighbours import Rows, at_random, nearest
+from cutline.dynamics.settings import MiningSettings
+
+CANDIDATES = 512
+MAX_PAIRS = 16_384
+
+
+def sample(pairs: Pairs) -> Pairs:
+    return pairs.take(np.sort(np.random.default_rng(0).permutation(len(pairs))[:MAX_PAIRS]))
+
+
+def recalls(
+    w: np.ndarray, vectors: np.ndarray, pairs: Pairs, negatives: Negatives
+) -> dict[str, np.ndarray]:
+    """For each pair, the chance that its later event ranks in the top 1 and 10 among 512.
+
+    The other 511 are drawn from the true negatives among `pairs`. Ranking it against all of those
+    gives that chance exactly, with no draw. A tie counts against it.
+    """
+    laters = vectors[pairs.later]
+    pool, better = np.empty((2, len(pairs)), np.int64)
+    for part in chunks(len(pairs), 512):
+        scores = vectors[pairs.earlier[part]] @ w @ laters.T  # (B, P)
+        is_negative = ~negatives.false(pairs.take(part), pairs)
+        own = scores[:, part].diagonal()[:, None]
+        pool[part], better[part] = is_negative.sum(1), (is_negative & (scores >= own)).sum(1)
+    cases, of_pair = np.unique([pool, better], axis=1, return_inverse=True)
+    drawn = np.minimum(cases[0], CANDIDATES - 1)
+    chances = hypergeom.pmf(
+        np.arange(10)[:, None], np.maximum(1, cases[0]), cases[1], drawn
+    ).cumsum(0)
+    return {f"recall@{k}": chances[k - 1, of_pair.ravel()].clip(0, 1) for k in (1, 10)}
+
+
+def in_order(w: np.ndarray, vectors: np.ndarray, pairs: Pairs) -> np.ndarray:
+    """1 where f(a, b) > f(b, a), and a half for a tie, which is all that a symmetric W gives."""
+    lead = np.einsum("ij,ij->i", vectors[pairs.earlier] @ (w - w.T), vectors[pairs.later])
+    return np.asarray((1 + np.sign(lead) * (pairs.earlier != pairs.later)) / 2, np.float64)
+
+
+def context_agreement(
+    dcs: Similarity, vectors: np.ndarray, pairs: Pairs
+) -> tuple[dict[str, np.ndarray], np.ndarray] | None:
+    """Whether a now event's neighbour, in another sequence, truly has a like past and future.
+
+    Returns, for each way to pick the neighbour, the mean cosine between the two events' befores
+    and between their afters; and each event's sequence. None if too few events have both.
+    """
+    codes = [
+        pairs.sequence.astype(np.int64) * len(vectors) + side
+        for side in (pairs.later, pairs.earlier)
+    ]
+    has = pairs.later_is_now, pairs.earlier_is_now
+    events = np.intersect1d(codes[0][has[0]], codes[1][has[1]])
+    events = np.sort(np.random.default_rng(0).permutation(events)[: 4 * MAX_PAIRS])
+    sequences, texts = np.divmod(events, len(vectors))
+    if len(np.unique(sequences)) < 2:
+        return None
+    contexts = []
+    for code, is_now, others in zip(codes, has, (pairs.earlier, pairs.later), strict=True):
+        own = is_now & np.isin(code, events)
+        marks = (np.ones(own.sum(), np.float32), (np.searchsorted(events, code[own]), others[own]))
+        members = csr_array(marks, (len(events), len(vectors)))
+        contexts.append(members @ vectors / members.sum(1)[:, None])  # the mean of its inferences
+    rows = Rows(vectors, texts, sequences)
+    neighbours = {
+        "dcs": nearest(dcs, rows, MiningSettings()),
+        "caption": nearest(Similarity(), rows, MiningSettings()),
+        "random": at_random(Similarity(), rows, 1, np.random.default_rng(0)),
+    }
+    agreement: dict[str, Any] = {
+        name: np.mean(
+            [np.einsum("ij,ij->i", c, c[found.rows[:, 0]]) for c in contexts], 0, np.float64
+        )
+        for name, found in neighbours.items()
+    }
+    return agreement, sequences

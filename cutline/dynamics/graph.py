@@ -1,0 +1,119 @@
+"""From the entries of `events`, `encoders`, `metrics` and `pairs` to their stages."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import TYPE_CHECKING
+
+from cutline.core.errors import CutlineError
+from cutline.core.feature import Feature, Needs, Reference, Section, outputs_of
+from cutline.core.stage import Stage, artifact, is_generated
+from cutline.corpus.graph import check_sources
+from cutline.dynamics.settings import CausalitySettings, MiningSettings
+from cutline.dynamics.stages import (
+    Causality,
+    DynamicsSection,
+    Embed,
+    EmbedEvents,
+    Events,
+    Mine,
+    Neighbours,
+)
+from cutline.encoders.settings import DEFAULT_ENCODER
+
+if TYPE_CHECKING:
+    from cutline.features import Params
+
+
+class Dynamics(Feature):
+    def references(self) -> Iterator[Reference]:
+        for name, metric in self.params.metrics.items():
+            yield f"metrics.{name}", "events", "events", metric.events
+            yield f"metrics.{name}", "encoder", "encoders", metric.encoder
+        for name, pairs in self.params.pairs.items():
+            yield f"pairs.{name}", "corpus", "corpora", pairs.corpus
+            if pairs.metric:
+                yield f"pairs.{name}", "metric", "metrics", pairs.metric
+            if pairs.encoder or not pairs.metric:
+                yield f"pairs.{name}", "encoder", "encoders", pairs.encoder or DEFAULT_ENCODER
+
+    def stages(self) -> Iterator[Stage]:
+        params = self.params
+        for name, entry in params.events.items():
+            made_up, out = is_generated(*entry.source), artifact("events", name)
+            yield Events(of=[name], settings=entry, synthetic=made_up, out=out)
+        for kind, section, texts in (
+            (EmbedEvents, "events", "events"),
+            (Embed, "corpora", "captions"),
+        ):
+            for name, encoder in product(getattr(params, section), params.encoders):
+                yield kind(
+                    of=[name, encoder],
+                    settings=params.encoders[encoder],
+                    texts=artifact(texts, name),
+                    out=artifact("embeddings", section, name, encoder),
+                )
+        yield from map(self._causality, params.metrics)
+        for name in params.pairs:
+            yield from self._mining(name)
+
+    def _causality(self, name: str) -> Causality:
+        metrics = self.params.metrics
+        entry = metrics[name]
+        encoders = {each.encoder for each in metrics.values() if each.events == entry.events}
+        baseline = "identity" if len(encoders) == 1 else f"identity_{entry.encoder}"
+        if baseline in metrics:
+            raise CutlineError(f"params.yaml: metrics.{baseline}: that name is W = I's; rename it")
+        return Causality(
+            of=[name],
+            settings=CausalitySettings.part_of(entry),
+            model_name=name,
+            baseline_name=baseline,
+            task_name=entry.events,
+            events=artifact("events", entry.events),
+            embeddings=artifact("embeddings", "events", entry.events, entry.encoder),
+            out=artifact("metrics", name),
+        )
+
+    def _mining(self, name: str) -> Iterator[Stage]:
+        entry = self.params.pairs[name]
+        learned = entry.metric if entry.similarity != "caption" else None
+        metric = artifact("metrics", learned) if learned else None
+        vectors = artifact("embeddings", "corpora", entry.corpus, encoder_of(name, self.params))
+        mining, out = MiningSettings.part_of(entry), artifact("pairs", name)
+        yield Mine(of=[name], settings=mining, embeddings=vectors, metric=metric, out=out)
+        if metric and entry.similarity == "dcs":
+            yield Neighbours(
+                of=[name],
+                corpus=artifact("corpora", entry.corpus),
+                captions=artifact("captions", entry.corpus),
+                embeddings=vectors,
+                metric=metric,
+                examples=self.params.report.examples,
+                out=artifact("neighbours", name),
+            )
+
+    def check(self, needs: Needs) -> None:
+        from cutline.dynamics.ingest import read_events
+
+        check_sources("events", self.params.events, lambda e, _: next(read_events(e), None), needs)
+
+    def section(self, stages: Sequence[Stage]) -> Section | None:
+        metrics, pairs, near = (outputs_of(kind, stages) for kind in (Causality, Mine, Neighbours))
+        section = DynamicsSection(metrics=metrics, pairs=pairs, neighbours=near)
+        return section if metrics or pairs else None
+
+
+def encoder_of(name: str, params: "Params") -> str:
+    """The entry of `encoders` that an entry of `pairs` is mined with."""
+    entry = params.pairs[name]
+    learned_on = params.metrics[entry.metric].encoder if entry.metric else DEFAULT_ENCODER
+    chosen = entry.encoder or learned_on
+    models = [
+        params.encoders[each].name for each in (chosen, learned_on) if each in params.encoders
+    ]
+    if entry.metric and entry.similarity != "caption" and len(set(models)) > 1:
+        raise CutlineError(
+            f"params.yaml: pairs.{name}.encoder: is {models[0]}, but metrics.{entry.metric} is "
+            f"learned on {models[1]}; leave encoder out"
+        )
+    return chosen

@@ -1,0 +1,166 @@
+"""From the tasks of the kinds probe and match to their stages."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from cutline.adapt.settings import base_name
+from cutline.core.errors import CutlineError
+from cutline.core.feature import Feature, Need, Reference, Section, of_kind
+from cutline.core.stage import Stage, artifact
+from cutline.evaluation.settings import MatchSettings, MatchTask, ProbeSettings, ProbeTask
+from cutline.evaluation.stages import (
+    EvaluationSection,
+    Features,
+    Match,
+    MatchScores,
+    Probe,
+    ProbeScores,
+    ProbeSgd,
+    Umap,
+)
+
+REFERENCE = "reference"  # in the results, the model off the shelf
+
+
+class Evaluation(Feature):
+    def references(self) -> Iterator[Reference]:
+        params = self.params
+        tasks: dict[str, ProbeTask | MatchTask] = {**params.probes, **params.matches}
+        for name, task in tasks.items():
+            yield f"tasks.{name}", *task.data
+            named = [("models", model) for model in task.models or ()]
+            named += (
+                [("baseline", task.baseline)]
+                if isinstance(task, MatchTask) and task.baseline
+                else []
+            )
+            for field, model in named:
+                yield (
+                    f"tasks.{name}",
+                    field,
+                    "adapted" if model in params.adapted else "backbones",
+                    model,
+                )
+
+    def stages(self) -> Iterator[Stage]:
+        params, maps = self.params, dict[str, dict[str, Path]]()
+        for stage in self._features():
+            maps.setdefault(stage.of[1], {})[stage.of[0]] = stage.out
+            yield stage
+        for name, model in self._probed():
+            task = params.probes[name]
+            fields: dict[str, Any] = {
+                "of": [model, name],
+                "settings": ProbeSettings.part_of(task),
+                "model_name": model,
+                "task_name": name,
+                "labelled": artifact("labelled", task.labelled),
+                "features": maps[task.labelled][model],
+                "out": artifact("scores", name, model),
+            }
+            by_sgd = task.protocol == "sgd"
+            yield (
+                ProbeSgd(**fields, model=artifact("backbones", model))
+                if by_sgd
+                else Probe(**fields)
+            )
+        for name, match in params.matches.items():
+            yield from self._matching(name, match)
+        if maps and (points := params.report.umap_points):
+            sets = {name: artifact("labelled", name) for name in maps}
+            yield Umap(features=maps, labelled=sets, points=points, out=artifact("umap"))
+
+    def _probed(self) -> Iterator[tuple[str, str]]:
+        """(task, model) for each probe. An adapted model brings its base."""
+        for name, task in self.params.probes.items():
+            for model in self.params.adapted:
+                if task.protocol == "sgd" and model in (task.models or ()):
+                    raise CutlineError(
+                        f"params.yaml: tasks.{name}: the protocol sgd takes no {model}"
+                    )
+                if task.protocol != "sgd" and (task.models is None or model in task.models):
+                    yield from ((name, model), (name, base_name(model)))
+            for model in self.params.backbones:
+                if task.models is None or model in task.models:
+                    yield name, model
+
+    def _features(self) -> Iterator[Features]:
+        """Tasks on one labelled set share them."""
+        params, snapshots = self.params, dict[tuple[str, str], bool]()
+        for name, model in self._probed():
+            task, entry = params.probes[name], params.backbones.get(model)
+            wanted = task.snapshots and bool(entry and entry.corpus and entry.train.snapshots)
+            snapshots[model, task.labelled] = wanted or snapshots.get((model, task.labelled), False)
+        bases = {base_name(name): name for name in params.adapted}
+        for (model, labelled), wanted in snapshots.items():
+            yield Features(
+                of=[model, labelled],
+                model=artifact("backbones", bases.get(model, model)),
+                of_base=model in bases,
+                labelled=artifact("labelled", labelled),
+                center_crop=params.labelled[labelled].center_crop,
+                snapshots=wanted,
+                out=artifact("features", labelled, model),
+            )
+
+    def _matching(self, name: str, task: MatchTask) -> Iterator[Match]:
+        params = self.params
+        able = [n for n, e in params.backbones.items() if e.corpus and "contrastive" in e.losses]
+        able += params.adapted
+        named = [*(able if task.models is None else task.models), *filter(None, [task.baseline])]
+        chosen = [m for m in dict.fromkeys(named) if m in params.backbones or m in params.adapted]
+        if unable := [model for model in chosen if model not in able]:
+            raise CutlineError(
+                f"params.yaml: tasks.{name}: {unable[0]} cannot match pictures with captions, as "
+                "it is not trained with the objective contrastive"
+            )
+        if not chosen and not task.reference:
+            raise CutlineError(
+                f"params.yaml: tasks.{name}: no backbone has the objective contrastive"
+            )
+        for model in [*chosen, *[None] * bool(task.reference)]:
+            entry, vectors = params.backbones.get(model or ""), None
+            if entry:
+                vectors = artifact("embeddings", "corpora", task.corpus, entry.contrastive.encoder)
+            yield Match(
+                of=[model or REFERENCE, name],
+                settings=MatchSettings.part_of(task),
+                model_name=model or REFERENCE,
+                task_name=name,
+                corpus=artifact("corpora", task.corpus),
+                captions=artifact("captions", task.corpus),
+                model=artifact("backbones", model) if model else None,
+                embeddings=vectors,
+                reference=None if model else task.reference,
+                out=artifact("scores", name, model or REFERENCE),
+            )
+
+    def splits_needed(self) -> Iterator[Need]:
+        for task in self.params.probes.values():
+            yield from ((f"labelled.{task.labelled}", s) for s in (["train"], task.score_on))
+        for match in self.params.matches.values():
+            yield f"corpora.{match.corpus}", [match.score_on]
+
+    def section(self, stages: Sequence[Stage]) -> Section:
+        params, scores = self.params, dict[str, dict[str, Path]]()
+        for stage in (*of_kind(Probe, stages), *of_kind(Match, stages)):
+            scores.setdefault(stage.task_name, {})[stage.model_name] = stage.out
+        untrained = [
+            name
+            for name, e in params.backbones.items()
+            if not e.corpus or (e.adapter and e.adapter.ridge)
+        ]
+        return EvaluationSection(
+            probes={
+                name: ProbeScores(labelled=artifact("labelled", task.labelled), scores=scores[name])
+                for name, task in params.probes.items()
+                if name in scores
+            },
+            matches={
+                name: MatchScores(baseline=task.baseline, scores=scores[name])
+                for name, task in params.matches.items()
+            },
+            baselines=[*untrained, *map(base_name, params.adapted)],
+            umap=next((stage.out for stage in of_kind(Umap, stages)), None),
+        )

@@ -1,0 +1,78 @@
+"""Settings of the tasks that judge image models."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from cutline.core.settings import (
+    Count,
+    NonNegative,
+    Positive,
+    Seed,
+    Settings,
+    Text,
+    Texts,
+    switch,
+)
+from cutline.encoders.settings import ScorerSettings
+from cutline.pictures.settings import AugmentSettings
+
+
+class SgdProbeSettings(Settings):
+    """Kern's probe (section 2.5.2): a linear layer trained on augmented pictures."""
+
+    epochs: Count = 100
+    batch_size: Count = 256
+    lr: Positive = 0.3
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: NonNegative = 0.0
+    augment: AugmentSettings = AugmentSettings()
+
+
+class ProbeSettings(Settings):
+    """How one model is probed."""
+
+    protocol: Literal["logistic", "sgd"] = "logistic"
+    c: Annotated[list[Positive], Field(min_length=1)] = Field(
+        default_factory=lambda: [0.001, 0.01, 0.1, 1.0]
+    )
+    score_on: Annotated[list[Literal["val", "test"]], Field(min_length=1)] = Field(
+        default=["val", "test"]
+    )
+    shots: list[Count] = Field(default_factory=lambda: [5])
+    draws: Annotated[int, Field(ge=2)] = 20
+    snapshots: bool = False
+    seed: Seed = 0
+    sgd: SgdProbeSettings = SgdProbeSettings()
+
+
+class ProbeTask(ProbeSettings):
+    """An entry of `tasks`."""
+
+    kind: Literal["probe"] = "probe"
+    labelled: Text
+    models: Texts | None = None  # every backbone
+
+    @property
+    def data(self) -> tuple[str, str, str]:
+        """The key that names its data, the section, and the entry."""
+        return "labelled", "labelled", self.labelled
+
+
+class MatchSettings(Settings):
+    score_on: Literal["val", "test"] = "test"
+    gallery: Annotated[int, Field(ge=2, le=20_000)] = 1000
+
+
+class MatchTask(MatchSettings):
+    """An entry of `tasks`: retrieval between held-out pictures and their captions."""
+
+    kind: Literal["match"] = "match"
+    corpus: Text
+    models: Texts | None = None  # every backbone with the objective contrastive
+    baseline: Text | None = None  # one of them, which the others have to beat
+    reference: Annotated[ScorerSettings | None, BeforeValidator(switch)] = None
+
+    @property
+    def data(self) -> tuple[str, str, str]:
+        return "corpus", "corpora", self.corpus

@@ -1,0 +1,28 @@
+"""What the extractors find."""
+
+from dataclasses import dataclass
+
+from cutline.harvest.pdf.boxes import Box
+
+
+class BadDocumentError(Exception):
+    """A page or PDF that cannot be used. `reason` is one of a few fixed phrases."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(f"{reason}: {detail}")
+        self.reason, self.detail = reason, detail
+
+
+@dataclass(frozen=True)
+class WebPicture:
+    versions: tuple[str, ...]  # addresses as the page writes them, largest first
+    caption: str = ""
+    credit: str = ""
+
+
+@dataclass(frozen=True)
+class PrintedPicture:
+    page: int  # from 1
+    box: Box
+    caption: str = ""
+    credit: str = ""

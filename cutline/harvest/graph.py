@@ -1,0 +1,63 @@
+"""The stage that collects captioned pictures from a publication, and its checks."""
+
+import shutil
+from collections.abc import Iterator
+from itertools import filterfalse
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from cutline.core.errors import CutlineError, blamed_on
+from cutline.core.feature import Feature, Needs
+from cutline.core.folders import atomic_folder
+from cutline.core.stage import ReadingStage, Stage, artifact, is_generated
+from cutline.core.state import State
+from cutline.harvest.inputs import is_document, site_inputs
+from cutline.harvest.settings import SiteSettings
+
+
+class Scrape(ReadingStage):
+    needs, crawls, section, holds = "network", True, "sites", "site"
+
+    settings: SiteSettings
+
+    def run(self, state: State) -> None:
+        from cutline.harvest.scrape import scrape_for_stage
+
+        scrape_for_stage(self.settings, state.path, self.out, synthetic=self.synthetic)
+
+    def recover(self, state: State) -> None:
+        """Its output becomes the crawl to add to, unless this machine has a fuller one."""
+        if _count_captions(self.out) > _count_captions(kept := state.path / "corpus"):
+            with atomic_folder(kept) as folder:
+                shutil.copytree(self.out, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+
+    def user_files(self) -> list[Path]:
+        return site_inputs(self.settings)
+
+
+def _count_captions(corpus: Path) -> int:
+    file = corpus / "captions.parquet"
+    return pq.read_metadata(file).num_rows if file.exists() else 0
+
+
+class Harvest(Feature):
+    def stages(self) -> Iterator[Stage]:
+        for name, site in self.params.sites.items():
+            made_up, out = is_generated(*site.files, site.serve or ""), artifact("sites", name)
+            yield Scrape(of=[name], settings=site, synthetic=made_up, out=out)
+
+    def check(self, needs: Needs) -> None:
+        """Its files and the environment only: no page is fetched."""
+        for name, site in self.params.sites.items():
+            from cutline.harvest.lists import list_entries  # these load Scrapy and PDFium
+            from cutline.harvest.saved import documents_in
+            from cutline.harvest.web.credentials import Credentials
+
+            with blamed_on(f"sites.{name}"):
+                Credentials.from_environment()
+                if site.serve and not is_generated(site.serve) and not Path(site.serve).is_dir():
+                    raise CutlineError(f"serve: {site.serve} is not a folder")
+                for path in filterfalse(is_generated, map(Path, site.files)):
+                    if not is_document((file := documents_in(path)[0]).name):
+                        next(list_entries(file, site), None)

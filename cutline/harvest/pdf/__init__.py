@@ -1,0 +1,1 @@
+"""The pictures and captions of a PDF."""

@@ -1,0 +1,252 @@
+"""Pair each picture on a PDF page with the caption that is printed by it."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from cutline.harvest.credits import has_words, split_credit, tidy_credit
+from cutline.harvest.pdf.boxes import Box
+from cutline.harvest.pdf.text import Block, Style, join_lines
+
+_LABELLED = re.compile(
+    r"(?i)(?:fig(?:ure|ura)?|abb(?:ildung)?|photo|plate|illustration|map|рис)\.? ?\d[\d.–-]*[a-z]?"
+    r"\s*(?:[.:—–-]|(?-i:[A-Z]))"
+)
+_POINTER = re.compile(r"(?i)(above|below|left|right)(?: \w+)?[:,.]\s")
+_MAX_LENGTH = 1200
+_WORTH = 60  # of a pair, in points of distance
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """What is printed on one page."""
+
+    box: Box
+    pictures: list[Box]
+    blocks: list[Block]
+
+
+@dataclass(frozen=True)
+class _Text:
+    block: Block
+    caption: str
+    credit: str
+
+
+class Typography:
+    """What tells running text from captions throughout one document."""
+
+    def __init__(self, sheets: Sequence[Sheet]) -> None:
+        self.words: Counter[str] = Counter()
+        self._running: Counter[Style] = Counter()
+        self._margins: Counter[str] = Counter()
+        for sheet in sheets:
+            self._running += _running_text(sheet)
+            self._margins.update({_pattern(b) for b in sheet.blocks if _in_margin(b, sheet)})
+            for block in sheet.blocks:
+                self.words.update(re.findall(r"\w+(?:-\w+)?", " ".join(block.lines).lower()))
+        usual = max(self._running, key=self._running.__getitem__, default=("", 0.0))
+        styles = (b.style for sheet in sheets for b in sheet.blocks if not _in_margin(b, sheet))
+        self.has_one_font = all(
+            style == usual or style[1] > usual[1] for style in styles
+        )  # but headings
+
+    def body_styles(self, sheet: Sheet) -> list[Style]:
+        """The page's, then the document's. A book of photographs has none."""
+        counts = (_running_text(sheet), self._running)
+        tops = [top for each in counts for top in each.most_common(1)]
+        return [style for style, count in tops if count >= 250]
+
+    def is_running_head(self, block: Block, sheet: Sheet) -> bool:
+        places = (_position(picture, block.box) for picture in sheet.pictures)
+        is_repeated = _in_margin(block, sheet) and self._margins[_pattern(block)] > 1
+        return is_repeated and not any(side == "below" and gap < 12 for side, gap in places)
+
+
+def pair_captions(sheet: Sheet, typography: Typography) -> list[tuple[str, str]]:
+    """A caption and a credit for each picture. Either may be empty."""
+    body = typography.body_styles(sheet)
+    texts = [
+        _Text(block, *_read(block.lines, typography))
+        for block in sheet.blocks
+        if not typography.is_running_head(block, sheet)
+    ]
+    prose = [t.block for t in texts if t.block.style in body and not _is_marked(t)]
+    offers = [
+        (cost, number, index)
+        for number, picture in enumerate(sheet.pictures)
+        if not _is_backdrop(picture, sheet, prose)
+        for index, text in enumerate(texts)
+        if (cost := _cost(picture, text, body, prose, typography.has_one_font)) is not None
+    ]
+    chosen = _assign(offers, (len(sheet.pictures), len(texts)))
+    spare = [text for index, text in enumerate(texts) if index not in chosen.values()]
+    return [
+        _complete(
+            picture, texts[chosen[number]] if number in chosen else None, spare, body, typography
+        )
+        for number, picture in enumerate(sheet.pictures)
+    ]
+
+
+def _assign(offers: list[tuple[float, int, int]], shape: tuple[int, int]) -> dict[int, int]:
+    """For the page as a whole: where captions stand above, the nearest below is the next one's."""
+    gains = np.zeros(shape)
+    for cost, number, index in offers:
+        gains[number, index] = max(1, _WORTH - cost)
+    pairs = zip(*linear_sum_assignment(gains, maximize=True), strict=True)
+    return {int(number): int(index) for number, index in pairs if gains[number, index]}
+
+
+def _cost(
+    picture: Box, text: _Text, body: list[Style], prose: list[Block], is_plain: bool
+) -> float | None:
+    """How far a text is from being this picture's caption, or None if it cannot be."""
+    block, box = text.block, text.block.box
+    if not block.upright or not has_words(text.caption) or len(text.caption) > _MAX_LENGTH:
+        return None
+    side, gap = _position(picture, box)
+    marked = _is_marked(text)
+    if side is None or gap > (48 if marked else 24 if side == "below" else 18):
+        return None
+    if not marked:
+        stands_out = _is_centred_line(block, picture) or (
+            is_plain and gap < 12 and len(block.lines) <= 2
+        )
+        if block.style in body and not (side == "below" and stands_out):
+            return None
+        if _is_credit_line(text, body) or _is_heading(text, side, picture, body, prose):
+            return None
+        if side != "below" and len(text.caption.split()) < (8 if side == "over" else 3):
+            return None
+    between = (picture | box) & (
+        box._replace(top=-1e6, bottom=1e6)
+        if side in ("below", "above")
+        else box._replace(left=-1e6, right=1e6)
+    )
+    if any(
+        b is not block and (b.box & between).area > 0.5 * b.box.area > (b.box & picture).area
+        for b in prose
+    ):
+        return None
+    pointer = _POINTER.match(text.caption)
+    if pointer and pointer[1].lower() == side:
+        return None  # "Below: ..." under a picture is about the next one
+    return gap + {"below": 0, "above": 16, "beside": 20, "over": 30}[side] - 15 * marked
+
+
+def _position(picture: Box, box: Box) -> tuple[str | None, float]:
+    if (picture & box).area > 0.7 * box.area:
+        return "over", 0
+    if (
+        picture.shared_width(box) > 0.5 * min(box.width, picture.width)
+        and box.width < 2.5 * picture.width + 40
+    ):
+        if box.top > picture.bottom - 0.7 * box.height:
+            return "below", max(0, box.top - picture.bottom)
+        if box.bottom < picture.top + 0.7 * box.height:
+            return "above", max(0, picture.top - box.bottom)
+    if picture.shared_height(box) > 0.5 * box.height:
+        return "beside", max(0, -picture.shared_width(box))
+    return None, 0
+
+
+def _is_marked(text: _Text) -> bool:
+    """Whether its own words say that it is a caption."""
+    ends_in_credit = text.credit and len(text.block.lines) <= 6
+    return bool(_LABELLED.match(text.caption) or _POINTER.match(text.caption) or ends_in_credit)
+
+
+def _is_centred_line(block: Block, picture: Box) -> bool:
+    left, right = block.box.left - picture.left, picture.right - block.box.right
+    return len(block.lines) <= 2 and abs(left - right) < 6 and abs(left) > 12
+
+
+def _is_credit_line(text: _Text, body: list[Style]) -> bool:
+    """A few words in tiny type, which are names, or set sideways, or too small to be read."""
+    block = text.block
+    if len(block.lines) > 1 or len(text.caption.split()) > 8:
+        return False
+    is_names = len(re.findall(r"\b[a-z]{4,}", text.caption)) < 2
+    is_tiny = block.size <= min([6.5, *(0.7 * size for _, size in body)])
+    return is_tiny and (is_names or not block.upright or block.size < 5)
+
+
+def _is_heading(
+    text: _Text, side: str, picture: Box, body: list[Style], prose: list[Block]
+) -> bool:
+    """Large type, or a short line that lies nearer to the text under it than to the picture."""
+    block = text.block
+    usual = body[0][1] if body else 12
+    if block.size > usual * (1.25 if side == "below" else 1.05):
+        return True
+    if block.size < usual - 0.4 or text.caption.endswith(".") or len(block.lines) > 2:
+        return False
+    gaps = [b.box.top - block.box.bottom for b in prose if b.box.shared_width(block.box) > 0]
+    nearest = min((gap for gap in gaps if gap > -block.size), default=1e6)
+    return side != "below" or nearest < block.box.top - picture.bottom
+
+
+def _is_backdrop(picture: Box, sheet: Sheet, prose: list[Block]) -> bool:
+    covered = sum((block.box & picture).area for block in prose)
+    return covered > 0.3 * picture.area and picture.area > 0.5 * sheet.box.area
+
+
+def _complete(
+    picture: Box, text: _Text | None, spare: list[_Text], body: list[Style], typography: Typography
+) -> tuple[str, str]:
+    """Add a caption's further columns, and a credit that is printed apart."""
+    caption, credit = (text.caption, text.credit) if text else ("", "")
+    if text and not credit:
+        lines = [line for block in _columns(picture, text.block, spare) for line in block.lines]
+        caption, credit = _read(lines, typography)
+    reach = picture | text.block.box if text else picture
+    for other in spare:
+        box = other.block.box
+        is_near = min(reach.shared_width(box), reach.shared_height(box)) > -12
+        is_credit = (other.credit and not other.caption) or _is_credit_line(other, body)
+        at_edge = (
+            (picture & box).area < 0.5 * box.area or not other.caption or not other.block.upright
+        )
+        if not credit and is_near and is_credit and at_edge:
+            credit = tidy_credit(" ".join(other.block.lines))
+    return caption, credit
+
+
+def _columns(picture: Box, first: Block, spare: list[_Text]) -> Iterator[Block]:
+    """Under a wide picture, a caption may be set in columns of its own."""
+    row = [
+        text.block
+        for text in spare
+        if text.block.style == first.style
+        and abs(text.block.box.top - first.box.top) < 2
+        and picture.shared_width(text.block.box) > 0.8 * text.block.box.width
+    ]
+    yield from sorted([first, *row], key=lambda block: block.box.left)
+
+
+def _read(lines: list[str], typography: Typography) -> tuple[str, str]:
+    return split_credit(unicodedata.normalize("NFKC", join_lines(lines, typography.words)))
+
+
+def _running_text(sheet: Sheet) -> Counter[Style]:
+    """Characters by style, less the short blocks right under pictures, which may be captions."""
+    counts: Counter[Style] = Counter()
+    for block in sheet.blocks:
+        places = (_position(picture, block.box) for picture in sheet.pictures)
+        if block.styles.total() > 500 or not any(side and gap < 24 for side, gap in places):
+            counts += block.styles
+    return counts
+
+
+def _in_margin(block: Block, sheet: Sheet) -> bool:
+    return block.box.bottom < 0.08 * sheet.box.height or block.box.top > 0.92 * sheet.box.height
+
+
+def _pattern(block: Block) -> str:
+    return re.sub(r"\d+", "", " ".join(block.lines)).strip()

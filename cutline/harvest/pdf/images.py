@@ -1,0 +1,112 @@
+"""Where a PDF page shows raster pictures, and their pixels."""
+
+import ctypes
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pypdfium2 as pdfium
+import pypdfium2.raw as raw
+
+from cutline.harvest.figures import BadDocumentError
+from cutline.harvest.pdf.boxes import Box
+from cutline.harvest.pdf.text import Place
+from cutline.pictures.decode import BadImageError
+
+MAX_IMAGES = 5000  # on a page
+_MIN_SIDE = 36  # points; smaller images are ornaments
+_MAX_RENDERED = 2048  # pixels on the long side
+
+
+@dataclass
+class Placed:
+    box: Box  # the visible part
+    parts: list[pdfium.PdfImage]
+    resolution: float  # pixels a point
+
+
+def placement(page: pdfium.PdfPage) -> Place:
+    """Allows for the page's crop box and rotation."""
+    left, bottom, right, top = page.get_bbox()
+    turns: dict[int, Place] = {
+        0: lambda x, y: (x - left, top - y),
+        90: lambda x, y: (y - bottom, x - left),
+        180: lambda x, y: (right - x, y - bottom),
+        270: lambda x, y: (top - y, right - x),
+    }
+    return turns[page.get_rotation()]
+
+
+def placed_images(page: pdfium.PdfPage, place: Place) -> list[Placed]:
+    """Strips that a PDF writer cut from one picture are joined again."""
+    pictures: list[Placed] = []
+    for number, image in enumerate(_images(page, place)):
+        if number >= MAX_IMAGES:
+            raise BadDocumentError("oversized PDF", f"a page has over {MAX_IMAGES:,} images")
+        pictures.append(image)
+        while len(pictures) > 1 and _are_strips(*pictures[-2:]):
+            last = pictures.pop()
+            pictures[-1].box |= last.box
+            pictures[-1].parts += last.parts
+    large = [each for each in pictures if min(each.box.width, each.box.height) >= _MIN_SIDE]
+    return [each for n, each in enumerate(large) if not _is_shadow(each, large[n + 1 : n + 2])]
+
+
+def render(page: pdfium.PdfPage, picture: Placed, max_pixels: int) -> bytes:
+    """As printed, clipped and upright, but with nothing over it, such as its own caption."""
+    if sum(w * h for w, h in (part.get_px_size() for part in picture.parts)) > max_pixels:
+        raise BadImageError("oversized image", f"over max_pixels ({max_pixels:,})")
+    own = {ctypes.addressof(part.raw.contents) for part in picture.parts}
+    for each in page.get_objects():
+        is_shown = each.type == raw.FPDF_PAGEOBJ_FORM or ctypes.addressof(each.raw.contents) in own
+        raw.FPDFPageObj_SetIsActive(each, is_shown)
+    box, (width, height) = picture.box, page.get_size()
+    scale = min(picture.resolution, _MAX_RENDERED / max(box.width, box.height))
+    scale = max(scale, 4 / min(box.width, box.height))
+    margins = (box.left, height - box.bottom, width - box.right, box.top)
+    buffer = io.BytesIO()
+    page.render(scale, crop=margins, draw_annots=False).to_pil().save(buffer, "BMP")
+    return buffer.getvalue()
+
+
+def _images(page: pdfium.PdfPage, place: Place) -> Iterator[Placed]:
+    # For each depth of nested forms: its matrix to page space, and what is visible of it.
+    frames = [(pdfium.PdfMatrix(), Box(0, 0, *page.get_size()))]
+    for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_FORM]):
+        del frames[each.level + 1 :]
+        outer, visible = frames[-1]
+        for points in _clips(each):
+            visible &= Box.around(place(*outer.on_point(x, y)) for x, y in points)
+        matrix = each.get_matrix().multiply(outer)
+        if not isinstance(each, pdfium.PdfImage):
+            frames.append((matrix, visible))
+            continue
+        whole = Box.around(place(*matrix.on_point(x, y)) for x in (0, 1) for y in (0, 1))
+        if (whole & visible).area:
+            width, height = each.get_px_size()
+            yield Placed(whole & visible, [each], (width * height / whole.area) ** 0.5)
+
+
+def _clips(item: pdfium.PdfObject) -> Iterator[list[tuple[float, float]]]:
+    clip = raw.FPDFPageObj_GetClipPath(item)
+    x, y = ctypes.c_float(), ctypes.c_float()
+    for path in range(raw.FPDFClipPath_CountPaths(clip) if clip else 0):
+        points = []
+        for index in range(raw.FPDFClipPath_CountPathSegments(clip, path)):
+            raw.FPDFPathSegment_GetPoint(raw.FPDFClipPath_GetPathSegment(clip, path, index), x, y)
+            points.append((x.value, y.value))
+        yield from [points] if points else []
+
+
+def _is_shadow(image: Placed, drawn_next: list[Placed]) -> bool:
+    """Layout programs paint shadows and glows as images: coarse and see-through, or hidden."""
+    is_hidden = any((image.box & over.box).area > 0.8 * image.box.area for over in drawn_next)
+    return is_hidden or (image.resolution < 1.1 and raw.FPDFPageObj_HasTransparency(image.parts[0]))
+
+
+def _are_strips(first: Placed, second: Placed) -> bool:
+    a, b = first.box, second.box
+    stacked = abs(a.left - b.left) + abs(a.right - b.right) < 2 and abs(a.shared_height(b)) < 1
+    abreast = abs(a.top - b.top) + abs(a.bottom - b.bottom) < 2 and abs(a.shared_width(b)) < 1
+    is_thin = max(b.width / b.height, b.height / b.width) > 2.5  # two whole photos may touch too
+    return (stacked or abreast) and is_thin and abs(first.resolution / second.resolution - 1) < 0.05

@@ -1,0 +1,43 @@
+"""An earlier crawl's corpus, as a start for the next."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from cutline.corpus.artifact import Corpus, read_rejects
+from cutline.corpus.shards import read_images
+from cutline.harvest.journal import EARLIER, Entry, Find, Journal, Stored
+
+_HARMLESS = ("no caption", "repeated row", "scanned page")
+
+
+def remember(
+    path: Path, journal: Journal, *, keep_rows: bool, keep_splits: bool
+) -> list[str | None]:
+    """Enter its pictures, so that none is fetched again, and its rows if they are to stay.
+
+    Returns the `read_from` of each of those rows.
+    """
+    files: list[str | None] = []
+    rows: dict[str, list[dict[str, str]]] = {}
+    for row in Corpus.read(path).captions.to_pylist():
+        rows.setdefault(row["image_id"], []).append(row)
+
+    def entries() -> Iterator[Entry]:
+        for image in read_images(path):
+            stored = Stored(image.image_id, image.image)
+            for row in rows.get(image.image_id, ()):
+                name = row["image_url"] or image.path or image.image_id
+                yield name, stored
+                if keep_rows:
+                    files.append(row["read_from"])
+                    split = row["split"] if keep_splits else None
+                    origin = row["credit"] or "", row["page_url"], row["date"], split
+                    yield Find(
+                        row["id"], [name], None, row["text"], *origin, image_id=image.image_id
+                    )
+
+    journal.add(EARLIER, entries())
+    pages = {(row["page_url"] or "").partition("#")[0] for own in rows.values() for row in own}
+    failed = {r["source"] for r in read_rejects(path).to_pylist() if r["reason"] not in _HARMLESS}
+    journal.set_settled_pages(pages - failed if keep_rows else ())
+    return files

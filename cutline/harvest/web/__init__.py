@@ -1,0 +1,1 @@
+"""The crawler, and the pictures and captions of a web page."""

@@ -1,0 +1,161 @@
+"""Find the caption that a page's markup puts with a picture."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from lxml.html import HtmlElement
+
+from cutline.harvest.credits import has_words, split_credit, tidy, tidy_credit
+from cutline.harvest.web.image_sources import pixels
+from cutline.harvest.web.markup import (
+    ASIDE,
+    is_caption,
+    is_credit,
+    is_holder,
+    is_unseen,
+    names,
+    text_of,
+)
+
+MAX_CAPTION = 2000
+_MAX_UNMARKED = 500  # characters, where nothing but its place says that a text is a caption
+_HEADINGS = ("h1", "h2", "h3", "h4")
+_LINKED_HEADING = ".//h2//a | .//h3//a | .//h4//a | .//a//h2 | .//a//h3"
+_CONTROLS = re.compile(
+    r"^(?i:(?:image|photo|slide) )?\d{1,3} ?(?:/|of) ?\d{1,3}(?: ?[|:] ?| (?=[A-Z])|$)"
+    r"|(?: ?\b(?:Download|Details|Share)\b[ |/]*){2,}|^(?i:advertisement)$"
+    r"|\b(?i:(?:hide|show|toggle) caption|read (?:more|less)|(?:click|tap) to (?:enlarge|expand)"
+    r"|(?:view|open|enlarge) (?:this )?(?:image|photo|gallery)"
+    r"(?: in (?:full ?screen|gallery))?)\b:?"
+)
+
+
+@dataclass(frozen=True)
+class Words:
+    caption: str = ""
+    credit: str = ""
+
+
+def read_caption(
+    elements: Sequence[HtmlElement], skip: Callable[[HtmlElement], bool] = lambda _: False
+) -> Words:
+    """The words of a picture's caption elements, less any credit that they hold."""
+    credits = [c for element in elements for c in _credit_elements(element)]
+    parts = [
+        text_of(element, lambda child: child in credits or is_unseen(child) or skip(child))
+        for element in elements
+        if element not in credits
+    ]
+    whole = " ".join(
+        dict.fromkeys(tidy(_CONTROLS.sub("", part[: MAX_CAPTION * 2])) for part in parts)
+    )
+    caption, credit = split_credit(whole)
+    stated = "; ".join(dict.fromkeys(filter(has_words, (tidy_credit(text_of(c)) for c in credits))))
+    usable = has_words(caption) and len(caption) <= MAX_CAPTION
+    return Words(caption if usable else "", stated or credit)
+
+
+def marked_words(block: HtmlElement, picture: HtmlElement) -> Words | None:
+    """From the elements of `block` whose tags or names say caption."""
+    around = {picture, *picture.iterancestors()}
+    found: list[HtmlElement] = []
+
+    def search(element: HtmlElement) -> None:
+        for child in element:
+            if child not in around and (is_caption(child) or is_credit(child)):
+                found.append(child)
+            elif child in around or not ASIDE(names(child)):
+                search(child)
+
+    search(block)
+    if not any(map(is_caption, found)):
+        return None
+    return read_caption([each for each in found if not each.xpath(".//h1")])
+
+
+def repeated_alt(block: HtmlElement, picture: HtmlElement) -> Words | None:
+    """From visible text that says what the picture's alt says, unless it is a headline."""
+    alt = tidy(picture.get("alt", ""))
+    if len(alt) < 15 or _has_heading(block):
+        return None
+    for element in reversed(list(block.iter("p", "div", "span", "em", "i", "td", "dd"))):
+        if (text := text_of(element)).startswith(alt[:100]) and len(text) < len(alt) + 150:
+            return read_caption([element])
+    return None
+
+
+def framed_words(block: HtmlElement, picture: HtmlElement) -> Words | None:
+    """From the little text in a block that is there for the picture alone."""
+    if len(text_of(block)) > _MAX_UNMARKED or _is_links(block) or block.xpath(_LINKED_HEADING):
+        return None
+    if is_holder(block):
+        words = read_caption([block], lambda child: child.tag in ("p", "div") and _is_links(child))
+        return words if words.caption or words.credit else None
+    # With no telling name, it takes a line or two under a large picture in an article.
+    frame = next((a for a in (picture, *picture.iterancestors()) if a.getparent() is block), None)
+    lines = [] if frame is None else [e for e in frame.itersiblings() if has_words(text_of(e))]
+    if block.tag != "div" or not _is_large_in_article(picture) or _has_heading(block):
+        return None
+    if len(lines) == 2 and len(text_of(lines[1])) < 50:
+        return Words(read_caption(lines[:1]).caption, tidy_credit(text_of(lines[1])))
+    return read_caption(lines) if len(lines) == 1 else None
+
+
+def captions_lead(parent: HtmlElement) -> bool:
+    """Whether a run of pictures and captions starts with a caption and ends with a picture."""
+    kinds = [is_caption(c) for c in parent if is_caption(c) or c.xpath("descendant-or-self::img")]
+    return bool(kinds) and kinds[0] and not kinds[-1]
+
+
+def preceding_words(block: HtmlElement) -> Words | None:
+    before = block.getprevious()
+    return read_caption([before]) if before is not None and is_caption(before) else None
+
+
+def following_words(block: HtmlElement, picture: HtmlElement) -> Words | None:
+    """From what comes right after a picture: a marked caption, or a line that is set apart."""
+    after = block.getnext()
+    while after is not None and after.tag == "br" and not tidy(after.tail or ""):
+        after = after.getnext()
+    if after is None or tidy(block.tail or "") or after.xpath("descendant-or-self::img"):
+        return None
+    if is_caption(after):
+        credit = after.getnext()
+        return read_caption(
+            [after, *([credit] if credit is not None and is_credit(credit) else [])]
+        )
+    text = text_of(after)
+    if len(text) > _MAX_UNMARKED or _has_heading(after) or _is_links(after) or ASIDE(names(after)):
+        return None
+    is_styled = any(text_of(e) == text for e in after.iter("em", "i", "small", "font"))
+    in_table = after.tag == "tr" and after.getnext() is None and len(after) == 1
+    among_paragraphs = after.tag == "div" and after.xpath("not(.//p) and preceding-sibling::p")
+    if is_styled or in_table or (among_paragraphs and _is_large_in_article(picture)):
+        return read_caption([after])
+    return None
+
+
+def _is_large_in_article(picture: HtmlElement) -> bool:
+    has_sizes = picture.xpath("@srcset | ancestor::picture")
+    is_large = (pixels(picture, "width") or 0) >= 300 or has_sizes
+    return bool(is_large and picture.xpath("ancestor::article | ancestor::main"))
+
+
+def _credit_elements(element: HtmlElement) -> list[HtmlElement]:
+    if is_credit(element) and element.tag != "figcaption" and not _holds_caption(element):
+        return [element]
+    return [credit for child in element for credit in _credit_elements(child)]
+
+
+def _holds_caption(element: HtmlElement) -> bool:
+    return any(is_caption(e) and not is_credit(e) for e in element.iterdescendants())
+
+
+def _has_heading(element: HtmlElement) -> bool:
+    return next(element.iter(*_HEADINGS), None) is not None
+
+
+def _is_links(element: HtmlElement) -> bool:
+    outside = text_of(element, lambda child: child.tag == "a")
+    return has_words(text_of(element)) and (element.tag == "a" or not has_words(outside))

@@ -1,0 +1,61 @@
+"""What a fetched page turns out to be: HTML, a PDF, or a list of other pages."""
+
+import re
+
+from lxml import etree
+from parsel import Selector
+from scrapy.http import HtmlResponse, Response
+from scrapy.utils.gz import gunzip, gzip_magic_number
+from scrapy.utils.sitemap import Sitemap, sitemap_urls_from_robots
+
+from cutline.corpus.readers.records import Problem
+from cutline.harvest.documents import page_entries, pdf_entries
+from cutline.harvest.figures import BadDocumentError
+from cutline.harvest.journal import Entry, Visit
+from cutline.harvest.pdf.pictures import is_pdf
+from cutline.harvest.settings import SiteSettings
+from cutline.harvest.web.page import Page
+
+MAX_SITEMAP_BYTES = 64 << 20  # the protocol allows 50 MB
+
+
+def read_reply(
+    url: str, reply: Response | Problem, site: SiteSettings
+) -> tuple[Visit, list[Entry]]:
+    if isinstance(reply, Problem):
+        return Visit(url), [(url, reply)]
+    try:
+        if is_pdf(reply.body):
+            return Visit(reply.url), list(pdf_entries(reply.body, url, site)) if site.pdfs else []
+        if b"pdf" in (reply.headers.get("Content-Type") or b""):
+            raise BadDocumentError("unreadable PDF", "it is not a PDF")
+        if sitemap := _sitemap(reply):
+            return sitemap, []
+        page = Page(HtmlResponse(reply.url, headers=reply.headers, body=reply.body).text, reply.url)
+        entries = list(page_entries(page, url, site))
+        return Visit(url) if page.asks_for_login() else Visit(reply.url, page.links()), entries
+    except BadDocumentError as error:
+        return Visit(reply.url), [(url, Problem(error.reason, error.detail))]
+
+
+def _sitemap(reply: Response) -> Visit | None:
+    """In XML, or as plain text or a feed, which the protocol allows too."""
+    if reply.url.endswith("/robots.txt"):
+        return Visit(reply.url, list(sitemap_urls_from_robots(reply.body, reply.url)), "index")
+    try:
+        is_packed = gzip_magic_number(reply)
+        body = gunzip(reply.body, max_size=MAX_SITEMAP_BYTES) if is_packed else reply.body
+        if root := re.search(rb"<(urlset|sitemapindex)\b", body[:2000]):
+            links = [entry["loc"] for entry in Sitemap(body.lstrip())]
+        elif re.search(rb"<(rss|feed)\b", body[:2000]):
+            feed = Selector(body=body.lstrip(), type="xml")
+            feed.remove_namespaces()
+            links = feed.xpath("//item/link/text() | //entry/link/@href").getall()
+        elif re.match(rb"(\xef\xbb\xbf)?\s*https?://\S+\s*(\n|$)", body):
+            links = body.decode("utf-8-sig").split()
+        else:
+            return None
+        kind = "index" if root and root[1] == b"sitemapindex" else "sitemap"
+        return Visit(reply.url, [reply.urljoin(link.strip()) for link in links], kind)
+    except (OSError, ValueError, etree.LxmlError):
+        raise BadDocumentError("unreadable page", "it is a damaged or oversized sitemap") from None

@@ -1,0 +1,182 @@
+"""The crawl: pages level by level, so that its limits cut the same pages on every run."""
+
+import asyncio
+import logging
+import re
+import sqlite3
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any, TypeVar
+
+from scrapy import Spider
+
+from cutline.corpus.readers.records import Problem
+from cutline.harvest.journal import EARLIER, WEB, Find, Journal, Stored, Visit
+from cutline.harvest.settings import SiteSettings
+from cutline.harvest.web.addresses import Scope, is_pdf_address, page_key
+from cutline.harvest.web.fetcher import Fetcher
+from cutline.harvest.web.responses import read_reply
+
+log = logging.getLogger(__name__)
+
+WORKERS = 64
+MAX_SITEMAPS = 5000
+_GONE = re.compile(
+    r"(?i)unavailable|removed|deleted|placeholder|not.?(?:found|available)|no.?image"
+)
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class _Link:
+    url: str
+    referrer: str | None = None  # None for the user's own
+    listed: bool = False  # by a sitemap
+
+
+class CaptionSpider(Spider):
+    name = "cutline"
+
+    def __init__(self, site: SiteSettings, journal: Journal, mirror: str | None) -> None:
+        super().__init__()
+        self.site, self.mirror, self.scope = site, mirror, Scope(site)
+        self.finished = self._has_retracted = False
+        self._journal = journal
+        self._reader = ThreadPoolExecutor(1)  # PDFium may be used by one thread only
+        self._pdf_turns = asyncio.Semaphore(2)
+        self._downloads: dict[str, asyncio.Task[None]] = {}
+        self._pages = self._pictures = 0
+        self._logged_at = time.monotonic()
+
+    async def start(self) -> AsyncIterator[Any]:
+        self._fetcher = Fetcher(self.crawler, self.site)
+        try:
+            await self._get_pictures()
+            await self._walk()
+            while self._has_retracted:  # so that other versions of those pictures are tried
+                await self._get_pictures()
+            self.finished = True
+        except Exception as error:  # Scrapy's own log is off
+            log.error("%s", error, exc_info=not isinstance(error, OSError | sqlite3.Error))
+        return
+        yield  # Scrapy wants a generator; the requests go straight to its downloader
+
+    async def _walk(self) -> None:
+        """A sitemap's pages are fetched, but their links are not followed."""
+        seen: set[str] = set()
+        level = deque(_Link(url) for url in self.site.addresses if _is_new(url, seen))
+        room, sitemaps = self.site.max_pages, 0
+        for depth in range(self.site.max_depth + 1):
+            is_last, following = depth == self.site.max_depth, deque[_Link]()
+            while level and room:
+                batch = [level.popleft() for _ in range(min(room, len(level)))]
+                await _each((b for b in batch if not self._is_settled(b, is_last)), self._visit)
+                room -= len(batch)
+                for link in batch:
+                    visit = self._journal.visit(link.url) or Visit(link.url)
+                    seen.add(page_key(visit.final))
+                    if link.referrer is None:  # a start page may have moved to another host
+                        self.scope.add(visit.final)
+                    if visit.kind != "page" and sitemaps < MAX_SITEMAPS:
+                        room, sitemaps = room + 1, sitemaps + 1
+                        level += (e for e in self._links(visit) if _is_new(e.url, seen))
+                    elif not (link.listed or is_last):
+                        following += (e for e in self._links(visit) if _is_new(e.url, seen))
+            if not room and (level or following):
+                log.warning("stopped at max_pages (%d); raise it for more", self.site.max_pages)
+                return
+            level = following
+
+    def _links(self, visit: Visit) -> Iterator[_Link]:
+        is_wanted = self.scope.holds if visit.kind == "index" else self.scope.follows
+        return (
+            _Link(url, visit.final, visit.kind != "page") for url in visit.links if is_wanted(url)
+        )
+
+    def _is_settled(self, link: _Link, is_last: bool) -> bool:
+        """Whether an earlier crawl got all that this page can give. Others may have new links."""
+        is_leaf = link.listed or is_pdf_address(link.url) or (is_last and link.referrer)
+        return bool(is_leaf) and self._journal.is_settled(link.url)
+
+    async def _visit(self, link: _Link) -> None:
+        if self._journal.visit(link.url):
+            return
+        async with self._pdf_turns if is_pdf_address(link.url) else nullcontext():
+            reply = await self._fetcher.page(link.url, link.referrer)
+            loop = asyncio.get_running_loop()
+            visit, entries = await loop.run_in_executor(
+                self._reader, read_reply, link.url, reply, self.site
+            )
+            del reply
+        self._journal.add(WEB, entries, (link.url, visit))
+        self._pages += 1
+        for find in [entry for entry in entries if isinstance(entry, Find)]:
+            await self._get_picture(find)
+        self._log_progress()
+
+    async def _get_pictures(self) -> None:
+        self._has_retracted = False
+        await _each((f for rank, f in self._journal.finds() if rank != EARLIER), self._get_picture)
+
+    async def _get_picture(self, find: Find) -> None:
+        while (tried := self._journal.outcome(find.versions))[1] is None:
+            url = tried[0]
+            if url not in self._downloads:
+                self._downloads[url] = asyncio.ensure_future(self._download(url, find.referrer))
+            await self._downloads[url]
+            self._downloads.pop(url, None)
+
+    async def _download(self, url: str, referrer: str | None) -> None:
+        reply = await self._fetcher.picture(url, referrer)
+        if isinstance(reply, Problem):
+            self._journal.add_outcome(url, reply)
+        else:
+            self._journal.add_outcome(
+                url, await asyncio.to_thread(Stored.of, reply.body, self.site)
+            )
+            if reply.meta.get("redirect_urls"):
+                self._retract_stand_in(
+                    url, reply.url.partition("?")[0] + " " + sha256(reply.body).hexdigest()
+                )
+        self._pictures += 1
+        self._log_progress()
+
+    def _retract_stand_in(self, url: str, final: str) -> None:
+        """A host may send every deleted photo to one picture that says so."""
+        led = self._journal.add_redirect(url, final)
+        names = {address.rpartition("/")[2] for address in led}
+        if len(names) >= 3 or (
+            _GONE.search(final.split()[0].rpartition("/")[2]) and not _GONE.search(url)
+        ):
+            problem = Problem("dead link", "it leads to a stand-in for missing pictures")
+            for address in {url, *led}:
+                self._journal.add_outcome(address, problem)
+            self._has_retracted = True
+
+    def _log_progress(self) -> None:
+        if time.monotonic() - self._logged_at > 20:
+            log.info("fetched %d pages and %d pictures", self._pages, self._pictures)
+            self._logged_at = time.monotonic()
+
+
+def _is_new(url: str, seen: set[str]) -> bool:
+    is_new = (key := page_key(url)) not in seen
+    seen.add(key)
+    return is_new
+
+
+async def _each(items: Iterable[Item], work: Callable[[Item], Awaitable[None]]) -> None:
+    """A few at a time, taking items only as they are needed."""
+    remaining = iter(items)
+
+    async def worker() -> None:
+        for item in remaining:
+            await work(item)
+
+    await asyncio.gather(*(worker() for _ in range(WORKERS)))

@@ -1,1 +1,0 @@
-"""The one image decoder, and augmentation."""

@@ -1,0 +1,87 @@
+"""Each rank's rows of a step, and what the ranks must have in common to act as one process."""
+
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from cutline.core import ranks
+from cutline.learn.objective import Batch, Step
+
+ROWS = "rows"  # in a rank's share of a batch: each row's place in the whole
+
+
+class Shares:
+    """This rank's share of each step, made in a loader's worker.
+
+    Batches that are costly to make have a method `share(step, rank, size)`, which makes only that.
+    """
+
+    def __init__(self, batches: Any) -> None:
+        self._batches, self._rank, self._size = batches, ranks.rank(), ranks.size()
+
+    def __getitem__(self, step: int) -> Step:
+        if self._size == 1:
+            return self._batches[step]
+        if hasattr(self._batches, "share"):
+            return self._batches.share(step, self._rank, self._size)
+        return list(map(self._cut, batches_in(self._batches[step])))
+
+    def _cut(self, batch: Batch) -> Batch:
+        rows = torch.tensor(own_rows(rows_in(batch), self._rank, self._size), dtype=torch.long)
+        return {key: tensor[rows] for key, tensor in batch.items()} | {ROWS: rows}
+
+
+def own_rows(count: int, rank: int, size: int) -> range:
+    """A rank takes none rather than one, which BatchNorm cannot train on."""
+    working = max(1, min(size, count // 2))
+    return range(rank, count if rank < working else 0, working)
+
+
+def batches_in(step: Step) -> list[Batch]:
+    return step if isinstance(step, list) else [step]
+
+
+def rows_in(batch: Batch) -> int:
+    return len(next(iter(batch.values())))
+
+
+def join(share: Batch) -> Batch:
+    """Every rank's rows in their first order, with no graph. A rank with none passes {}."""
+    packed = safetensors.torch.save({k: t.detach().cpu().contiguous() for k, t in share.items()})
+    shares = list(filter(None, map(safetensors.torch.load, ranks.exchange(packed))))
+    order = torch.cat([each[ROWS] for each in shares]).argsort()
+    return {key: torch.cat([each[key] for each in shares])[order] for key in shares[0]}
+
+
+class Replicas:
+    """Keeps the ranks' copies of a model alike, through DistributedDataParallel.
+
+    That expects one forward and one backward pass on every rank. Here a rank makes any number in
+    a step, or none, by `forward` or by `embed`. So those passes go to the bare model, and one
+    empty pass through the wrapper then exchanges all that they have left.
+    """
+
+    def __init__(self, model: nn.Module) -> None:
+        self._model = model
+        with ranks.connected():  # it copies the first rank's parameters
+            self._wrapper = DistributedDataParallel(_Idle(model), find_unused_parameters=True)
+
+    def add_gradients(self) -> None:
+        """One that no rank has used keeps no gradient. All get the first rank's buffers."""
+        with ranks.connected():
+            self._wrapper().backward()
+        for parameter in self._model.parameters():
+            if parameter.grad is not None:
+                parameter.grad *= ranks.size()  # it has taken their mean
+
+
+class _Idle(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model, self.nothing = model, nn.Parameter(next(model.parameters()).new_zeros(1))
+
+    def forward(self) -> torch.Tensor:
+        return 0 * self.nothing.sum()

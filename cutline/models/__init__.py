@@ -1,1 +1,0 @@
-"""Networks. They import only the torch stack, so they run on a bare GPU image."""

@@ -1,0 +1,1 @@
+"""Ready-made params, and the commands that start a workspace from them."""

@@ -1,0 +1,119 @@
+"""`cutline init`: make a workspace from a profile."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from cutline.core.errors import CutlineError, listing, suggest
+from cutline.core.revisions import HUB_LOCK
+from cutline.profiles.paper_data import locate_paper_data
+from cutline.profiles.thesis_data import locate_thesis_data
+from cutline.workspace.check import Status, data_folder, update
+from cutline.workspace.links import LIBRARY
+from cutline.workspace.params import PARAMS, resolve
+from cutline.workspace.paths import missing_paths
+from cutline.workspace.repository import create_repositories, first_commit
+from cutline.workspace.template import (
+    COPIED,
+    RECORD,
+    TEMPLATE,
+    Record,
+    link_input,
+    relative_to_workspace,
+)
+
+PROFILES = {"demo": TEMPLATE / "params.yaml"} | {
+    path.stem: path for path in sorted((LIBRARY / "profiles").glob("*.yaml"))
+}
+_PUBLISHED = ("thesis", "paper")  # worth reading even with none of their data
+_COMMITTED = (str(PARAMS), "dvc.yaml", str(HUB_LOCK), *COPIED, ".dvc", ".dvcignore", str(RECORD))
+_OURS = (*_COMMITTED, "data", "input", ".lib")
+
+Edit = Callable[[Any], None]
+
+
+def init(
+    workspace: str | os.PathLike[str],
+    *,
+    profile: str = "demo",
+    data: str | os.PathLike[str] | None = None,
+) -> Status:
+    """Make a workspace, with git and DVC set up. Entries whose data are absent are switched off.
+
+    Args:
+        data: The folder that the workspace's `input` link leads to.
+    """
+    if profile not in PROFILES:
+        raise CutlineError(f"--profile: no profile '{profile}'; {suggest(profile, PROFILES)}")
+    if profile == "custom" and data is None:
+        raise CutlineError("--data: the profile custom needs the folder of your captioned pictures")
+    return create(Path(workspace), profile, data_folder(data))
+
+
+def create(root: Path, profile: str, folder: Path | None, edit: Edit | None = None) -> Status:
+    """`edit` changes the profile's params in place, with the workspace as the current folder."""
+    if taken := [name for name in _OURS if os.path.lexists(root / name)]:
+        raise CutlineError(f"{root}: already holds {listing(taken)}; choose a new folder")
+    is_new = not root.exists()
+    root.mkdir(parents=True, exist_ok=True)
+    before = set(root.iterdir())
+    try:
+        with chdir(root):
+            return _fill(profile, folder, edit)
+    except BaseException:
+        for path in set(root.iterdir()) - before:
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        if is_new:
+            root.rmdir()
+        raise
+
+
+def params_editor() -> YAML:
+    """It keeps comments."""
+    yaml = YAML()
+    yaml.width = 100
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    return yaml
+
+
+def _fill(profile: str, data: Path | None, edit: Edit | None) -> Status:
+    record = Record(input=relative_to_workspace(data) if data else None)
+    link_input(record, data)
+    yaml = params_editor()
+    params = yaml.load(PROFILES[profile])
+    if edit:
+        edit(params)
+    elif profile == "thesis":
+        locate_thesis_data(params)
+    elif profile == "paper":
+        locate_paper_data(params)
+    absent = {} if edit else _switch_off_absent(params)
+    yaml.dump(params, PARAMS)
+    plan = update(record, data, online=False)
+    if absent and not (plan.params.corpora or plan.params.labelled) and profile not in _PUBLISHED:
+        raise CutlineError(
+            f"--data: the profile {profile} needs a folder that holds "
+            + listing(sorted({path.removeprefix("input/") for path in absent.values()}))
+        )
+    own_repository = not Path(".git").exists()
+    create_repositories()
+    if own_repository:
+        first_commit([*_COMMITTED, ".gitignore"])
+    names = [stage.name for stage in plan.stages]
+    return Status(names, names, plan.off | {key: f"no {path}" for key, path in absent.items()})
+
+
+def _switch_off_absent(params: Any) -> dict[str, str]:
+    """Mark the entries that lack a file, and return that file by entry."""
+    absent: dict[str, str] = {}
+    for key, path in missing_paths(resolve(json.loads(json.dumps(params))).params).items():
+        section, name, *_ = key.split(".")
+        absent.setdefault(f"{section}.{name}", path)
+        params[section][name].insert(0, "enabled", False, comment="its data were not found")
+    return absent

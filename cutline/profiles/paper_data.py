@@ -1,0 +1,61 @@
+"""Find the paper profile's data sets under `input`, by the names that they are published with."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from cutline.profiles.thesis_data import survey
+
+_ALSO = {
+    "cc3m": ("conceptual_captions", "conceptual-captions", "conceptual"),
+    "sbu": ("sbucaptions", "sbu_captions", "sbu-captions"),
+    "bookcorpus": ("bookscorpus", "books", "books_large_p1.txt"),
+    "flickr30k-images": ("flickr30k_images",),
+}
+# Many data sets have a train.jsonl. VCR's are those under a folder with vcr in its name.
+_VCR_FILES = ("train.jsonl", "val.jsonl", "test.jsonl")
+
+
+def locate_paper_data(params: Any) -> None:
+    """Correct each path that is absent, if its file or folder, or a zip of that, lies elsewhere."""
+    paths = survey()[1:]
+    for section in ("corpora", "texts", "questions", "sequences", "events"):
+        for entry in params[section].values():
+            for key in {"source", "images"} & set(entry):
+                given = [entry[key]] if isinstance(entry[key], str) else entry[key]
+                entry[key] = [_find(Path(path), paths).as_posix() for path in given]
+    books = params["texts"]["books"]["source"]
+    if (
+        second := Path(books[0].replace("_p1.txt", "_p2.txt"))
+    ).is_file() and second.name not in books[0]:
+        books.append(second.as_posix())
+    _drop_absent_test(params["questions"]["vcr"])
+    if _drop_absent_test(params["questions"]["vqa"]):
+        for task in params["tasks"].values():
+            if task.get("questions") == "vqa":
+                task["train_on"] = ["train"]  # so that val is left to score
+
+
+def _drop_absent_test(entry: Any) -> bool:
+    """Only a submission needs a test split. Its questions and its pictures go together."""
+    tests = [path for path in (*entry["source"], *entry["images"]) if _is_test(Path(path))]
+    if all(Path(path).exists() for path in tests):
+        return False
+    for key in ("source", "images"):
+        entry[key] = [path for path in entry[key] if path not in tests]
+    return True
+
+
+def _find(wanted: Path, paths: Sequence[Path]) -> Path:
+    if wanted.exists():
+        return wanted
+    spellings = [wanted.name.lower(), *_ALSO.get(wanted.name, ())]
+    for name in (*spellings, *(f"{each}.zip" for each in spellings)):
+        for path in paths:
+            if path.name.lower() == name and (name not in _VCR_FILES or "vcr" in str(path).lower()):
+                return path
+    return wanted
+
+
+def _is_test(path: Path) -> bool:
+    return path.stem == "test" or "test2015" in path.name

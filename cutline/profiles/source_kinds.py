@@ -1,0 +1,87 @@
+"""Tell which of a user's sources are for `ingest`, and which for `scrape`."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from cutline.core.addresses import is_address
+from cutline.core.errors import CutlineError
+from cutline.core.settings import validate
+from cutline.corpus.inputs import PEEK_ROWS, peek_corpus
+from cutline.corpus.readers.captioned import caption_records
+from cutline.corpus.readers.files import is_zip, open_file, open_folder
+from cutline.corpus.readers.records import Picture
+from cutline.corpus.settings import CorpusSettings
+from cutline.harvest.inputs import is_document
+from cutline.harvest.settings import SiteSettings
+
+_LIST_KEYS = ("image_column", "caption_column", "split_column", "sheet", "encoding")
+
+
+@dataclass
+class Sorted:
+    """A folder with both photos and publications is in both."""
+
+    corpus: list[str] = field(default_factory=list)
+    site: list[str] = field(default_factory=list)
+
+
+def sort_sources(sources: Sequence[str], reading: Mapping[str, Any]) -> Sorted:
+    """By what each holds. `reading` has the settings of a corpus, such as its columns."""
+    found = Sorted()
+    for source in sources:
+        if is_address(source):
+            found.site.append(source)
+            continue
+        if not (path := Path(source)).exists():
+            hint = "; an address starts with https://" if source.startswith("www.") else ""
+            raise CutlineError(f"{source}: no such file or folder{hint}")
+        is_folder = path.is_dir() or is_zip(path)
+        files = open_folder(path).walk() if is_folder else [open_file(path)[0]]
+        has_documents = any(is_document(file.name) for file in files)
+        if has_documents and not is_folder:
+            found.site.append(source)
+        elif not (problem := _ingest_problem(source, reading)):
+            found.corpus.append(source)
+            found.site += [source] if has_documents and _gives_pairs(source, reading) else []
+        elif has_documents or (not is_folder and _gives_pairs(source, reading)):
+            found.site.append(source)
+        else:
+            raise CutlineError(problem if problem.startswith(source) else f"{source}: {problem}")
+    return found
+
+
+def list_settings(reading: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a list of addresses is read by too."""
+    return {key: value for key, value in reading.items() if key in _LIST_KEYS}
+
+
+def _ingest_problem(source: str, reading: Mapping[str, Any]) -> str | None:
+    settings = validate(CorpusSettings, {**reading, "source": source})
+    readers = logging.getLogger("cutline.corpus")
+    level = readers.level
+    readers.setLevel(logging.ERROR)  # the stage will say how it reads them
+    try:
+        peek_corpus(settings)
+        rows = islice(caption_records(settings), PEEK_ROWS)
+        if all(is_document(r.picture.path) for r in rows if isinstance(r.picture, Picture)):
+            return "its table names pages or PDFs, and no pictures"
+    except CutlineError as error:
+        return str(error)
+    finally:
+        readers.setLevel(level)
+    return None
+
+
+def _gives_pairs(source: str, reading: Mapping[str, Any]) -> bool:
+    from cutline.harvest.journal import Find  # these load Scrapy and PDFium
+    from cutline.harvest.scrape import local_entries
+
+    site = validate(SiteSettings, {**list_settings(reading), "source": source})
+    try:
+        return any(isinstance(entry, Find) for entry in islice(local_entries(site), PEEK_ROWS))
+    except CutlineError:
+        return False

@@ -1,0 +1,109 @@
+"""Find a profile's data sets under `input`, in the layouts in which they are published."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from cutline.backbones.settings import WEIGHT_SUFFIXES
+from cutline.corpus.readers.tables import TABLE_SUFFIXES
+from cutline.harvest.inputs import is_document
+from cutline.workspace.links import INPUT
+
+DEPTH = 5  # Kaggle's ImageNet lies at NAME/ILSVRC/Data/CLS-LOC/train
+MAX_ENTRIES = 300  # a larger folder holds pictures, not data sets
+_SPLIT_FOLDER = re.compile(r"(train|val|test|unlabeled)(\d{4})?")
+
+Found = dict[str, Any] | None
+
+
+def survey() -> list[Path]:
+    """The files and folders near the top of `input`, shallowest first."""
+    found, level = [INPUT], [INPUT] if INPUT.is_dir() else []
+    for _ in range(DEPTH):
+        level = [path for folder in level for path in _inside(folder)]
+        found += level
+    return found
+
+
+def _inside(folder: Path) -> Iterator[Path]:
+    if not folder.is_dir() or _SPLIT_FOLDER.fullmatch(folder.name):
+        return
+    try:
+        entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except PermissionError:
+        return
+    if len(entries) <= MAX_ENTRIES or folder == INPUT:
+        yield from entries
+
+
+def _coco(paths: list[Path]) -> Found:
+    for year in ("2017", "2014"):
+        for train in (path for path in paths if path.name == f"captions_train{year}.json"):
+            root = train.parent.parent if train.parent.name == "annotations" else train.parent
+            source, images = [], []
+            for name in (f"train{year}", f"val{year}"):
+                places = (name, f"{name}.zip", f"images/{name}", "images.zip")
+                pictures = next((root / p for p in places if (root / p).exists()), None)
+                if pictures and (captions := train.with_name(f"captions_{name}.json")).exists():
+                    source.append(captions.as_posix())
+                    images.append(pictures.as_posix())
+            if train.as_posix() in source:
+                return {"source": source, "images": list(dict.fromkeys(images))}
+    return None
+
+
+def _imagenet(paths: list[Path], classes: list[str]) -> Found:
+    for train in (path for path in paths if path.name == "train"):
+        if all((train / wnid).is_dir() for wnid in classes) and train.with_name("val").is_dir():
+            found = {"source": train.parent.as_posix()}
+            val = train.with_name("val")
+            if not any((val / wnid).is_dir() for wnid in classes):
+                names = ("LOC_val_solution.csv", "ILSVRC2012_validation_ground_truth.txt")
+                if labels := next((path for path in paths if path.name in names), None):
+                    found["val_labels"] = labels.as_posix()
+            return found
+    return None
+
+
+def _place_janes(paths: list[Path], params: Any) -> None:
+    """PDFs and saved pages are the site's source. Anything else is an export, and needs no site."""
+    found = next((path for path in paths[1:] if path.stem.lower().startswith("janes")), None)
+    if found is None:  # Nobody's site is crawled until the user says so.
+        params["sites"]["janes"].insert(0, "enabled", False, comment="it needs your subscription")
+        return
+    names = [path.name.lower() for path in paths if path.is_relative_to(found)]
+    if any(map(is_document, names)) and not any(name.endswith(TABLE_SUFFIXES) for name in names):
+        params["sites"]["janes"]["source"] = found.as_posix()
+    else:
+        del params["sites"], params["corpora"]["janes"]["site"]
+        params["corpora"]["janes"].insert(0, "source", found.as_posix())
+
+
+def _wikidata(paths: list[Path]) -> Found:
+    named = re.compile(r"(wikidata.*|latest-all)\.(json(\.gz|\.bz2)?|jsonl|csv|tsv)").fullmatch
+    return next(({"wikidata": p.as_posix()} for p in paths if named(p.name.lower())), None)
+
+
+def _weights(pattern: str) -> Callable[[list[Path]], Found]:
+    def find(paths: list[Path]) -> Found:
+        files = (path for path in paths if path.name.lower().endswith(WEIGHT_SUFFIXES))
+        named = (path for path in files if re.search(pattern, path.as_posix().lower()))
+        return next(({"weights": path.as_posix()} for path in named), None)
+
+    return find
+
+
+def locate_thesis_data(params: Any) -> None:
+    """Write what is found into the thesis profile's entries."""
+    paths = survey()
+    _place_janes(paths, params)
+    military = params["labelled"]["military"]
+    for entry, found in (
+        (params["corpora"]["coco"], _coco(paths)),
+        (params["corpora"]["janes_clean"]["clean"], _wikidata(paths)),
+        (military, _imagenet(paths, list(military["classes"]))),
+        (params["backbones"]["simclr"], _weights("simclr")(paths)),
+        (params["backbones"]["virtex"], _weights("virtex|bicaptioning")(paths)),
+    ):
+        entry.update(found or {})

@@ -1,0 +1,131 @@
+"""The arguments of `cutline train`, written into the params of the profile custom."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cutline.adapt.settings import AdaptSettings
+from cutline.cleaning.settings import CorpusEntry
+from cutline.core.addresses import is_address
+from cutline.core.errors import CutlineError, suggest
+from cutline.core.folders import root_of
+from cutline.core.settings import as_list, validate
+from cutline.corpus.settings import CorpusSettings
+from cutline.harvest.settings import SiteSettings
+from cutline.profiles.source_kinds import Sorted, list_settings, sort_sources
+from cutline.workspace.links import INPUT
+
+MODEL, CORPUS, SITE = "model", "photos", "publication"
+_OURS = {"source", "site", "corpus", "serve"}
+_IMAGENET = {"architecture": "resnet50", "weights": "timm/resnet50.a1_in1k"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """Its paths are absolute."""
+
+    sources: Sorted
+    labels: str | None
+    settings: dict[str, Any]
+
+    @classmethod
+    def of(cls, sources: Sequence[str], labels: str | None, given: Mapping[str, Any]) -> "Request":
+        """Checks all that can be checked before a workspace is made."""
+        known = {k for m in (AdaptSettings, CorpusEntry, SiteSettings) for k in m.model_fields}
+        if odd := [key for key in given if key not in known - _OURS]:
+            raise CutlineError(f"there is no setting '{odd[0]}'; {suggest(odd[0], known - _OURS)}")
+        if not sources:
+            raise CutlineError("name the captioned pictures to train on")
+        settings = dict(given)
+        if Path(settings.get("base", "?")).is_dir():
+            settings["base"] = _absolute(settings["base"])
+        validate(AdaptSettings, _part(settings, AdaptSettings) | {"corpus": CORPUS})
+        found = sort_sources(list(dict.fromkeys(sources)), _part(settings, CorpusSettings))
+        if found.site:
+            validate(SiteSettings, _site_part(settings) | {"source": found.site})
+        if labels is not None and not Path(labels).exists():
+            raise CutlineError(f"{labels}: no such file or folder")
+        if "images" in settings:
+            settings["images"] = list(map(_absolute, settings["images"]))
+        whole = Sorted(*(list(map(_absolute, own)) for own in (found.corpus, found.site)))
+        return cls(whole, labels and _absolute(labels), settings)
+
+    @property
+    def data(self) -> Path | None:
+        """What the workspace's `input` leads to: the first source's folder."""
+        files = [Path(s) for s in (*self.sources.corpus, *self.sources.site) if not is_address(s)]
+        return next((path if path.is_dir() else root_of(path) for path in files), None)
+
+    def left_out(self, params: Any) -> list[str]:
+        """The sources in these params that are still there, and are not asked for now."""
+        asked = {*self.sources.corpus, *self.sources.site}
+        earlier = [_absolute(source) for own in _sources_in(params) for source in own]
+        return [s for s in earlier if s not in asked and (is_address(s) or Path(s).exists())]
+
+    def apply(self, params: Any) -> None:
+        """Change only what is asked for. The current folder is the workspace."""
+        corpus, settings = params["corpora"][CORPUS], dict(self.settings)
+        if "images" in settings:
+            settings["images"] = self._inside(settings["images"])
+        if Path(settings.get("base", "")).is_absolute():
+            settings["base"] = f"./{self._inside([settings['base']])[0]}"
+        params["adapted"][MODEL].update(_part(settings, AdaptSettings))
+        corpus.update(_part(settings, CorpusEntry))
+        corpus["source"] = self._inside(self.sources.corpus)
+        if self.sources.site:
+            # It is split with the rest of the corpus.
+            site = params.setdefault("sites", {}).setdefault(
+                SITE, {"val_share": 0.0, "test_share": 0.0}
+            )
+            site.update(_site_part(settings), source=self._inside(self.sources.site))
+            corpus["site"] = SITE
+        elif corpus.pop("site", None) == SITE:
+            del params["sites"][SITE]
+        if set(self.sources.corpus) & set(self.sources.site):  # a page's pictures have no captions
+            corpus.setdefault("max_reject_share", 1.0)
+        if self.labels:
+            labelled = params.setdefault("labelled", {}).setdefault("labels", {})
+            labelled["source"] = self._inside([self.labels])[0]
+            if "images" in settings and Path(self.labels).is_file():
+                labelled["images"] = list(settings["images"])
+            params.setdefault("backbones", {}).setdefault("imagenet", dict(_IMAGENET))
+            params.setdefault("tasks", {}).setdefault("probe", {"labelled": "labels"})
+
+    def _inside(self, paths: Sequence[str]) -> list[str]:
+        """From the workspace, so that the params name no place on this machine."""
+
+        def spelt(path: Path) -> str:
+            if self.data and path.is_relative_to(self.data):
+                return (INPUT / path.relative_to(self.data)).as_posix()
+            same_drive = path.anchor == Path.cwd().anchor
+            return Path(os.path.relpath(path) if same_drive else path).as_posix()
+
+        return [path if is_address(path) else spelt(Path(path)) for path in paths]
+
+
+def _sources_in(params: Any) -> tuple[Any, Any]:
+    corpus = params["corpora"][CORPUS]
+    site = (params.get("sites") or {}).get(corpus.get("site"), {})
+    return as_list(corpus.get("source") or []), as_list(site.get("source") or [])
+
+
+def _part(settings: Mapping[str, Any], model: Any) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key in model.model_fields}
+
+
+def _site_part(settings: Mapping[str, Any]) -> dict[str, Any]:
+    own = {
+        k: v for k, v in _part(settings, SiteSettings).items() if k not in CorpusEntry.model_fields
+    }
+    sizes = {key: settings[key] for key in ("short_side", "long_side") if key in settings}
+    return own | sizes | list_settings(settings)
+
+
+def _absolute(source: str) -> str:
+    """A file keeps its own name and folder, even if it is a link."""
+    if is_address(source):
+        return source
+    path = Path(source)
+    return str(path.resolve() if path.is_dir() else path.parent.resolve() / path.name)

@@ -1,1 +1,0 @@
-"""From pictures to regions: a box, a feature and a class distribution each."""

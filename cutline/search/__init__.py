@@ -1,0 +1,1 @@
+"""Any model at work: embed, search, classify and export."""

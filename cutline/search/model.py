@@ -1,0 +1,248 @@
+"""`cutline.load`: any model, at work on new pictures."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.preprocessing import normalize
+
+from cutline.adapt.model import AdaptedEmbedder
+from cutline.core.errors import CutlineError
+from cutline.core.parquet import refuse_to_replace
+from cutline.core.ranks import Arrays
+from cutline.corpus.collect import tidy
+from cutline.corpus.listing import NONE_READ, Images, Listed, Pathlike, listed, prepared, sources_of
+from cutline.corpus.readers.files import is_hidden, printable
+from cutline.dynamics.embeddings import write_picture_vectors
+from cutline.encoders.embedder import Embedder
+from cutline.encoders.hub import HubEmbedder
+from cutline.search.contact_sheet import check_sheet, draw_sheet
+from cutline.search.indexing import default_folder, kept_index, nearest
+from cutline.search.loading import open_embedder
+from cutline.search.logistic import FEW_SHOT_C, fit
+
+Examples = Pathlike | Mapping[str, Images]
+Shares = Callable[[Arrays], np.ndarray]  # from an encoder's outputs to (B, classes), all 0 for none
+
+
+class Embedded(NamedTuple):
+    paths: list[str]
+    vectors: np.ndarray  # (N, D) of unit length
+
+
+class Hit(NamedTuple):
+    path: str
+    score: float  # a cosine
+
+
+class Guess(NamedTuple):
+    path: str
+    label: str | None  # None for none of the classes
+    score: float  # its share of 1, among the classes given
+
+
+def load(path: Pathlike) -> "Model":
+    """Open a model folder, which needs no workspace and no network, or SigLIP or CLIP by name."""
+    return Model(open_embedder(path))
+
+
+class Model:
+    """`images` is a picture, a folder or zip of them, a corpus, or a list of these.
+
+    A file that cannot be read is logged and skipped. If none can be read, that is an error.
+    """
+
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder = embedder
+
+    def embed(self, images: Images) -> Embedded:
+        """The pictures' paths and vectors. A model that reads text gives them in its space."""
+        paths, vectors = zip(*self._embedded(images), strict=True)
+        return Embedded([path for own in paths for path in own], np.concatenate(vectors))
+
+    def embed_to(self, images: Images, out: Pathlike) -> int:
+        """Stream the same to a Parquet file, and return its number of rows."""
+        out, parts = Path(out), self._embedded(images)
+        if out.suffix.lower() != ".parquet" or out.is_dir():
+            raise CutlineError(f"{out}: give the name of a .parquet file")
+        refuse_to_replace(out, ["path", "vector"], "output of embed")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
+            count = write_picture_vectors(partial := Path(scratch, out.name), parts)
+            partial.replace(out)
+        return count
+
+    def embed_texts(self, texts: str | Sequence[str]) -> np.ndarray:
+        """(N, D) unit vectors, whose inner products with the pictures' are cosines."""
+        return self._embedder.texts(_filled([texts] if isinstance(texts, str) else texts, "text"))
+
+    def search(
+        self,
+        images: Images = (),
+        *,
+        text: str | None = None,
+        like: Images | None = None,
+        top: int = 10,
+        index: Pathlike | None = None,
+        sheet: Pathlike | None = None,
+        allow_none: bool = False,
+    ) -> list[Hit]:
+        """The pictures nearest to a text, to example pictures, or to both together.
+
+        Args:
+            index: The folder of the index; by default, one in the user's cache. With no
+                `images`, it is searched as it stands.
+            sheet: A .png or .jpg file, in which to draw the hits.
+            allow_none: Leave out pictures that do not fit the text, even if none is left.
+        """
+        sources = sources_of(images)
+        if not sources and index is None:
+            raise CutlineError("name the pictures to search, or the index of an earlier search")
+        if top < 1:
+            raise CutlineError(f"top is {top}; give 1 or more")
+        if sheet is not None:
+            check_sheet(Path(sheet), top)
+        query, model = self._query(text, like), self._embedder.digest
+        if allow_none and (text is None or like is not None):
+            raise CutlineError("allow_none takes a search by text alone")
+        least = _known(self._embedder.least_hit(tidy(text))) if allow_none and text else -np.inf
+
+        def encode(pictures: Iterable[Listed]) -> Iterator[tuple[list[Listed], np.ndarray]]:
+            return ((own, found["embedding"]) for own, found in self._encode(pictures))
+
+        folder = default_folder(model, sources) if index is None else Path(index)
+        found = nearest(kept_index(folder, model, len(query), sources, encode), query, top, sources)
+        found = [each for each in found if each.score >= least]
+        if sheet is not None:
+            draw_sheet(found, Path(sheet))
+        return [Hit(each.path, each.score) for each in found]
+
+    def classify(
+        self,
+        images: Images,
+        classes: Sequence[str] | None = None,
+        *,
+        examples: Examples | None = None,
+        allow_none: bool = False,
+    ) -> Iterator[Guess]:
+        """Yield each picture's likeliest class.
+
+        Args:
+            classes: Their names, for a model that reads text.
+            examples: In their place, a folder with a folder of pictures for each class, or a
+                map from each class to its pictures.
+            allow_none: Give the label None to a picture that fits none of the names.
+        """
+        if (classes is None) == (examples is None):
+            raise CutlineError("give either the names of the classes or examples of them")
+        if allow_none and examples is not None:
+            raise CutlineError("allow_none takes names; with examples, add a class of other things")
+        pictures = listed(images)
+        labels, shares = (
+            self._named(classes or (), allow_none) if examples is None else self._shown(examples)
+        )
+        return (
+            Guess(picture.path, labels[row.argmax()] if row.any() else None, float(row.max()))
+            for own, found in self._all(pictures)
+            for picture, row in zip(own, shares(found), strict=True)
+        )
+
+    def export(self, out: Pathlike, formats: Sequence[str] | None = None) -> list[Path]:
+        """Write a folder in every format that fits, or in those named. Return its files."""
+        from cutline.backbones.embedder import BackboneEmbedder  # timm is slow to import
+        from cutline.search.export import export
+        from cutline.search.export_towers import export_towers
+
+        model, formats = self._embedder, [formats] if isinstance(formats, str) else formats
+        if isinstance(model, BackboneEmbedder):
+            return export(model.folder, Path(out), formats)
+        assert isinstance(model, AdaptedEmbedder | HubEmbedder)
+        return export_towers(model, Path(out), formats)
+
+    def _encode(self, pictures: Iterable[Listed]) -> Iterator[tuple[list[Listed], Arrays]]:
+        ready = prepared(pictures, self._embedder.pixels)
+        for chunk, found in self._embedder.pictures(ready, lambda each: each[1]):
+            yield [picture for picture, _ in chunk], found
+
+    def _all(
+        self, pictures: Iterable[Listed], empty: str = NONE_READ
+    ) -> Iterator[tuple[list[Listed], Arrays]]:
+        parts = self._encode(pictures)
+        if (first := next(parts, None)) is None:
+            raise CutlineError(empty)
+        yield first
+        yield from parts
+
+    def _embedded(self, images: Images) -> Iterator[Embedded]:
+        parts = self._all(listed(images))
+        return (
+            Embedded([picture.path for picture in own], found["embedding"]) for own, found in parts
+        )
+
+    def _query(self, text: str | None, like: Images | None) -> np.ndarray:
+        parts = [] if text is None else [self.embed_texts(text)[0]]
+        if like is not None:
+            parts.append(self.embed(like).vectors.mean(0))
+        if not parts:
+            raise CutlineError("give a text to search for, or a picture that the hits are like")
+        return normalize([normalize(parts).sum(0)])[0].astype(np.float32)
+
+    def _named(self, classes: Sequence[str], allow_none: bool) -> tuple[list[str], Shares]:
+        model = self._embedder
+        labels = _filled([classes] if isinstance(classes, str) else classes, "class")
+        labels = list(dict.fromkeys(labels)) if allow_none else _two_or_more(labels)
+        vectors = model.classes(labels)
+
+        def shares(found: Arrays) -> np.ndarray:
+            return softmax(found["embedding"] @ vectors.T / model.temperature, 1)
+
+        if not allow_none:
+            return labels, shares
+        least = _known(model.thresholds.classify if model.thresholds else None)
+        names = model.names([label.replace("_", " ") for label in labels])  # bare, as it was fitted
+
+        def shares_or_none(found: Arrays) -> np.ndarray:
+            return shares(found) * ((found["embedding"] @ names.T).max(1, keepdims=True) >= least)
+
+        return labels, shares_or_none
+
+    def _shown(self, examples: Examples) -> tuple[list[str], Shares]:
+        """As the few-shot probe does, so its figures say what to expect."""
+        if isinstance(examples, str | os.PathLike):
+            if not (root := Path(examples)).is_dir():
+                raise CutlineError(f"{root}: should be a folder, with a folder for each class")
+            inside = (path for path in sorted(root.iterdir()) if not is_hidden(path.name))
+            examples = {printable(path.name): path for path in inside if path.is_dir()}
+        labels, x, y = _two_or_more(list(examples)), [], []
+        for number, label in enumerate(labels):
+            for own, found in self._all(listed(examples[label]), f"{NONE_READ} for '{label}'"):
+                x.append(found["features"])
+                y += [number] * len(own)
+        probe = fit(np.concatenate(x), np.array(y), FEW_SHOT_C)
+        return labels, lambda found: probe.predict_proba(found["features"])
+
+
+def _known(threshold: float | None) -> float:
+    if threshold is None:
+        raise CutlineError(
+            "this model cannot tell when nothing fits; that takes SigLIP, or a model from "
+            "`cutline train` with enough validation pictures"
+        )
+    return threshold
+
+
+def _filled(texts: Sequence[str], noun: str) -> list[str]:
+    tidied = list(map(tidy, texts))
+    if not (tidied and all(tidied)):
+        raise CutlineError(f"a {noun} is empty, or none is given")
+    return tidied
+
+
+def _two_or_more(labels: Sequence[str]) -> list[str]:
+    if len(distinct := list(dict.fromkeys(labels))) < 2:
+        raise CutlineError("give two classes or more; examples need a folder for each")
+    return distinct

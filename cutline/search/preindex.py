@@ -1,0 +1,41 @@
+"""Fill a corpus's search index from what adapting has encoded, so that no search repeats that."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+
+from cutline.adapt.model import AdaptedEmbedder, AdaptedFolder
+from cutline.adapt.pairs import CHUNK, Encoded
+from cutline.adapt.states import StateCache
+from cutline.core.errors import CutlineError
+from cutline.corpus.listing import Listed
+from cutline.encoders.hub import HubEmbedder
+from cutline.learn.encoding import in_chunks
+from cutline.search.indexing import default_folder, kept_index
+
+
+def preindex(model: Path, corpus: Path, cache_file: Path) -> None:
+    """The first search adds any picture that the cache lacks."""
+    folder = AdaptedFolder.read(model)
+    if folder.blocks or not cache_file.exists():  # tuned blocks would have to run for each
+        return
+    embedder = folder.load()
+    adapted = embedder if isinstance(embedder, AdaptedEmbedder) else None
+    base = adapted.base if adapted else embedder
+    assert isinstance(base, HubEmbedder)
+
+    def encode(pictures: Iterable[Listed]) -> Iterator[tuple[list[Listed], np.ndarray]]:
+        for chunk in in_chunks(pictures, CHUNK):
+            keys = {p.name: cache.key(base.pixels(image)) for p in chunk if (image := p.decoded())}
+            if known := [p for p in chunk if p.name in keys and keys[p.name] in cache]:
+                found = Encoded(cache, keys).pictures([picture.name for picture in known])
+                mix = adapted.network.mix if adapted else None
+                vectors = mix.pictures(mix.picture_parts(found)) if mix else found.vectors
+                yield known, vectors.numpy()
+
+    # It only saves time, and the search says what is wrong if anything is.
+    with suppress(CutlineError, OSError), closing(StateCache(base, 0, cache_file)) as cache:
+        width, digest = embedder.texts(["a"]).shape[1], embedder.digest
+        kept_index(default_folder(digest, [corpus]), digest, width, [corpus], encode)

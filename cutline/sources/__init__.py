@@ -1,1 +1,0 @@
-"""Readers of the formats that pictures, captions and labels come in."""

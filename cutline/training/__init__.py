@@ -1,1 +1,0 @@
-"""The one train loop, and what feeds and watches it."""

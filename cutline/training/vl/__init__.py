@@ -1,1 +1,0 @@
-"""Batches and runs of the vision-language models."""

@@ -1,0 +1,1 @@
+"""Ma et al.'s vision-language models, with their regions and tasks."""

@@ -1,0 +1,209 @@
+"""From the entries of `texts`, `questions`, `sequences`, `vl` and its tasks to their stages."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from cutline.core.errors import CutlineError
+from cutline.core.feature import Feature, Need, Needs, Reference, Section
+from cutline.core.outcomes import TEXT_ONLY
+from cutline.core.stage import Stage, artifact, is_generated
+from cutline.dynamics.graph import encoder_of
+from cutline.vl.regions.graph import RegionNeeds, section_of
+from cutline.vl.settings import VlEntry, VlSettings, require_classes
+from cutline.vl.stages import (
+    CaptionSet,
+    Cosines,
+    Finetune,
+    IngestQuestions,
+    IngestSequences,
+    IngestText,
+    PretrainVl,
+    Retrieve,
+    VlModel,
+    VlScores,
+    VlSection,
+)
+from cutline.vl.tasks.kinds import DceTask, FinetuneTask, RetrievalTask, VlTask
+
+_BASELINES = (TEXT_ONLY, "chance", "majority")
+
+
+class Vl(Feature):
+    def references(self) -> Iterator[Reference]:
+        params = self.params
+        for name in (*params.questions, *params.sequences):
+            section_of(params, name)
+        for name, regions in params.regions.items():
+            key = f"regions.{name}"
+            if regions.backbone:
+                yield key, "backbone", "backbones", regions.backbone
+            if regions.fit_on:
+                yield key, "fit_on", section_of(params, regions.fit_on), regions.fit_on
+            for field in ("files", "sets"):
+                yield from ((key, field, section_of(params, s), s) for s in getattr(regions, field))
+        for name, model in params.vl.items():
+            yield (key := f"vl.{name}"), "regions", "regions", model.regions
+            yield from ((key, "corpora", "corpora", corpus) for corpus in model.used_corpora)
+            yield from ((key, "dce", "pairs", pairs) for pairs in model.dce)
+            if model.text:
+                yield key, "text", "texts", model.text
+        for name, task in params.vl_tasks.items():
+            yield (key := f"tasks.{name}"), *task.data
+            yield from ((key, "extra", "questions", each) for each in getattr(task, "extra", ()))
+            yield from ((key, "models", "vl", model) for model in task.models or ())
+
+    def stages(self) -> Iterator[Stage]:
+        params, needs = self.params, RegionNeeds(self.params)
+        for name, text in params.texts.items():
+            yield IngestText(of=[name], settings=text, out=artifact("texts", name))
+        for kind in (IngestQuestions, IngestSequences):
+            for name, entry in getattr(params, kind.section).items():
+                made_up, out = is_generated(*entry.source), artifact(kind.section, name)
+                yield kind(of=[name], settings=entry, synthetic=made_up, out=out)
+        stages = [each for name in params.vl for each in self._pretraining(name, needs)]
+        stages += [each for name in params.vl_tasks for each in self._judging(name, needs)]
+        yield from (*needs.stages(), *stages)
+
+    def _pretraining(self, name: str, needs: RegionNeeds) -> Iterator[Stage]:
+        params, entry, key = self.params, self.params.vl[name], f"params.yaml: vl.{name}"
+        extractor = needs.extractor(entry.regions)
+        if name in _BASELINES or name.endswith("_shuffled"):
+            raise CutlineError(f"{key}: that name is a baseline's; rename it")
+        if params.regions[entry.regions].classes == "none":
+            require_classes(name, entry, "its classes are none")
+        if entry.pixels and not extractor:
+            raise CutlineError(f"{key}.pixels: needs a backbone, and imported regions have none")
+        paired = {params.pairs[pairs].corpus: artifact("pairs", pairs) for pairs in entry.dce}
+        if len(paired) < len(entry.dce):
+            raise CutlineError(f"{key}.dce: names two sets of pairs for one corpus; keep one")
+        if others := set(paired) - set(entry.used_corpora):
+            raise CutlineError(f"{key}.dce: has pairs of {min(others)}; add that to its corpora")
+        corpora = {c: _captions(needs, entry, c, paired.get(c)) for c in entry.used_corpora}
+        for run, seed in entry.runs(name).items():
+            yield PretrainVl(
+                of=[run],
+                settings=VlSettings.part_of(entry),
+                seed=seed,
+                corpora=corpora,
+                text=artifact("texts", entry.text) if entry.text else None,
+                extractor=extractor,
+                curves=artifact("vl_curves", run),
+                out=artifact("vl", run),
+            )
+
+    def _judging(self, name: str, needs: RegionNeeds) -> Iterator[Stage]:
+        task = self.params.vl_tasks[name]
+        pictures, settings = self._task_set(task)[1], task.model_copy(update={"models": None})
+
+        def scoring(run: str, named: str) -> dict[str, Any]:
+            """The task's list of models is left out, so that another model reruns no stage."""
+            paths = {"model": artifact("vl", run), "out": artifact("scores", name, named)}
+            return paths | {
+                "of": [named, name],
+                "model_name": named,
+                "task_name": name,
+                "settings": settings,
+            }
+
+        runs = [(e, *run) for m, e in self._judged(name).items() for run in e.runs(m).items()]
+        for entry, run, seed in runs:
+            if isinstance(task, FinetuneTask):
+                sets = [needs.of(entry.regions, s) for s in (pictures, *getattr(task, "extra", ()))]
+                finetuned = artifact("finetuned", name, run)
+                yield Finetune(**scoring(run, run), seed=seed, data=sets, finetuned=finetuned)
+                if run == runs[0][1]:
+                    yield Finetune(**scoring(run, TEXT_ONLY), seed=seed, data=sets, finetuned=None)
+            elif isinstance(task, DceTask):
+                data = _captions(needs, entry, pictures, artifact("pairs", task.pairs))
+                bert = Path(entry.bert_folder) if entry.bert_folder else None
+                examples = self.params.report.examples
+                yield Cosines(**scoring(run, run), data=data, bert=bert, examples=examples)
+            else:
+                yield Retrieve(**scoring(run, run), data=_captions(needs, entry, pictures))
+
+    def _judged(self, name: str) -> dict[str, VlEntry]:
+        """The models of a task."""
+        task = self.params.vl_tasks[name]
+        models = {
+            n: e for n, e in self.params.vl.items() if task.models is None or n in task.models
+        }
+        if not isinstance(task, RetrievalTask):
+            return models
+        unable = [model for model, entry in models.items() if "itm" not in entry.tasks]
+        if unable and (task.models or len(unable) == len(models)):
+            why = "VL-BERT has none" if models[unable[0]].family == "vlbert" else "its weight is 0"
+            raise CutlineError(
+                f"params.yaml: tasks.{name}.models: {unable[0]} cannot retrieve, as that needs "
+                f"image-text matching (ITM) in pretraining, and {why}; name a UNITER model with it"
+            )
+        return {model: entry for model, entry in models.items() if model not in unable}
+
+    def _task_set(self, task: VlTask) -> tuple[str, str]:
+        """The section and the name of its pictures."""
+        if isinstance(task, DceTask):
+            return "corpora", self.params.pairs[task.pairs].corpus
+        return task.data[1:]
+
+    def splits_needed(self) -> Iterator[Need]:
+        for entry in self.params.vl.values():
+            yield from ((f"corpora.{corpus}", ["train"]) for corpus in entry.used_corpora)
+        for task in self.params.vl_tasks.values():
+            key = ".".join(self._task_set(task))
+            if isinstance(task, RetrievalTask):
+                yield key, [task.score_on]
+            elif not isinstance(task, FinetuneTask):
+                yield key, ["val"]
+            elif getattr(task, "split_by", None) != "pair":
+                yield key, task.train_on
+                unseen = [split for split in ("val", "test") if split not in task.train_on]
+                yield key, [task.score_on] if task.score_on else unseen
+
+    def check(self, needs: Needs) -> None:
+        from cutline.vl.check import check_vl
+
+        check_vl(self.params, needs)
+
+    def section(self, stages: Sequence[Stage]) -> Section | None:
+        params, tasks = self.params, {}
+        models = {
+            name: VlModel(
+                runs={run: artifact("vl", run) for run in entry.runs(name)},
+                ablation=next((n for n, e in params.vl.items() if e.is_ablation_of(entry)), None),
+                about=self._about(entry),
+            )
+            for name, entry in params.vl.items()
+        }
+        for name, task in params.vl_tasks.items():
+            if runs := {model: list(models[model].runs) for model in self._judged(name)}:
+                runs |= {TEXT_ONLY: [TEXT_ONLY]} if isinstance(task, FinetuneTask) else {}
+                scores = {m: [artifact("scores", name, r) for r in own] for m, own in runs.items()}
+                pictures = artifact(*self._task_set(task))
+                tasks[name] = VlScores(kind=task.kind, pictures=pictures, scores=scores)
+        section = VlSection(models=models, tasks=tasks, examples=params.report.examples)
+        return section if models else None
+
+    def _about(self, entry: VlEntry) -> dict[str, str]:
+        params = self.params
+        regions = params.regions[entry.regions]
+        boxes = {
+            "grid": f"none: a {regions.grid} × {regions.grid} grid",
+            "detector": str(regions.detector),
+            "boxes": "none: given boxes",
+            "imported": "imported features",
+        }[regions.kind]
+        if regions.kind != "imported":
+            boxes += f", with features from {regions.backbone or 'an ImageNet ResNet-50'}"
+        encoders = [encoder_of(name, params) for name in entry.dce]
+        return {
+            "data": ", ".join([*entry.used_corpora, *filter(None, [entry.text])]),
+            "detector": boxes,
+            "encoder": ", ".join(dict.fromkeys(params.encoders[name].name for name in encoders)),
+        }
+
+
+def _captions(
+    needs: RegionNeeds, entry: VlEntry, corpus: str, pairs: Path | None = None
+) -> CaptionSet:
+    data = needs.of(entry.regions, corpus)
+    return CaptionSet(**dict(data), captions=artifact("captions", corpus), pairs=pairs)

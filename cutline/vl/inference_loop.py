@@ -1,0 +1,61 @@
+"""Run a model over many examples, with no training."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cutline.core.machine import Machine
+from cutline.learn.device import pick_device
+from cutline.learn.objective import Batch
+from cutline.vl.folder import VlFolder
+from cutline.vl.training.collate import Example, Feeder, Seeing
+from cutline.vl.training.schedule import rows_at_once
+from cutline.vl.wordpieces import WordPieces
+
+Item = TypeVar("Item")
+MOST_AT_ONCE = 128
+
+
+class Running:
+    def __init__(self, folder: VlFolder) -> None:
+        self.folder = folder
+        self.max_tokens = folder.task.max_tokens if folder.task else folder.max_tokens
+        machine = Machine.from_environment()
+        self.device = pick_device(machine.device)
+        # With no gradient to keep, several times as many fit as in training.
+        fitting = 4 * rows_at_once(folder, self.max_tokens + folder.max_regions)
+        self.at_once = min(machine.micro_batch or fitting, MOST_AT_ONCE)
+
+    def feeder(self, pictures: Seeing | None, model: Path | None = None) -> Feeder:
+        """`model` holds the tokenizer, if this one's folder is not written yet."""
+        pieces = WordPieces.read(model or self.folder.path, self.folder.special_ids)
+        return Feeder(pieces, pictures, self.max_tokens, self.folder.max_regions)
+
+    def pieces(self, items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+        return (items[start : start + self.at_once] for start in range(0, len(items), self.at_once))
+
+    def on_device(self, batch: Batch) -> Batch:
+        return {key: tensor.to(self.device) for key, tensor in batch.items()}
+
+    @torch.no_grad()
+    def __call__(self, function: Callable[[Batch], Tensor], batch: Batch) -> np.ndarray:
+        return function(self.on_device(batch)).float().cpu().numpy()
+
+    def over(
+        self,
+        function: Callable[[Batch], Tensor],
+        examples: Sequence[Example],
+        feeder: Feeder,
+        reduce: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> np.ndarray:
+        """The result for each example. They run in order of length, to save padding."""
+        lengths = [sum(len(span.text) for span in example.spans) for example in examples]
+        order = sorted(range(len(examples)), key=lengths.__getitem__)
+        batches = (feeder.batch([examples[index] for index in own]) for own in self.pieces(order))
+        return np.concatenate([reduce(self(function, batch)) for batch in batches])[
+            np.argsort(order)
+        ]

@@ -1,0 +1,131 @@
+"""Start from a BERT-style checkpoint: its sizes, its tokenizer and its weights."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cutline.core.errors import CutlineError, fetching, listing
+from cutline.core.revisions import revision_of
+from cutline.encoders.quiet import quiet_transformers
+from cutline.vl.networks.pretraining import Pretraining
+
+# Post-norm stacks with learned positions. The second group counts positions from after padding.
+_PLAIN, _OFFSET = ("bert", "distilbert", "electra"), ("roberta", "xlm-roberta", "camembert")
+_OUTSIDE = {
+    "net.words": r"embeddings\.word_embeddings",
+    "net.positions": r"embeddings\.position_embeddings",
+    "net.segments": r"embeddings\.token_type_embeddings",
+    "net.norm": r"embeddings\.LayerNorm",
+    "net.pooler": r"pooler\.dense",
+    "word_block.0": r"predictions\.transform\.dense|lm_head\.dense|vocab_transform",
+    "word_block.2": r"predictions\.transform\.LayerNorm|lm_head\.layer_norm|vocab_layer_norm",
+}
+_WORD_BIAS = r"(predictions|lm_head|vocab_projector)\.bias"
+_ATTENTION = [rf"attention\.(self\.{n}|{n[0]}_lin)" for n in ("query", "key", "value")]
+_INSIDE = {
+    "merge": r"attention\.(output\.dense|out_lin)",
+    "first_norm": r"attention\.output\.LayerNorm|sa_layer_norm",
+    "widen": r"intermediate\.dense|ffn\.lin1",
+    "narrow": r"output\.dense|ffn\.lin2",
+    "second_norm": r"output\.LayerNorm|output_layer_norm",
+}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`name` is on the hub, or a folder."""
+
+    name: str
+    config: Any
+
+    @classmethod
+    def open(cls, name: str) -> "Checkpoint":
+        from transformers import AutoConfig
+
+        with fetching(f"the text model '{name}'"), quiet_transformers():
+            config = AutoConfig.from_pretrained(name, revision=revision_of(name))
+        activation = getattr(config, "hidden_act", None) or getattr(config, "activation", None)
+        narrowed = getattr(config, "embedding_size", None) not in (None, config.hidden_size)
+        if config.model_type not in _PLAIN + _OFFSET or activation != "gelu" or narrowed:
+            raise CutlineError(
+                f"'{name}' is not built as BERT is; choose a model with GELU and full-width "
+                f"embeddings, of a type among: {listing(_PLAIN + _OFFSET)}"
+            )
+        return cls(name, config)
+
+    @property
+    def _offset(self) -> int:
+        return self.config.pad_token_id + 1 if self.config.model_type in _OFFSET else 0
+
+    def sizes(self, layers: int | None, width: int | None) -> dict[str, Any]:
+        """Fields of a JointSpec. With a `width`, only the vocabulary is the checkpoint's."""
+        config = self.config
+        if not width and (layers or 0) > config.num_hidden_layers:
+            raise CutlineError(
+                f"layers is {layers}, but '{self.name}' has {config.num_hidden_layers}"
+            )
+        inner = getattr(config, "intermediate_size", None) or config.hidden_dim
+        return {
+            "vocab_size": config.vocab_size,
+            "positions": config.max_position_embeddings - self._offset,
+            "width": width or config.hidden_size,
+            "layers": layers or config.num_hidden_layers,
+            "heads": max(2, width // 64) if width else config.num_attention_heads,
+            "inner": 4 * width if width else inner,
+            "epsilon": getattr(config, "layer_norm_eps", 1e-12),
+        }
+
+    def tokenizer(self) -> tuple[str, dict[str, int]]:
+        """The text of its tokenizer.json, and the ids of [CLS], [SEP] and [MASK]."""
+        from transformers import AutoTokenizer
+
+        with fetching(f"the tokenizer of '{self.name}'"), quiet_transformers():
+            loaded = AutoTokenizer.from_pretrained(self.name, revision=revision_of(self.name))
+            ids = {
+                name: int(getattr(loaded, f"{name}_token_id")) for name in ("cls", "sep", "mask")
+            }
+        return loaded.backend_tokenizer.to_str(), ids
+
+    @torch.no_grad()
+    def load_into(self, model: Pretraining) -> None:
+        """The embeddings and the first layers, and the pooler and MLM head if there are any."""
+        tensors, own = self._tensors(), model.state_dict()
+
+        def find(pattern: str) -> Tensor | None:
+            matches = re.compile(rf"(^|\.)({pattern})$").search
+            return next((tensor for key, tensor in tensors.items() if matches(key)), None)
+
+        def need(pattern: str) -> Tensor:
+            if (tensor := find(pattern)) is None:
+                raise CutlineError(f"'{self.name}' lacks weights that its config promises")
+            return tensor
+
+        need(rf"{_OUTSIDE['net.words']}\.weight")
+        own["net.segments.weight"][0] = 0  # for a model with no segments
+        for part in ("weight", "bias"):
+            for name, pattern in _OUTSIDE.items():
+                if (tensor := find(rf"({pattern})\.{part}")) is not None:
+                    target = own[f"{name}.{part}"]
+                    tensor = tensor[self._offset if name == "net.positions" else 0 :][: len(target)]
+                    target[: len(tensor)] = tensor
+            for index in range(model.net.spec.layers):
+                at = rf"layer\.{index}\.(%s)\.{part}"
+                own[f"net.layers.{index}.attend.{part}"].copy_(
+                    torch.cat([need(at % pattern) for pattern in _ATTENTION])
+                )
+                for name, pattern in _INSIDE.items():
+                    own[f"net.layers.{index}.{name}.{part}"].copy_(need(at % pattern))
+        if (bias := find(_WORD_BIAS)) is not None:
+            own["word_bias"].copy_(bias)
+
+    def _tensors(self) -> dict[str, Tensor]:
+        from transformers import AutoModelForPreTraining
+
+        with fetching(f"the text model '{self.name}'"), quiet_transformers():
+            donor, report = AutoModelForPreTraining.from_pretrained(
+                self.name, revision=revision_of(self.name), output_loading_info=True
+            )
+        return {k: t for k, t in donor.state_dict().items() if k not in report["missing_keys"]}

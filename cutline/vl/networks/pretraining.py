@@ -1,0 +1,57 @@
+"""What the pretraining of both families shares: masked language modelling, and DCE.
+
+A batch names its tasks by its keys. `mlm` and `text_mlm` are (B, T) true tokens, `mrfr`, `mrc`,
+`mrc_kl` and `mvrc` are (B, R) masks of the regions scored, and `itm` is (B,) whether a row matches.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cutline.dynamics.dce import DceHead, DceSpec
+from cutline.learn.objective import PAIRED, Batch, Objective
+from cutline.vl.networks.encoder import JointEncoder, block, initialise
+
+NO_TARGET = -1
+
+
+class Pretraining(Objective):
+    def __init__(self, net: JointEncoder) -> None:
+        super().__init__()
+        self.net = net
+        self.word_block = initialise(block(net.spec))
+        self.word_bias = nn.Parameter(torch.zeros(net.spec.vocab_size))
+        self.dce: DceHead | None = None
+
+    def add_dce(self, spec: DceSpec) -> None:
+        """Called last, so that a model and its ablation start from the same weights."""
+        self.dce = DceHead(self.net.spec.width, self.net.spec.width, spec)
+
+    def summary(self, first_state: Tensor) -> Tensor:
+        """What stands for a pair in a model with no DCE head."""
+        return first_state
+
+    def embed(self, batch: Batch) -> Tensor:
+        state = self.net.first_state(batch)
+        return self.dce(state) if self.dce else F.normalize(self.summary(state).float(), dim=-1)
+
+    def contrast(self, vectors: Tensor, keys: Batch) -> dict[str, Tensor]:
+        assert self.dce
+        return self.dce.losses(vectors, keys[PAIRED])
+
+    def word_loss(self, states: Tensor, targets: Tensor) -> Tensor:
+        """`states` are those of the targets alone, so no other position's logits are computed."""
+        logits = F.linear(self.word_block(states), self.net.words.weight, self.word_bias)  # (M, V)
+        return mean(F.cross_entropy(logits, targets[targets != NO_TARGET], reduction="none"))
+
+    def terms(self, batch: Batch) -> dict[str, int]:
+        counts: dict[str, int] = {
+            k: int((batch[k] != NO_TARGET).sum()) for k in ("mlm", "text_mlm") if k in batch
+        }
+        counts |= {k: int(batch[k].sum()) for k in ("mrfr", "mrc", "mrc_kl", "mvrc") if k in batch}
+        return counts | dict.fromkeys(("itm", "wra"), len(batch["tokens"]))
+
+
+def mean(losses: Tensor) -> Tensor:
+    """Zero if there are none, as when a picture has no region but the whole."""
+    return losses.float().sum() / max(1, losses.numel())

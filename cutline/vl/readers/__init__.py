@@ -1,0 +1,1 @@
+"""Readers of questions, sequences and plain text."""

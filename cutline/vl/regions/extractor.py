@@ -1,0 +1,106 @@
+"""An extractor: boxes from a grid, a detector or the data set, and a backbone's features for them.
+
+Every kind pools its features in the same way, so a data set's own boxes can join any of them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from cutline.backbones.network import Backbone, BackboneSpec
+from cutline.core.folders import read_json, read_manifest, write_json
+from cutline.learn.weights_file import WEIGHTS, load_state, save_state
+from cutline.pictures.resize import fit_sides
+from cutline.vl.regions.artifact import WHOLE, Regions
+from cutline.vl.regions.detectors import Detector, load_detector
+from cutline.vl.regions.imported import most_confident
+from cutline.vl.regions.pooling import pool_regions
+from cutline.vl.regions.settings import ExtractorSettings
+
+KIND = "region extractor"
+NO_BOXES = np.zeros((0, 4), np.float32)
+
+
+def grid_boxes(cells: int) -> np.ndarray:
+    """Row by row."""
+    corners = [(x, y, x + 1, y + 1) for y in range(cells) for x in range(cells)]
+    return np.array(corners, np.float32) / cells
+
+
+class Extractor(nn.Module):
+    def __init__(self, settings: ExtractorSettings, backbone: Backbone) -> None:
+        super().__init__()
+        self.settings, self.backbone = settings, backbone
+        short_side = settings.short_side or backbone.spec.image_size
+        self.sides = short_side, settings.long_side or 2 * short_side
+        self.classifier: nn.Linear | None = None
+        self.detector: Detector | None = None
+
+    def write(self, folder: Path) -> None:
+        config = {
+            "settings": self.settings.model_dump(),
+            "backbone": asdict(self.backbone.spec),
+            "sides": self.sides,
+            "classes": self.classifier.out_features if self.classifier else 0,
+        }
+        write_json(folder / "config.json", config)
+        save_state(self._pooling(), folder / WEIGHTS)
+        if self.detector:
+            self.detector.save(folder / "detector")
+
+    @classmethod
+    def read(cls, folder: Path) -> "Extractor":
+        read_manifest(folder, KIND)
+        config = read_json(folder / "config.json")
+        settings = ExtractorSettings(**config["settings"])
+        extractor = cls(settings, Backbone(BackboneSpec(**config["backbone"])))
+        if config["classes"]:
+            extractor.classifier = nn.Linear(extractor.backbone.width, config["classes"])
+        load_state(extractor._pooling(), folder / WEIGHTS)
+        if settings.detector:
+            extractor.detector = load_detector(settings.detector, folder / "detector")
+        return extractor.eval()
+
+    def _pooling(self) -> nn.Module:
+        classifier = {"classifier": self.classifier} if self.classifier else {}
+        return nn.ModuleDict({"backbone": self.backbone, **classifier})
+
+    @torch.no_grad()
+    def forward(self, images: Sequence[Image.Image], given: Sequence[np.ndarray]) -> list[Regions]:
+        """`given` holds each picture's own boxes, as (N, 4) fractions."""
+        proposed = list(map(self._propose, images))
+        boxes = [
+            np.concatenate([WHOLE, own, found])
+            for own, (found, _) in zip(given, proposed, strict=True)
+        ]
+        pictures = [self._tensor(fit_sides(image, *self.sides)) for image in images]
+        pooled = pool_regions(self.backbone, pictures, list(map(self._tensor, boxes)))
+        regions = []
+        for own, corners, features, (_, detected) in zip(
+            given, boxes, pooled, proposed, strict=True
+        ):
+            if self.classifier:
+                classes = self.classifier(features).softmax(1).cpu().numpy()
+            else:
+                classes = np.pad(detected, [(1 + len(own), 0), (0, 0)])
+            regions.append(Regions(corners, features.cpu().numpy(), classes, len(own)))
+        return regions
+
+    def _propose(self, image: Image.Image) -> tuple[np.ndarray, np.ndarray]:
+        """(N, 4) boxes and, if the classes are the detector's, (N, K) of those."""
+        if not self.detector:
+            boxes = grid_boxes(self.settings.grid) if self.settings.kind == "grid" else NO_BOXES
+            return boxes, boxes[:, :0]
+        found = self.detector(self._tensor(np.array(image)))
+        boxes, confidence, classes = (each.cpu().numpy() for each in found)
+        kept = most_confident(confidence, self.settings)
+        classes = classes if self.settings.class_source == "detector" else classes[:, :0]
+        return boxes[kept].clip(0, 1), classes[kept]
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.backbone.mean.device)

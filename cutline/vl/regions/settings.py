@@ -1,0 +1,95 @@
+"""Settings of the extractors that turn pictures into regions."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from cutline.core.settings import (
+    FILES,
+    Count,
+    Location,
+    Seed,
+    Settings,
+    Share,
+    Text,
+    Texts,
+    is_folder,
+)
+
+IMAGENET_WEIGHTS = "timm/resnet50.a1_in1k"  # of the backbone, if none is named
+
+Side = Annotated[int, Field(ge=32, le=4096)]
+
+
+class SelectionSettings(Settings):
+    """Which of a detector's boxes are kept. The whole picture is always one more region."""
+
+    threshold: Share = 0.2
+    min_regions: Annotated[int, Field(ge=0)] = 0
+    max_regions: Annotated[int, Field(ge=1, le=1000)] = 100
+
+    @model_validator(mode="after")
+    def _a_range(self) -> Self:
+        if self.min_regions > self.max_regions:
+            raise ValueError("min_regions is more than max_regions")
+        return self
+
+
+class ExtractorSettings(SelectionSettings):
+    kind: Literal["grid", "detector", "boxes", "imported"] = "grid"
+    detector: Annotated[Text | None, Location("detector_folder", "./")] = None
+    grid: Annotated[int, Field(ge=1, le=16)] = 3
+    short_side: Side | None = None  # the backbone's image_size
+    long_side: Side | None = None  # twice the short one
+    classes: Literal["auto", "kmeans", "classifier", "none"] = "auto"
+    clusters: Annotated[int, Field(ge=2, le=10_000)] = 256
+    sample: Count = 2000
+    seed: Seed = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _detector_says_its_kind(cls, given: object) -> object:
+        if isinstance(given, dict) and given.get("detector"):
+            return {"kind": "detector"} | given
+        return given
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if (self.kind == "detector") != bool(self.detector):
+            raise ValueError("detector is required for the kind detector, and null for the others")
+        if self.kind == "imported" and self.classes not in ("auto", "none"):
+            raise ValueError("imported regions have their files' classes; leave classes out")
+        return self
+
+    @property
+    def class_source(self) -> str:
+        """kmeans, classifier, none, detector or imported."""
+        if self.classes != "auto":
+            return self.classes
+        return self.kind if self.kind in ("detector", "imported") else "kmeans"
+
+    @property
+    def repository(self) -> str | None:
+        elsewhere = self.detector_folder or (self.detector or "").startswith("torchvision/")
+        return None if elsewhere else self.detector
+
+    @property
+    def detector_folder(self) -> str | None:
+        return self.detector if self.detector and is_folder(self.detector) else None
+
+
+class RegionsEntry(ExtractorSettings):
+    """An entry of `regions`. It runs on each set of pictures that a model or task needs."""
+
+    backbone: Text | None = None  # an ImageNet ResNet-50
+    fit_on: Text | None = None  # for k-means; the first corpus of the first model that uses it
+    files: Annotated[dict[str, Texts], FILES] = Field(
+        default_factory=dict
+    )  # boxes or features, by set
+    sets: Texts = Field(default_factory=list)  # further sets to run on
+
+    @model_validator(mode="after")
+    def _files_are_read(self) -> Self:
+        if self.files and self.kind not in ("boxes", "imported"):
+            raise ValueError("files are read only by the kinds boxes and imported; set kind")
+        return self

@@ -1,0 +1,60 @@
+"""A task's results over its models and seeds, and their differences from what they must beat."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from cutline.core.outcomes import SHUFFLED, TEXT_ONLY, Outcome, metrics_of
+from cutline.core.results import Result
+from cutline.core.summaries import AGAINST, against_shuffled, difference, results_of
+from cutline.vl.stages import VlModel, VlScores
+
+
+@dataclass(frozen=True)
+class Difference:
+    metric: str
+    other: str  # a model, or "shuffled"
+    result: Result
+
+    @property
+    def verdict(self) -> str:
+        if self.result.low <= 0 <= self.result.high:
+            return "no clear difference"
+        return "better" if (self.result.low > 0) != (self.metric == "edit_distance") else "worse"
+
+
+@dataclass(frozen=True)
+class Compared:
+    name: str
+    task: VlScores
+    method: str
+    runs: dict[str, list[pa.Table]]  # each model's predictions, one table a seed
+    results: list[Result]  # every row, the differences included
+    differences: list[Difference]
+
+
+def compare(name: str, task: VlScores, models: Mapping[str, VlModel]) -> Compared:
+    outcomes = {m: [Outcome.read(Path(path)) for path in own] for m, own in task.scores.items()}
+    runs = {model: [each.predictions for each in own] for model, own in outcomes.items()}
+    results: list[Result] = []
+    for model, own in outcomes.items():
+        results += results_of(runs[model], model, name) if len(own) > 1 else ()
+        results += [result for each in own for result in each.results]
+    differences = []
+    for model in runs if task.kind != "dce" else ():  # there, each model has its own scale
+        columns = metrics_of(runs[model][0]) if model in models else []
+        for metric in (column for column in columns if "/" not in column):
+            others = [other for other in (models[model].ablation, TEXT_ONLY) if other in runs]
+            found = {str(o): difference(runs[model], runs[str(o)], metric) for o in others}
+            if SHUFFLED + metric in columns:
+                found["shuffled"] = against_shuffled(runs[model], metric)
+            differences += [
+                Difference(metric, other, Result(model, name, metric + AGAINST + other, *estimate))
+                for other, estimate in found.items()
+            ]
+    results += [each.result for each in differences]
+    method = next(iter(outcomes.values()))[0].method
+    # Every run stores the same rows for chance or majority.
+    return Compared(name, task, method, runs, list(dict.fromkeys(results)), differences)

@@ -1,0 +1,164 @@
+"""Settings of the vision-language models, and of how they are trained."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from cutline.core.errors import CutlineError
+from cutline.core.settings import (
+    Count,
+    Location,
+    NonNegative,
+    Positive,
+    Seed,
+    Settings,
+    Share,
+    Text,
+    Texts,
+    as_list,
+    is_folder,
+)
+from cutline.dynamics.settings import ContrastSettings
+
+BERTS = {"uniter": "google-bert/bert-base-cased", "vlbert": "google-bert/bert-base-uncased"}
+# UNITER draws one task a step, by these weights. VL-BERT runs each that is not 0.
+TASKS: dict[str, dict[str, float]] = {
+    "uniter": {"itm": 3, "mlm": 4, "mrfr": 2, "mrc": 0, "mrc_kl": 2, "dce": 2},
+    "vlbert": {"mlm": 1, "mvrc": 1},
+}
+CLASS_TASKS = ("mrc", "mrc_kl", "mvrc")
+
+Beta = Annotated[float, Field(ge=0, lt=1)]
+Tokens = Annotated[int, Field(ge=1, le=500)]
+
+
+class ScheduleSettings(Settings):
+    """Optimiser, schedule and batches, in pretraining and finetuning."""
+
+    epochs: Positive = 5.0
+    steps: Count | None = None  # in place of epochs
+    batch_size: Annotated[int, Field(ge=2)] = 64
+    batch_tokens: Count | None = None  # tokens and regions, in place of batch_size
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    lr: Positive = 5e-5
+    head_rate: Positive = 1.0  # times lr, for a task's new head
+    betas: Annotated[list[Beta], Field(min_length=2, max_length=2)] = Field(default=[0.9, 0.98])
+    epsilon: Positive = 1e-6
+    weight_decay: NonNegative = 0.01
+    warmup_share: Share = 0.05
+    warmup_steps: Annotated[int, Field(ge=0)] | None = None  # in place of the share
+    milestones: list[Share] = Field(default_factory=list)  # in place of a linear decay
+    clip: Positive | None = 5.0
+    dropout: Beta = 0.1
+    feature_dropout: Beta = 0.0
+    freeze_words: bool = False
+    validations: Annotated[int, Field(ge=0)] = 5
+
+
+def _as_weights(value: object) -> object:
+    """A corpus that is only named gets no weight, and so counts by its size."""
+    names = as_list(value)
+    listed = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    return dict.fromkeys(names) if isinstance(names, list) and listed else value
+
+
+class VlSettings(Settings):
+    """How one model is built and pretrained."""
+
+    family: Literal["uniter", "vlbert"] = "uniter"
+    bert: Annotated[Text | None, Location("bert_folder", "./")] = None  # the family's published one
+    layers: Annotated[int, Field(ge=1, le=96)] | None = None
+    width: Annotated[int, Field(ge=16, le=8192)] | None = None  # with random weights
+    pixels: bool = False
+    standardise: bool = True
+    max_tokens: Tokens = 60
+    max_regions: Count = 100
+    max_length: Annotated[int, Field(ge=8)] | None = None
+    corpora: Annotated[dict[str, NonNegative | None], BeforeValidator(_as_weights)]
+    objectives: dict[str, NonNegative] = Field(default_factory=dict)
+    mask_share: Annotated[float, Field(gt=0, le=1)] = 0.15
+    wra: NonNegative = 0.1
+    contrast: ContrastSettings = ContrastSettings()
+    train: ScheduleSettings = ScheduleSettings()
+
+    @property
+    def checkpoint(self) -> str:
+        return self.bert or BERTS[self.family]
+
+    @property
+    def repository(self) -> str | None:
+        return None if self.bert_folder else self.checkpoint
+
+    @property
+    def bert_folder(self) -> str | None:
+        return self.bert if self.bert and is_folder(self.bert) else None
+
+    @property
+    def tasks(self) -> dict[str, float]:
+        """The weight of each objective that is on, DCE aside."""
+        weights = TASKS[self.family] | self.objectives
+        return {name: weight for name, weight in weights.items() if weight and name != "dce"}
+
+    @property
+    def dce_weight(self) -> float:
+        return (TASKS[self.family] | self.objectives).get("dce", 1)
+
+    @property
+    def used_corpora(self) -> list[str]:
+        return [name for name, weight in self.corpora.items() if weight != 0]
+
+    @model_validator(mode="after")
+    def _fits_its_family(self) -> Self:
+        if unknown := set(self.objectives) - set(TASKS[self.family]):
+            known = ", ".join(TASKS[self.family])
+            raise ValueError(f"objectives: {self.family} has no '{min(unknown)}', only {known}")
+        if not self.tasks or not self.used_corpora:
+            raise ValueError("needs a corpus and an objective with a weight above 0")
+        if len({self.corpora[name] is None for name in self.used_corpora}) > 1:
+            raise ValueError("corpora: give every corpus a weight, or none")
+        if self.pixels and self.family != "vlbert":
+            raise ValueError("pixels: only the family vlbert trains end to end")
+        if self.width and self.width % max(2, self.width // 64):
+            raise ValueError("width does not divide among attention heads; use a multiple of 64")
+        return self
+
+
+class VlEntry(VlSettings):
+    """An entry of `vl`."""
+
+    regions: Text
+    text: Text | None = None
+    dce: Texts = Field(default_factory=list)
+    seeds: Annotated[list[Seed], Field(min_length=1)] = Field(default=[0])
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        if self.text and self.family != "vlbert":
+            raise ValueError("text: only the family vlbert trains on text alone")
+        if self.dce and not self.dce_weight:
+            raise ValueError("objectives: gives dce no weight; to do without, set dce: []")
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("seeds: holds a seed twice")
+        return self
+
+    def runs(self, name: str) -> dict[str, int]:
+        """Each run's name and seed. A lone run has the entry's name."""
+        lone = len(self.seeds) == 1
+        return {name if lone else f"{name}-seed{seed}": seed for seed in self.seeds}
+
+    def is_ablation_of(self, other: "VlEntry") -> bool:
+        """Whether this is `other` with the same data and recipe, but no DCE."""
+
+        def rest(entry: VlEntry) -> dict[str, object]:
+            return entry.model_dump(exclude={"dce", "contrast", "seeds", "objectives"})
+
+        alike = rest(self) == rest(other) and self.tasks == other.tasks
+        return alike and bool(other.dce) and not self.dce
+
+
+def require_classes(name: str, entry: VlEntry, why: str) -> None:
+    if needy := [task for task in entry.tasks if task in CLASS_TASKS]:
+        raise CutlineError(
+            f"params.yaml: vl.{name}.objectives: {needy[0]} needs a class for each region, and "
+            f"regions.{entry.regions} has none, as {why}; set objectives: {{{needy[0]}: 0}}"
+        )

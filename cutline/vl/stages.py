@@ -1,0 +1,192 @@
+"""The stages that read data for vision-language models, pretrain them and judge them."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cutline.core.feature import Contents, Section
+from cutline.core.settings import FILES, Settings
+from cutline.core.stage import In, MaybeOut, Out, ScoringStage, Stage
+from cutline.core.state import State
+from cutline.corpus.stages import ReadingPictures
+from cutline.vl.readers.settings import QuestionsSettings, SequencesSettings, TextSettings
+from cutline.vl.regions.settings import IMAGENET_WEIGHTS, ExtractorSettings, SelectionSettings
+from cutline.vl.settings import VlSettings
+from cutline.vl.task_sets import QUESTIONS_KIND, SEQUENCES_KIND
+from cutline.vl.tasks.kinds import AnyFinetuneTask, DceTask, RetrievalTask
+
+
+class IngestText(Stage):
+    """Read plain text into passages."""
+
+    settings: TextSettings
+
+    def run(self, state: State) -> None:
+        from cutline.vl.readers.texts import ingest_text
+
+        ingest_text(self.settings, self.out)
+
+
+class IngestQuestions(ReadingPictures):
+    section, holds = "questions", QUESTIONS_KIND
+
+    settings: QuestionsSettings
+
+    def run(self, state: State) -> None:
+        from cutline.vl.readers.questions import ingest_questions
+
+        ingest_questions(self.settings, self.out, synthetic=self.synthetic)
+
+
+class IngestSequences(ReadingPictures):
+    section, holds = "sequences", SEQUENCES_KIND
+
+    settings: SequencesSettings
+
+    def run(self, state: State) -> None:
+        from cutline.vl.readers.sequences import ingest_sequences
+
+        ingest_sequences(self.settings, self.out, synthetic=self.synthetic)
+
+
+class Extractor(Stage):
+    """Put a region extractor together."""
+
+    needs = "a GPU"
+
+    settings: ExtractorSettings
+    backbone: In | None
+    fit_on: In | None
+
+    def run(self, state: State) -> None:
+        from cutline.vl.regions.prepare import prepare_extractor
+
+        prepare_extractor(self.settings, self.backbone, self.fit_on, self.out)
+
+    @property
+    def repository(self) -> str | None:
+        return None if self.backbone else IMAGENET_WEIGHTS
+
+
+class Regions(Stage):
+    """Give every picture of a set its regions."""
+
+    needs = "ranks"
+
+    pictures: In
+    extractor: In | None  # none for imported features
+    files: Annotated[list[str], FILES]
+    selection: SelectionSettings
+
+    def run(self, state: State) -> None:
+        from cutline.vl.regions.extract import make_regions
+
+        make_regions(self.pictures, self.extractor, self.files, self.selection, self.out)
+
+
+class PictureSet(Settings):
+    pictures: In
+    regions: In
+
+
+class CaptionSet(PictureSet):
+    captions: In
+    pairs: In | None = None
+
+
+class PretrainVl(Stage):
+    """Pretrain UNITER or VL-BERT."""
+
+    needs, trains = "ranks", True
+
+    settings: VlSettings
+    seed: int
+    corpora: dict[str, CaptionSet]
+    text: In | None
+    extractor: In | None
+    curves: Out
+
+    def run(self, state: State) -> None:
+        from cutline.vl.training.pretrain import pretrain_vl
+
+        pretrain_vl(self, state)
+
+    @property
+    def curves_folder(self) -> Path:
+        return self.curves
+
+
+class Retrieve(ScoringStage):
+    """Score zero-shot retrieval of pictures and captions."""
+
+    needs = "a GPU"
+
+    model: In
+    settings: RetrievalTask
+    data: CaptionSet
+
+    def run(self, state: State) -> None:
+        from cutline.vl.tasks.retrieval import retrieve
+
+        retrieve(self, state)
+
+
+class Cosines(ScoringStage):
+    """Measure how close a model brings mined pairs, beside random ones."""
+
+    needs = "a GPU"
+
+    model: In
+    bert: In | None  # the folder that the model started from, if it did from one
+    settings: DceTask
+    data: CaptionSet
+    examples: int
+
+    def run(self, state: State) -> None:
+        from cutline.vl.tasks.cosines import measure_cosines
+
+        measure_cosines(self, state)
+
+
+class Finetune(ScoringStage):
+    """Finetune a model for a task, and score it."""
+
+    needs, trains = "ranks", True
+
+    model: In
+    settings: AnyFinetuneTask
+    seed: int
+    data: list[PictureSet]  # the task's own, then those that it only trains on
+    finetuned: MaybeOut  # none for the text-only baseline, which is not kept
+
+    def run(self, state: State) -> None:
+        from cutline.vl.tasks.downstream import run_task
+
+        run_task(self, state)
+
+
+class VlModel(Settings):
+    runs: dict[str, In]  # the folder of each seed's
+    ablation: str | None
+    about: dict[str, str]  # what the report sets beside the paper's own choices
+
+
+class VlScores(Settings):
+    kind: str
+    pictures: In
+    scores: dict[str, list[In]]  # by model, one a seed
+
+
+class VlSection(Section):
+    template, place = "report/section.html", 30
+
+    models: dict[str, VlModel]
+    tasks: dict[str, VlScores]
+    examples: int
+
+    def contents(self) -> Contents:
+        from cutline.vl.report.comparisons import compare
+        from cutline.vl.report.section import vl_section
+
+        compared = [compare(name, task, self.models) for name, task in self.tasks.items()]
+        results = [result for each in compared for result in each.results]
+        return Contents({"vl": vl_section(self, compared)}, results)

@@ -1,0 +1,218 @@
+"""Finetune a model for a task, and score it beside its baselines (Ma et al., sections IV.C-E)."""
+
+import logging
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+
+from cutline.core import ranks
+from cutline.core.folders import file_digest, read_manifest
+from cutline.core.intervals import Estimate, mean_over_groups
+from cutline.core.model_card import VL_KIND
+from cutline.core.outcomes import EXAMPLE, SHUFFLED, Outcome, as_table, values_of
+from cutline.core.results import Result
+from cutline.core.state import State
+from cutline.core.summaries import results_of
+from cutline.corpus.artifact import read_rejects
+from cutline.learn.objective import Step
+from cutline.learn.weights_file import WEIGHTS
+from cutline.vl.folder import EXTRACTOR, VlFolder
+from cutline.vl.inference_loop import Running
+from cutline.vl.networks.pretraining import Pretraining
+from cutline.vl.networks.task_model import TaskSpec, copy_first_segment
+from cutline.vl.stages import Finetune
+from cutline.vl.tasks.kinds import task_class
+from cutline.vl.tasks.splits import Splits, split_items
+from cutline.vl.tasks.task import Scoring, Task
+from cutline.vl.tasks.vcr import Vcr
+from cutline.vl.tasks.vqa import set_prefix
+from cutline.vl.training.collate import Example, Feeder
+from cutline.vl.training.finetune import Examples, finetune, second_stage
+from cutline.vl.training.pictures import Pictures
+from cutline.vl.training.sources import Source
+from cutline.vl.training.start import require_positions
+from cutline.vl.training.store import store_model
+
+log = logging.getLogger(__name__)
+
+
+def run_task(stage: Finetune, state: State) -> None:
+    """With no `finetuned` folder to write, this is the text-only baseline, and sees no picture."""
+    settings, start = stage.settings, VlFolder.read(stage.model)
+    require_positions(start.net.positions, settings.max_tokens)
+    task = task_class(settings.kind)(
+        settings, start.net.family, [Path(d.pictures) for d in stage.data]
+    )
+    splits = split_items(task.items, settings)
+    spec = task.spec(splits.train)
+    splits = replace(splits, train=task.extended(splits.train))
+    folder = replace(start, path=stage.finetuned or stage.out, task=spec, dce=None)
+    running = Running(folder)
+    with state.scratch() as scratch:
+        ids = [*task.pictures(task.items), *task.pictures(splits.train)]
+        stores = _pictures(stage, ids, start, scratch)
+        feeder = running.feeder(ChainMap(*stores), start.path)  # type: ignore[arg-type]
+        # Regions count for the baseline too, so that its batches are the same.
+        lengths = _lengths(task, splits.train, feeder, stores)
+        feeder = feeder if stage.finetuned else feeder.blind()
+        with state.run(stage.model_dump(), _digests(stage, stores)) as run:
+            pretrained = start.load_pretrained()
+            if task.uses_segments:
+                copy_first_segment(pretrained)
+            if isinstance(task, Vcr):
+                _second_stage(
+                    task, pretrained, splits.train, feeder, lengths, folder, stage.seed, run
+                )
+            torch.manual_seed(stage.seed)
+            model = task.network(pretrained, spec)
+            task.prepare(model, feeder)
+            scoring = Scoring(model, running, feeder)
+
+            def tuning() -> Estimate:
+                predictions = as_table(_predict(task, splits.tune, scoring))
+                return mean_over_groups(*values_of(predictions, "accuracy"))
+
+            examples = Examples(
+                partial(_step, task, splits.train, feeder, spec), lengths, task.sequences
+            )
+            progress = finetune(model, folder, examples, settings.train, stage.seed, run, tuning)
+            outcome = _outcome(stage, task, splits, scoring, tuning())
+            if not ranks.is_first():
+                return
+            with outcome.write(stage.out) as out:
+                if stage.finetuned and len(splits.test):
+                    task.submit(splits.test, scoring, out)
+                    _warn_if_incomplete(stage, splits)
+            if stage.finetuned:
+                summary = (
+                    f"{read_manifest(start.path, VL_KIND)['summary']} Then finetuned for "
+                    f"{settings.kind} on {len(splits.train):,} examples of {settings.data[2]}."
+                )
+                extractor = start.path / EXTRACTOR if (start.path / EXTRACTOR).is_dir() else None
+                store_model(folder, model, feeder.pieces, extractor, progress, summary)
+
+
+# These two are bound with partial and are no closures, so that a loader's worker can be sent them.
+def _step(
+    task: Task[Any],
+    train: pa.Table,
+    feeder: Feeder,
+    spec: TaskSpec,
+    rows: np.ndarray,
+    rng: np.random.Generator,
+) -> Step:
+    return task.step(train.take(rows).to_pylist(), feeder, spec, rng)
+
+
+def _truths(task: Vcr, train: pa.Table, rows: np.ndarray) -> list[Example]:
+    """VCR's questions, each with its right answer and rationale."""
+    own = train.take(rows).to_pylist()
+    return [task.example(row, row["answer"], row["rationale"]) for row in own]
+
+
+def _pictures(
+    stage: Finetune, ids: Sequence[str], model: VlFolder, scratch: Path
+) -> list[Pictures]:
+    left, stores = dict.fromkeys(ids), list[Pictures]()
+    for number, data in reversed(list(enumerate(stage.data))):
+        prefix = set_prefix(number)
+        own = [name for name in left if name.startswith(prefix)]
+        left = {name: None for name in left if not name.startswith(prefix)}
+        if own:
+            names = (name.removeprefix(prefix) for name in own)
+            stores.insert(0, Pictures(data, names, scratch, model.sides, prefix))
+    for store in stores:
+        store.require_shape(model.net)
+    return stores
+
+
+def _lengths(
+    task: Task[Any], train: pa.Table, feeder: Feeder, stores: Sequence[Pictures]
+) -> np.ndarray:
+    """About how many tokens and regions each example's longest sequence has."""
+    counts = {name: s.regions.counts[n] for s in stores for name, n in s.numbers.items()}
+    regions = np.array([counts[ids[0]] for ids in train["image_ids"].to_pylist()])
+    return (
+        task.words(train).clip(max=feeder.max_tokens) + 2 + regions.clip(max=feeder.max_regions + 1)
+    )
+
+
+def _digests(stage: Finetune, stores: Sequence[Pictures]) -> list[str]:
+    tables = [path for data in stage.data for path in sorted(Path(data.pictures).glob("*.parquet"))]
+    return [
+        *map(file_digest, [Path(stage.model, WEIGHTS), *tables]),
+        *(s.regions.digest for s in stores),
+    ]
+
+
+def _second_stage(
+    task: Vcr,
+    model: Pretraining,
+    train: pa.Table,
+    feeder: Feeder,
+    lengths: np.ndarray,
+    folder: VlFolder,
+    seed: int,
+    run: Path,
+) -> None:
+    if task.settings.second_stage and task.family == "uniter":
+        source = Source(feeder, partial(_truths, task, train), lengths, np.arange(len(train)))
+        second_stage(model, folder, source, task.settings.second_stage, seed, run)
+
+
+def _predict(task: Task[Any], items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
+    """Each rank scores its own pictures or sequences, so that every example counts once."""
+    groups = np.asarray(pc.index_in(items["group"], items["group"].unique()))
+    own = items.filter(groups * ranks.size() // (groups.max() + 1) == ranks.rank())
+    found = task.predict(own, scoring) if len(own) else []
+    if ranks.size() == 1:
+        return found
+    # Models are compared row by row. Rows for whole sequences are no items, and stay last.
+    places = {name: place for place, name in enumerate(items["id"].to_pylist())}
+    joined = (row for rows in ranks.exchange_json(found) for row in rows)
+    return sorted(joined, key=lambda row: places.get(row["id"], len(places)))
+
+
+def _outcome(
+    stage: Finetune, task: Task[Any], splits: Splits, scoring: Scoring, tuned: Estimate
+) -> Outcome:
+    rows, baselines = [], list[Result]()
+    if len(splits.scored):
+        rows = _predict(task, splits.scored, scoring)
+        for name, own in task.baselines(splits.train, splits.scored).items():
+            baselines += results_of([as_table(own)], name, stage.task_name)
+        if stage.finetuned:
+            swapped = replace(scoring.feeder, swapped=derangement(task.pictures(splits.scored)))
+            shuffled = _predict(task, splits.scored, replace(scoring, feeder=swapped))
+            for row, other in zip(rows, shuffled, strict=True):
+                row |= {SHUFFLED + k: v for k, v in other.items() if k not in EXAMPLE.names}
+    predictions = as_table(rows)
+    results = [Result(stage.model_name, stage.task_name, "val_accuracy", *tuned)]
+    results += results_of([predictions], stage.model_name, stage.task_name)
+    return Outcome(predictions, results + baselines, f"{task.about} {splits.about}")
+
+
+def derangement(ids: Sequence[str]) -> dict[str, str]:
+    """Each picture gets another at random, and none its own unless it is alone."""
+    names = sorted(set(ids))
+    order = [names[index] for index in np.random.default_rng(0).permutation(len(names))]
+    return dict(zip(order, order[1:] + order[:1], strict=True))
+
+
+def _warn_if_incomplete(stage: Finetune, splits: Splits) -> None:
+    rejects = len(read_rejects(Path(stage.data[0].pictures)))
+    if rejects and not all(splits.test["labelled"].to_pylist()):
+        log.warning(
+            "%d rows were rejected on reading, and a server refuses a submission that lacks a "
+            "question; see %s/rejects.parquet",
+            rejects,
+            stage.data[0].pictures,
+        )

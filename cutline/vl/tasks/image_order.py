@@ -1,0 +1,200 @@
+"""Image ordering (Ma et al., section IV.E): which of two pictures comes first, and so the order."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cutline.core.errors import CutlineError
+from cutline.core.parquet import Row, schema
+from cutline.corpus.fingerprints import read_fingerprints
+from cutline.learn.objective import Batch, Step
+from cutline.vl.networks.encoder import initialise
+from cutline.vl.networks.pretraining import Pretraining
+from cutline.vl.networks.task_model import TaskModel, TaskSpec
+from cutline.vl.task_sets import SEQUENCES, pages_in
+from cutline.vl.tasks.kinds import ImageOrderTask
+from cutline.vl.tasks.orders import edit_distance, likeliest_order
+from cutline.vl.tasks.task import Scoring, Task, count_words, outcome_row
+from cutline.vl.training.collate import Example, Feeder
+
+SHORTEST, LONGEST = 3, 500
+TIE = 1e-4  # a smaller logit is rounding
+_DRAWS = 20  # random orders of each sequence, for chance
+_PAIRS = schema(
+    id=pa.string(),
+    group=pa.string(),
+    split=pa.string(),
+    text=pa.string(),
+    image_ids=pa.list_(pa.string()),
+    labelled=pa.bool_(),
+    earlier=pa.int32(),  # places in the sequence
+    later=pa.int32(),
+)
+
+
+@dataclass(frozen=True)
+class _Pages:
+    examples: list[Example]  # in their true order
+    seed: int  # from their contents alone
+
+    def shuffle(self, draw: int = 0) -> np.ndarray:
+        return np.random.default_rng([self.seed, draw]).permutation(len(self.examples))
+
+
+@torch.no_grad()
+def pair_scores(model: Any, vectors: np.ndarray, device: torch.device) -> np.ndarray:
+    """(N, N) logits that the row's picture precedes the column's."""
+    logits = model.before(torch.from_numpy(vectors).to(device)).cpu().numpy()
+    return np.where(np.abs(logits) < TIE, 0, logits)
+
+
+class ImageOrderModel(TaskModel):
+    """A row is a pair, (B, 2, ...), with the earlier picture first.
+
+    The score is a bilinear form less its transpose. Swapping the two only changes its sign, so
+    the order in which they are shown tells the model nothing.
+    """
+
+    def __init__(self, pretrained: Pretraining, spec: TaskSpec) -> None:
+        super().__init__(pretrained, spec)
+        self.head = initialise(nn.Linear(self.net.spec.width, self.net.spec.width))
+
+    def scores(self, batch: Batch) -> Tensor:
+        """(B, H) for single pictures, for `before` to compare."""
+        return self._pooled(batch)
+
+    def before(self, vectors: Tensor) -> Tensor:
+        """(..., N, H) to (..., N, N): the logit that the row's picture precedes the column's."""
+        form = self.head(vectors) @ vectors.mT
+        return (form - form.mT).float()
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        vectors = self.scores({key: tensor.flatten(0, 1) for key, tensor in batch.items()})
+        return {
+            "image_order": F.softplus(-self.before(vectors.unflatten(0, (-1, 2)))[:, 0, 1]).mean()
+        }
+
+
+class ImageOrder(Task[ImageOrderTask]):
+    network = ImageOrderModel
+    sequences = 2
+
+    def __init__(self, settings: ImageOrderTask, family: str, sets: Sequence[Path]) -> None:
+        super().__init__(settings, family, sets)
+        self.about = (
+            "accuracy is over pairs of pictures, and a tie counts a half. edit_distance is that of "
+            "the rebuilt order over its length, and lower is better."
+        ) + " The split is by pair, so train and val share sequences." * (
+            settings.split_by == "pair"
+        )
+        self._pages: dict[str, _Pages] = {}
+        prints = {
+            row["image_id"]: row["fingerprint"] for row in read_fingerprints(sets[0]).to_pylist()
+        }
+        table = SEQUENCES.read(sets[0]).filter(pc.field("relation") == "now")
+        pairs = []
+        for name, own in pages_in(table):
+            pages = [rows[0] for rows in own]
+            if len(pages) > LONGEST:
+                raise CutlineError(f"the sequence {name} has over {LONGEST} pictures; cut it up")
+            if len(pages) >= SHORTEST:
+                contents = sorted(
+                    prints[page["image_id"]] + page["text"].encode() for page in pages
+                )
+                seed = int.from_bytes(hashlib.sha256(b"".join(contents)).digest()[:8])
+                examples = [Example.of(page["text"], page["image_id"]) for page in pages]
+                self._pages[name] = _Pages(examples, seed)
+                pairs += self._pairs(name, pages)
+        if not pairs:
+            raise CutlineError(f"{settings.sequences} has no sequence of three pictures or more")
+        self.items = pa.Table.from_pylist(pairs, _PAIRS)
+
+    def _pairs(self, name: str, pages: list[Row]) -> list[Row]:
+        rng, pairs = np.random.default_rng(self._pages[name].seed), list[Row]()
+        for (earlier, first), (later, second) in combinations(enumerate(pages), 2):
+            by_pair = "train" if rng.random() < 0.5 else "val"
+            pairs.append(
+                {
+                    "id": f"{name} {earlier} {later}",
+                    "group": name,
+                    "split": by_pair if self.settings.split_by == "pair" else first["split"],
+                    "text": "",
+                    "image_ids": [first["image_id"], second["image_id"]],
+                    "labelled": True,
+                    "earlier": earlier,
+                    "later": later,
+                }
+            )
+        return pairs
+
+    def spec(self, train: pa.Table) -> TaskSpec:
+        return TaskSpec("image_order", max_tokens=self.settings.max_tokens)
+
+    def _both(self, row: Row) -> list[Example]:
+        return [self._pages[row["group"]].examples[row[key]] for key in ("earlier", "later")]
+
+    def words(self, items: pa.Table) -> np.ndarray:
+        rows = items.select(["group", "earlier", "later"]).to_pylist()
+        texts = [example.spans[0].text for row in rows for example in self._both(row)]
+        return np.asarray(count_words(pa.chunked_array([texts])).reshape(-1, 2).max(1))
+
+    def step(
+        self, rows: list[Row], feeder: Feeder, spec: TaskSpec, rng: np.random.Generator
+    ) -> Step:
+        """Some pairs lose their captions, so that the model can order pictures that have none."""
+        drops = rng.random(len(rows)) < self.settings.drop_captions
+        examples = [
+            Example.of("", example.image_id) if drop else example
+            for row, drop in zip(rows, drops, strict=True)
+            for example in self._both(row)
+        ]
+        return {key: t.unflatten(0, (-1, 2)) for key, t in feeder.batch(examples).items()}
+
+    def predict(self, items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
+        """Each sequence is shuffled before the model or the search sees it."""
+        shown = {name: self._pages[name].shuffle() for name in items["group"].unique().to_pylist()}
+        examples = [self._pages[name].examples[at] for name, own in shown.items() for at in own]
+        vectors = scoring.running.over(scoring.model.scores, examples, scoring.feeder)
+        ends = np.cumsum(list(map(len, shown.values())))
+        logits, wholes = {}, []
+        for (name, places), own in zip(shown.items(), np.split(vectors, ends[:-1]), strict=True):
+            scores, back = pair_scores(scoring.model, own, scoring.running.device), places.argsort()
+            logits[name] = scores[np.ix_(back, back)]
+            wholes.append(self._whole(name, [places[likeliest_order(scores)]]))
+        pairs = []
+        for row in items.to_pylist():
+            sign = int(np.sign(logits[row["group"]][row["earlier"], row["later"]]))
+            predicted = ("after", "a tie", "before")[sign + 1]
+            pairs.append(outcome_row(row, "before", predicted, accuracy=(sign + 1) / 2))
+        return pairs + wholes
+
+    def _whole(self, name: str, orders: list[np.ndarray]) -> dict[str, Any]:
+        examples = self._pages[name].examples
+        truth = range(len(examples))
+        distance = np.mean([edit_distance(order.tolist(), truth) for order in orders]) / len(truth)
+        about = {"id": name, "group": name, "image_ids": [each.image_id for each in examples]}
+        about["text"] = "\n".join(each.spans[0].text for each in examples)
+        spelt = (" ".join(str(place + 1) for place in order) for order in (truth, orders[0]))
+        return outcome_row(about, *spelt, edit_distance=float(distance))
+
+    def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
+        pairs = [outcome_row(row, "before", "a tie", accuracy=0.5) for row in scored.to_pylist()]
+        wholes = [
+            self._whole(name, list(map(self._pages[name].shuffle, range(_DRAWS))))
+            for name in scored["group"].unique().to_pylist()
+        ]
+        return {"chance": pairs + wholes}
+
+    def pictures(self, items: pa.Table) -> list[str]:
+        names = items["group"].unique().to_pylist()
+        return [str(each.image_id) for name in names for each in self._pages[name].examples]

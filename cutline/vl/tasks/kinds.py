@@ -1,0 +1,120 @@
+"""Every task that judges vision-language models. To add one, write its file, and its entry here.
+
+The settings lie here, and the files are named, so that params can be checked without torch.
+"""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from cutline.core.settings import Count, Settings, Text, Texts, as_list
+from cutline.vl.settings import ScheduleSettings, Tokens
+
+
+class VlTask(Settings):
+    kind: str
+    models: Texts | None = None  # every entry of `vl` that can do the task
+
+    @property
+    def data(self) -> tuple[str, str, str]:
+        """The key that names its data, the section, and the entry."""
+        raise NotImplementedError
+
+
+class RetrievalTask(VlTask):
+    kind: Literal["retrieval"] = "retrieval"
+    corpus: Text
+    score_on: Literal["val", "test"] = "test"
+    gallery: Annotated[int, Field(ge=2)] = 1000
+
+    @property
+    def data(self) -> tuple[str, str, str]:
+        return "corpus", "corpora", self.corpus
+
+
+class DceTask(VlTask):
+    kind: Literal["dce"] = "dce"
+    pairs: Text
+    sample: Annotated[int, Field(ge=10)] = 2000
+
+    @property
+    def data(self) -> tuple[str, str, str]:
+        return "pairs", "pairs", self.pairs
+
+
+class FinetuneTask(VlTask):
+    train: ScheduleSettings = ScheduleSettings()
+    max_tokens: Tokens = 60
+    train_on: Annotated[
+        list[Literal["train", "val"]], BeforeValidator(as_list), Field(min_length=1)
+    ] = Field(default=["train"])
+    score_on: Literal["val", "test"] | None = None  # test if it has answers, else val
+    tune_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+
+    @model_validator(mode="after")
+    def _scores_unseen(self) -> Self:
+        if self.score_on in self.train_on:
+            raise ValueError(f"score_on is {self.score_on}, which is also in train_on")
+        return self
+
+
+class OnQuestions(FinetuneTask):
+    questions: Text
+
+    @property
+    def data(self) -> tuple[str, str, str]:
+        return "questions", "questions", self.questions
+
+
+class OnSequences(FinetuneTask):
+    sequences: Text
+
+    @property
+    def data(self) -> tuple[str, str, str]:
+        return "sequences", "sequences", self.sequences
+
+
+class VqaTask(OnQuestions):
+    kind: Literal["vqa"] = "vqa"
+    extra: Texts = Field(default_factory=list)  # further entries of `questions`, to train on
+    answers: Annotated[int, Field(ge=2)] = 3129
+    loss: Literal["binary", "softmax"] = "binary"
+    start_from_words: bool = False
+
+
+class VcrTask(OnQuestions):
+    kind: Literal["vcr"] = "vcr"
+    max_tokens: Tokens = 220
+    second_stage: ScheduleSettings | None = None
+    separate: bool | None = None  # as published: only for VL-BERT
+
+
+class EventOrderTask(OnSequences):
+    kind: Literal["event_order"] = "event_order"
+    window: Count = 1
+
+
+class ImageOrderTask(OnSequences):
+    kind: Literal["image_order"] = "image_order"
+    split_by: Literal["sequence", "pair"] = "sequence"
+    drop_captions: Annotated[float, Field(ge=0, le=1)] = 0.2
+
+
+FINETUNED: dict[type[FinetuneTask], str] = {
+    VqaTask: "cutline.vl.tasks.vqa:Vqa",
+    VcrTask: "cutline.vl.tasks.vcr:Vcr",
+    EventOrderTask: "cutline.vl.tasks.event_order:EventOrder",
+    ImageOrderTask: "cutline.vl.tasks.image_order:ImageOrder",
+}
+
+if TYPE_CHECKING:
+    AnyFinetuneTask = FinetuneTask
+else:
+    AnyFinetuneTask = Annotated[Union[*FINETUNED], Field(discriminator="kind")]
+
+
+def task_class(kind: str) -> Any:
+    """The `Task` of a kind that is finetuned."""
+    (name,) = (name for own, name in FINETUNED.items() if own.model_fields["kind"].default == kind)
+    return resolve_name(name)

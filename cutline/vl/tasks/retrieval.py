@@ -1,0 +1,59 @@
+"""Zero-shot retrieval by UNITER's matching score (Ma et al., section IV.C.2)."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from cutline.core.outcomes import Outcome, as_table
+from cutline.core.state import State
+from cutline.core.summaries import results_of
+from cutline.corpus.recall import at_chance, gallery_of, recall_rows
+from cutline.vl.folder import VlFolder
+from cutline.vl.inference_loop import Running
+from cutline.vl.networks.uniter import UniterPretraining
+from cutline.vl.stages import Retrieve
+from cutline.vl.training.collate import Example, Feeder
+from cutline.vl.training.pictures import Pictures
+
+log = logging.getLogger(__name__)
+
+
+def retrieve(stage: Retrieve, state: State) -> None:
+    settings = stage.settings
+    gallery, rows = gallery_of(stage.data.captions, settings.score_on, settings.gallery)
+    running = Running(VlFolder.read(stage.model))
+    log.info("scoring %d captions against %d pictures", len(rows), len(gallery))
+    with state.scratch() as scratch:
+        pictures = Pictures(stage.data, gallery, scratch)
+        pictures.require_shape(running.folder.net)
+        feeder = running.feeder(pictures)
+        scores = score_pairs(running, feeder, [row["text"] for row in rows], gallery)
+    own = np.array([row["image_id"] for row in rows])[:, None] == np.array(gallery)
+    predictions = as_table(recall_rows(scores, own, rows, gallery))
+    results = [
+        *results_of([predictions], stage.model_name, stage.task_name),
+        *at_chance(own, stage.task_name),
+    ]
+    method = (
+        f"Zero-shot retrieval by the matching score, among the first {len(gallery):,} "
+        f"{settings.score_on} pictures of {settings.corpus} and their {len(rows):,} captions. "
+        "A tie is a miss."
+    )
+    with Outcome(predictions, results, method).write(stage.out):
+        pass
+
+
+def score_pairs(
+    running: Running, feeder: Feeder, texts: Sequence[str], gallery: Sequence[str]
+) -> np.ndarray:
+    """(C, G): every caption with every picture."""
+    model = running.folder.load_pretrained().to(running.device)
+    assert isinstance(model, UniterPretraining)
+    captions = [feeder.batch([Example.of(text)]) for text in texts]
+    columns = []
+    for ids in running.pieces(gallery):
+        pictures = running.on_device(feeder.batch([Example.of("", name) for name in ids]))
+        batches = (pictures | {k: t.expand(len(ids), -1) for k, t in c.items()} for c in captions)
+        columns.append(np.stack([running(model.match_score, batch) for batch in batches]))
+    return np.concatenate(columns, 1)

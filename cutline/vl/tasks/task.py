@@ -1,0 +1,95 @@
+"""What finetuning asks of a downstream task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cutline.core.parquet import Row
+from cutline.learn.objective import Step
+from cutline.vl.inference_loop import Running
+from cutline.vl.networks.task_model import TaskModel, TaskSpec
+from cutline.vl.tasks.kinds import FinetuneTask
+from cutline.vl.training.collate import Feeder
+
+AnyTask = TypeVar("AnyTask", bound=FinetuneTask)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    model: Any  # the task's own kind of TaskModel, in evaluation mode
+    running: Running
+    feeder: Feeder
+
+
+class Task(Generic[AnyTask]):
+    """Its `items` are its examples, with at least these columns.
+
+    - `id`, `split`, `text`, and `image_ids`, a list.
+    - `group`: its picture or sequence, which is split and resampled as one.
+    - `labelled`: whether its answer is known.
+    """
+
+    network: type[TaskModel]
+    uses_segments = False  # further ones for text, which start as copies of the first
+    items: pa.Table
+    about: str  # what is scored, for the report
+    sequences = 1  # that the encoder runs for an example
+
+    def __init__(self, settings: AnyTask, family: str, sets: Sequence[Path]) -> None:
+        self.settings, self.family = settings, family
+
+    def spec(self, train: pa.Table) -> TaskSpec:
+        raise NotImplementedError
+
+    def extended(self, train: pa.Table) -> pa.Table:
+        """With any examples from further sets. This is called after `spec`."""
+        return train
+
+    def prepare(self, model: Any, feeder: Feeder) -> None:
+        """Set anything in the new model that depends on the task's data."""
+
+    def step(
+        self, rows: list[Row], feeder: Feeder, spec: TaskSpec, rng: np.random.Generator
+    ) -> Step:
+        raise NotImplementedError
+
+    def predict(self, items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
+        """Rows of an outcome. The metric `accuracy` chooses the checkpoint."""
+        raise NotImplementedError
+
+    def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
+        """What `chance` or `majority` would score, as such rows."""
+        raise NotImplementedError
+
+    def submit(self, items: pa.Table, scoring: Scoring, folder: Path) -> None:
+        """Write the file that the data set's own server takes for its test split, if it has one."""
+
+    def pictures(self, items: pa.Table) -> list[str]:
+        """Those that it takes to score the items."""
+        return list(pc.list_flatten(items["image_ids"]).unique().to_pylist())
+
+    def words(self, items: pa.Table) -> np.ndarray:
+        """About how many tokens each example's longest text has."""
+        return np.asarray(count_words(items["text"]))
+
+
+def count_words(texts: pa.ChunkedArray) -> Any:
+    return pc.count_substring_regex(texts, r"[\pL\pN]+|[^\pL\pN\s]").to_numpy()
+
+
+def as_items(table: pa.Table, group: str, labelled: Any) -> pa.Table:
+    """For rows of one picture each."""
+    ids = table["image_id"].combine_chunks()
+    lists = pa.ListArray.from_arrays(np.arange(len(ids) + 1, dtype=np.int32), ids)
+    added = {"image_ids": lists, "group": table[group], "labelled": labelled}
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | added)
+
+
+def outcome_row(item: Row, truth: str, predicted: str, **metrics: float) -> dict[str, Any]:
+    about = {key: item[key] for key in ("id", "group", "image_ids", "text")}
+    return about | {"truth": truth, "predicted": predicted} | metrics

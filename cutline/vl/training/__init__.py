@@ -1,0 +1,1 @@
+"""Batches, pretraining and finetuning."""

@@ -1,0 +1,135 @@
+"""Pretraining's steps, as pure functions of (seed, step).
+
+Each use of chance has its own stream. So a model and its ablation see the same examples at every
+step, and differ only where DCE is.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from cutline.learn.objective import PAIRED, Batch
+from cutline.vl.settings import CLASS_TASKS, VlSettings
+from cutline.vl.training.buckets import Buckets
+from cutline.vl.training.masking import mask_regions, mask_words
+from cutline.vl.training.schedule import count_steps
+from cutline.vl.training.sources import Source
+
+_ORDER, _CORPUS, _TASK, _EXAMPLES, _PAIRS = range(5)
+VALIDATION_EXAMPLES = 512  # of each corpus
+
+
+def task_batch(
+    task: str, source: Source, rows: np.ndarray, settings: VlSettings, rng: np.random.Generator
+) -> Batch:
+    """For one task of UNITER, for `dce`, for VL-BERT's `text_mlm`, or for its others, `joint`."""
+    feeder, share = source.feeder, settings.mask_share
+    if task == "dce":
+        assert source.matches
+        anchors = rows[: settings.contrast.anchors(len(rows))]
+        rows = np.concatenate([anchors, source.matches.draw(anchors, rng)])
+        return feeder.batch(source.examples(rows)) | {PAIRED: torch.tensor(source.pictures[rows])}
+    if task == "itm":
+        shown = np.where(rng.random(len(rows)) < 0.5, _other_pictures(source, rows, rng), rows)
+        examples = [
+            replace(example, image_id=other.image_id)
+            for example, other in zip(source.examples(rows), source.examples(shown), strict=True)
+        ]
+        matched = source.pictures[shown] == source.pictures[rows]
+        return feeder.batch(examples) | {"itm": torch.from_numpy(matched)}
+    tasks = list(settings.tasks) if task == "joint" else [task]
+    batch = feeder.batch(source.examples(rows), classes=any(t in CLASS_TASKS for t in tasks))
+    for each in tasks:
+        if each in ("mlm", "text_mlm"):
+            whole_words = settings.family == "vlbert"
+            batch, targets = mask_words(batch, feeder.pieces, share, whole_words, rng)
+            batch[each] = targets
+        else:
+            batch = mask_regions(batch, each, share, rng)
+    return batch
+
+
+def _other_pictures(source: Source, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each row, a row of another picture, unless many draws find none."""
+    others = rows.copy()
+    for _ in range(20):
+        if not (same := source.pictures[others] == source.pictures[rows]).any():
+            break
+        others[same] = rng.integers(len(source.pictures), size=same.sum())
+    return others
+
+
+class PretrainingBatches:
+    """A step has one corpus. UNITER draws a task for it, and VL-BERT runs them all."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        weights: Sequence[float],
+        text: Source | None,
+        settings: VlSettings,
+        seed: int,
+    ) -> None:
+        self._sources, self._text, self._settings, self._seed = sources, text, settings, seed
+        self._buckets = [
+            Buckets(source.lengths, settings.train, [seed, _ORDER, number])
+            for number, source in enumerate([*sources, *filter(None, [text])])
+        ]
+        steps = count_steps(settings.train, sum(b.per_epoch for b in self._buckets[: len(sources)]))
+        rng = np.random.default_rng([seed, _CORPUS])
+        self._corpus = rng.choice(len(sources), steps, p=np.divide(weights, sum(weights)))
+        self._turn = np.zeros(steps, int)  # how many earlier steps had the same corpus
+        for number in range(len(sources)):
+            self._turn[self._corpus == number] = np.arange((self._corpus == number).sum())
+
+    def __len__(self) -> int:
+        return len(self._corpus)
+
+    def __getitem__(self, step: int) -> list[Batch]:
+        source = self._sources[self._corpus[step]]
+        rows = self._buckets[self._corpus[step]][self._turn[step]]
+        work = [(task, source, rows) for task in self._tasks(step, source)]
+        if self._text:
+            work.insert(1, ("text_mlm", self._text, self._buckets[-1][step]))
+        rng, for_pairs = (np.random.default_rng([self._seed, s, step]) for s in (_EXAMPLES, _PAIRS))
+        return [task_batch(*w, self._settings, for_pairs if w[0] == "dce" else rng) for w in work]
+
+    def _tasks(self, step: int, source: Source) -> list[str]:
+        settings = self._settings
+        if settings.family == "vlbert":
+            return ["joint", "dce"] if source.matches else ["joint"]
+        rng, weights = np.random.default_rng([self._seed, _TASK, step]), [*settings.tasks.values()]
+        task = rng.choice(list(settings.tasks), p=np.divide(weights, sum(weights)))
+        is_dce = rng.random() * (sum(weights) + settings.dce_weight) < settings.dce_weight
+        return ["dce" if is_dce and source.matches else str(task)]
+
+
+class ValidationBatches:
+    """Every task on a sample of each corpus, with the same masks every time."""
+
+    def __init__(self, sources: Sequence[Source], settings: VlSettings) -> None:
+        self._settings = settings
+        self._work: list[tuple[Source, np.ndarray]] = []
+        for source in sources:
+            rows = np.random.default_rng(0).permutation(len(source.lengths))[:VALIDATION_EXAMPLES]
+            tokens = settings.train.batch_tokens
+            share = (
+                source.lengths[rows].sum() / tokens
+                if tokens
+                else len(rows) / settings.train.batch_size
+            )
+            self._work += [
+                (source, p) for p in np.array_split(rows, min(len(rows), math.ceil(share)))
+            ]
+
+    def __len__(self) -> int:
+        return len(self._work)
+
+    def __getitem__(self, index: int) -> list[Batch]:
+        (source, rows), rng = self._work[index], np.random.default_rng(index)
+        tasks = ["joint"] if self._settings.family == "vlbert" else list(self._settings.tasks)
+        tasks += ["dce"] if source.matches else []
+        return [task_batch(task, source, rows, self._settings, rng) for task in tasks]

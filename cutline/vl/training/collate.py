@@ -1,0 +1,134 @@
+"""From texts and pictures to the batches that the encoder takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+
+from cutline.learn.objective import Batch
+from cutline.vl.training.pictures import Seen
+from cutline.vl.wordpieces import WordPieces
+
+NO_WORD = -1
+
+Seeing = Mapping[str, Seen]
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of text that a [SEP] ends."""
+
+    text: str = ""
+    segment: int = 0
+    tags: Sequence[tuple[int, int, int]] = ()  # first character, end, and the region named
+    blanks: int = 0  # so many [MASK] tokens, in place of text
+
+
+@dataclass(frozen=True)
+class Example:
+    spans: Sequence[Span]
+    image_id: str | None = None
+
+    @classmethod
+    def of(cls, text: str, image_id: str | None = None) -> "Example":
+        return cls([Span(text)], image_id)
+
+
+@dataclass(frozen=True)
+class Feeder:
+    pieces: WordPieces
+    pictures: Seeing | None  # with none, the model gets the text alone
+    max_tokens: int  # apart from [CLS] and [SEP]
+    max_regions: int  # apart from the whole picture; given boxes are always kept
+    max_length: int | None = None  # of both together
+    only_given: bool = False
+    swapped: Mapping[str, str] = field(default_factory=dict)  # pictures to show in place of others
+
+    def blind(self) -> "Feeder":
+        return replace(self, pictures=None)
+
+    def batch(self, examples: Sequence[Example], classes: bool = False, texts: int = 1) -> Batch:
+        """Also `words`, (B, T), which numbers the words for masking.
+
+        With several `texts`, each run of so many examples has one picture, and one row of regions.
+        """
+        seen = [self._look(example) for example in examples[::texts]]
+        rows = [self._tokens(example) for example in examples]
+        counts = [self._regions(each) for each in seen]
+        if self.max_length and texts == 1:
+            for index, (row, count) in enumerate(zip(rows, counts, strict=True)):
+                length, counts[index] = _shares([len(row), count], self.max_length)
+                rows[index] = np.concatenate([row[: length - 1], row[-1:]])
+        tokens, segments, words, refers = padded(rows).transpose(2, 0, 1)
+        arrays = {"tokens": tokens, "segments": segments, "is_token": _real(list(map(len, rows)))}
+        arrays["words"] = np.where(arrays["is_token"], words, NO_WORD)
+        if shown := [each for each in seen if each]:
+            arrays |= _region_arrays(shown, counts, classes)
+            if refers.any():  # a swapped picture may lack the box
+                arrays["refers"] = refers * (refers < np.repeat(counts, texts)[:, None])
+        return {key: torch.from_numpy(np.ascontiguousarray(a)) for key, a in arrays.items()}
+
+    def _look(self, example: Example) -> Seen | None:
+        if self.pictures is None or example.image_id is None:
+            return None
+        return self.pictures[self.swapped.get(example.image_id, example.image_id)]
+
+    def _regions(self, seen: Seen | None) -> int:
+        if not seen:
+            return 0
+        others = 0 if self.only_given else min(len(seen.regions) - 1, self.max_regions)
+        return 1 + max(others, seen.regions.given)
+
+    def _tokens(self, example: Example) -> np.ndarray:
+        """(T, 4): each token's id, segment, word and region."""
+        pieces, first_word = self.pieces, 0
+        spans = []
+        for span in example.spans:
+            encoded = pieces.encode(span.text)
+            words = [first_word + (word or 0) for word in encoded.word_ids]
+            regions = [
+                next((region for low, high, region in span.tags if low < end <= high), 0)
+                for _, end in encoded.offsets
+            ]
+            own = list(zip(encoded.ids, words, regions, strict=True))
+            spans.append(own + [(pieces.mask, NO_WORD, 0)] * span.blanks)
+            first_word = max(words, default=first_word) + 1
+        rows = [(pieces.cls, 0, NO_WORD, 0)]
+        lengths = _shares(list(map(len, spans)), self.max_tokens)
+        for span, own, length in zip(example.spans, spans, lengths, strict=True):
+            rows += [(token, span.segment, word, region) for token, word, region in own[:length]]
+            rows.append((pieces.sep, span.segment, NO_WORD, 0))
+        return np.array(rows, np.int64)
+
+
+def _shares(lengths: list[int], limit: int) -> list[int]:
+    """Trim the longest until they fit together. None that has anything is left with nothing."""
+    lengths = [min(length, limit) for length in lengths]
+    while sum(lengths) > limit and max(lengths) > 1:
+        lengths[lengths.index(max(lengths))] -= 1
+    return lengths
+
+
+def _region_arrays(seen: list[Seen], counts: list[int], classes: bool) -> dict[str, np.ndarray]:
+    def column(name: str) -> np.ndarray:
+        return padded([getattr(s.regions, name)[:n] for s, n in zip(seen, counts, strict=True)])
+
+    arrays = {"boxes": column("boxes"), "is_region": _real(counts)}
+    if pixels := [each.pixels for each in seen if each.pixels is not None]:
+        arrays |= {"pixels": padded(pixels), "sizes": np.array([p.shape[:2] for p in pixels])}
+    else:
+        arrays["features"] = column("features")
+    return arrays | ({"classes": column("classes")} if classes else {})
+
+
+def padded(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Stacked, with zeros after each up to the largest in every dimension."""
+    whole = np.zeros((len(arrays), *np.max([each.shape for each in arrays], 0)), arrays[0].dtype)
+    for row, each in zip(whole, arrays, strict=True):
+        row[tuple(map(slice, each.shape))] = each
+    return whole
+
+
+def _real(lengths: list[int]) -> np.ndarray:
+    return np.arange(max(lengths)) < np.array(lengths)[:, None]

@@ -1,0 +1,136 @@
+"""Train a task's model, and keep the checkpoint that does best on examples set aside for that."""
+
+import json
+import logging
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+
+from cutline.core import ranks
+from cutline.learn.callbacks import ProgressBar
+from cutline.learn.checkpoint import Progress
+from cutline.learn.loop import Callback, evenly_spaced, train
+from cutline.learn.objective import Step
+from cutline.learn.weights_file import load_state, portable_state
+from cutline.vl.folder import VlFolder
+from cutline.vl.networks.pretraining import Pretraining
+from cutline.vl.networks.task_model import TaskModel
+from cutline.vl.settings import ScheduleSettings
+from cutline.vl.training.batches import PretrainingBatches
+from cutline.vl.training.buckets import Buckets
+from cutline.vl.training.schedule import count_steps, fit_hardware, prepare, recipe
+from cutline.vl.training.sources import Source
+from cutline.vl.training.start import settings_of
+
+log = logging.getLogger(__name__)
+
+Score = Callable[[], Sequence[float]]  # an accuracy, and whatever follows it
+
+
+@dataclass(frozen=True)
+class Examples:
+    step: Callable[[np.ndarray, np.random.Generator], Step]  # of the rows given
+    lengths: np.ndarray  # (N,) tokens and regions in each one's longest sequence
+    sequences: int  # that the encoder runs for each
+
+
+class _Batches:
+    def __init__(self, examples: Examples, settings: ScheduleSettings, seed: int) -> None:
+        self._examples, self._seed = examples, seed
+        self._buckets = Buckets(examples.lengths * examples.sequences, settings, [seed, 0])
+        self._steps = count_steps(settings, self._buckets.per_epoch)
+
+    def __len__(self) -> int:
+        return self._steps
+
+    def __getitem__(self, step: int) -> Step:
+        return self._examples.step(
+            self._buckets[step], np.random.default_rng([self._seed, 1, step])
+        )
+
+
+def finetune(
+    model: TaskModel,
+    folder: VlFolder,
+    examples: Examples,
+    settings: ScheduleSettings,
+    seed: int,
+    run: Path,
+    score: Score,
+) -> Progress:
+    """Leaves `model` at its best checkpoint, in evaluation mode. `run` is where it resumes from."""
+    batches, best = _Batches(examples, settings, seed), run / "best.safetensors"
+    steps = len(batches)
+    heads = [part.head for part in model.modules() if isinstance(part, TaskModel)]
+    progress = train(
+        model,
+        prepare(model, settings, [p for head in heads for p in head.parameters()]),
+        batches,
+        recipe(settings, steps, seed),
+        fit_hardware(folder, int(examples.lengths.max()) * examples.sequences),
+        checkpoint=run / "checkpoint.safetensors",
+        callbacks=[
+            _KeepBest(model, score, evenly_spaced(settings.validations, steps), best),
+            ProgressBar(steps),
+        ],
+    )
+    if best.exists():
+        load_state(model, best)
+    model.eval()
+    return progress
+
+
+class _KeepBest(Callback):
+    """The score is stored with the weights, so a resumed run chooses as an unbroken one does."""
+
+    on_every_rank = True  # they share the scoring
+
+    def __init__(self, model: TaskModel, score: Score, steps: Collection[int], file: Path) -> None:
+        self._model, self._score, self._steps, self._file = model, score, steps, file
+
+    def step(self, step: int, loss: float, examples: int) -> None:
+        if step not in self._steps:
+            return
+        self._model.eval()
+        score = self._score()[0]
+        log.info("step %d: accuracy %.4f on the examples set aside", step, score)
+        if not ranks.is_first():
+            return
+        if self._file.exists():
+            with safetensors.safe_open(self._file, "pt") as file:
+                if json.loads(file.metadata()["score"]) > score:
+                    return
+        partial = self._file.with_suffix(".partial")
+        safetensors.torch.save_file(
+            portable_state(self._model), partial, {"score": json.dumps(score)}
+        )
+        partial.replace(self._file)
+
+
+def second_stage(
+    model: Pretraining,
+    folder: VlFolder,
+    source: Source,
+    schedule: ScheduleSettings,
+    seed: int,
+    run: Path,
+) -> None:
+    """UNITER's pretraining on a task's own data: MLM, MRFR and MRC-kl at 10:1:1, with no ITM."""
+    first = source.feeder.batch(source.examples(np.arange(1)), classes=True)
+    sees = "boxes" in first  # the text-only baseline does not
+    has_classes = sees and 0 < first["classes"].shape[2] == folder.net.classes
+    objectives = {"mlm": 10, "mrfr": int(sees), "mrc_kl": int(has_classes), "mrc": 0, "itm": 0}
+    settings = settings_of(folder).model_copy(update={"objectives": objectives, "train": schedule})
+    batches = PretrainingBatches([source], [1], None, settings, seed)
+    train(
+        model,
+        prepare(model, schedule),
+        batches,
+        recipe(schedule, len(batches), seed),
+        fit_hardware(folder, int(source.lengths.max())),
+        checkpoint=run / "second-stage.safetensors",
+        callbacks=[ProgressBar(len(batches))],
+    )

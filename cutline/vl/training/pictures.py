@@ -1,0 +1,62 @@
+"""What a model is shown of each picture, read from disk as it is needed."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+
+import numpy as np
+
+from cutline.core import ranks
+from cutline.core.errors import CutlineError
+from cutline.corpus.shards import ImageFile
+from cutline.pictures.decode import decode
+from cutline.pictures.resize import fit_sides
+from cutline.vl.networks.encoder import JointSpec
+from cutline.vl.regions.artifact import RegionFile, Regions
+from cutline.vl.stages import PictureSet
+
+
+@dataclass(frozen=True)
+class Seen:
+    regions: Regions
+    pixels: np.ndarray | None = None
+
+
+class Pictures(Mapping[str, Seen]):
+    """Some pictures of one set, by id."""
+
+    def __init__(
+        self,
+        data: PictureSet,
+        ids: Iterable[str],
+        scratch: Path,
+        sides: Sequence[int] | None = None,
+        prefix: str = "",
+    ) -> None:
+        """With `sides`, pixels are read too. `prefix` sets these ids apart from another set's."""
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(ids))}
+        folder = Path(ranks.exchange_json(mkdtemp(dir=scratch) if ranks.is_first() else "")[0])
+        self.regions = RegionFile(Path(data.regions), numbers, folder / "regions")
+        self._pixels = sides and ImageFile(Path(data.pictures), list(numbers), folder / "images")
+        self._folder, self._sides = data.regions, sides
+        self.numbers = {prefix + name: number for name, number in numbers.items()}
+
+    def require_shape(self, spec: JointSpec) -> None:
+        if (width := self.regions.shape.width) != spec.feature_width:
+            raise CutlineError(
+                f"{self._folder}: its features are {width} wide, and the model's "
+                f"{spec.feature_width}; import files of one kind for every set"
+            )
+
+    def __getitem__(self, image_id: str) -> Seen:
+        number = self.numbers[image_id]
+        if not self._sides or not isinstance(self._pixels, ImageFile):
+            return Seen(self.regions[number])
+        return Seen(self.regions[number], fit_sides(decode(self._pixels[number]), *self._sides))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.numbers)
+
+    def __len__(self) -> int:
+        return len(self.numbers)

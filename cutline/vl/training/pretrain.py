@@ -1,0 +1,116 @@
+"""Pretrain UNITER or VL-BERT, with DCE on the corpora that have pairs (Ma et al., section IV.A)."""
+
+import logging
+from pathlib import Path
+
+from cutline.core import ranks
+from cutline.core.errors import CutlineError
+from cutline.core.folders import file_digest
+from cutline.core.state import State
+from cutline.corpus.artifact import in_splits, read_captions
+from cutline.dynamics import pairs
+from cutline.learn.callbacks import Curves, ProgressBar
+from cutline.learn.loop import Validation, evenly_spaced, train
+from cutline.vl import texts
+from cutline.vl.folder import VlFolder
+from cutline.vl.stages import PretrainVl
+from cutline.vl.task_sets import is_synthetic
+from cutline.vl.training.batches import PretrainingBatches, ValidationBatches
+from cutline.vl.training.collate import Feeder
+from cutline.vl.training.pictures import Pictures
+from cutline.vl.training.schedule import fit_hardware, prepare, recipe
+from cutline.vl.training.sources import Source, caption_source, text_source
+from cutline.vl.training.start import describe, standardise, starting_model
+from cutline.vl.training.store import store_model
+from cutline.vl.wordpieces import WordPieces
+
+log = logging.getLogger(__name__)
+
+FAMILIES = {"uniter": "UNITER", "vlbert": "VL-BERT"}
+
+
+def pretrain_vl(stage: PretrainVl, state: State) -> None:
+    """Train on the train splits, or go on from a checkpoint in `state`, and write the model."""
+    settings, extractor = stage.settings, Path(stage.extractor) if stage.extractor else None
+    folder, pieces = describe(stage)
+    model = starting_model(folder, extractor)
+    with state.scratch() as scratch:
+        sources, held_out = (_sources(stage, s, folder, pieces, scratch) for s in ("train", "val"))
+        for name, corpus in stage.corpora.items():
+            if name not in sources or (corpus.pairs and not sources[name].matches):
+                raise CutlineError(f"the corpus {name} has too few train pictures")
+        regions = [
+            source.feeder.pictures.regions
+            for source in sources.values()
+            if isinstance(source.feeder.pictures, Pictures)
+        ]
+        if settings.standardise:
+            standardise(model.net, regions)
+        text = None
+        if stage.text:
+            feeder = next(iter(sources.values())).feeder
+            text = text_source(texts.map_texts(stage.text, scratch / "text"), feeder)
+        weights = [settings.corpora[name] or len(s.lengths) for name, s in sources.items()]
+        batches = PretrainingBatches(list(sources.values()), weights, text, settings, stage.seed)
+        steps = len(batches)
+        checks = evenly_spaced(settings.train.validations, steps) if held_out else []
+        hardware = fit_hardware(folder, max(int(s.lengths.max()) for s in sources.values()))
+        log.info("training for %d steps, on %s", steps, hardware.device)
+        with state.run(
+            stage.model_dump(), [each.digest for each in regions], _digests(stage)
+        ) as run:
+            progress = train(
+                model,
+                prepare(model, settings.train),
+                batches,
+                recipe(settings.train, steps, stage.seed),
+                hardware,
+                checkpoint=run / "checkpoint.safetensors",
+                validation=Validation(ValidationBatches([*held_out.values()], settings), checks),
+                callbacks=[Curves(stage.curves), ProgressBar(steps)],
+            )
+            if ranks.is_first():
+                summary = _summary(stage, folder, sources, steps)
+                store_model(folder, model, pieces, extractor, progress, summary)
+
+
+def _sources(
+    stage: PretrainVl, split: str, folder: VlFolder, pieces: WordPieces, scratch: Path
+) -> dict[str, Source]:
+    sources = {}
+    for name, corpus in stage.corpora.items():
+        if len(captions := in_splits(read_captions(Path(corpus.captions)), [split])):
+            ids = captions["image_id"].unique().to_pylist()
+            pictures = Pictures(corpus, ids, scratch, folder.sides)
+            limits = folder.max_tokens, folder.max_regions, stage.settings.max_length
+            sources[name] = caption_source(
+                captions, Feeder(pieces, pictures, *limits), corpus.pairs
+            )
+    return sources
+
+
+def _digests(stage: PretrainVl) -> list[str]:
+    files = [Path(corpus.captions, "captions.parquet") for corpus in stage.corpora.values()]
+    files += [Path(corpus.pairs, pairs.FILE) for corpus in stage.corpora.values() if corpus.pairs]
+    files += [Path(stage.text, texts.FILE)] if stage.text else []
+    if bert := stage.settings.bert_folder:
+        files += sorted(path for path in Path(bert).iterdir() if path.is_file())
+    return list(map(file_digest, files))
+
+
+def _summary(stage: PretrainVl, folder: VlFolder, sources: dict[str, Source], steps: int) -> str:
+    settings = stage.settings
+    start = Path(settings.checkpoint).name if settings.bert_folder else settings.checkpoint
+    objectives = [*settings.tasks, *["wra"] * bool(settings.wra and "itm" in settings.tasks)]
+    corpora = [
+        f"the {'synthetic ' * is_synthetic(Path(stage.corpora[name].pictures))}corpus {name} "
+        f"({len(source.lengths):,} captions{', with DCE' * bool(source.matches)})"
+        for name, source in sources.items()
+    ]
+    corpora += [f"the text {stage.text.name}"] if stage.text else []
+    return (
+        f"{FAMILIES[settings.family]} of {folder.net.layers} layers of width {folder.net.width} "
+        f"from {'random weights' if settings.width else start}, on "
+        f"{'pixels' if settings.pixels else 'stored regions'}, trained by {', '.join(objectives)} "
+        f"for {steps:,} steps on {' and '.join(corpora)}."
+    )

@@ -1,0 +1,69 @@
+"""A vision-language model's settings, as the train loop takes them."""
+
+import math
+from collections.abc import Collection
+
+from torch import nn
+
+from cutline.learn.device import pictures_at_once
+from cutline.learn.hardware import hardware_for
+from cutline.learn.loop import Hardware
+from cutline.learn.optimizer import Group, Recipe
+from cutline.vl.folder import VlFolder
+from cutline.vl.networks.encoder import JointEncoder, set_dropout
+from cutline.vl.settings import ScheduleSettings
+
+# Positions times width times layers. Training keeps about 80 bytes for each, so this is 4 GB.
+_STATES = 50_000_000
+
+
+def count_steps(settings: ScheduleSettings, per_epoch: int) -> int:
+    return settings.steps or math.ceil(settings.epochs * per_epoch)
+
+
+def recipe(settings: ScheduleSettings, steps: int, seed: int) -> Recipe:
+    given = settings.warmup_steps
+    return Recipe(
+        steps=steps,
+        optimizer=settings.optimizer,
+        momentum=settings.betas[0],
+        second_beta=settings.betas[1],
+        epsilon=settings.epsilon,
+        warmup_steps=round(settings.warmup_share * steps) if given is None else given,
+        linear_decay=True,
+        milestones=tuple(round(share * steps) for share in settings.milestones),
+        clip=settings.clip,
+        seed=seed,
+    )
+
+
+def prepare(
+    model: nn.Module, settings: ScheduleSettings, head: Collection[nn.Parameter] = ()
+) -> list[Group]:
+    """Set the model's dropout, and group what it trains. Biases and gains do not decay."""
+    set_dropout(model, settings.dropout)
+    for part in model.modules():
+        if isinstance(part, JointEncoder):
+            part.feature_dropout = settings.feature_dropout
+            part.words.requires_grad_(not settings.freeze_words)
+    trained, new = [p for p in model.parameters() if p.requires_grad], set(head)
+    return [
+        Group(
+            [p for p in trained if (p in new) == is_new and (p.ndim > 1) == decays],
+            settings.lr * (settings.head_rate if is_new else 1),
+            settings.weight_decay * decays,
+        )
+        for is_new in (False, True)
+        for decays in (True, False)
+    ]
+
+
+def rows_at_once(model: VlFolder, positions: int) -> int:
+    """How many rows of so many tokens and regions can be trained on in a few gigabytes."""
+    at_once = max(2, _STATES // (positions * model.net.width * model.net.layers))
+    return min(at_once, pictures_at_once(model.sides[0])) if model.sides else at_once
+
+
+def fit_hardware(model: VlFolder, positions: int) -> Hardware:
+    # Each worker holds two whole batches, and a published one is about a gigabyte.
+    return hardware_for(rows_at_once(model, positions), most_workers=4)

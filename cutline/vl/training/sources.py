@@ -1,0 +1,61 @@
+"""What pretraining draws its examples from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from cutline.dynamics.pairs import Matches
+from cutline.vl.training.collate import Example, Feeder
+from cutline.vl.training.pictures import Pictures
+
+
+@dataclass(frozen=True)
+class Source:
+    feeder: Feeder
+    examples: Callable[[np.ndarray], list[Example]]  # by row
+    lengths: np.ndarray  # (N,) tokens and regions
+    pictures: np.ndarray  # (N,) the number of each row's picture
+    matches: Matches | None = None  # if DCE applies to it
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Examples from Arrow columns, which workers share without copying."""
+
+    texts: pa.ChunkedArray
+    image_ids: pa.ChunkedArray | None = None
+
+    def __call__(self, rows: np.ndarray) -> list[Example]:
+        ids = self.image_ids
+        return [Example.of(self.texts[r].as_py(), ids[r].as_py() if ids else None) for r in rows]
+
+
+def caption_source(captions: pa.Table, feeder: Feeder, pairs: Path | None = None) -> Source:
+    """`feeder` holds the captions' pictures."""
+    assert isinstance(feeder.pictures, Pictures)
+    tokens, numbers = [], []
+    for batch in captions.to_batches(16_384):
+        tokens.append(np.array(feeder.pieces.lengths(batch["text"].to_pylist())))
+        numbers.append(
+            np.array([feeder.pictures.numbers[i] for i in batch["image_id"].to_pylist()])
+        )
+    pictures = np.concatenate(numbers)
+    regions = feeder.pictures.regions.counts[pictures].clip(max=feeder.max_regions + 1)
+    lengths = np.concatenate(tokens).clip(max=feeder.max_tokens) + 2 + regions
+    matches = Matches(pairs, captions["id"], np.arange(len(captions))) if pairs else None
+    return Source(
+        feeder,
+        Texts(captions["text"], captions["image_id"]),
+        lengths.clip(max=feeder.max_length),
+        pictures,
+        matches if matches and matches.complete else None,
+    )
+
+
+def text_source(texts: pa.ChunkedArray, feeder: Feeder) -> Source:
+    """Passages are of nearly one length already."""
+    lengths = np.broadcast_to(feeder.max_tokens + 2, len(texts))
+    return Source(feeder.blind(), Texts(texts), lengths, np.broadcast_to(0, len(texts)))

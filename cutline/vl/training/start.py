@@ -1,0 +1,102 @@
+"""The vision-language model that a run starts from."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from cutline.core.errors import CutlineError
+from cutline.core.folders import read_json
+from cutline.dynamics.dce import DceSpec
+from cutline.learn.weights_file import WEIGHTS, load_state
+from cutline.vl.folder import VlFolder, build
+from cutline.vl.networks.bert import Checkpoint
+from cutline.vl.networks.encoder import JointEncoder, JointSpec
+from cutline.vl.networks.pretraining import Pretraining
+from cutline.vl.regions.artifact import RegionFile, Shape
+from cutline.vl.settings import CLASS_TASKS, VlSettings
+from cutline.vl.stages import PretrainVl
+from cutline.vl.wordpieces import WordPieces
+
+_SAMPLE = 1000  # pictures of each corpus
+
+
+def describe(stage: PretrainVl) -> tuple[VlFolder, WordPieces]:
+    """The model's folder as it will be, and its tokenizer."""
+    settings, checkpoint = stage.settings, Checkpoint.open(stage.settings.checkpoint)
+    shape, sizes = _shape(stage), checkpoint.sizes(settings.layers, settings.width)
+    require_positions(sizes["positions"], settings.max_tokens)
+    extractor = read_json(Path(stage.extractor, "config.json")) if stage.extractor else {}
+    spec = JointSpec(
+        family=settings.family,
+        feature_width=shape.width,
+        classes=shape.classes,
+        background=shape.background,
+        backbone=extractor["backbone"] if settings.pixels else None,
+        **sizes,
+    )
+    pieces = WordPieces(*checkpoint.tokenizer())
+    dce = any(corpus.pairs for corpus in stage.corpora.values())
+    folder = VlFolder(
+        stage.out,
+        spec,
+        pieces.special_ids,
+        settings.max_tokens,
+        settings.max_regions,
+        sides=extractor["sides"] if settings.pixels else None,
+        dce=DceSpec(**settings.contrast.model_dump(exclude={"share"})) if dce else None,
+        recipe=settings.model_dump() | {"seed": stage.seed},
+    )
+    return folder, pieces
+
+
+def starting_model(folder: VlFolder, extractor: Path | None) -> Pretraining:
+    """The same every time, so that it can be built again to see what pretraining changed."""
+    settings = settings_of(folder)
+    torch.manual_seed(folder.recipe["seed"])
+    model = build(folder.net, folder.dce, settings.wra)
+    if not settings.width:
+        Checkpoint.open(settings.checkpoint).load_into(model)
+    if settings.pixels and extractor:
+        load_state(model.net.get_submodule("backbone"), extractor / WEIGHTS, "backbone.")
+    return model
+
+
+def settings_of(folder: VlFolder) -> VlSettings:
+    return VlSettings(**{key: value for key, value in folder.recipe.items() if key != "seed"})
+
+
+def require_positions(positions: int, max_tokens: int) -> None:
+    spare = 6  # [CLS], three [SEP], and VL-BERT's places for the regions and [END]
+    if max_tokens + spare > positions:
+        raise CutlineError(f"max_tokens is too many for the text model; give {positions - spare}")
+
+
+def standardise(net: JointEncoder, files: Sequence[RegionFile]) -> None:
+    """Centre and scale features. After a ReLU they share a large mean, which slows learning."""
+    features = np.concatenate(
+        [
+            file[number].features[:10]
+            for file in files
+            for number in np.random.default_rng(0).permutation(len(file.counts))[:_SAMPLE]
+        ]
+    ).astype(np.float32)
+    spread = features.std(0)
+    net.feature_mean.copy_(torch.from_numpy(features.mean(0)))
+    # The floor keeps a channel that is seldom active from growing huge when it is.
+    net.feature_scale.copy_(torch.from_numpy(spread.clip(min=max(0.25 * spread.mean(), 1e-6))))
+
+
+def _shape(stage: PretrainVl) -> Shape:
+    shapes = {name: Shape.read(Path(corpus.regions)) for name, corpus in stage.corpora.items()}
+    (first, shape), *others = shapes.items()
+    for name, other in others:
+        if other != shape:
+            raise CutlineError(
+                f"the regions of {name} have {other.width} features and {other.classes} classes, "
+                f"and those of {first} {shape.width} and {shape.classes}; import files of one kind"
+            )
+    if not shape.classes and (needy := set(stage.settings.tasks) & set(CLASS_TASKS)):
+        raise CutlineError(f"the regions have no classes; set objectives: {{{min(needy)}: 0}}")
+    return shape

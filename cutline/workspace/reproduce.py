@@ -1,0 +1,96 @@
+"""The process in which DVC brings one stage up to date, while others run beside it."""
+
+import _thread
+import argparse
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dvc.exceptions import DvcException
+from dvc.repo import Repo, lock_repo
+from dvc.stage.exceptions import StageCmdFailedError
+
+from cutline.core.errors import CutlineError
+from cutline.core.stage import PLANS
+from cutline.core.state import STATE, State
+from cutline.workspace import remote
+from cutline.workspace.console import console
+from cutline.workspace.plan import read_plan
+from cutline.workspace.processes import stop_descendants, when_abandoned
+
+log = logging.getLogger("cutline")
+
+
+def reproduce(name: str, *, refresh: bool, share: bool) -> None:
+    with Repo(".", _wait_for_lock=True) as repo:
+        repo.scm_context.quiet = True  # or every task's log ends in advice on `git add`
+        if share:
+            with _tolerated():
+                remote.pull(repo, _stage(repo, name))
+        if refresh:
+            # First what the last crawl gave, if DVC has it, so that this one can add to it.
+            _restore(repo, name)
+            read_plan(PLANS / f"{name}.json")[1].recover(State(STATE / name))
+        done = repo.reproduce(name, single_item=True, force=refresh)
+        if share:
+            with _tolerated():
+                remote.push(repo, done or [_stage(repo, name)])
+
+
+def _stage(repo: Any, name: str) -> Any:
+    with lock_repo(repo):  # another stage may be writing dvc.lock
+        return repo.stage.get_target(name)
+
+
+def _restore(repo: Any, name: str) -> None:
+    from dvc.stage.cache import RunCacheNotFoundError
+
+    with lock_repo(repo):
+        stage = repo.stage.get_target(name)
+        try:
+            if not all(out.exists for out in stage.outs):
+                repo.stage_cache.restore(stage)
+        except RunCacheNotFoundError:
+            log.info("there is no earlier crawl to add to")
+
+
+@contextmanager
+def _tolerated() -> Iterator[None]:
+    try:
+        yield
+    except remote.RemoteError as error:
+        log.warning("%s", error)
+
+
+def _stop() -> None:
+    """With its command gone, DVC gives up its locks and ends. It may finish a write first."""
+    for second in range(20):
+        stop_descendants()
+        time.sleep(1)
+        if second == 4:
+            _thread.interrupt_main()
+    os._exit(130)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stage")
+    parser.add_argument("--refresh", action="store_true")
+    parser.add_argument("--share", action="store_true")
+    given = parser.parse_args()
+    when_abandoned(_stop, pass_on=False)
+    with console():
+        try:
+            reproduce(given.stage, refresh=given.refresh, share=given.share)
+        except DvcException as error:
+            if isinstance(error.__cause__, StageCmdFailedError):  # it has given its own message
+                sys.exit(1)
+            raise CutlineError(f"{given.stage}: {error.__cause__ or error}") from None
+
+
+if __name__ == "__main__":
+    main()

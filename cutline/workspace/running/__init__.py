@@ -1,1 +1,0 @@
-"""Running stages: side by side, on several ranks, and through a shared cache."""

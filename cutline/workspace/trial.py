@@ -1,0 +1,46 @@
+"""The process in which a stage's trial runs, which shows its memory and its imports' time."""
+
+import json
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+from cutline.core.trial import Sample
+from cutline.workspace.console import console
+from cutline.workspace.plan import Plan
+
+ROW_BYTES = 2000  # of memory for each caption; benchmarks/scale.py shows 800 to 1,900
+
+
+def _watch_memory() -> list[int]:
+    """The peak so far, in a cell. The system's own figure starts from the parent process's."""
+    process, peak = psutil.Process(), [0]
+
+    def watch() -> None:
+        while True:
+            peak[0] = max(peak[0], process.memory_info().rss)
+            time.sleep(0.02)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return peak
+
+
+def main() -> None:
+    folder, peak = Path(sys.argv[1]), _watch_memory()
+    with console():
+        cost = Plan.model_validate_json(sys.stdin.buffer.read()).load().trial(folder)
+    torch = sys.modules.get("torch")
+    found = {
+        "seconds": cost.start + cost.work,
+        "memory": peak[0] + ROW_BYTES * Sample.read(folder).captions,
+        "disk": round(cost.disk),
+        "gpu_memory": torch.cuda.max_memory_reserved() if torch else 0,
+    }
+    print(json.dumps(found))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,198 @@
+"""Vision-language entries: what `check` refuses, and runs that the paper profile does not have."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+
+import cutline
+from cutline.backbones.folder import ModelFolder
+from cutline.core.errors import CutlineError
+from cutline.core.history import read_history
+from cutline.core.settings import merge
+from cutline.vl.tasks.vqa_accuracy import accuracy
+from tests.helpers import TINY, edit_params, photo, rows, write, write_params
+from tests.vl_helpers import TINY_BERT, run_stages
+
+TRAIN = {"steps": 3, "batch_size": 4}
+BASE = {
+    "corpora": {"c": {"source": "mine/pages.csv"}},
+    "backbones": {"b": {"architecture": "test_resnet", "image_size": 32}},
+    "regions": {"r": {"backbone": "b", "grid": 2, "clusters": 3}},
+    "vl": {
+        "m": {
+            "regions": "r",
+            "corpora": ["c"],
+            "bert": TINY_BERT,
+            "width": 16,
+            "layers": 1,
+            "train": TRAIN,
+        }
+    },
+}
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    cutline.init(folder := tmp_path / "w")
+    lines = ["book,page,image,text,question,answer,split"]
+    for number in range(32):
+        write(folder / f"mine/{number}.jpg", photo(number))
+        split = "train" if number < 20 else "val"
+        lines.append(
+            f"{number // 4},{number},{number}.jpg,<b>a ship</b>,<b>What?</b>,ship "
+            f"{number % 2},{split}"
+        )
+    write(folder / "mine/pages.csv", "\n".join(lines))
+    return folder
+
+
+def test_check_refuses_with_the_reason(workspace):
+    write(workspace / "f.tsv", "")
+    imported = {"kind": "imported", "backbone": None}
+    retrieval = {"t": {"kind": "retrieval", "corpus": "c"}}
+    questions = {"q": {"source": "mine/pages.csv"}}
+    for changes, expected in (
+        (
+            {"vl": {"m": {"family": "vlbert"}}, "tasks": retrieval},
+            "m cannot retrieve.*VL-BERT has none",
+        ),
+        ({"vl": {"m": {"objectives": {"itm": 0}}}, "tasks": retrieval}, "ITM.*its weight is 0"),
+        ({"regions": {"r": {"classes": "none"}}}, "vl.m.objectives: mrc_kl needs a class"),
+        ({"regions": {"r": imported | {"files": {"c": "f.tsv"}}}}, "mrc_kl needs.*no soft_labels"),
+        ({"regions": {"r": imported}}, "regions.r.files: names none for c"),
+        (
+            {"regions": {"r": {"kind": "boxes", "files": {"c": "gone.json"}}}},
+            "files.c: gone.json does not",
+        ),
+        ({"regions": {"r": {"classes": "classifier"}}}, "backbones.b has no classifier"),
+        ({"regions": {"r": {"detector": "torchvision/fasterrcnn"}}}, "no torchvision detector"),
+        ({"vl": {"m": {"dce": ["c"]}}}, "vl.m.dce: 'c' is not in pairs"),
+        ({"vl": {"m": {"objectives": {"mvrc": 1}}}}, "uniter has no 'mvrc'"),
+        ({"vl": {"m": {"pixels": True}}}, "only the family vlbert"),
+        (
+            {"vl": {"m": {"train": {"step": 1}}}},
+            "vl.m.train.step: unknown key; did you mean 'steps'",
+        ),
+        ({"vl": {"text_only": {"extends": "m"}}}, "a baseline's"),
+        ({"tasks": {"t": {"kind": "retreival"}}}, "did you mean 'retrieval'"),
+        ({"tasks": {"t": retrieval["t"] | {"galery": 3}}}, "tasks.t.galery: .*'gallery'"),
+        ({"tasks": retrieval}, "corpora.c: has no picture in test"),
+        ({"questions": {"c": questions["q"]}}, "questions.c: corpora has that name too"),
+        (
+            {"questions": questions, "tasks": {"t": {"kind": "vcr", "questions": "q"}}},
+            "q holds open questions",
+        ),
+        (
+            {
+                "questions": questions,
+                "tasks": {
+                    "t": {"kind": "vqa", "questions": "q", "train_on": "val", "score_on": "val"}
+                },
+            },
+            "also in train_on",
+        ),
+    ):
+        write_params(workspace, merge(BASE, changes))
+        with pytest.raises(CutlineError, match=f"(?s){expected}"):
+            cutline.check(workspace)
+
+
+def test_a_model_of_imported_features_trains_and_says_that_it_needs_them(workspace):
+    (workspace / "npz").mkdir()
+    for number in range(32):
+        features = np.random.default_rng(number).normal(size=(1 + number % 3, 8))
+        np.savez(
+            workspace / f"npz/{number}.npz", features=features, norm_bb=np.ones((len(features), 6))
+        )
+    changes = {
+        "regions": {"r": {"kind": "imported", "backbone": None, "files": {"c": "npz", "q": "npz"}}},
+        "vl": {"m": {"objectives": {"mrc_kl": 0}}},
+        "questions": {"q": {"source": "mine/pages.csv"}},
+        "tasks": {"t": {"kind": "vqa", "questions": "q", "train": TRAIN}},
+    }
+    write_params(workspace, merge(BASE, changes))
+    run_stages(workspace)
+    predictions = rows(workspace / "data/scores/t/m/predictions.parquet")
+    assert [row["accuracy"] for row in predictions] == [
+        row["truth"] == row["predicted"] for row in predictions
+    ]
+    assert len(predictions) == 12
+    page = (workspace / "data/report/index.html").read_text("utf-8")
+    assert "&lt;b&gt;What?" in page and "<b>What?" not in page
+    with pytest.raises(CutlineError, match="imported region features and needs them"):
+        cutline.ask(workspace / "data/finetuned/t/m", workspace / "mine/0.jpg", "What?")
+
+
+def test_names_and_row_order_tell_image_ordering_nothing(workspace):
+    """Every page has the same text, so without the pictures every pair is a tie."""
+    header, *lines = (workspace / "mine/pages.csv").read_text().splitlines()
+    for number in range(32):
+        write(workspace / f"other/{99 - number}.jpg", photo(number))
+        lines[number] = lines[number].replace(f",{number}.jpg", f",{99 - number}.jpg")
+    random.Random(0).shuffle(lines)
+    write(workspace / "other/pages.csv", "\n".join([header, *lines]))
+    sets = {name: {"source": f"{name}/pages.csv"} for name in ("mine", "other")}
+    tasks = {name: {"kind": "image_order", "sequences": name, "train": TRAIN} for name in sets}
+    write_params(workspace, BASE | {"sequences": sets, "tasks": tasks})
+    run_stages(workspace, "finetune")
+    for model in ("m", "text_only"):
+        mine, other = (
+            rows(workspace / f"data/scores/{name}/{model}/predictions.parquet") for name in sets
+        )
+        assert [row["predicted"] for row in mine] == [row["predicted"] for row in other]
+    assert {row["accuracy"] for row in mine} == {0.5, None}
+    orders = [row["predicted"] for row in mine if row["accuracy"] is None]
+    assert len(orders) == 3 and len(set(orders)) > 1
+
+
+def test_dce_trains_a_backbone_beside_its_captions(workspace):
+    backbone = merge(
+        TINY, {"corpus": "c", "dce": "p", "train": {"steps": 60}, "augment": {"jitter": 0}}
+    )
+    pairs = {"p": {"corpus": "c", "similarity": "caption"}}
+    lines = [
+        f"{n}.jpg,{'a ship' if n % 2 else 'a desert'} number "
+        f"{n // 4},{'train' if n < 28 else 'val'}"
+        for n in range(32)
+    ]
+    write(workspace / "mine/pages.csv", "\n".join(["image,text,split", *lines]))
+    write_params(
+        workspace, {"corpora": BASE["corpora"], "pairs": pairs, "backbones": {"b": backbone}}
+    )
+    run_stages(workspace, "pretrain_backbone")
+    history = read_history(workspace / "data/backbones/b")
+    losses = list(history["train/dce"].values())
+    assert np.mean(losses[-15:]) < 0.8 * np.mean(losses[:15])
+    assert {"val/dce", "train/forward"} <= set(history)
+    assert (
+        ModelFolder.read(workspace / "data/backbones/b").load_model().dce.spec.temperature == 0.07
+    )
+    edit_params(
+        workspace, {"corpora": {"d": BASE["corpora"]["c"]}, "pairs": {"p": {"corpus": "d"}}}
+    )
+    with pytest.raises(CutlineError, match="pairs of another corpus"):
+        cutline.check(workspace)
+
+
+def test_the_official_vqa_files_are_scored_by_answer_type(workspace, real_data):
+    folder = real_data / "vqa2"
+    files = {
+        "source": sorted(map(str, folder.glob("v2_*.json"))),
+        "images": str(folder / "images.zip"),
+    }
+    questions = {"q": files | {"keep_splits": False, "val_share": 0, "test_share": 0.5}}
+    tasks = {"t": {"kind": "vqa", "questions": "q", "train": TRAIN}}
+    write_params(workspace, BASE | {"questions": questions, "tasks": tasks})
+    run_stages(workspace)
+    asked = [
+        r for r in rows(workspace / "data/questions/q/questions.parquet") if r["split"] == "test"
+    ]
+    said = json.loads((workspace / "data/scores/t/m/submission.json").read_text())
+    answers = {str(each["question_id"]): each["answer"] for each in said}
+    found = {r.metric: (r.value, r.n) for r in cutline.results(workspace) if r.model == "m"}
+    for kind in ("yes/no", "number", "other"):
+        own = [accuracy(answers[r["id"]], r["answers"]) for r in asked if r["answer_type"] == kind]
+        assert found[f"accuracy/{kind}"] == pytest.approx((np.mean(own), len(own)))
+    assert found["accuracy"][1] == len(asked) == len(said)

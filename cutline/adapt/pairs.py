@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
@@ -35,14 +36,13 @@ class Pairs:
     @classmethod
     def read(cls, folder: Path, split: str, most: int = HELD_OUT) -> "Pairs":
         """Captions are taken as they were before any cleaning, since queries are not cleaned."""
-        table = _thinned(in_splits(read_captions(folder), [split]), folder)
-        ids = sorted(table["image_id"].unique().to_pylist(), key=key_of)[:most]
-        table = table.filter(pc.is_in(table["image_id"], pa.array(ids, pa.string()))).sort_by("id")
-        captions: dict[str, list[str]] = {name: [] for name in ids}
-        texts = pc.coalesce(table["original"], table["text"]).to_pylist()
-        for name, text in zip(table["image_id"].to_pylist(), texts, strict=True):
-            captions[name].append(text)
-        return cls(ids, [own[:CAPTIONS_EACH] for own in captions.values()])
+        table = pl.DataFrame(_thinned(in_splits(read_captions(folder), [split]), folder))
+        ids = sorted(table["image_id"].unique(), key=key_of)[:most]
+        texts = pl.coalesce("original", "text").sort_by("id").head(CAPTIONS_EACH)
+        by_picture = table.lazy().group_by("image_id").agg(texts=texts)
+        chosen = pl.LazyFrame({"image_id": ids}, {"image_id": pl.String})
+        found = chosen.join(by_picture, on="image_id", maintain_order="left").collect()
+        return cls(ids, found["texts"].to_list())
 
     def __len__(self) -> int:
         return len(self.ids)

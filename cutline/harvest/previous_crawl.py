@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import polars as pl
+
 from cutline.corpus.artifact import Corpus, read_rejects
 from cutline.corpus.shards import read_images
 from cutline.harvest.journal import EARLIER, Entry, Find, Journal, Stored
@@ -18,9 +20,8 @@ def remember(
     Returns the `read_from` of each of those rows.
     """
     files: list[str | None] = []
-    rows: dict[str, list[dict[str, str]]] = {}
-    for row in Corpus.read(path).captions.to_pylist():
-        rows.setdefault(row["image_id"], []).append(row)
+    captions = pl.DataFrame(Corpus.read(path).captions)
+    rows = captions.rows_by_key("image_id", named=True, include_key=True)
 
     def entries() -> Iterator[Entry]:
         for image in read_images(path):
@@ -37,7 +38,9 @@ def remember(
                     )
 
     journal.add(EARLIER, entries())
-    pages = {(row["page_url"] or "").partition("#")[0] for own in rows.values() for row in own}
-    failed = {r["source"] for r in read_rejects(path).to_pylist() if r["reason"] not in _HARMLESS}
+    pages = set(captions["page_url"].fill_null("").str.replace("#.*", ""))
+    failed = set(
+        pl.DataFrame(read_rejects(path)).filter(~pl.col("reason").is_in(list(_HARMLESS)))["source"]
+    )
     journal.set_settled_pages(pages - failed if keep_rows else ())
     return files

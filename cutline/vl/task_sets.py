@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from cutline.core.errors import CutlineError
@@ -93,9 +92,13 @@ def read_vcr_boxes(path: Path) -> dict[str, np.ndarray]:
 
 def pages_in(table: pa.Table) -> Iterator[tuple[str, list[list[Row]]]]:
     """Each sequence with its pictures in order, and each picture's rows by their text."""
-    rows = table.sort_by([(key, "ascending") for key in ("sequence", "position", "text")])
-    for name, own in groupby(rows.to_pylist(), itemgetter("sequence")):
-        yield name, [list(page) for _, page in groupby(own, itemgetter("position"))]
+    pages = (
+        pl.DataFrame(table)
+        .sort("sequence", "position", "text", maintain_order=True)
+        .group_by("sequence", "position", maintain_order=True)
+        .agg(page=pl.struct(table.column_names))
+    )
+    yield from pages.group_by("sequence", maintain_order=True).agg("page").iter_rows()
 
 
 NEAREST = TableArtifact("nearest", schema(image_id=pa.string(), match_id=pa.string()))

@@ -49,9 +49,8 @@ def _same_but_for_code(repo: Any, stage: Stage, recorded: Any, status: dict[str,
         return True
     (plan,) = (dep for dep in recorded.deps if dep.def_path == stage.plan.as_posix())
     # A release may change the command, and may add a dependency, which then has no hash.
-    if recorded.changed_outs() or any(
-        d.hash_info and d.status() for d in recorded.deps if d is not plan
-    ):
+    others = [*recorded.outs, *(d for d in recorded.deps if d.hash_info and d is not plan)]
+    if any(each.status() for each in others):
         return False
     try:
         earlier = json.loads(Path(repo.cache.local.oid_to_path(plan.hash_info.value)).read_bytes())

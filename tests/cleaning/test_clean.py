@@ -7,10 +7,10 @@ import unicodedata
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.text import wiki
 
 import cutline
 from cutline.cleaning.spelling import drop_parentheses
+from tests.cleaning import wiki
 from tests.helpers import environment, write
 
 THESIS = {

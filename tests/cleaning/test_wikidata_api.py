@@ -3,13 +3,13 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from tests.text import wiki
 
 import cutline
 from cutline.cleaning import wikidata_api
 from cutline.cleaning.lookups import Lookups
 from cutline.cleaning.wikidata import parse_item
 from cutline.cleaning.wikidata_api import WikidataApi
+from tests.cleaning import wiki
 from tests.server import Reply
 
 LAGGED = Reply(b'{"error": {"code": "maxlag", "lag": 0.3}}')

@@ -3,9 +3,9 @@
 import shutil
 
 import pytest
-from tests.text import wiki
 
 import cutline
+from tests.cleaning import wiki
 from tests.harvest.pages import figure, page
 from tests.helpers import TINY, edit_params, photo, repro, rows, write_params
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import polars as pl
+
 from cutline.core.addresses import masked
 from cutline.core.errors import CutlineError
 from cutline.corpus.artifact import ORIGIN, Corpus
@@ -65,17 +67,17 @@ def _download_failures(folder: Folder) -> Iterator[Record]:
 def _corpus_records(path: Path, tag: str) -> Iterator[Record]:
     if not path.is_dir():
         raise CutlineError(f"{path}: a corpus is read from its folder; unpack it")
-    rows: dict[str, list[tuple[str, str, str, dict[str, str]]]] = {}
-    for number, row in enumerate(Corpus.read(path).captions.to_pylist(), 1):
-        origin = {name: masked(row[name]) for name in (*ORIGIN, "original") if row[name]}
-        entry = (f"captions.parquet:{number}", row["text"], row["split"], origin)
-        rows.setdefault(row["image_id"], []).append(entry)
+    table = pl.DataFrame(Corpus.read(path).captions).with_row_index("number", 1)
+    rows = table.rows_by_key("image_id", named=True)
     for stored in read_images(path):
         original = masked(stored.path or stored.image_id)
         picture = Picture(tag + stored.image_id, original, stored.image.__bytes__)
-        own = rows.pop(stored.image_id, [(stored.image_id, "", "train", {})])
-        for where, text, split, origin in own:
-            yield Record(where, picture, text, split, origin)
-    for image_id, entries in rows.items():
-        for where, *_ in entries:
-            yield Record(where, Problem("missing image", image_id))
+        if stored.image_id not in rows:
+            yield Record(stored.image_id, picture, "", "train", {})
+        for row in rows.pop(stored.image_id, ()):
+            origin = {name: masked(row[name]) for name in (*ORIGIN, "original") if row[name]}
+            where = f"captions.parquet:{row['number']}"
+            yield Record(where, picture, row["text"], row["split"], origin)
+    for image_id, own in rows.items():
+        for row in own:
+            yield Record(f"captions.parquet:{row['number']}", Problem("missing image", image_id))

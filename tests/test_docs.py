@@ -1,29 +1,29 @@
 import re
-from typing import get_args
+import runpy
 
-from pydantic import BaseModel
 from ruamel.yaml import YAML
 
-from cutline.features import TASK_KINDS, Params
 from cutline.workspace.params import resolve
 from tests.helpers import REPOSITORY
 
 DOCS = REPOSITORY / "docs"
 
 
-def keys(model):
-    for name, field in model.model_fields.items():
-        yield name
-        for kind in (field.annotation, *get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, BaseModel):
-                yield from keys(kind)
+def test_the_params_reference_is_current():
+    written = runpy.run_path(str(DOCS / "make_params.py"))["page"]()
+    assert (DOCS / "params.md").read_text("utf-8") == written, "run docs/make_params.py"
 
 
-def test_every_setting_is_documented():
-    words = set(re.findall(r"(?:`|## )(\w+)", (DOCS / "params.md").read_text("utf-8")))
-    assert {key for model in (Params, *TASK_KINDS.values()) for key in keys(model)} <= words
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in (*DOCS.glob("*.md"), *REPOSITORY.glob("*.md")):
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else [""]
+            slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert anchor in slugs, (page.name, name, anchor)
 
 
 def test_the_example_params_are_valid():
-    (example,) = re.findall(r"(?s)```yaml\n(.*?)```", (DOCS / "own-data.md").read_text("utf-8"))
+    (example,) = re.findall(r"(?s)```yaml\n(.*?)```", (DOCS / "backbones.md").read_text("utf-8"))
     assert resolve(YAML(typ="safe").load(example)).params.backbones["mine"].corpus == "archive"

@@ -16,15 +16,16 @@ class LoraSettings(Settings):
     epochs: Count = 4
     batch_size: Annotated[int, Field(ge=2)] = 48
     lr: Positive = 0.001
-    cache_gb: Positive = 4.0  # for the states that they take
+    cache_gb: Positive = 4.0  #: Tuning uses as many pictures as have their states fit in this
 
 
 class AdaptSettings(Settings):
     corpus: Text
+    #: SigLIP or CLIP, by hub name or as `./PATH`
     base: Annotated[Text, Location("base_folder", "./")] = SIGLIP2
-    blocks: Annotated[int, Field(ge=0)] = 0
+    blocks: Annotated[int, Field(ge=0)] = 0  #: How many last blocks of each tower to tune
     lora: LoraSettings = LoraSettings()
-    max_pictures: Count = 50_000
+    max_pictures: Count = 50_000  #: The most to learn from
     seed: Seed = 0
 
     @property

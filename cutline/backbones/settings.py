@@ -33,7 +33,8 @@ def _main_objective(name: str) -> str:
 class ContrastiveSettings(Settings):
     encoder: Text = DEFAULT_ENCODER
     temperature: Positive = 0.1
-    softness: NonNegative = 0.1  # the temperature of the targets; at 0, only equal captions share
+    #: The temperature of the targets. At 0, only equal captions share one.
+    softness: NonNegative = 0.1
 
 
 class AdapterSettings(Settings):
@@ -41,9 +42,11 @@ class AdapterSettings(Settings):
 
     hidden: Count = 1024
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    #: Of each train picture
     views: Annotated[int | Literal["auto"], BeforeValidator(at_least(1))] = "auto"
-    ridge: bool = False  # a fitted linear map in its place, as a baseline
-    blocks: list[Count] = Field(default_factory=list)  # of a ViT, read beside its pooled features
+    ridge: bool = False  #: Fit a linear map in its place
+    #: Of a ViT, from 1, whose mean patches are read too
+    blocks: list[Count] = Field(default_factory=list)
 
     @field_validator("blocks")
     @classmethod
@@ -56,10 +59,11 @@ class HeadSettings(Settings):
 
     width: Count = 1024
     layers: Count = 1
-    attention_heads: Count | None = None  # one for each 64 of width
+    attention_heads: Count | None = None  #: One for each 64 of `width`, if unset
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    #: Give a narrow head about 1 / √`width`, or it is slow to use the picture
     init_std: Positive = 0.02
-    mask_share: Annotated[float, Field(gt=0, le=1)] = 0.15
+    mask_share: Annotated[float, Field(gt=0, le=1)] = 0.15  #: Of the tokens, for `mlm`
 
     @property
     def heads(self) -> int:
@@ -78,30 +82,34 @@ class HeadSettings(Settings):
 class TrainSettings(Settings):
     """Optimiser and schedule."""
 
+    #: Like `batch_size`, which is global, it may be `auto`
     steps: Annotated[int | Literal["auto"], BeforeValidator(at_least(1))] = 200_000
     batch_size: Annotated[int | Literal["auto"], BeforeValidator(at_least(2))] = 256
-    optimizer: Literal["sgd", "adamw"] = "sgd"
+    optimizer: Literal["sgd", "adamw"] = "sgd"  #: Or `adamw`, which needs rates near 0.001
     backbone_lr: NonNegative = 0.2
     head_lr: NonNegative = 0.001
-    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0  # of the rate, for each layer down
-    frozen_layers: Annotated[int, Field(ge=0)] = 0
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    #: Each layer has this share of the rate of the one above
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
+    frozen_layers: Annotated[int, Field(ge=0)] = 0  #: From the stem
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9  #: Also AdamW's first beta
     weight_decay: NonNegative = 1e-4
-    warmup_share: Share = 0.02
-    clip: Positive | None = 10.0
-    lookahead_steps: Annotated[int, Field(ge=0)] = 5
+    warmup_share: Share = 0.02  #: Cosine decay follows
+    clip: Positive | None = 10.0  #: The largest gradient norm, or `null`
+    lookahead_steps: Annotated[int, Field(ge=0)] = 5  #: 0 turns LookAhead off
     lookahead_alpha: Annotated[float, Field(gt=0, le=1)] = 0.5
     validations: Annotated[int, Field(ge=0)] = 20
-    snapshots: Annotated[int, Field(ge=0)] = 0
+    snapshots: Annotated[int, Field(ge=0)] = 0  #: How many earlier backbones to keep
 
 
 class NetworkSettings(Settings):
     """A backbone before any pretraining of ours."""
 
-    architecture: Text = "resnet50"
+    architecture: Text = "resnet50"  #: Any timm model, or a ResNet as `torchvision/NAME`
+    #: A name or a file. If unset, random.
     weights: Annotated[Text | None, Location("weights_file")] = None
-    weights_prefix: str | None = None
+    weights_prefix: str | None = None  #: Where the backbone lies among a file's keys
     image_size: Annotated[int, Field(ge=32, le=2048)] = 224
+    #: Like `std`, that of named weights or else ImageNet's, if unset
     mean: Annotated[list[Share], Field(min_length=3, max_length=3)] | None = None
     std: Annotated[list[Positive], Field(min_length=3, max_length=3)] | None = None
     seed: Seed = 0
@@ -127,13 +135,15 @@ class TokenizerSettings(Settings):
 class BackboneSettings(NetworkSettings, TokenizerSettings):
     """An entry of `backbones`. One with no corpus is a baseline, and is not trained."""
 
-    corpus: Text | None = None
+    corpus: Text | None = None  #: With none, the entry is a baseline and is not trained
+    #: Or `mlm`, `tokens` or `contrastive`
     objective: Annotated[Text, AfterValidator(_main_objective)] = "bicaption"
-    objectives: dict[str, NonNegative] = Field(default_factory=dict)  # several, in its place
+    #: In its place, a map from several, and `dce`, to weights. 0 removes an inherited one.
+    objectives: dict[str, NonNegative] = Field(default_factory=dict)
     contrastive: ContrastiveSettings = ContrastiveSettings()
-    adapter: AdapterSettings | None = None
+    adapter: AdapterSettings | None = None  #: A map, even an empty one, freezes the backbone
     max_tokens: Annotated[int, Field(ge=3, le=512)] = 30
-    dce: Text | None = None  # an entry of `pairs`
+    dce: Text | None = None  #: An entry of `pairs` on the same corpus
     contrast: ContrastSettings = ContrastSettings()
     head: HeadSettings = HeadSettings()
     augment: AugmentSettings = AugmentSettings()

@@ -24,7 +24,9 @@ def _source(text: str) -> str:
 class LookupSettings(Settings):
     """Where names are looked up."""
 
+    #: An API's address, a dump or a table
     wikidata: Annotated[Annotated[Text, AfterValidator(_source)] | None, FILES] = None
+    #: 3 to Wikidata, and 50 to another server, if unset
     requests_per_second: Positive | None = None
 
     @property
@@ -36,8 +38,10 @@ class WordingSettings(Settings):
     """What is done to a caption."""
 
     parentheses: bool = True
-    hypernyms: Literal["replace", "append"] = "replace"
+    hypernyms: Literal["replace", "append"] = "replace"  #: Or `append`
+    #: Classes, as words or Wikidata ids. If unset, military equipment.
     domain: Texts = Field(default_factory=list)
+    #: Which to replace, or `false`
     entities: Annotated[list[EntityKind], BeforeValidator(_kinds)] = ENTITY_KINDS
     spacy_model: Text = "en_core_web_sm"
     punctuation: bool = True
@@ -59,16 +63,19 @@ class LeakSettings(Settings):
 
 class FilterSettings(ScorerSettings):
     threshold: Share = 0.7
-    weight: Annotated[float, Field(ge=0, lt=1)] = 0.0  # of a pair under it; 0 drops the pair
+    #: Of a pair under the threshold, which 0 drops
+    weight: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
 
 class CorpusEntry(CorpusSettings):
     """An entry of `corpora`: where it comes from, and what is done to it before training."""
 
     source: Annotated[Texts, FILES]
+    #: An entry of `sites`, beside `source` or in its place. Alone, its splits and sizes hold unless
+    #: the corpus states its own.
     site: Text | None = None
-    clean: Annotated[CleanSettings | None, BeforeValidator(switch)] = None
-    filter: Annotated[FilterSettings | None, BeforeValidator(switch)] = None
+    clean: Annotated[CleanSettings | None, BeforeValidator(switch)] = None  #: `true`, or a map
+    filter: Annotated[FilterSettings | None, BeforeValidator(switch)] = None  #: `true`, or a map
     leaks: LeakSettings = LeakSettings()
 
     @model_validator(mode="before")

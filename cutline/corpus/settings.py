@@ -12,8 +12,8 @@ from cutline.core.settings import FILES, Count, Location, Settings, Share, Text,
 class EncodedSettings(Settings):
     """Files to read."""
 
-    source: Annotated[Texts, Field(min_length=1), FILES]
-    encoding: Text | None = None
+    source: Annotated[Texts, Field(min_length=1), FILES]  #: A file, folder or zip, or a list
+    encoding: Text | None = None  #: Such as `cp1251`, to overrule detection
 
     @field_validator("encoding")
     @classmethod
@@ -28,22 +28,23 @@ class TableSettings(EncodedSettings):
     """How to read any of them that is a table."""
 
     split_column: Text | None = None
-    sheet: Text | None = None
+    sheet: Text | None = None  #: Of a workbook
 
 
 class StoreSettings(TableSettings):
     """Where pictures come from, and how they are split and stored."""
 
     image_column: Text | None = None
-    keep_splits: bool = True
-    val_share: Share = 0.05
+    keep_splits: bool = True  #: Keep the splits that the source gives
+    val_share: Share = 0.05  #: Like `test_share`, for pictures with no given split
     test_share: Share = 0.05
-    group_duplicates: bool = True
+    group_duplicates: bool = True  #: Keep near-duplicates in one split
+    #: Like `long_side`, the most pixels stored
     short_side: Annotated[int, Field(ge=16, le=8192)] = 384
     long_side: Annotated[int, Field(ge=16, le=8192)] = 768
-    quality: Annotated[int, Field(ge=1, le=100)] = 90
+    quality: Annotated[int, Field(ge=1, le=100)] = 90  #: Of stored JPEGs
     max_pixels: Count = 150_000_000
-    max_reject_share: Share = 0.5
+    max_reject_share: Share = 0.5  #: More faulty rows are an error
 
     @model_validator(mode="after")
     def _leaves_train(self) -> Self:
@@ -55,6 +56,7 @@ class StoreSettings(TableSettings):
 class SourceSettings(StoreSettings):
     """The same, for pictures that lie in files."""
 
+    #: Folders or zips, if the pictures are not beside the source
     images: Annotated[Texts, FILES] = Field(default_factory=list)
 
 
@@ -62,9 +64,9 @@ class CorpusSettings(SourceSettings):
     """How a corpus is read."""
 
     format: Text = "auto"
-    fill_splits: bool = False
-    caption_column: Texts = Field(default_factory=list)
-    max_images: Count | None = None
+    fill_splits: bool = False  #: Cut a val or test split that is not given from train
+    caption_column: Texts = Field(default_factory=list)  #: One or a list
+    max_images: Count | None = None  #: Like `max_captions` for each picture, it cuts the corpus
     max_captions: Count | None = None
 
     @field_validator("format")
@@ -81,8 +83,9 @@ class LabelledSettings(SourceSettings):
     """How a labelled set is read."""
 
     label_column: Text | None = None
+    #: Those to keep: a list, a map from label to name, or a file
     classes: Annotated[Text | list[Text] | dict[str, Text] | None, Location("classes_file")] = None
-    val_labels: Annotated[Text | None, FILES] = None
+    val_labels: Annotated[Text | None, FILES] = None  #: The labels of a flat `val/`
     val_share: Share = 0.0
     test_share: Share = 0.2
 
@@ -103,4 +106,5 @@ class LabelledSettings(SourceSettings):
 class LabelledEntry(LabelledSettings):
     """An entry of `labelled`: how the set is read, and how models look at it."""
 
+    #: The share of the short side that a model sees
     center_crop: Annotated[float, Field(gt=0, le=1)] = 0.875

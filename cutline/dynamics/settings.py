@@ -13,6 +13,7 @@ class EventsSettings(TableSettings):
     """An entry of `events`."""
 
     keep_splits: bool = True
+    #: Of the sequences, if the source gives no splits
     val_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     max_reject_share: Share = 0.5
     sequence_column: Text | None = None
@@ -26,10 +27,13 @@ class CausalitySettings(Settings):
     epochs: Count = 6
     batch_size: Annotated[int, Field(ge=2, le=16384)] = 512
     lr: Positive = 0.001
-    decay_epochs: Count | None = None  # a tenth of the rate after each so many; else a cosine
+    #: A tenth of the rate after each so many, in place of a cosine
+    decay_epochs: Count | None = None
     temperature: Positive = 0.05
-    reversed_negative: bool = True
+    reversed_negative: bool = True  #: A pair in the wrong order is a negative
+    #: Or `mean_of_ratios`, the paper's
     delta: Literal["ratio_of_means", "mean_of_ratios"] = "ratio_of_means"
+    #: Of the training data, each one more run
     shares: list[Annotated[float, Field(gt=0, lt=1)]] = Field(default=[0.05, 0.2, 0.5])
     seed: Seed = 0
 
@@ -44,8 +48,8 @@ class MetricEntry(CausalitySettings):
 class MiningSettings(Settings):
     """How pairs are found."""
 
-    similarity: Literal["dcs", "caption", "random"] = "dcs"
-    top_k: Annotated[int, Field(ge=1, le=100)] = 1
+    similarity: Literal["dcs", "caption", "random"] = "dcs"  #: Or a control: `caption` or `random`
+    top_k: Annotated[int, Field(ge=1, le=100)] = 1  #: Up to 100
     approximate: bool = False
     probes: Annotated[int, Field(ge=1, le=2048)] = 32
     seed: Seed = 0
@@ -55,8 +59,8 @@ class PairsEntry(MiningSettings):
     """An entry of `pairs`."""
 
     corpus: Text
-    metric: Text | None = None
-    encoder: Text | None = None  # the metric's
+    metric: Text | None = None  #: Required for `dcs`
+    encoder: Text | None = None  #: The metric's, or else `minilm`, if unset
 
     @model_validator(mode="after")
     def _dcs_has_a_metric(self) -> Self:
@@ -70,8 +74,8 @@ class ContrastSettings(Settings):
 
     temperature: Positive = 0.07
     weight: Positive = 1.0
-    denominator: Literal["all", "negatives", "literal"] = "all"
-    share: Annotated[float, Field(gt=0, le=1)] = 0.5  # of a batch's examples, which are anchors
+    denominator: Literal["all", "negatives", "literal"] = "all"  #: Or `negatives` or `literal`
+    share: Annotated[float, Field(gt=0, le=1)] = 0.5  #: Of a batch's examples, which are anchors
 
     def anchors(self, batch_size: int) -> int:
         return max(2, round(self.share * batch_size))

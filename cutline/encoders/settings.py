@@ -20,7 +20,9 @@ def encoder_repository(model: str) -> str | None:
 class EncoderSettings(Settings):
     """An entry of `encoders`. With `vectors`, nothing is run: `model` names their maker."""
 
+    #: A sentence-transformers name or folder. The entry `minilm` is built in.
     model: Annotated[Text, Location("folder", "./")]
+    #: Parquet files of `text` and `vector`, in place of running it
     vectors: Annotated[Texts, FILES] = Field(default_factory=list)
 
     @property
@@ -40,7 +42,7 @@ class EncoderSettings(Settings):
 class ScorerSettings(Settings):
     """A pretrained image-text model."""
 
-    model: Annotated[Text, Location("folder", "./")] = SIGLIP
+    model: Annotated[Text, Location("folder", "./")] = SIGLIP  #: SigLIP or CLIP
 
     @property
     def repository(self) -> str | None:

@@ -32,7 +32,8 @@ class SgdProbeSettings(Settings):
 class ProbeSettings(Settings):
     """How one model is probed."""
 
-    protocol: Literal["logistic", "sgd"] = "logistic"
+    protocol: Literal["logistic", "sgd"] = "logistic"  #: Or `sgd`, the thesis's
+    #: Inverse regularisation strengths to choose from
     c: Annotated[list[Positive], Field(min_length=1)] = Field(
         default_factory=lambda: [0.001, 0.01, 0.1, 1.0]
     )
@@ -41,7 +42,7 @@ class ProbeSettings(Settings):
     )
     shots: list[Count] = Field(default_factory=lambda: [5])
     draws: Annotated[int, Field(ge=2)] = 20
-    snapshots: bool = False
+    snapshots: bool = False  #: Also probe the earlier backbones
     seed: Seed = 0
     sgd: SgdProbeSettings = SgdProbeSettings()
 
@@ -51,7 +52,8 @@ class ProbeTask(ProbeSettings):
 
     kind: Literal["probe"] = "probe"
     labelled: Text
-    models: Texts | None = None  # every backbone
+    #: Entries of `backbones` or, unless the protocol is `sgd`, of `adapted`. All, if unset.
+    models: Texts | None = None
 
     @property
     def data(self) -> tuple[str, str, str]:
@@ -61,7 +63,7 @@ class ProbeTask(ProbeSettings):
 
 class MatchSettings(Settings):
     score_on: Literal["val", "test"] = "test"
-    gallery: Annotated[int, Field(ge=2, le=20_000)] = 1000
+    gallery: Annotated[int, Field(ge=2, le=20_000)] = 1000  #: The most pictures
 
 
 class MatchTask(MatchSettings):
@@ -69,8 +71,9 @@ class MatchTask(MatchSettings):
 
     kind: Literal["match"] = "match"
     corpus: Text
-    models: Texts | None = None  # every backbone with the objective contrastive
-    baseline: Text | None = None  # one of them, which the others have to beat
+    models: Texts | None = None  #: All that read text, if unset
+    baseline: Text | None = None  #: The one that the others have to beat
+    #: `true` also scores SigLIP
     reference: Annotated[ScorerSettings | None, BeforeValidator(switch)] = None
 
     @property

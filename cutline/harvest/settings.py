@@ -64,19 +64,21 @@ class Selectors(Settings):
 class SiteSettings(StoreSettings):
     """An entry of `sites`. Its sources are addresses, saved pages, PDFs or lists of addresses."""
 
+    #: A folder to serve on loopback in the site's place
     serve: Annotated[Text | None, FILES] = None
-    hosts: Texts = Field(default_factory=list)
-    max_depth: Annotated[int, Field(ge=0)] = 3
+    hosts: Texts = Field(default_factory=list)  #: Further hosts whose pages belong to the site
+    max_depth: Annotated[int, Field(ge=0)] = 3  #: Links from a start page
     max_pages: Count = 1000
+    #: Regular expressions. A link needs one of these, and none of `ignore`.
     follow: Patterns = Field(default_factory=list)
     ignore: Patterns = Field(default_factory=list)
-    pdfs: bool = True
+    pdfs: bool = True  #: Read linked PDFs
     selectors: Selectors = Selectors()
     caption_column: Texts = Field(default_factory=list)
     max_reject_share: Share = 1.0
-    delay: NonNegative | None = None
+    delay: NonNegative | None = None  #: Seconds between requests to a host, 1 if unset
     concurrency: Annotated[int, Field(ge=1, le=64)] = 1
-    timeout: Positive = 60.0
+    timeout: Positive = 60.0  #: Seconds for a whole download
     retries: Annotated[int, Field(ge=0, le=10)] = 2
     max_image_mb: Positive = 32.0
     max_pdf_mb: Positive = 256.0

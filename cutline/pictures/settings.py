@@ -21,8 +21,8 @@ class AugmentSettings(Settings):
 
     crop_area: Range = Field(default_factory=lambda: [0.2, 1.0])
     crop_aspect: Range = Field(default_factory=lambda: [0.75, 1.333])
-    flip: Share = 0.5
-    turn: bool = False  # by quarters, for pictures that have no up
+    flip: Share = 0.5  #: Like `jitter`, a chance
+    turn: bool = False  #: By quarters, for pictures that have no up
     jitter: Share = 0.8
     brightness: Share = 0.4
     contrast: Share = 0.4

@@ -36,22 +36,24 @@ class ScheduleSettings(Settings):
     """Optimiser, schedule and batches, in pretraining and finetuning."""
 
     epochs: Positive = 5.0
-    steps: Count | None = None  # in place of epochs
+    steps: Count | None = None  #: In place of `epochs`
     batch_size: Annotated[int, Field(ge=2)] = 64
-    batch_tokens: Count | None = None  # tokens and regions, in place of batch_size
-    optimizer: Literal["adamw", "sgd"] = "adamw"
+    batch_tokens: Count | None = None  #: Tokens and regions, in place of `batch_size`
+    optimizer: Literal["adamw", "sgd"] = "adamw"  #: Or `sgd`
     lr: Positive = 5e-5
-    head_rate: Positive = 1.0  # times lr, for a task's new head
+    head_rate: Positive = 1.0  #: Times `lr`, for a task's new head
     betas: Annotated[list[Beta], Field(min_length=2, max_length=2)] = Field(default=[0.9, 0.98])
     epsilon: Positive = 1e-6
     weight_decay: NonNegative = 0.01
-    warmup_share: Share = 0.05
-    warmup_steps: Annotated[int, Field(ge=0)] | None = None  # in place of the share
-    milestones: list[Share] = Field(default_factory=list)  # in place of a linear decay
+    warmup_share: Share = 0.05  #: Linear decay follows
+    warmup_steps: Annotated[int, Field(ge=0)] | None = None  #: In place of the share
+    #: Shares of the run at which to take a tenth of the rate, in place of that decay
+    milestones: list[Share] = Field(default_factory=list)
     clip: Positive | None = 5.0
     dropout: Beta = 0.1
     feature_dropout: Beta = 0.0
     freeze_words: bool = False
+    #: In finetuning, the checkpoints to choose from. 0 keeps the last.
     validations: Annotated[int, Field(ge=0)] = 5
 
 
@@ -65,16 +67,20 @@ def _as_weights(value: object) -> object:
 class VlSettings(Settings):
     """How one model is built and pretrained."""
 
-    family: Literal["uniter", "vlbert"] = "uniter"
-    bert: Annotated[Text | None, Location("bert_folder", "./")] = None  # the family's published one
-    layers: Annotated[int, Field(ge=1, le=96)] | None = None
-    width: Annotated[int, Field(ge=16, le=8192)] | None = None  # with random weights
-    pixels: bool = False
+    family: Literal["uniter", "vlbert"] = "uniter"  #: Or `vlbert`
+    #: A hub name or folder. If unset, the family's BERT base.
+    bert: Annotated[Text | None, Location("bert_folder", "./")] = None
+    layers: Annotated[int, Field(ge=1, le=96)] | None = None  #: How many of its first to take
+    #: Giving one starts from random weights
+    width: Annotated[int, Field(ge=16, le=8192)] | None = None
+    pixels: bool = False  #: Train VL-BERT's backbone too
     standardise: bool = True
     max_tokens: Tokens = 60
     max_regions: Count = 100
-    max_length: Annotated[int, Field(ge=8)] | None = None
+    max_length: Annotated[int, Field(ge=8)] | None = None  #: Of tokens and regions together
+    #: A list, or a map from corpus to weight
     corpora: Annotated[dict[str, NonNegative | None], BeforeValidator(_as_weights)]
+    #: Weights, in place of the family's
     objectives: dict[str, NonNegative] = Field(default_factory=dict)
     mask_share: Annotated[float, Field(gt=0, le=1)] = 0.15
     wra: NonNegative = 0.1
@@ -127,9 +133,9 @@ class VlEntry(VlSettings):
     """An entry of `vl`."""
 
     regions: Text
-    text: Text | None = None
-    dce: Texts = Field(default_factory=list)
-    seeds: Annotated[list[Seed], Field(min_length=1)] = Field(default=[0])
+    text: Text | None = None  #: An entry of `texts`, for VL-BERT
+    dce: Texts = Field(default_factory=list)  #: Entries of `pairs`
+    seeds: Annotated[list[Seed], Field(min_length=1)] = Field(default=[0])  #: One run each
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:

@@ -41,6 +41,19 @@ def clone(workspace, folder):
     return folder
 
 
+def assert_every_model_beats_its_baseline(workspace):
+    top1 = {r.model: r for r in cutline.results(workspace) if r.metric == "top1"}
+    for model in ("bicaption", "mlm", "tokens", "magazine"):
+        assert top1[model].low > top1["random"].high
+    found = {(r.task, r.model, r.metric): r for r in cutline.results(workspace)}
+    by_text = {"vqa": 0.31, "vcr": 1 / 12, "event_order": 1 / 3, "image_order": 0.5}  # at best
+    for task, ceiling in by_text.items():
+        assert found[task, "text_only", "accuracy"].low <= ceiling + 0.01
+        for model in ("uniter_dce", "vlbert_dce"):
+            assert found[task, model, "accuracy/vs_text_only"].low > 0
+    assert "Synthetic data" in (workspace / "data/report/index.html").read_text("utf-8")
+
+
 @pytest.mark.demo
 def test_a_second_clone_gets_the_whole_demo_without_running_a_stage(s3, prefect, tmp_path):
     first = tmp_path / "first"
@@ -49,6 +62,7 @@ def test_a_second_clone_gets_the_whole_demo_without_running_a_stage(s3, prefect,
     second = clone(first, tmp_path / "far/away")  # with no dvc.lock
     user = {"USER": "a-user-name", "LOGNAME": "a-user-name"}
     assert ran(flow(first, prefect, **KEYS, **user)) == set(stages)
+    assert_every_model_beats_its_baseline(first)
 
     assert not ran(flow(second, prefect, **KEYS))
     assert outputs(second) == outputs(first) and is_clean(second)

@@ -30,4 +30,4 @@ class SequencesSettings(SourceSettings):
 class TextSettings(EncodedSettings):
     """An entry of `texts`."""
 
-    words: Annotated[int, Field(ge=1, le=500)] = 50  # in a passage
+    words: Annotated[int, Field(ge=1, le=500)] = 50  #: The most in a passage

@@ -36,11 +36,14 @@ class SelectionSettings(Settings):
 
 
 class ExtractorSettings(SelectionSettings):
+    #: Or `detector`, if one is named, or `boxes` or `imported`
     kind: Literal["grid", "detector", "boxes", "imported"] = "grid"
+    #: A hub name, a folder or `torchvision/NAME`
     detector: Annotated[Text | None, Location("detector_folder", "./")] = None
-    grid: Annotated[int, Field(ge=1, le=16)] = 3
-    short_side: Side | None = None  # the backbone's image_size
-    long_side: Side | None = None  # twice the short one
+    grid: Annotated[int, Field(ge=1, le=16)] = 3  #: Cells a side
+    short_side: Side | None = None  #: The backbone's `image_size`, if unset
+    long_side: Side | None = None  #: Twice that, if unset
+    #: Or `kmeans`, `classifier` or `none`
     classes: Literal["auto", "kmeans", "classifier", "none"] = "auto"
     clusters: Annotated[int, Field(ge=2, le=10_000)] = 256
     sample: Count = 2000
@@ -81,12 +84,14 @@ class ExtractorSettings(SelectionSettings):
 class RegionsEntry(ExtractorSettings):
     """An entry of `regions`. It runs on each set of pictures that a model or task needs."""
 
-    backbone: Text | None = None  # an ImageNet ResNet-50
-    fit_on: Text | None = None  # for k-means; the first corpus of the first model that uses it
+    backbone: Text | None = None  #: An entry of `backbones`. If unset, an ImageNet ResNet-50.
+    #: The set for k-means. If unset, the first that needs these regions.
+    fit_on: Text | None = None
+    #: Boxes or features, by set
     files: Annotated[dict[str, Texts], FILES] = Field(
         default_factory=dict
     )  # boxes or features, by set
-    sets: Texts = Field(default_factory=list)  # further sets to run on
+    sets: Texts = Field(default_factory=list)  #: Further sets to run on
 
     @model_validator(mode="after")
     def _files_are_read(self) -> Self:

@@ -14,7 +14,7 @@ from cutline.vl.settings import ScheduleSettings, Tokens
 
 class VlTask(Settings):
     kind: str
-    models: Texts | None = None  # every entry of `vl` that can do the task
+    models: Texts | None = None  #: Entries of `vl`. All, if unset.
 
     @property
     def data(self) -> tuple[str, str, str]:
@@ -49,7 +49,8 @@ class FinetuneTask(VlTask):
     train_on: Annotated[
         list[Literal["train", "val"]], BeforeValidator(as_list), Field(min_length=1)
     ] = Field(default=["train"])
-    score_on: Literal["val", "test"] | None = None  # test if it has answers, else val
+    score_on: Literal["val", "test"] | None = None  #: If unset, test if it has answers, or else val
+    #: Of train, if a checkpoint cannot be chosen on val
     tune_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
 
     @model_validator(mode="after")
@@ -77,17 +78,18 @@ class OnSequences(FinetuneTask):
 
 class VqaTask(OnQuestions):
     kind: Literal["vqa"] = "vqa"
-    extra: Texts = Field(default_factory=list)  # further entries of `questions`, to train on
+    extra: Texts = Field(default_factory=list)  #: Further entries of `questions`, to train on
     answers: Annotated[int, Field(ge=2)] = 3129
-    loss: Literal["binary", "softmax"] = "binary"
-    start_from_words: bool = False
+    loss: Literal["binary", "softmax"] = "binary"  #: Or `softmax`, which learns faster
+    start_from_words: bool = False  #: Start VL-BERT's answers from their words' embeddings
 
 
 class VcrTask(OnQuestions):
     kind: Literal["vcr"] = "vcr"
     max_tokens: Tokens = 220
-    second_stage: ScheduleSettings | None = None
-    separate: bool | None = None  # as published: only for VL-BERT
+    second_stage: ScheduleSettings | None = None  #: Pretrain UNITER on the right answers first
+    #: An encoder each for answers and rationales. If unset, only for VL-BERT.
+    separate: bool | None = None
 
 
 class EventOrderTask(OnSequences):
@@ -97,8 +99,9 @@ class EventOrderTask(OnSequences):
 
 class ImageOrderTask(OnSequences):
     kind: Literal["image_order"] = "image_order"
+    #: Or `pair`, Ma et al.'s, which puts one clip on both sides
     split_by: Literal["sequence", "pair"] = "sequence"
-    drop_captions: Annotated[float, Field(ge=0, le=1)] = 0.2
+    drop_captions: Annotated[float, Field(ge=0, le=1)] = 0.2  #: So that `order` works without them
 
 
 FINETUNED: dict[type[FinetuneTask], str] = {

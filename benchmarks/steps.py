@@ -41,7 +41,7 @@ from cutline.vl.networks.encoder import JointSpec, set_dropout
 from cutline.vl.regions.artifact import WHOLE, Regions
 from cutline.vl.settings import TASKS, VlSettings
 from cutline.vl.training.batches import PretrainingBatches
-from cutline.vl.training.collate import Feeder
+from cutline.vl.training.collate import Collator
 from cutline.vl.training.pictures import Seen
 from cutline.vl.training.sources import Source, Texts
 from cutline.vl.wordpieces import WordPieces
@@ -170,7 +170,7 @@ def uniter(corpora, scratch):
     seen = Seen(Regions(np.repeat(WHOLE, 37, 0).astype("f"), features, features[:, :0]), None)
     texts = corpora["flickr"].captions["text"]
     source = Source(
-        Feeder(pieces, {"0": seen}, 60, 36),
+        Collator(pieces, {"0": seen}, 60, 36),
         Texts(texts, pa.chunked_array([["0"] * len(texts)])),
         np.array(pieces.lengths(texts.to_pylist())) + 2 + 37,
         np.zeros(len(texts), int),

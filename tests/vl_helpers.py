@@ -15,7 +15,7 @@ from cutline.vl.networks.bert import Checkpoint
 from cutline.vl.networks.encoder import JointSpec, set_dropout
 from cutline.vl.regions.artifact import WHOLE, Regions
 from cutline.vl.settings import VlSettings
-from cutline.vl.training.collate import Feeder
+from cutline.vl.training.collate import Collator
 from cutline.vl.training.pictures import Seen
 from cutline.vl.training.sources import Source, Texts
 from cutline.vl.wordpieces import WordPieces
@@ -52,8 +52,8 @@ def seen(seed, count, pixels=False):
     return Seen(Regions(boxes, features, classes), picture)
 
 
-def feeder(pixels=False, counts=(3, 1, 5, 0, 2, 4, 3, 2)):
-    return Feeder(pieces(), {str(i): seen(i, n, pixels) for i, n in enumerate(counts)}, 30, 10)
+def collator(pixels=False, counts=(3, 1, 5, 0, 2, 4, 3, 2)):
+    return Collator(pieces(), {str(i): seen(i, n, pixels) for i, n in enumerate(counts)}, 30, 10)
 
 
 class NextPicture:
@@ -71,7 +71,7 @@ def source(texts=CAPTIONS, paired=True, **options):
     examples = Texts(pa.chunked_array([texts]), pa.chunked_array([pictures.astype(str).tolist()]))
     lengths = np.array(pieces().lengths(texts)) + 2
     matches = NextPicture(len(texts)) if paired else None
-    return Source(feeder(**options), examples, lengths, pictures, matches)
+    return Source(collator(**options), examples, lengths, pictures, matches)
 
 
 def settings(family="uniter", **changes):

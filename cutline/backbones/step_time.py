@@ -19,7 +19,9 @@ class _Clock(Callback):
         self.times.append(time.perf_counter())
 
 
-def rehearse(settings: BackboneSettings, inputs: Inputs, scratch: Path) -> tuple[float, float, int]:
+def time_steps(
+    settings: BackboneSettings, inputs: Inputs, scratch: Path
+) -> tuple[float, float, int]:
     """The seconds of a real step, those that the trial's steps took, and the weights' bytes."""
     hardware, whole = hardware_of(settings), int(settings.train.batch_size)
     size = min(whole, 2 * (hardware.micro_batch or whole))  # further pieces cost the same again

@@ -10,7 +10,7 @@ from cutline.backbones.inputs import Inputs
 from cutline.backbones.length import auto_views, with_length
 from cutline.backbones.stages import PretrainBackbone, Views
 from cutline.backbones.start import starting_backbone
-from cutline.backbones.step_time import rehearse
+from cutline.backbones.step_time import time_steps
 from cutline.backbones.tokenizer import Tokenizer
 from cutline.core.state import State
 from cutline.core.trial import Cost, Sample, process_age, size_of, timed
@@ -46,7 +46,7 @@ def try_pretrain_backbone(stage: PretrainBackbone, folder: Path) -> Cost:
         alignment = given.model_copy(update={k: folder / v for k, v in moved.items() if v})
     scratch = folder / stage.out
     scratch.mkdir(parents=True)
-    step, rehearsed, weights = rehearse(
+    step, stepping, weights = time_steps(
         settings, Inputs(corpus, tokenizer, None, alignment), scratch
     )
     copies = sample.train / corpus.facts["images"]["train"] * size_of(scratch)
@@ -55,4 +55,4 @@ def try_pretrain_backbone(stage: PretrainBackbone, folder: Path) -> Cost:
     if given and not given.encoder.vectors:
         copy_encoder(given.encoder.model, scratch / "encoder")
         disk += 2 * size_of(scratch / "encoder")
-    return Cost(process_age() - rehearsed, step * int(settings.train.steps), disk)
+    return Cost(process_age() - stepping, step * int(settings.train.steps), disk)

@@ -28,7 +28,7 @@ def search_flat(shortlist: Shortlist) -> None:
 
     Rows that stay open ask for more, and past the GPU's limit they go to the CPU.
     """
-    table = shortlist.sketch.table
+    table = shortlist.projection.table
     index = _onto_gpus(faiss.IndexFlatIP(table.shape[1]))
     index.add(table)
     rows, fetch = _own_rows(table), _FIRST_FETCH + 2 * shortlist.k
@@ -41,7 +41,7 @@ def search_flat(shortlist: Shortlist) -> None:
 
 def search_cells(shortlist: Shortlist, probes: int, threads: int, *, on_gpus: bool) -> None:
     """Approximate: a row looks in its `probes` nearest cells or, if it finds too few, in all."""
-    table = shortlist.sketch.table
+    table = shortlist.projection.table
     cells = max(1, min(round(2 * math.sqrt(len(table))), len(table) // 40))
     index: Any = faiss.index_factory(table.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
     index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = probes, 8, 1
@@ -60,7 +60,7 @@ def search_cells(shortlist: Shortlist, probes: int, threads: int, *, on_gpus: bo
 
 def _scan_cells(shortlist: Shortlist, nearest: np.ndarray, threads: int) -> None:
     """A cell at a time, as one matrix product. On the CPU, FAISS goes row by row, and is slower."""
-    body, cells = shortlist.sketch.body, nearest.max() + 1
+    body, cells = shortlist.projection.body, nearest.max() + 1
 
     def by_cell(chosen: np.ndarray) -> list[np.ndarray]:
         rows = np.argsort(chosen, axis=None, kind="stable") // max(1, chosen.shape[1])
@@ -95,7 +95,7 @@ def _fetch(
     shortlist: Shortlist, index: Any, table: np.ndarray, rows: np.ndarray, count: int
 ) -> np.ndarray:
     """Offer each row's nearest, and return the bound on all that were not fetched."""
-    last, rest = np.empty(len(rows), np.float32), shortlist.sketch.rest
+    last, rest = np.empty(len(rows), np.float32), shortlist.projection.rest
     for part in chunks(len(rows), _BATCH // count):
         bounds, found = index.search(table[rows[part]], count)
         is_row = found >= 0  # FAISS pads with -1

@@ -11,7 +11,7 @@ import numpy as np
 from cutline.core import ranks
 from cutline.core.machine import Machine
 from cutline.dynamics.dcs import Similarity, chunks, unit
-from cutline.dynamics.score_bounds import Sketch
+from cutline.dynamics.score_bounds import Projection
 from cutline.dynamics.settings import MiningSettings
 from cutline.dynamics.shortlist import Shortlist
 from cutline.dynamics.sweep import search_rows, sweep
@@ -52,11 +52,11 @@ def nearest(
     """For every row, or exactly and only for a few `queries`."""
     k, repeats = settings.top_k, _Repeats(rows, settings.top_k)
     needed = rows.take(repeats.kept)
-    sketch = Sketch.of(similarity, needed.vectors, needed.places)
+    projection = Projection.of(similarity, needed.vectors, needed.places)
 
     def new_shortlist() -> Shortlist:
         return Shortlist(
-            sketch,
+            projection,
             needed.images,
             k,
             lambda a, b: needed.scores(similarity, a, b) / similarity.total,

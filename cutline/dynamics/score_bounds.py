@@ -12,7 +12,7 @@ _TAIL = 2e-4  # the share of the energy that is left out
 
 
 @dataclass(frozen=True)
-class Sketch:
+class Projection:
     """Features on their principal axes, largest first, and the length of what those leave out.
 
     DCS's three parts are all linear in one vector but for their lengths, so about a third of the
@@ -23,17 +23,17 @@ class Sketch:
     table: np.ndarray  # (N, R + 1): the body, then the rest. Its inner products are upper bounds.
 
     @classmethod
-    def of(cls, similarity: Similarity, vectors: np.ndarray, rows: np.ndarray) -> "Sketch":
+    def of(cls, similarity: Similarity, vectors: np.ndarray, rows: np.ndarray) -> "Projection":
         axes = _principal_axes(similarity, vectors, rows)
         width = len(similarity.terms) * vectors.shape[1] if axes is None else axes.shape[1]
-        sketch = cls(np.zeros((len(rows), width + 1), np.float32))
+        projection = cls(np.zeros((len(rows), width + 1), np.float32))
         for part in chunks(len(rows)):
             features = similarity.features(vectors[rows[part]])
-            sketch.body[part] = features if axes is None else features @ axes
+            projection.body[part] = features if axes is None else features @ axes
             if axes is not None:
-                lost = squares(features) - squares(sketch.body[part])
-                sketch.rest[part] = np.sqrt(lost.clip(0) + SLACK / 4)
-        return sketch
+                lost = squares(features) - squares(projection.body[part])
+                projection.rest[part] = np.sqrt(lost.clip(0) + SLACK / 4)
+        return projection
 
     @property
     def body(self) -> np.ndarray:

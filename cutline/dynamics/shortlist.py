@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cutline.core import ranks
-from cutline.dynamics.score_bounds import SLACK, Sketch
+from cutline.dynamics.score_bounds import SLACK, Projection
 
 Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _PENDING = 1 << 20  # pairs that may wait to be scored, beyond four for each place
@@ -19,9 +19,9 @@ class Shortlist:
     Rows are numbered in the order of their ids, so a tie goes to the lower number.
     """
 
-    def __init__(self, sketch: Sketch, images: np.ndarray, k: int, score: Score) -> None:
-        self.sketch, self.images, self.k, self._score = sketch, images, k, score
-        self._rest = sketch.rest.copy()  # side by side in memory
+    def __init__(self, projection: Projection, images: np.ndarray, k: int, score: Score) -> None:
+        self.projection, self.images, self.k, self._score = projection, images, k, score
+        self._rest = projection.rest.copy()  # side by side in memory
         count = len(images)
         self.floor = np.full(count, -2, np.float32)  # a pair whose bound is under this is out
         self._lows = np.full((count, k), -2, np.float32)  # the k best lower bounds
@@ -31,7 +31,7 @@ class Shortlist:
         self._waiting, self._lock = 0, threading.Lock()
 
     def offer(self, rows: np.ndarray, others: np.ndarray, products: np.ndarray) -> None:
-        """Pairs with their inner products in the sketch. No pair may be offered twice."""
+        """Pairs with their inner products in the projection. No pair may be offered twice."""
         margin = self._rest[rows] * self._rest[others]
         live = (products + margin >= self.floor[rows]) & (self.images[rows] != self.images[others])
         if not live.any():

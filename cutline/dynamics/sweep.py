@@ -29,7 +29,7 @@ def sweep(shortlist: Shortlist, threads: int) -> None:
     """
     own = slice(ranks.rank(), None, ranks.size())
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        close = _close_blocks(shortlist.sketch.body)[own]
+        close = _close_blocks(shortlist.projection.body)[own]
         list(pool.map(lambda pair: _dense(shortlist, *pair), close))
         shortlist.share_floors()
         shortlist.keep_only_floors()
@@ -43,7 +43,7 @@ def sweep(shortlist: Shortlist, threads: int) -> None:
 
 def search_rows(shortlist: Shortlist, rows: np.ndarray) -> None:
     """Compare a few rows with all the others."""
-    body = shortlist.sketch.body
+    body = shortlist.projection.body
     for queries in (rows[part] for part in chunks(len(rows), TILE)):
         own = body[queries]
         for part in chunks(len(body), 4 * TILE):
@@ -52,11 +52,11 @@ def search_rows(shortlist: Shortlist, rows: np.ndarray) -> None:
 
 class _Sweeper:
     def __init__(self, shortlist: Shortlist) -> None:
-        self._shortlist, self._body = shortlist, shortlist.sketch.body
+        self._shortlist, self._body = shortlist, shortlist.projection.body
         order = np.argsort(shortlist.floor, kind="stable")
         self.blocks = [order[part] for part in chunks(len(order), TILE)]
         widths = [*(width for width in _WIDTHS if width < self._body.shape[1]), self._body.shape[1]]
-        self._rests = {width: shortlist.sketch.beyond(width) for width in widths}
+        self._rests = {width: shortlist.projection.beyond(width) for width in widths}
         self._sample = np.random.default_rng(0).permutation(len(order))[:TILE]
 
     def meet_later(self, first: int) -> None:
@@ -100,7 +100,7 @@ class _Sweeper:
 
 
 def _dense(shortlist: Shortlist, rows: np.ndarray, others: np.ndarray) -> None:
-    products = shortlist.sketch.body[rows] @ shortlist.sketch.body[others].T
+    products = shortlist.projection.body[rows] @ shortlist.projection.body[others].T
     shortlist.offer_tile(rows, others, products)
     if others is not rows:
         shortlist.offer_tile(others, rows, np.ascontiguousarray(products.T))

@@ -25,7 +25,7 @@ from cutline.learn.checkpoint import Progress, load_checkpoint, save_checkpoint
 from cutline.learn.objective import Objective, Step
 from cutline.learn.optimizer import Group, Optimizer, Recipe, rate_factor
 from cutline.learn.runner import Runner, mean_losses
-from cutline.learn.sharding import Shares, batches_in
+from cutline.learn.sharding import ShardedBatches, batches_in
 
 log = logging.getLogger(__name__)
 
@@ -143,7 +143,7 @@ def train(
 
 
 def _load(batches: Batches, steps: range, hardware: Hardware) -> Iterable[Step]:
-    shares: Any = Shares(batches)
+    shares: Any = ShardedBatches(batches)
     workers = hardware.workers
     if workers and steps and _SHARED_MEMORY.is_dir():
         # Workers hand batches over in shared memory, of which Docker gives a container 64 MB.

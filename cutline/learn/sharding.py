@@ -13,7 +13,7 @@ from cutline.learn.objective import Batch, Step
 ROWS = "rows"  # in a rank's share of a batch: each row's place in the whole
 
 
-class Shares:
+class ShardedBatches:
     """This rank's share of each step, made in a loader's worker.
 
     Batches that are costly to make have a method `share(step, rank, size)`, which makes only that.

@@ -33,7 +33,7 @@ def ask(model: AnyPath, image: AnyPath, question: str) -> str:
         raise CutlineError("the question is empty")
     scoring, (name,) = _open(Path(model), "vqa", [image])
     example = question_example(scoring.model.net.spec.family, text, name)
-    scores = scoring.running.over(scoring.model.scores, [example], scoring.feeder)
+    scores = scoring.running.over(scoring.model.scores, [example], scoring.collator)
     return str(scoring.model.spec.labels[scores[0].argmax()])
 
 
@@ -57,7 +57,7 @@ def order(
     scoring, names = _open(Path(model), "image_order", images)
     shown = sorted(range(len(names)), key=lambda index: (names[index], texts[index]))
     examples = [Example.of(texts[index], names[index]) for index in shown]
-    vectors = scoring.running.over(scoring.model.scores, examples, scoring.feeder)
+    vectors = scoring.running.over(scoring.model.scores, examples, scoring.collator)
     logits = pair_scores(scoring.model, vectors, scoring.running.device)
     return [os.fspath(images[shown[place]]) for place in likeliest_order(logits)]
 
@@ -92,7 +92,7 @@ def _open(path: Path, kind: str, images: Sequence[AnyPath]) -> tuple[Scoring, li
         names.append(hashlib.sha256(image.tobytes()).hexdigest())
         pixels = fit_sides(image, *folder.sides) if folder.sides else None
         pictures[names[-1]] = Seen(extractor([image], [NO_BOXES])[0], pixels)
-    return Scoring(model.to(running.device), running, running.feeder(pictures)), names
+    return Scoring(model.to(running.device), running, running.collator(pictures)), names
 
 
 def load_finetuned(folder: VlFolder, kind: str) -> TaskModel:

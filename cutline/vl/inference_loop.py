@@ -12,7 +12,7 @@ from cutline.core.machine import Machine
 from cutline.learn.device import pick_device
 from cutline.learn.objective import Batch
 from cutline.vl.folder import VlFolder
-from cutline.vl.training.collate import Example, Feeder, Seeing
+from cutline.vl.training.collate import Collator, Example, Seeing
 from cutline.vl.training.schedule import rows_at_once
 from cutline.vl.wordpieces import WordPieces
 
@@ -30,10 +30,10 @@ class Running:
         fitting = 4 * rows_at_once(folder, self.max_tokens + folder.max_regions)
         self.at_once = min(machine.micro_batch or fitting, MOST_AT_ONCE)
 
-    def feeder(self, pictures: Seeing | None, model: Path | None = None) -> Feeder:
+    def collator(self, pictures: Seeing | None, model: Path | None = None) -> Collator:
         """`model` holds the tokenizer, if this one's folder is not written yet."""
         pieces = WordPieces.read(model or self.folder.path, self.folder.special_ids)
-        return Feeder(pieces, pictures, self.max_tokens, self.folder.max_regions)
+        return Collator(pieces, pictures, self.max_tokens, self.folder.max_regions)
 
     def pieces(self, items: Sequence[Item]) -> Iterator[Sequence[Item]]:
         return (items[start : start + self.at_once] for start in range(0, len(items), self.at_once))
@@ -49,13 +49,13 @@ class Running:
         self,
         function: Callable[[Batch], Tensor],
         examples: Sequence[Example],
-        feeder: Feeder,
+        collator: Collator,
         reduce: Callable[[np.ndarray], np.ndarray] = np.asarray,
     ) -> np.ndarray:
         """The result for each example. They run in order of length, to save padding."""
         lengths = [sum(len(span.text) for span in example.spans) for example in examples]
         order = sorted(range(len(examples)), key=lengths.__getitem__)
-        batches = (feeder.batch([examples[index] for index in own]) for own in self.pieces(order))
+        batches = (collator.batch([examples[index] for index in own]) for own in self.pieces(order))
         return np.concatenate([reduce(self(function, batch)) for batch in batches])[
             np.argsort(order)
         ]

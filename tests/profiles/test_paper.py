@@ -161,13 +161,18 @@ def test_retrieval_scores_each_pair_as_the_model_does_alone(workspace, tmp_path)
     running.at_once = 2
     gallery = [row["image_id"] for row in rows(workspace / "data/corpora/flickr30k/images")]
     data = PictureSet(pictures="", regions=str(workspace / "data/regions/detected/flickr30k"))
-    feeder, texts = running.feeder(Pictures(data, gallery, tmp_path)), ["a ship", "two grey masts"]
+    collator, texts = (
+        running.collator(Pictures(data, gallery, tmp_path)),
+        ["a ship", "two grey masts"],
+    )
     score = running.folder.load_pretrained().match_score
     expected = [
-        score(feeder.batch([Example.of(t, name)])).item() for t in texts for name in gallery
+        score(collator.batch([Example.of(t, name)])).item() for t in texts for name in gallery
     ]
     assert len(set(expected)) == len(expected)
-    assert score_pairs(running, feeder, texts, gallery).ravel() == pytest.approx(expected, abs=1e-8)
+    assert score_pairs(running, collator, texts, gallery).ravel() == pytest.approx(
+        expected, abs=1e-8
+    )
 
 
 def test_ask_and_order_work_from_a_moved_folder(workspace, tmp_path):

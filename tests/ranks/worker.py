@@ -20,7 +20,7 @@ from cutline.learn.loop import Hardware, Validation, train
 from cutline.learn.objective import CONTRASTED
 from cutline.learn.optimizer import Group, Optimizer, Recipe
 from cutline.learn.runner import Runner
-from cutline.learn.sharding import Shares, batches_in
+from cutline.learn.sharding import ShardedBatches, batches_in
 from cutline.vl.training.batches import task_batch
 from cutline.workspace.run import run_stage
 from tests import vl_helpers as vl
@@ -44,7 +44,7 @@ def same_gradients(model, steps):
     for micro_batch in (None, 2):
         optimizer = Optimizer([Group(list(model.parameters()), 0.1)], Recipe(1))
         runner = Runner(model, torch.device("cpu"), micro_batch)
-        losses, _ = runner.backward(Shares(steps)[0], optimizer)
+        losses, _ = runner.backward(ShardedBatches(steps)[0], optimizer)
         torch.testing.assert_close(
             losses, {k: v.item() for k, v in expected.items()}, atol=1e-4, rtol=1e-4
         )

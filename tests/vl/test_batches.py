@@ -14,7 +14,7 @@ from cutline.learn.optimizer import rate_factor
 from cutline.vl.networks.pretraining import NO_TARGET
 from cutline.vl.networks.task_model import TaskSpec
 from cutline.vl.settings import ScheduleSettings
-from cutline.vl.tasks.vqa import Vqa
+from cutline.vl.tasks.vqa import VqaModel
 from cutline.vl.training.batches import PretrainingBatches, task_batch
 from cutline.vl.training.buckets import Buckets
 from cutline.vl.training.collate import Example, Span
@@ -29,7 +29,7 @@ OBJECTIVES += [("vlbert", task) for task in ("mlm", "mvrc", "text_mlm", "dce")]
 
 def fit(family, task, source, steps, pixels=False, **settings):
     """The losses of the first step and of the last, on one batch."""
-    source = replace(source, feeder=source.feeder.blind()) if task == "text_mlm" else source
+    source = replace(source, collator=source.collator.blind()) if task == "text_mlm" else source
     settings = vl.settings(family, train={"lr": 0.003, "dropout": 0}, **settings)
     batch = task_batch(task, source, np.arange(8), settings, np.random.default_rng(0))
     model = vl.small_model(family, pixels)
@@ -62,7 +62,7 @@ def test_every_loss_stays_finite_on_one_word_captions(family, task, regions):
 @pytest.mark.parametrize("whole_words", [False, True])
 def test_words_are_picked_and_masked_in_the_published_shares(whole_words):
     text = "the unmanned howitzers " * 6
-    batch = vl.feeder().batch([Example.of(text)] * 600)
+    batch = vl.collator().batch([Example.of(text)] * 600)
     masked, targets = mask_words(batch, vl.pieces(), 0.15, whole_words, np.random.default_rng(0))
     picked, is_word = targets != NO_TARGET, batch["words"] >= 0
     assert picked[is_word].float().mean() == pytest.approx(0.15, abs=0.012)
@@ -77,7 +77,7 @@ def test_words_are_picked_and_masked_in_the_published_shares(whole_words):
 
 
 def test_regions_are_picked_as_each_family_does():
-    batch = vl.feeder(counts=[9]).batch([Example.of("a", "0")] * 2000, classes=True)
+    batch = vl.collator(counts=[9]).batch([Example.of("a", "0")] * 2000, classes=True)
     batch["classes"][:, 1] = 0  # a given box, of no known class
     rng = np.random.default_rng(0)
     uniter, vlbert = mask_regions(batch, "mrc", 0.15, rng), mask_regions(batch, "mvrc", 0.15, rng)
@@ -90,7 +90,7 @@ def test_regions_are_picked_as_each_family_does():
 def test_matching_labels_say_whether_the_picture_is_the_captions_own():
     source, rows = vl.source(), np.arange(400) % 8
     batch = task_batch("itm", source, rows, vl.settings(), np.random.default_rng(0))
-    own = source.feeder.batch(source.examples(rows))
+    own = source.collator.batch(source.examples(rows))
     assert batch["tokens"].equal(own["tokens"])
     assert batch["itm"].equal((batch["features"] == own["features"]).all(2).all(1))
     assert batch["itm"].float().mean() == pytest.approx(0.5, abs=0.07)
@@ -153,7 +153,7 @@ def test_corpora_and_tasks_mix_by_weight_and_dce_keeps_to_its_corpus():
 
 
 def test_a_step_of_vlbert_has_all_its_tasks():
-    text = text_source(pa.chunked_array([["no picture here"] * 5]), vl.feeder())
+    text = text_source(pa.chunked_array([["no picture here"] * 5]), vl.collator())
     step = PretrainingBatches([vl.source()], [1], text, vl.settings("vlbert"), 0)[0]
     assert kinds(step) == ["mlm", "mvrc", "text_mlm", PAIRED] and "boxes" not in step[1]
 
@@ -166,7 +166,7 @@ def test_the_schedules_worked_by_hand():
 
 
 def test_feature_dropout_acts_in_training_alone():
-    model, batch = vl.small_model("uniter"), vl.feeder().batch([Example.of("a", "2")] * 200)
+    model, batch = vl.small_model("uniter"), vl.collator().batch([Example.of("a", "2")] * 200)
     prepare(model, ScheduleSettings(feature_dropout=0.4))
     shares = [
         (model.net.train(mode).stored_features(batch, torch.zeros(200, dtype=bool)) == 0)
@@ -179,10 +179,10 @@ def test_feature_dropout_acts_in_training_alone():
 
 def test_answers_that_start_from_their_words_score_as_mlm_does():
     pretrained, labels = vl.small_model("vlbert").eval(), ["red", "two", "tank"]
-    model = Vqa(pretrained, TaskSpec("vqa", labels)).eval()
+    model = VqaModel(pretrained, TaskSpec("vqa", labels)).eval()
     tokens = [vl.pieces().encode(label).ids for label in labels]
     model.start_from_words(tokens)
-    batch = vl.feeder().batch([Example([Span("what is it"), Span(blanks=1)], "0")])
+    batch = vl.collator().batch([Example([Span("what is it"), Span(blanks=1)], "0")])
     state = pretrained.net(batch)[batch["tokens"].eq(vl.pieces().mask).nonzero(as_tuple=True)]
     expected = pretrained.word_block(state) @ pretrained.net.words.weight[np.ravel(tokens)].T
     torch.testing.assert_close(model.scores(batch).softmax(1), expected.softmax(1))

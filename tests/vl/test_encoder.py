@@ -35,7 +35,7 @@ def test_on_text_alone_the_encoder_is_the_bert_that_it_was_loaded_from(family, l
     tokenizer = transformers.AutoTokenizer.from_pretrained(vl.TINY_BERT)
     theirs = tokenizer(vl.CAPTIONS, padding=True, return_tensors="pt")
     expected = bert(**theirs, output_hidden_states=True)
-    batch, net = vl.feeder().blind().batch(EXAMPLES), loaded(vl.TINY_BERT, family, layers).net
+    batch, net = vl.collator().blind().batch(EXAMPLES), loaded(vl.TINY_BERT, family, layers).net
     assert batch["tokens"].equal(theirs["input_ids"])
     real = batch["is_token"]
     torch.testing.assert_close(
@@ -84,11 +84,11 @@ def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path):
 
 @pytest.mark.parametrize(("family", "pixels"), VARIANTS)
 def test_padding_and_batch_order_change_no_output(family, pixels):
-    net, feeder = vl.small_model(family, pixels).net.eval(), vl.feeder(pixels)
+    net, collator = vl.small_model(family, pixels).net.eval(), vl.collator(pixels)
     examples = [*EXAMPLES[:-1], Example([Span("tank"), Span("it moves", 1, [(0, 2, 2)])], "7")]
 
     def states(examples):
-        batch = feeder.batch(examples)
+        batch = collator.batch(examples)
         real = net.inputs(batch)[1]
         return net(batch)[real].split(real.sum(1).tolist())
 
@@ -101,7 +101,7 @@ def test_padding_and_batch_order_change_no_output(family, pixels):
 
 @pytest.mark.parametrize("family", vl.FAMILIES)
 def test_the_shortened_last_layer_equals_the_whole_one(family):
-    net, batch = vl.small_model(family).net, vl.feeder().batch(EXAMPLES)
+    net, batch = vl.small_model(family).net, vl.collator().batch(EXAMPLES)
     tokens, regions = (
         batch[k] & (torch.rand(batch[k].shape) < 0.4) for k in ("is_token", "is_region")
     )
@@ -113,7 +113,7 @@ def test_the_shortened_last_layer_equals_the_whole_one(family):
 
 @pytest.mark.parametrize(("family", "pixels"), VARIANTS)
 def test_a_masked_region_cannot_reach_the_model(family, pixels):
-    net, batch = vl.small_model(family, pixels).net.eval(), vl.feeder(pixels).batch(EXAMPLES[:3])
+    net, batch = vl.small_model(family, pixels).net.eval(), vl.collator(pixels).batch(EXAMPLES[:3])
     changed = {key: tensor.clone() for key, tensor in batch.items()}
     if pixels:
         for picture, box, (h, w) in zip(
@@ -130,9 +130,9 @@ def test_a_masked_region_cannot_reach_the_model(family, pixels):
 
 @pytest.mark.parametrize("family", vl.FAMILIES)
 def test_a_tag_is_tied_to_its_box(family):
-    net, feeder = vl.small_model(family).net, vl.feeder()
+    net, collator = vl.small_model(family).net, vl.collator()
     first, second = (
-        net.first_state(feeder.batch([Example([Span("person waves", 0, [(0, 6, region)])], "0")]))
+        net.first_state(collator.batch([Example([Span("person waves", 0, [(0, 6, region)])], "0")]))
         for region in (1, 2)
     )
     assert not torch.allclose(first, second, atol=1e-6, rtol=0)
@@ -141,7 +141,7 @@ def test_a_tag_is_tied_to_its_box(family):
 def test_end_to_end_trains_the_late_convolutions_alone():
     model = vl.small_model("vlbert", pixels=True).train()
     before = {key: tensor.clone() for key, tensor in model.net.backbone.named_buffers()}
-    model.net.first_state(vl.feeder(pixels=True).batch(EXAMPLES))[:, 0].sum().backward()
+    model.net.first_state(vl.collator(pixels=True).batch(EXAMPLES))[:, 0].sum().backward()
     learning = {n for n, p in model.net.backbone.net.named_parameters() if p.grad is not None}
     assert {name.split(".")[0] for name in learning} == {"layer2", "layer3", "layer4"}
     assert not any("bn" in name for name in learning)
@@ -185,9 +185,9 @@ def test_words_lie_at_no_distance_from_themselves_in_another_order():
 
 
 def test_special_tokens_in_a_caption_stay_text_and_long_inputs_are_trimmed():
-    feeder = vl.feeder()
-    tokens = feeder.batch([Example.of("a [MASK] b [SEP] c")])["tokens"][0].tolist()
+    collator = vl.collator()
+    tokens = collator.batch([Example.of("a [MASK] b [SEP] c")])["tokens"][0].tolist()
     assert vl.pieces().mask not in tokens and tokens.count(vl.pieces().sep) == 1
-    batch = replace(feeder, max_length=9).batch([EXAMPLES[2]])
+    batch = replace(collator, max_length=9).batch([EXAMPLES[2]])
     assert (batch["is_token"].sum(), batch["is_region"].sum()) == (4, 5)
     assert batch["tokens"][0, -1] == vl.pieces().sep

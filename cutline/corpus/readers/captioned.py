@@ -15,7 +15,7 @@ from cutline.corpus.readers.flickr import split_lists
 from cutline.corpus.readers.formats import READERS, detect, split_of_file
 from cutline.corpus.readers.records import Picture, Problem, Record, log_once, split_of_folder
 from cutline.corpus.readers.roots import Roots
-from cutline.corpus.readers.sidecars import loose_records, unused_files
+from cutline.corpus.readers.sidecars import sidecar_records, unused_files
 from cutline.corpus.readers.webdataset import failed_downloads
 from cutline.corpus.settings import CorpusSettings
 from cutline.corpus.shards import read_images
@@ -38,7 +38,7 @@ def caption_records(settings: CorpusSettings) -> Iterator[Record]:
         if not files:
             if settings.images or settings.caption_column or settings.image_column:
                 log_once(f"{path}: has no table, so images and the column settings are not used")
-            yield from loose_records(root, settings)
+            yield from sidecar_records(root, settings)
         finder = roots.finder(root)
         read = READERS[layout].read if layout in READERS else caption_table
         for file in files:

@@ -29,7 +29,7 @@ def has_sidecars(folder: Folder) -> bool:
     return here or any(map(has_sidecars, folder.folders()))
 
 
-def loose_records(folder: Folder, settings: SourceSettings) -> Iterator[Record]:
+def sidecar_records(folder: Folder, settings: SourceSettings) -> Iterator[Record]:
     """A file beside a picture wins over an embedded caption. A text file holds one a line."""
     files, sidecars = folder.files(), dict[str, list[File]]()
     for suffix in SIDECARS:
@@ -72,7 +72,7 @@ def loose_records(folder: Folder, settings: SourceSettings) -> Iterator[Record]:
             yield from _unused([file])
     for inner in folder.folders():
         if MANIFEST not in inner.contents:
-            yield from loose_records(inner, settings)
+            yield from sidecar_records(inner, settings)
 
 
 def unused_files(folder: Folder, is_used: Callable[[File], bool]) -> Iterator[Record]:

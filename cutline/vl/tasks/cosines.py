@@ -57,7 +57,7 @@ class _Sample:
         self._running = running
         pictures = Pictures(stage.data, self.ids.tolist(), scratch, running.folder.sides)
         pictures.require_shape(running.folder.net)
-        self._feeder = running.feeder(pictures)
+        self._feeder = running.collator(pictures)
         self.rows = [
             {"id": own["id"], "group": own["image_id"], "text": own["text"], "predicted": ""}
             | {"image_ids": [own["image_id"], match["image_id"]], "truth": match["text"]}

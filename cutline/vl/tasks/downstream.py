@@ -34,7 +34,7 @@ from cutline.vl.tasks.splits import Splits, split_items
 from cutline.vl.tasks.task import Scoring, Task
 from cutline.vl.tasks.vcr import Vcr
 from cutline.vl.tasks.vqa import set_prefix
-from cutline.vl.training.collate import Example, Feeder
+from cutline.vl.training.collate import Collator, Example
 from cutline.vl.training.finetune import Examples, finetune, second_stage
 from cutline.vl.training.pictures import Pictures
 from cutline.vl.training.sources import Source
@@ -59,29 +59,29 @@ def run_task(stage: Finetune, state: State) -> None:
     with state.scratch() as scratch:
         ids = [*task.pictures(task.items), *task.pictures(splits.train)]
         stores = _pictures(stage, ids, start, scratch)
-        feeder = running.feeder(ChainMap(*stores), start.path)  # type: ignore[arg-type]
+        collator = running.collator(ChainMap(*stores), start.path)  # type: ignore[arg-type]
         # Regions count for the baseline too, so that its batches are the same.
-        lengths = _lengths(task, splits.train, feeder, stores)
-        feeder = feeder if stage.finetuned else feeder.blind()
+        lengths = _lengths(task, splits.train, collator, stores)
+        collator = collator if stage.finetuned else collator.blind()
         with state.run(stage.model_dump(), _digests(stage, stores)) as run:
             pretrained = start.load_pretrained()
             if task.uses_segments:
                 copy_first_segment(pretrained)
             if isinstance(task, Vcr):
                 _second_stage(
-                    task, pretrained, splits.train, feeder, lengths, folder, stage.seed, run
+                    task, pretrained, splits.train, collator, lengths, folder, stage.seed, run
                 )
             torch.manual_seed(stage.seed)
             model = task.network(pretrained, spec)
-            task.prepare(model, feeder)
-            scoring = Scoring(model, running, feeder)
+            task.prepare(model, collator)
+            scoring = Scoring(model, running, collator)
 
             def tuning() -> Estimate:
                 predictions = as_table(_predict(task, splits.tune, scoring))
                 return mean_over_groups(*values_of(predictions, "accuracy"))
 
             examples = Examples(
-                partial(_step, task, splits.train, feeder, spec), lengths, task.sequences
+                partial(_step, task, splits.train, collator, spec), lengths, task.sequences
             )
             progress = finetune(model, folder, examples, settings.train, stage.seed, run, tuning)
             outcome = _outcome(stage, task, splits, scoring, tuning())
@@ -97,19 +97,19 @@ def run_task(stage: Finetune, state: State) -> None:
                     f"{settings.kind} on {len(splits.train):,} examples of {settings.data[2]}."
                 )
                 extractor = start.path / EXTRACTOR if (start.path / EXTRACTOR).is_dir() else None
-                store_model(folder, model, feeder.pieces, extractor, progress, summary)
+                store_model(folder, model, collator.pieces, extractor, progress, summary)
 
 
 # These two are bound with partial and are no closures, so that a loader's worker can be sent them.
 def _step(
     task: Task[Any],
     train: pa.Table,
-    feeder: Feeder,
+    collator: Collator,
     spec: TaskSpec,
     rows: np.ndarray,
     rng: np.random.Generator,
 ) -> Step:
-    return task.step(train.take(rows).to_pylist(), feeder, spec, rng)
+    return task.step(train.take(rows).to_pylist(), collator, spec, rng)
 
 
 def _truths(task: Vcr, train: pa.Table, rows: np.ndarray) -> list[Example]:
@@ -135,13 +135,15 @@ def _pictures(
 
 
 def _lengths(
-    task: Task[Any], train: pa.Table, feeder: Feeder, stores: Sequence[Pictures]
+    task: Task[Any], train: pa.Table, collator: Collator, stores: Sequence[Pictures]
 ) -> np.ndarray:
     """About how many tokens and regions each example's longest sequence has."""
     counts = {name: s.regions.counts[n] for s in stores for name, n in s.numbers.items()}
     regions = np.array([counts[ids[0]] for ids in train["image_ids"].to_pylist()])
     return (
-        task.words(train).clip(max=feeder.max_tokens) + 2 + regions.clip(max=feeder.max_regions + 1)
+        task.words(train).clip(max=collator.max_tokens)
+        + 2
+        + regions.clip(max=collator.max_regions + 1)
     )
 
 
@@ -157,14 +159,14 @@ def _second_stage(
     task: Vcr,
     model: Pretraining,
     train: pa.Table,
-    feeder: Feeder,
+    collator: Collator,
     lengths: np.ndarray,
     folder: VlFolder,
     seed: int,
     run: Path,
 ) -> None:
     if task.settings.second_stage and task.family == "uniter":
-        source = Source(feeder, partial(_truths, task, train), lengths, np.arange(len(train)))
+        source = Source(collator, partial(_truths, task, train), lengths, np.arange(len(train)))
         second_stage(model, folder, source, task.settings.second_stage, seed, run)
 
 
@@ -190,8 +192,8 @@ def _outcome(
         for name, own in task.baselines(splits.train, splits.scored).items():
             baselines += results_of([as_table(own)], name, stage.task_name)
         if stage.finetuned:
-            swapped = replace(scoring.feeder, swapped=derangement(task.pictures(splits.scored)))
-            shuffled = _predict(task, splits.scored, replace(scoring, feeder=swapped))
+            swapped = replace(scoring.collator, swapped=derangement(task.pictures(splits.scored)))
+            shuffled = _predict(task, splits.scored, replace(scoring, collator=swapped))
             for row, other in zip(rows, shuffled, strict=True):
                 row |= {SHUFFLED + k: v for k, v in other.items() if k not in EXAMPLE.names}
     predictions = as_table(rows)

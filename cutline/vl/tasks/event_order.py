@@ -21,7 +21,7 @@ from cutline.vl.networks.task_model import TaskModel, TaskSpec
 from cutline.vl.task_sets import RELATIONS, SEQUENCES, pages_in
 from cutline.vl.tasks.kinds import EventOrderTask
 from cutline.vl.tasks.task import Scoring, Task, as_items, outcome_row
-from cutline.vl.training.collate import Example, Feeder
+from cutline.vl.training.collate import Collator, Example
 
 
 class EventOrderModel(TaskModel):
@@ -55,14 +55,14 @@ class EventOrder(Task[EventOrderTask]):
         return TaskSpec("event_order", list(RELATIONS), self.settings.max_tokens)
 
     def step(
-        self, rows: list[Row], feeder: Feeder, spec: TaskSpec, rng: np.random.Generator
+        self, rows: list[Row], collator: Collator, spec: TaskSpec, rng: np.random.Generator
     ) -> Step:
         target = torch.tensor([RELATIONS.index(row["relation"]) for row in rows])
-        return feeder.batch(_examples(rows)) | {"target": target}
+        return collator.batch(_examples(rows)) | {"target": target}
 
     def predict(self, items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
         rows = items.to_pylist()
-        scores = scoring.running.over(scoring.model.scores, _examples(rows), scoring.feeder)
+        scores = scoring.running.over(scoring.model.scores, _examples(rows), scoring.collator)
         return list(map(_marked, rows, (RELATIONS[best] for best in scores.argmax(1))))
 
     def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:

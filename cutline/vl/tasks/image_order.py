@@ -25,7 +25,7 @@ from cutline.vl.task_sets import SEQUENCES, pages_in
 from cutline.vl.tasks.kinds import ImageOrderTask
 from cutline.vl.tasks.orders import edit_distance, likeliest_order
 from cutline.vl.tasks.task import Scoring, Task, count_words, outcome_row
-from cutline.vl.training.collate import Example, Feeder
+from cutline.vl.training.collate import Collator, Example
 
 SHORTEST, LONGEST = 3, 500
 TIE = 1e-4  # a smaller logit is rounding
@@ -149,7 +149,7 @@ class ImageOrder(Task[ImageOrderTask]):
         return np.asarray(count_words(pa.chunked_array([texts])).reshape(-1, 2).max(1))
 
     def step(
-        self, rows: list[Row], feeder: Feeder, spec: TaskSpec, rng: np.random.Generator
+        self, rows: list[Row], collator: Collator, spec: TaskSpec, rng: np.random.Generator
     ) -> Step:
         """Some pairs lose their captions, so that the model can order pictures that have none."""
         drops = rng.random(len(rows)) < self.settings.drop_captions
@@ -158,13 +158,13 @@ class ImageOrder(Task[ImageOrderTask]):
             for row, drop in zip(rows, drops, strict=True)
             for example in self._both(row)
         ]
-        return {key: t.unflatten(0, (-1, 2)) for key, t in feeder.batch(examples).items()}
+        return {key: t.unflatten(0, (-1, 2)) for key, t in collator.batch(examples).items()}
 
     def predict(self, items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
         """Each sequence is shuffled before the model or the search sees it."""
         shown = {name: self._pages[name].shuffle() for name in items["group"].unique().to_pylist()}
         examples = [self._pages[name].examples[at] for name, own in shown.items() for at in own]
-        vectors = scoring.running.over(scoring.model.scores, examples, scoring.feeder)
+        vectors = scoring.running.over(scoring.model.scores, examples, scoring.collator)
         ends = np.cumsum(list(map(len, shown.values())))
         logits, wholes = {}, []
         for (name, places), own in zip(shown.items(), np.split(vectors, ends[:-1]), strict=True):

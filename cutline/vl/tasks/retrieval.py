@@ -13,7 +13,7 @@ from cutline.vl.folder import VlFolder
 from cutline.vl.inference_loop import Running
 from cutline.vl.networks.uniter import UniterPretraining
 from cutline.vl.stages import Retrieve
-from cutline.vl.training.collate import Example, Feeder
+from cutline.vl.training.collate import Collator, Example
 from cutline.vl.training.pictures import Pictures
 
 log = logging.getLogger(__name__)
@@ -27,8 +27,8 @@ def retrieve(stage: Retrieve, state: State) -> None:
     with state.scratch() as scratch:
         pictures = Pictures(stage.data, gallery, scratch)
         pictures.require_shape(running.folder.net)
-        feeder = running.feeder(pictures)
-        scores = score_pairs(running, feeder, [row["text"] for row in rows], gallery)
+        collator = running.collator(pictures)
+        scores = score_pairs(running, collator, [row["text"] for row in rows], gallery)
     own = np.array([row["image_id"] for row in rows])[:, None] == np.array(gallery)
     predictions = as_table(recall_rows(scores, own, rows, gallery))
     results = [
@@ -45,15 +45,15 @@ def retrieve(stage: Retrieve, state: State) -> None:
 
 
 def score_pairs(
-    running: Running, feeder: Feeder, texts: Sequence[str], gallery: Sequence[str]
+    running: Running, collator: Collator, texts: Sequence[str], gallery: Sequence[str]
 ) -> np.ndarray:
     """(C, G): every caption with every picture."""
     model = running.folder.load_pretrained().to(running.device)
     assert isinstance(model, UniterPretraining)
-    captions = [feeder.batch([Example.of(text)]) for text in texts]
+    captions = [collator.batch([Example.of(text)]) for text in texts]
     columns = []
     for ids in running.pieces(gallery):
-        pictures = running.on_device(feeder.batch([Example.of("", name) for name in ids]))
+        pictures = running.on_device(collator.batch([Example.of("", name) for name in ids]))
         batches = (pictures | {k: t.expand(len(ids), -1) for k, t in c.items()} for c in captions)
         columns.append(np.stack([running(model.match_score, batch) for batch in batches]))
     return np.concatenate(columns, 1)

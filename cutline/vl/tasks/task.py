@@ -14,7 +14,7 @@ from cutline.learn.objective import Step
 from cutline.vl.inference_loop import Running
 from cutline.vl.networks.task_model import TaskModel, TaskSpec
 from cutline.vl.tasks.kinds import FinetuneTask
-from cutline.vl.training.collate import Feeder
+from cutline.vl.training.collate import Collator
 
 AnyTask = TypeVar("AnyTask", bound=FinetuneTask)
 
@@ -23,7 +23,7 @@ AnyTask = TypeVar("AnyTask", bound=FinetuneTask)
 class Scoring:
     model: Any  # the task's own kind of TaskModel, in evaluation mode
     running: Running
-    feeder: Feeder
+    collator: Collator
 
 
 class Task(Generic[AnyTask]):
@@ -50,11 +50,11 @@ class Task(Generic[AnyTask]):
         """With any examples from further sets. This is called after `spec`."""
         return train
 
-    def prepare(self, model: Any, feeder: Feeder) -> None:
+    def prepare(self, model: Any, collator: Collator) -> None:
         """Set anything in the new model that depends on the task's data."""
 
     def step(
-        self, rows: list[Row], feeder: Feeder, spec: TaskSpec, rng: np.random.Generator
+        self, rows: list[Row], collator: Collator, spec: TaskSpec, rng: np.random.Generator
     ) -> Step:
         raise NotImplementedError
 

@@ -25,7 +25,7 @@ from cutline.vl.readers.vcr import CHOICES
 from cutline.vl.task_sets import VCR
 from cutline.vl.tasks.kinds import VcrTask
 from cutline.vl.tasks.task import Scoring, Task, as_items, outcome_row
-from cutline.vl.training.collate import Example, Feeder, Span
+from cutline.vl.training.collate import Collator, Example, Span
 
 # VL-BERT calls people by names that say nothing of their gender.
 _NAMES = "Alex Sam Robin Jordan Taylor Morgan Casey Jamie Riley Quinn Avery Drew".split()
@@ -135,24 +135,26 @@ class Vcr(Task[VcrTask]):
             text += spelt
         return Span(text, segment, tags)
 
-    def _batch(self, rows: Sequence[Row], feeder: Feeder, answers: Sequence[int] | None) -> Batch:
+    def _batch(
+        self, rows: Sequence[Row], collator: Collator, answers: Sequence[int] | None
+    ) -> Batch:
         """Of the answers or, given an answer for each row, of the rationales."""
         examples = [
             self.example(row, choice) if answers is None else self.example(row, answers[i], choice)
             for i, row in enumerate(rows)
             for choice in range(CHOICES)
         ]
-        flat = replace(feeder, only_given=self.family == "vlbert").batch(examples, texts=CHOICES)
+        flat = replace(collator, only_given=self.family == "vlbert").batch(examples, texts=CHOICES)
         del flat["words"]
         batch = {k: t.unflatten(0, (-1, CHOICES)) if k in TEXT_KEYS else t for k, t in flat.items()}
         return batch | {"rationale": torch.full([len(rows)], answers is not None)}
 
     def step(
-        self, rows: list[Row], feeder: Feeder, spec: TaskSpec, rng: np.random.Generator
+        self, rows: list[Row], collator: Collator, spec: TaskSpec, rng: np.random.Generator
     ) -> Step:
         batches = []
         for name, given in (("answer", None), ("rationale", [row["answer"] for row in rows])):
-            batch = self._batch(rows, feeder, given)
+            batch = self._batch(rows, collator, given)
             batch["target"] = torch.tensor([row[name] for row in rows])
             if self.family == "vlbert" and "boxes" in batch:
                 batch["objects"] = torch.full(batch["is_region"].shape, NO_TARGET)
@@ -163,7 +165,7 @@ class Vcr(Task[VcrTask]):
         return batches
 
     def _scores(self, rows: Sequence[Row], scoring: Scoring, given: Sequence[int] | None) -> Any:
-        return scoring.running(scoring.model.scores, self._batch(rows, scoring.feeder, given))
+        return scoring.running(scoring.model.scores, self._batch(rows, scoring.collator, given))
 
     def _pieces(self, items: pa.Table, scoring: Scoring) -> Any:
         size = max(1, scoring.running.at_once // CHOICES)

@@ -30,7 +30,7 @@ from cutline.vl.task_sets import VQA
 from cutline.vl.tasks.kinds import VqaTask
 from cutline.vl.tasks.task import Scoring, Task, as_items, outcome_row
 from cutline.vl.tasks.vqa_accuracy import accuracy, normalise, spellings
-from cutline.vl.training.collate import Example, Feeder, Span
+from cutline.vl.training.collate import Collator, Example, Span
 
 log = logging.getLogger(__name__)
 
@@ -121,10 +121,10 @@ class Vqa(Task[VqaTask]):
             )
         return pa.concat_tables(tables).combine_chunks()
 
-    def prepare(self, model: Any, feeder: Feeder) -> None:
+    def prepare(self, model: Any, collator: Collator) -> None:
         if self.settings.start_from_words:
             texts = (re.sub("[_,]", " ", label) for label in self._labels)
-            model.start_from_words([feeder.pieces.encode(text).ids for text in texts])
+            model.start_from_words([collator.pieces.encode(text).ids for text in texts])
 
     def _as_known(self, answer: str) -> str:
         return answer if answer in self._numbers else normalise(answer)
@@ -139,20 +139,20 @@ class Vqa(Task[VqaTask]):
         return {label: number for number, label in enumerate(self._labels)}
 
     def step(
-        self, rows: list[Row], feeder: Feeder, spec: TaskSpec, rng: np.random.Generator
+        self, rows: list[Row], collator: Collator, spec: TaskSpec, rng: np.random.Generator
     ) -> Step:
         target = np.zeros((len(rows), len(spec.labels)), np.float32)
         for scores, row in zip(target, rows, strict=True):
             for answer in self._numbers.keys() & spellings(row["answers"]):
                 scores[self._numbers[answer]] = accuracy(answer, row["answers"])
-        return feeder.batch(self._examples(rows)) | {"target": torch.from_numpy(target)}
+        return collator.batch(self._examples(rows)) | {"target": torch.from_numpy(target)}
 
     def _examples(self, rows: list[Row]) -> list[Example]:
         return [question_example(self.family, row["text"], row["image_id"]) for row in rows]
 
     def _answers(self, rows: list[Row], scoring: Scoring) -> list[str]:
         best = scoring.running.over(
-            scoring.model.scores, self._examples(rows), scoring.feeder, lambda s: s.argmax(1)
+            scoring.model.scores, self._examples(rows), scoring.collator, lambda s: s.argmax(1)
         )
         return [scoring.model.spec.labels[number] for number in best]
 

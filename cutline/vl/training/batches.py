@@ -26,12 +26,12 @@ def task_batch(
     task: str, source: Source, rows: np.ndarray, settings: VlSettings, rng: np.random.Generator
 ) -> Batch:
     """For one task of UNITER, for `dce`, for VL-BERT's `text_mlm`, or for its others, `joint`."""
-    feeder, share = source.feeder, settings.mask_share
+    collator, share = source.collator, settings.mask_share
     if task == "dce":
         assert source.matches
         anchors = rows[: settings.contrast.anchors(len(rows))]
         rows = np.concatenate([anchors, source.matches.draw(anchors, rng)])
-        return feeder.batch(source.examples(rows)) | {PAIRED: torch.tensor(source.pictures[rows])}
+        return collator.batch(source.examples(rows)) | {PAIRED: torch.tensor(source.pictures[rows])}
     if task == "itm":
         shown = np.where(rng.random(len(rows)) < 0.5, _other_pictures(source, rows, rng), rows)
         examples = [
@@ -39,13 +39,13 @@ def task_batch(
             for example, other in zip(source.examples(rows), source.examples(shown), strict=True)
         ]
         matched = source.pictures[shown] == source.pictures[rows]
-        return feeder.batch(examples) | {"itm": torch.from_numpy(matched)}
+        return collator.batch(examples) | {"itm": torch.from_numpy(matched)}
     tasks = list(settings.tasks) if task == "joint" else [task]
-    batch = feeder.batch(source.examples(rows), classes=any(t in CLASS_TASKS for t in tasks))
+    batch = collator.batch(source.examples(rows), classes=any(t in CLASS_TASKS for t in tasks))
     for each in tasks:
         if each in ("mlm", "text_mlm"):
             whole_words = settings.family == "vlbert"
-            batch, targets = mask_words(batch, feeder.pieces, share, whole_words, rng)
+            batch, targets = mask_words(batch, collator.pieces, share, whole_words, rng)
             batch[each] = targets
         else:
             batch = mask_regions(batch, each, share, rng)

@@ -36,7 +36,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Feeder:
+class Collator:
     pieces: WordPieces
     pictures: Seeing | None  # with none, the model gets the text alone
     max_tokens: int  # apart from [CLS] and [SEP]
@@ -45,7 +45,7 @@ class Feeder:
     only_given: bool = False
     swapped: Mapping[str, str] = field(default_factory=dict)  # pictures to show in place of others
 
-    def blind(self) -> "Feeder":
+    def blind(self) -> "Collator":
         return replace(self, pictures=None)
 
     def batch(self, examples: Sequence[Example], classes: bool = False, texts: int = 1) -> Batch:

@@ -119,7 +119,7 @@ def second_stage(
     run: Path,
 ) -> None:
     """UNITER's pretraining on a task's own data: MLM, MRFR and MRC-kl at 10:1:1, with no ITM."""
-    first = source.feeder.batch(source.examples(np.arange(1)), classes=True)
+    first = source.collator.batch(source.examples(np.arange(1)), classes=True)
     sees = "boxes" in first  # the text-only baseline does not
     has_classes = sees and 0 < first["classes"].shape[2] == folder.net.classes
     objectives = {"mlm": 10, "mrfr": int(sees), "mrc_kl": int(has_classes), "mrc": 0, "itm": 0}

@@ -16,7 +16,7 @@ from cutline.vl.folder import VlFolder
 from cutline.vl.stages import PretrainVl
 from cutline.vl.task_sets import is_synthetic
 from cutline.vl.training.batches import PretrainingBatches, ValidationBatches
-from cutline.vl.training.collate import Feeder
+from cutline.vl.training.collate import Collator
 from cutline.vl.training.pictures import Pictures
 from cutline.vl.training.schedule import fit_hardware, prepare, recipe
 from cutline.vl.training.sources import Source, caption_source, text_source
@@ -40,16 +40,16 @@ def pretrain_vl(stage: PretrainVl, state: State) -> None:
             if name not in sources or (corpus.pairs and not sources[name].matches):
                 raise CutlineError(f"the corpus {name} has too few train pictures")
         regions = [
-            source.feeder.pictures.regions
+            source.collator.pictures.regions
             for source in sources.values()
-            if isinstance(source.feeder.pictures, Pictures)
+            if isinstance(source.collator.pictures, Pictures)
         ]
         if settings.standardise:
             standardise(model.net, regions)
         text = None
         if stage.text:
-            feeder = next(iter(sources.values())).feeder
-            text = text_source(texts.map_texts(stage.text, scratch / "text"), feeder)
+            collator = next(iter(sources.values())).collator
+            text = text_source(texts.map_texts(stage.text, scratch / "text"), collator)
         weights = [settings.corpora[name] or len(s.lengths) for name, s in sources.items()]
         batches = PretrainingBatches(list(sources.values()), weights, text, settings, stage.seed)
         steps = len(batches)
@@ -84,7 +84,7 @@ def _sources(
             pictures = Pictures(corpus, ids, scratch, folder.sides)
             limits = folder.max_tokens, folder.max_regions, stage.settings.max_length
             sources[name] = caption_source(
-                captions, Feeder(pieces, pictures, *limits), corpus.pairs
+                captions, Collator(pieces, pictures, *limits), corpus.pairs
             )
     return sources
 

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from cutline.dynamics.pairs import Matches
-from cutline.vl.training.collate import Example, Feeder
+from cutline.vl.training.collate import Collator, Example
 from cutline.vl.training.pictures import Pictures
 
 
 @dataclass(frozen=True)
 class Source:
-    feeder: Feeder
+    collator: Collator
     examples: Callable[[np.ndarray], list[Example]]  # by row
     lengths: np.ndarray  # (N,) tokens and regions
     pictures: np.ndarray  # (N,) the number of each row's picture
@@ -33,29 +33,29 @@ class Texts:
         return [Example.of(self.texts[r].as_py(), ids[r].as_py() if ids else None) for r in rows]
 
 
-def caption_source(captions: pa.Table, feeder: Feeder, pairs: Path | None = None) -> Source:
-    """`feeder` holds the captions' pictures."""
-    assert isinstance(feeder.pictures, Pictures)
+def caption_source(captions: pa.Table, collator: Collator, pairs: Path | None = None) -> Source:
+    """`collator` holds the captions' pictures."""
+    assert isinstance(collator.pictures, Pictures)
     tokens, numbers = [], []
     for batch in captions.to_batches(16_384):
-        tokens.append(np.array(feeder.pieces.lengths(batch["text"].to_pylist())))
+        tokens.append(np.array(collator.pieces.lengths(batch["text"].to_pylist())))
         numbers.append(
-            np.array([feeder.pictures.numbers[i] for i in batch["image_id"].to_pylist()])
+            np.array([collator.pictures.numbers[i] for i in batch["image_id"].to_pylist()])
         )
     pictures = np.concatenate(numbers)
-    regions = feeder.pictures.regions.counts[pictures].clip(max=feeder.max_regions + 1)
-    lengths = np.concatenate(tokens).clip(max=feeder.max_tokens) + 2 + regions
+    regions = collator.pictures.regions.counts[pictures].clip(max=collator.max_regions + 1)
+    lengths = np.concatenate(tokens).clip(max=collator.max_tokens) + 2 + regions
     matches = Matches(pairs, captions["id"], np.arange(len(captions))) if pairs else None
     return Source(
-        feeder,
+        collator,
         Texts(captions["text"], captions["image_id"]),
-        lengths.clip(max=feeder.max_length),
+        lengths.clip(max=collator.max_length),
         pictures,
         matches if matches and matches.complete else None,
     )
 
 
-def text_source(texts: pa.ChunkedArray, feeder: Feeder) -> Source:
+def text_source(texts: pa.ChunkedArray, collator: Collator) -> Source:
     """Passages are of nearly one length already."""
-    lengths = np.broadcast_to(feeder.max_tokens + 2, len(texts))
-    return Source(feeder.blind(), Texts(texts), lengths, np.broadcast_to(0, len(texts)))
+    lengths = np.broadcast_to(collator.max_tokens + 2, len(texts))
+    return Source(collator.blind(), Texts(texts), lengths, np.broadcast_to(0, len(texts)))

@@ -19,6 +19,7 @@ from cutline.vl.training.collate import Collator
 from cutline.vl.training.pictures import Seen
 from cutline.vl.training.sources import Source, Texts
 from cutline.vl.wordpieces import WordPieces
+from cutline.workspace.console import console
 from cutline.workspace.plan import blueprint
 from cutline.workspace.run import run_stage
 
@@ -109,7 +110,8 @@ def run_stages(workspace, *wanted):
             for path in stage.inputs:
                 if path in makers:
                     run(makers[path])
-            run_stage(stage.plan)
+            with console():
+                run_stage(stage.plan)
             ran.append(stage)
 
         for stage in stages:

@@ -1,9 +1,9 @@
 """Score `cutline extract` on pages and PDFs with known captions.
 
-    python benchmarks/extract.py DATA/harvest
+    python benchmarks/extract.py DATA/harvest [SET...]
 
-The folder holds news/, defence-site/ and pdf/, each with a truth.jsonl; docs/results.md describes
-them. A pair is right when its picture is the true one and the two captions, as case-folded word
+The folder holds news/, defence-site/, pdf/ and scans/, each with a truth.jsonl.
+A pair is right when its picture is the true one and the two captions, as case-folded word
 characters, have a difflib ratio of 0.8 or more. Each true caption matches once.
 """
 
@@ -13,19 +13,24 @@ import re
 import sys
 import time
 import unicodedata
+import zlib
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
+import numpy as np
 import pypdfium2 as pdfium
 from bs4 import BeautifulSoup
+from PIL import Image
 
 import cutline
 from cutline.harvest.pdf.boxes import Box
 
 Row = dict[str, Any]
+PRINTED = (".pdf", ".png", ".jpg", ".tif")
 
 
 def same_words(first: str, second: str) -> bool:
@@ -67,9 +72,9 @@ def text_below(path: Path, _: None) -> Iterator[Row]:
 def score(folder: Path, extract: Callable[[Path, Any], Iterator[Row]]) -> tuple[int, int, int]:
     """How many pairs are right, how many were found, and how many are true."""
     truth = [row for row in _lines(folder / "truth.jsonl") if row["caption"]]
-    files = dict.fromkeys(path.name for path in sorted(folder.glob("*.pdf"))) or {
-        row["page"]: row["page_url"] for row in _lines(folder / "pages.jsonl")
-    }
+    files = dict.fromkeys(
+        path.name for path in sorted(folder.iterdir()) if path.suffix in PRINTED
+    ) or {row["page"]: row["page_url"] for row in _lines(folder / "pages.jsonl")}
     right = found = 0
     for name, url in files.items():
         unmatched = [row for row in truth if row.get("file", row["page"]) == name]
@@ -91,14 +96,31 @@ def ours(path: Path, url: str | None) -> Iterator[Row]:
     return cutline.extract(path, url=url)
 
 
-def main(root: Path) -> None:
-    for name, baseline in (
-        ("news", figcaptions),
-        ("defence-site", figcaptions),
-        ("pdf", text_below),
+def simulated_scan(path: Path, _: None) -> Iterator[Row]:
+    """The PDF at 180 dpi, skewed by up to 2 degrees, yellowed, with noise and JPEG loss."""
+    rng, pages = np.random.default_rng(zlib.crc32(path.name.encode())), []
+    for page in pdfium.PdfDocument(path):
+        image = page.render(2.5).to_pil().convert("RGB")
+        image = image.rotate(rng.uniform(-2, 2), Image.Resampling.BICUBIC, fillcolor="white")
+        noisy = np.asarray(image) * (0.97, 0.94, 0.85) + rng.normal(0, 6, (*image.size[::-1], 1))
+        pages.append(Image.fromarray(noisy.clip(0, 255).astype(np.uint8)))
+    with TemporaryDirectory() as folder:
+        scan = Path(folder, "scan.pdf")
+        pages[0].save(scan, save_all=True, append_images=pages[1:], resolution=180, quality=60)
+        yield from cutline.extract(scan)
+
+
+def main(root: Path, wanted: list[str]) -> None:
+    for name, extractors in (
+        ("news", (ours, figcaptions)),
+        ("defence-site", (ours, figcaptions)),
+        ("pdf", (ours, text_below)),
+        ("scans", (ours,)),
+        ("pdf", (simulated_scan,)),
     ):
         f1 = []
-        for label, extract in (("cutline", ours), (baseline.__name__, baseline)):
+        for extract in extractors if not wanted or name in wanted else ():
+            label = "cutline" if extract is ours else extract.__name__
             start = time.perf_counter()
             right, found, true = score(root / name, extract)
             f1.append(2 * right / (found + true))
@@ -107,8 +129,9 @@ def main(root: Path) -> None:
                 f"recall {right / true:.3f} ({right}/{true})  F1 {f1[-1]:.3f}  "
                 f"{time.perf_counter() - start:.1f} s"
             )
-        print(f"{name:13}ratio of F1: {f'{f1[0] / f1[1]:.2f}' if f1[1] else 'none'}")
+        if len(f1) > 1:
+            print(f"{name:13}ratio of F1: {f'{f1[0] / f1[1]:.2f}' if f1[1] else 'none'}")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

@@ -6,8 +6,11 @@ from dataclasses import replace
 from scrapy.http import HtmlResponse
 
 from cutline.corpus.readers.records import Problem
+from cutline.harvest.dates import date_in
+from cutline.harvest.figures import PrintedPicture
 from cutline.harvest.journal import LOGIN, Entry, Find, Stored
 from cutline.harvest.pdf.pictures import open_pdf
+from cutline.harvest.scans.scanner import Scanner
 from cutline.harvest.settings import SiteSettings
 from cutline.harvest.web.addresses import origin
 from cutline.harvest.web.page import Page
@@ -56,22 +59,34 @@ def page_entries(
             yield source, Problem("missing image", f"{picture.versions[0]} was not saved with it")
 
 
-def pdf_entries(data: bytes, source: str, settings: SiteSettings) -> Iterator[Entry]:
-    with open_pdf(data) as pdf:
-        for number in pdf.scanned_pages:
-            yield f"{source}#page={number}", Problem("scanned page", "it has no text", fault=False)
+def pdf_entries(
+    data: bytes, source: str, settings: SiteSettings, scanner: Scanner
+) -> Iterator[Entry]:
+    with open_pdf(data, scanner, settings.max_pixels) as pdf:
         for picture in pdf.pictures():
-            where = f"{source}#page={picture.page}"
-            box = ",".join(f"{side:.0f}" for side in picture.box)
-            if not picture.caption:
-                yield where, Problem(NO_CAPTION, f"at {box}", fault=False)
-                continue
-            try:
-                outcome = Stored.of(pdf.pixels(picture, settings.max_pixels), settings)
-            except BadImageError as error:
-                outcome = Problem(error.reason, error.detail)
-            find = Find(where, [], None, picture.caption, picture.credit, where, pdf.date())
-            yield from _at_hand(find, f"{where}&box={box}", outcome)
+            yield from printed_entries(
+                picture, pdf.pixels, source, date_in(source) or pdf.date(), settings
+            )
+
+
+def printed_entries(
+    picture: PrintedPicture,
+    pixels: Callable[[PrintedPicture], bytes],
+    source: str,
+    date: str | None,
+    settings: SiteSettings,
+) -> Iterator[Entry]:
+    where, figure = f"{source}#page={picture.page}", picture.figure
+    box = ",".join(f"{side:.0f}" for side in picture.box)
+    if not figure.caption:
+        yield where, Problem(NO_CAPTION, f"at {box}", fault=False)
+        return
+    try:
+        outcome = Stored.of(pixels(picture), settings)
+    except BadImageError as error:
+        outcome = Problem(error.reason, error.detail)
+    find = Find(where, [], None, figure.caption, figure.credit, where, date)
+    yield from _at_hand(find, f"{where}&box={box}", outcome)
 
 
 def _at_hand(find: Find, name: str, outcome: Stored | Problem) -> Iterator[Entry]:

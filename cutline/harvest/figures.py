@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cutline.harvest.pdf.boxes import Box
+from cutline.harvest.pdf.layout import Figure
 
 
 class BadDocumentError(Exception):
@@ -23,6 +24,5 @@ class WebPicture:
 @dataclass(frozen=True)
 class PrintedPicture:
     page: int  # from 1
-    box: Box
-    caption: str = ""
-    credit: str = ""
+    box: Box  # in a PDF's points, or an image's pixels
+    figure: Figure

@@ -59,5 +59,5 @@ class Harvest(Feature):
                 if site.serve and not is_generated(site.serve) and not Path(site.serve).is_dir():
                     raise CutlineError(f"serve: {site.serve} is not a folder")
                 for path in filterfalse(is_generated, map(Path, site.files)):
-                    if not is_document((file := documents_in(path)[0]).name):
+                    if not (is_document((file := documents_in(path)[0]).name) or file.is_image):
                         next(list_entries(file, site), None)

@@ -38,7 +38,7 @@ def require_success(journal: Journal, site: SiteSettings, credentials: Credentia
         return
     if logins:
         why = f"the crawl met only login pages, or was refused. {advice}"
-    elif tally.rejected or set(tally.left_out) - {NO_CAPTION}:
+    elif tally.rejected or set(tally.left_out) - {NO_CAPTION, "no picture"}:
         why = "no captioned picture could be had."
     else:
         why = "found no captioned picture."

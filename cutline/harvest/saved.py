@@ -1,6 +1,7 @@
 """Sources on this machine: saved pages, PDFs, and folders or zips of them."""
 
 import gzip
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
@@ -8,28 +9,69 @@ from urllib.parse import unquote
 from cutline.core.errors import CutlineError
 from cutline.corpus.readers.files import READ_ERRORS, File, describe, is_zip, open_file, open_folder
 from cutline.corpus.readers.records import Problem, read_image_file
-from cutline.harvest.documents import decode_page, page_entries, pdf_entries
+from cutline.harvest.dates import date_in
+from cutline.harvest.documents import decode_page, page_entries, pdf_entries, printed_entries
 from cutline.harvest.figures import BadDocumentError
-from cutline.harvest.inputs import is_document
+from cutline.harvest.inputs import PAGE_SUFFIXES, is_document
 from cutline.harvest.journal import Entry, Stored
 from cutline.harvest.pdf.pictures import is_pdf
+from cutline.harvest.scans.page_images import PageImages
+from cutline.harvest.scans.scanner import Scanner
 from cutline.harvest.settings import SiteSettings
 from cutline.harvest.web.page import MAX_PAGE_BYTES, Page
 from cutline.pictures.decode import BadImageError
 
 
 def documents_in(path: Path) -> list[File]:
-    """A browser keeps a page's frames, with its pictures, in a folder named NAME_files."""
+    """With the images that may be of pages: those that no saved page shows.
+
+    A browser keeps a page's frames, with its pictures, in a folder named NAME_files.
+    """
     if not (path.is_dir() or is_zip(path)):
         return [open_file(path)[0]]
-    files = open_folder(path).walk()
-    found = [f for f in files if is_document(f.name) and not f.parent.name.endswith("_files")]
+    files = [f for f in open_folder(path).walk() if not f.parent.name.endswith("_files")]
+    pages = [file for file in files if file.name.lower().endswith(PAGE_SUFFIXES)]
+    shown = (
+        {name for page in pages for name in _names_in(page)}
+        if any(f.is_image for f in files)
+        else set()
+    )
+    found = [f for f in files if is_document(f.name) or (f.is_image and f.name not in shown)]
     if not found:
         raise CutlineError(
-            f"{path}: holds no saved pages (.html) or PDFs; for pictures that already have "
+            f"{path}: holds no saved pages (.html), PDFs or scans; for pictures that already have "
             "captions, use `cutline ingest`, or source in a corpus"
         )
     return found
+
+
+def _names_in(page: File) -> set[str]:
+    """The names of the files that a saved page may show."""
+    try:
+        text = unquote(decode_page(read_document(page, 0)))
+    except BadDocumentError:
+        return set()
+    return {*re.split(r"[/\\\"'?#<>=]", text), *re.split(r"[/\\\"'?#<>=\s,()]", text)}
+
+
+def documents_of(files: Sequence[File]) -> Iterator[list[File]]:
+    """The images of one folder are the pages of one document, in the order of their numbers."""
+    folders: dict[object, list[File]] = {}
+    for file in files:
+        folders.setdefault(file.parent if file.is_image else file, []).append(file)
+    for own in folders.values():
+        yield sorted(own, key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(9), f.name))
+
+
+def scan_entries(
+    files: Sequence[File], settings: SiteSettings, scanner: Scanner
+) -> Iterator[tuple[File, Entry]]:
+    pages = PageImages(files, scanner, settings.max_pixels)
+    yield from ((file, (file.id, problem)) for file, problem in pages.problems)
+    for file, picture in pages.pictures():
+        date = date_in(f"{file.parent.name}/{file.name}", is_page=len(files) > 1)
+        for entry in printed_entries(picture, pages.pixels, file.id, date, settings):
+            yield file, entry
 
 
 def read_document(file: File, max_pdf_mb: float) -> bytes:
@@ -49,7 +91,7 @@ def read_document(file: File, max_pdf_mb: float) -> bytes:
     return data
 
 
-def saved_entries(file: File, settings: SiteSettings) -> Iterator[Entry]:
+def saved_entries(file: File, settings: SiteSettings, scanner: Scanner) -> Iterator[Entry]:
     def saved(references: Sequence[str]) -> tuple[str, Stored | Problem] | None:
         """Only inside the source's own folder, whatever the page says."""
         for reference in references:
@@ -66,7 +108,7 @@ def saved_entries(file: File, settings: SiteSettings) -> Iterator[Entry]:
     try:
         data = read_document(file, settings.max_pdf_mb)
         if is_pdf(data):
-            yield from pdf_entries(data, file.id, settings)
+            yield from pdf_entries(data, file.id, settings, scanner)
         else:
             yield from page_entries(Page(decode_page(data)), file.id, settings, saved)
     except BadDocumentError as error:

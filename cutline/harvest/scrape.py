@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
@@ -14,22 +15,26 @@ from filelock import FileLock, Timeout
 from cutline.core.errors import CutlineError
 from cutline.core.folders import MANIFEST, atomic_folder, read_manifest, refuse_to_destroy
 from cutline.core.http import contact
+from cutline.core.memo import Memo
 from cutline.core.settings import validate
 from cutline.corpus.collect import screen
 from cutline.corpus.ingest import Paths, path_strings, write_corpus
-from cutline.corpus.readers.files import is_zip
+from cutline.corpus.readers.files import File, is_zip
+from cutline.corpus.readers.records import Problem
 from cutline.harvest.inputs import is_document
 from cutline.harvest.journal import EARLIER, LOCAL, Entry, Find, Journal
 from cutline.harvest.lists import list_entries
 from cutline.harvest.outcome import corpus_records, require_success
 from cutline.harvest.previous_crawl import remember
-from cutline.harvest.saved import documents_in, saved_entries
+from cutline.harvest.saved import documents_in, documents_of, saved_entries, scan_entries
+from cutline.harvest.scans.scanner import Scanner
 from cutline.harvest.settings import SiteSettings
 from cutline.harvest.web.crawl import crawl
 from cutline.harvest.web.credentials import Credentials
 
 log = logging.getLogger(__name__)
 
+_SCANS = "scans.sqlite"
 _JOURNALS = "[0-9a-f]" * 16 + ".sqlite"
 # Settings that change how fast and how far a crawl goes, but not what any one page gives.
 _INCIDENTAL = set(
@@ -68,19 +73,43 @@ def scrape_for_stage(site: SiteSettings, state: Path, out: Path, **about: object
         shutil.copytree(corpus, folder, dirs_exist_ok=True)
 
 
-def local_entries(site: SiteSettings, files: list[str | None] | None = None) -> Iterator[Entry]:
+def local_entries(
+    site: SiteSettings, files: list[str | None] | None = None, memo: Memo | None = None
+) -> Iterator[Entry]:
     """`files` is given a hash of the path of each find's file."""
+    scanner = Scanner(memo)
     for path in map(Path, site.files):
-        for file in documents_in(path):
-            if len(site.files) > 1 and path.is_dir():  # two folders may hold the same names
-                file.parent.root.tag = f"{file.parent.root.name}/"
-            read = saved_entries if is_document(file.name) else list_entries
-            place = path.resolve() / file.path if path.is_dir() or is_zip(path) else path.resolve()
-            key = hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
-            for entry in read(file, site):
-                if isinstance(entry, Find) and files is not None:
-                    files.append(key)
+        found, is_folder = documents_in(path), path.is_dir() or is_zip(path)
+        if len(site.files) > 1 and path.is_dir():  # two folders may hold the same names
+            found[0].parent.root.tag = f"{found[0].parent.root.name}/"
+        for own in documents_of(found):
+            reasons, count = Counter[str](), 0
+            for file, entry in _entries(own, site, scanner):
+                if isinstance(entry, Find):
+                    count += 1
+                    place = path.resolve() / file.path if is_folder else path.resolve()
+                    if files is not None:
+                        files.append(hashlib.sha256(os.fsencode(place)).hexdigest()[:16])
+                elif isinstance(entry[1], Problem):
+                    reasons[entry[1].reason] += 1
                 yield entry
+            if not count:
+                name = own[0].id if len(own) == 1 else f"{own[0].id} and {len(own) - 1} more"
+                why = ", ".join(f"{n} {reason}" for reason, n in reasons.most_common())
+                log.warning("%s gave nothing: %s", name, why or "it has no pictures")
+                if not reasons:
+                    yield own[0].id, Problem("no picture", fault=False)
+
+
+def _entries(
+    files: list[File], site: SiteSettings, scanner: Scanner
+) -> Iterator[tuple[File, Entry]]:
+    if (file := files[0]).is_image:
+        return scan_entries(files, site, scanner)
+    found = (
+        saved_entries(file, site, scanner) if is_document(file.name) else list_entries(file, site)
+    )
+    return ((file, entry) for entry in found)
 
 
 def _scrape(
@@ -103,6 +132,7 @@ def _scrape(
         with (
             FileLock(state / "lock", timeout=0),
             closing(Journal(state / f"{_recipe(site)}.sqlite")) as journal,
+            closing(Memo(state / _SCANS)) as scans,
         ):
             journal.restart()
             files: dict[int, list[str | None]] = {EARLIER: [], LOCAL: []}
@@ -112,7 +142,7 @@ def _scrape(
                     out, journal, keep_rows=keep_earlier, keep_splits=same_shares
                 )
             # A stage reads its files afresh, and its output must not depend on where they lie.
-            journal.add(LOCAL, local_entries(site, files[LOCAL] if keep_earlier else None))
+            journal.add(LOCAL, local_entries(site, files[LOCAL] if keep_earlier else None, scans))
             if site.addresses or any(
                 journal.outcome(f.versions)[1] is None for _, f in journal.finds()
             ):
@@ -133,7 +163,7 @@ def _scrape(
 
 def _forget(state: Path) -> None:
     """Only our own files, should the user have a folder of that name."""
-    for file in (state / "lock", *state.glob(_JOURNALS + "*")):
+    for file in (state / "lock", state / _SCANS, *state.glob(_JOURNALS + "*")):
         file.unlink(missing_ok=True)
     with suppress(OSError):
         state.rmdir()

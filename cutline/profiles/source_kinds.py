@@ -12,8 +12,9 @@ from cutline.core.errors import CutlineError
 from cutline.core.settings import validate
 from cutline.corpus.inputs import PEEK_ROWS, peek_corpus
 from cutline.corpus.readers.captioned import caption_records
-from cutline.corpus.readers.files import is_zip, open_file, open_folder
+from cutline.corpus.readers.files import File, is_zip, open_file, open_folder
 from cutline.corpus.readers.records import Picture
+from cutline.corpus.readers.tables import TABLE_SUFFIXES
 from cutline.corpus.settings import CorpusSettings
 from cutline.harvest.inputs import is_document
 from cutline.harvest.settings import SiteSettings
@@ -40,9 +41,9 @@ def sort_sources(sources: Sequence[str], reading: Mapping[str, Any]) -> Sorted:
             hint = "; an address starts with https://" if source.startswith("www.") else ""
             raise CutlineError(f"{source}: no such file or folder{hint}")
         is_folder = path.is_dir() or is_zip(path)
-        files = open_folder(path).walk() if is_folder else [open_file(path)[0]]
+        files = list(open_folder(path).walk()) if is_folder else [open_file(path)[0]]
         has_documents = any(is_document(file.name) for file in files)
-        if has_documents and not is_folder:
+        if (has_documents and not is_folder) or _are_scans(files, reading):
             found.site.append(source)
         elif not (problem := _ingest_problem(source, reading)):
             found.corpus.append(source)
@@ -52,6 +53,17 @@ def sort_sources(sources: Sequence[str], reading: Mapping[str, Any]) -> Sorted:
         else:
             raise CutlineError(problem if problem.startswith(source) else f"{source}: {problem}")
     return found
+
+
+def _are_scans(files: Sequence[File], reading: Mapping[str, Any]) -> bool:
+    """Even with a text file beside each, as archives give their OCR. A table tells of photos."""
+    images = [file for file in files if file.is_image]
+    has_table = any(f.suffix in TABLE_SUFFIXES and f.suffix not in (".txt", ".json") for f in files)
+    if not images or has_table or "format" in reading:
+        return False
+    from cutline.harvest.scans.page_images import are_pages  # it loads PDFium
+
+    return are_pages(images)
 
 
 def list_settings(reading: Mapping[str, Any]) -> dict[str, Any]:

@@ -36,6 +36,13 @@ class Box(NamedTuple):
     def shared_height(self, other: "Box") -> float:
         return min(self.bottom, other.bottom) - max(self.top, other.top)
 
+    def gap(self, other: "Box") -> float:
+        """Negative if they overlap."""
+        return -min(self.shared_width(other), self.shared_height(other))
+
+    def scaled(self, factor: float) -> "Box":
+        return Box(*(float(side * factor) for side in self))
+
     def __and__(self, other: "Box") -> "Box":
         return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 

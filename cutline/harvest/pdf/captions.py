@@ -1,7 +1,6 @@
 """Pair each picture on a PDF page with the caption that is printed by it."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,13 +10,14 @@ from scipy.optimize import linear_sum_assignment
 
 from cutline.harvest.credits import has_words, split_credit, tidy_credit
 from cutline.harvest.pdf.boxes import Box
-from cutline.harvest.pdf.text import Block, Style, join_lines
+from cutline.harvest.pdf.text import Block, Style, as_printed, join_lines
 
-_LABELLED = re.compile(
+LABELLED = re.compile(
     r"(?i)(?:fig(?:ure|ura)?|abb(?:ildung)?|photo|plate|illustration|map|рис)\.? ?\d[\d.–-]*[a-z]?"
     r"\s*(?:[.:—–-]|(?-i:[A-Z]))"
 )
 _POINTER = re.compile(r"(?i)(above|below|left|right)(?: \w+)?[:,.]\s")
+_NOTICE = re.compile(r"(?i)©|copyright\b|all rights reserved")
 _MAX_LENGTH = 1200
 _WORTH = 60  # of a pair, in points of distance
 
@@ -29,6 +29,7 @@ class Sheet:
     box: Box
     pictures: list[Box]
     blocks: list[Block]
+    is_scan: bool = False  # so its fonts are not known, and only text beside pictures is read
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ def pair_captions(sheet: Sheet, typography: Typography) -> list[tuple[str, str]]
         for number, picture in enumerate(sheet.pictures)
         if not _is_backdrop(picture, sheet, prose)
         for index, text in enumerate(texts)
-        if (cost := _cost(picture, text, body, prose, typography.has_one_font)) is not None
+        if (cost := _cost(picture, text, body, prose, typography.has_one_font, sheet.is_scan))
+        is not None
     ]
     chosen = _assign(offers, (len(sheet.pictures), len(texts)))
     spare = [text for index, text in enumerate(texts) if index not in chosen.values()]
@@ -104,7 +106,7 @@ def _assign(offers: list[tuple[float, int, int]], shape: tuple[int, int]) -> dic
 
 
 def _cost(
-    picture: Box, text: _Text, body: list[Style], prose: list[Block], is_plain: bool
+    picture: Box, text: _Text, body: list[Style], prose: list[Block], is_plain: bool, is_scan: bool
 ) -> float | None:
     """How far a text is from being this picture's caption, or None if it cannot be."""
     block, box = text.block, text.block.box
@@ -112,15 +114,20 @@ def _cost(
         return None
     side, gap = _position(picture, box)
     marked = _is_marked(text)
-    if side is None or gap > (48 if marked else 24 if side == "below" else 18):
+    if side is None or gap > (
+        48 + 16 * is_scan if marked else 24 + 10 * is_scan if side == "below" else 18
+    ):
         return None
+    is_centred = side == "below" and _is_centred(block, picture, is_scan)
     if not marked:
-        stands_out = _is_centred_line(block, picture) or (
-            is_plain and gap < 12 and len(block.lines) <= 2
-        )
+        if _NOTICE.match(text.caption) or (is_scan and text.caption[0].islower()):
+            return None
+        stands_out = is_centred or ((is_plain or is_scan) and gap < 12 and len(block.lines) <= 2)
         if block.style in body and not (side == "below" and stands_out):
             return None
-        if _is_credit_line(text, body) or _is_heading(text, side, picture, body, prose):
+        if _is_credit_line(text, body) and not (is_scan and is_centred):
+            return None
+        if _is_heading(text, side, picture, body, prose):
             return None
         if side != "below" and len(text.caption.split()) < (8 if side == "over" else 3):
             return None
@@ -137,7 +144,12 @@ def _cost(
     pointer = _POINTER.match(text.caption)
     if pointer and pointer[1].lower() == side:
         return None  # "Below: ..." under a picture is about the next one
-    return gap + {"below": 0, "above": 16, "beside": 20, "over": 30}[side] - 15 * marked
+    return (
+        gap
+        + {"below": 0, "above": 16, "beside": 20, "over": 30}[side]
+        - 15 * marked
+        - 15 * (is_scan and is_centred)
+    )
 
 
 def _position(picture: Box, box: Box) -> tuple[str | None, float]:
@@ -159,12 +171,14 @@ def _position(picture: Box, box: Box) -> tuple[str | None, float]:
 def _is_marked(text: _Text) -> bool:
     """Whether its own words say that it is a caption."""
     ends_in_credit = text.credit and len(text.block.lines) <= 6
-    return bool(_LABELLED.match(text.caption) or _POINTER.match(text.caption) or ends_in_credit)
+    return bool(LABELLED.match(text.caption) or _POINTER.match(text.caption) or ends_in_credit)
 
 
-def _is_centred_line(block: Block, picture: Box) -> bool:
+def _is_centred(block: Block, picture: Box, is_scan: bool) -> bool:
+    """On a scan, a picture's edges are known only roughly."""
     left, right = block.box.left - picture.left, picture.right - block.box.right
-    return len(block.lines) <= 2 and abs(left - right) < 6 and abs(left) > 12
+    slack = 0.1 * picture.width if is_scan else 6
+    return len(block.lines) <= 2 and abs(left - right) < slack and (abs(left) > 12 or is_scan)
 
 
 def _is_credit_line(text: _Text, body: list[Style]) -> bool:
@@ -231,7 +245,7 @@ def _columns(picture: Box, first: Block, spare: list[_Text]) -> Iterator[Block]:
 
 
 def _read(lines: list[str], typography: Typography) -> tuple[str, str]:
-    return split_credit(unicodedata.normalize("NFKC", join_lines(lines, typography.words)))
+    return split_credit(as_printed(join_lines(lines, typography.words)))
 
 
 def _running_text(sheet: Sheet) -> Counter[Style]:

@@ -1,12 +1,12 @@
 """Where a PDF page shows raster pictures, and their pixels."""
 
 import ctypes
-import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
+from PIL import Image
 
 from cutline.harvest.figures import BadDocumentError
 from cutline.harvest.pdf.boxes import Box
@@ -52,21 +52,24 @@ def placed_images(page: pdfium.PdfPage, place: Place) -> list[Placed]:
     return [each for n, each in enumerate(large) if not _is_shadow(each, large[n + 1 : n + 2])]
 
 
-def render(page: pdfium.PdfPage, picture: Placed, max_pixels: int) -> bytes:
-    """As printed, clipped and upright, but with nothing over it, such as its own caption."""
-    if sum(w * h for w, h in (part.get_px_size() for part in picture.parts)) > max_pixels:
+def render(page: pdfium.PdfPage, box: Box, parts: Sequence[Placed], max_pixels: int) -> Image.Image:
+    """As printed, clipped and upright, but with nothing over its `parts`, such as a caption.
+
+    With no parts, it is all that the page shows there.
+    """
+    images = [image for part in parts for image in part.parts]
+    if sum(w * h for w, h in (image.get_px_size() for image in images)) > max_pixels:
         raise BadImageError("oversized image", f"over max_pixels ({max_pixels:,})")
-    own = {ctypes.addressof(part.raw.contents) for part in picture.parts}
-    for each in page.get_objects():
+    own = {ctypes.addressof(image.raw.contents) for image in images}
+    for each in page.get_objects() if parts else ():
         is_shown = each.type == raw.FPDF_PAGEOBJ_FORM or ctypes.addressof(each.raw.contents) in own
         raw.FPDFPageObj_SetIsActive(each, is_shown)
-    box, (width, height) = picture.box, page.get_size()
-    scale = min(picture.resolution, _MAX_RENDERED / max(box.width, box.height))
+    width, height = page.get_size()
+    finest = max((part.resolution for part in parts), default=4.0)
+    scale = min(finest, _MAX_RENDERED / max(box.width, box.height))
     scale = max(scale, 4 / min(box.width, box.height))
     margins = (box.left, height - box.bottom, width - box.right, box.top)
-    buffer = io.BytesIO()
-    page.render(scale, crop=margins, draw_annots=False).to_pil().save(buffer, "BMP")
-    return buffer.getvalue()
+    return page.render(scale, crop=margins, draw_annots=False).to_pil().convert("RGB")
 
 
 def _images(page: pdfium.PdfPage, place: Place) -> Iterator[Placed]:

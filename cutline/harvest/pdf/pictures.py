@@ -1,18 +1,31 @@
 """A PDF's pictures, each with its printed caption."""
 
-from collections.abc import Iterator
+import io
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pypdfium2 as pdfium
+from PIL import Image
 
 from cutline.harvest.figures import BadDocumentError, PrintedPicture
 from cutline.harvest.pdf.boxes import Box
-from cutline.harvest.pdf.captions import Sheet, Typography, pair_captions
+from cutline.harvest.pdf.captions import Sheet
+from cutline.harvest.pdf.drawings import drawings
 from cutline.harvest.pdf.images import placed_images, placement, render
-from cutline.harvest.pdf.text import text_blocks
+from cutline.harvest.pdf.layout import Figure, arrange
+from cutline.harvest.pdf.text import UNREAD, Block, hidden_lines, text_blocks
+from cutline.harvest.scans.scanner import Scanner
+from cutline.pictures.decode import MAX_PIXELS
+
+if TYPE_CHECKING:
+    from cutline.harvest.scans.page import Scan
 
 MAX_PAGES = 5000
+_SCAN_SIDE = 3300  # pixels at which a scanned page is drawn, at most
 _STAMP = 60  # the characters that a scanner may add to a page
 
 
@@ -21,33 +34,36 @@ def is_pdf(data: bytes) -> bool:
 
 
 @contextmanager
-def open_pdf(data: bytes) -> Iterator["Pdf"]:
+def open_pdf(data: bytes, scanner: Scanner, max_pixels: int = MAX_PIXELS) -> Iterator["Pdf"]:
     """Whatever PDFium refuses inside the block becomes a `BadDocumentError`."""
     try:
         with closing(pdfium.PdfDocument(data)) as document:
-            yield Pdf(document)
+            yield Pdf(document, scanner, max_pixels)
     except pdfium.PdfiumError as error:
         detail = "it needs a password" if "password" in str(error) else "it is damaged or cut short"
         raise BadDocumentError("unreadable PDF", detail) from None
 
 
 class Pdf:
-    def __init__(self, document: pdfium.PdfDocument) -> None:
+    def __init__(self, document: pdfium.PdfDocument, scanner: Scanner, max_pixels: int) -> None:
         if len(document) > MAX_PAGES:
             raise BadDocumentError("oversized PDF", f"over {MAX_PAGES:,} pages; split it")
-        self._document = document
-        self._sheets = [self._sheet(index) for index in range(len(document))]
-        typography = Typography(self._sheets)
-        self._pictures = [
-            PrintedPicture(number, box, *words)
-            for number, sheet in enumerate(self._sheets, 1)
-            for box, words in zip(sheet.pictures, pair_captions(sheet, typography), strict=True)
-        ]
-        captioned = {picture.page for picture in self._pictures if picture.caption}
-        scans = (n for n, sheet in enumerate(self._sheets, 1) if _is_scan(sheet))
-        self.scanned_pages = [number for number in scans if number not in captioned]
-        if self.scanned_pages and not captioned and max(map(_characters, self._sheets)) < _STAMP:
-            raise BadDocumentError("scanned PDF", "it is a scan with no text layer, or only OCR's")
+        self._document, self._max_pixels = document, max_pixels
+        sheets = [self._sheet(index) for index in range(len(document))]
+        self._figures = arrange(sheets, self._drawings)
+        captioned = {f.page for own in self._figures if own.caption for f in (own, own.facing) if f}
+        filled = [n for n, sheet in enumerate(sheets) if _is_scan(sheet) and n not in captioned]
+        scans = zip(filled, scanner.read(map(self._image, filled), len(filled)), strict=True)
+        self._scans = {number: scan for number, scan in scans if scan.is_page}
+        for number, scan in self._scans.items():
+            self._fill_from_hidden_text(number, scan)
+        if self._scans:  # Their text has no fonts, so they are arranged apart from the others.
+            blank = replace(sheets[0], pictures=[], blocks=[])
+            scanned = [
+                self._scans[n].sheet if n in self._scans else blank for n in range(len(sheets))
+            ]
+            born = [figure for figure in self._figures if figure.page not in self._scans]
+            self._figures = sorted([*born, *arrange(scanned)], key=lambda figure: figure.page)
 
     def date(self) -> str | None:
         """The day on which the file was made."""
@@ -57,12 +73,42 @@ class Pdf:
         return None
 
     def pictures(self) -> Iterator[PrintedPicture]:
-        return iter(self._pictures)
+        for figure in self._figures:
+            yield PrintedPicture(figure.page + 1, self._on_page(figure.page, figure.box), figure)
 
-    def pixels(self, picture: PrintedPicture, max_pixels: int) -> bytes:
-        with closing(self._document[picture.page - 1]) as page:
-            placed = next(p for p in placed_images(page, placement(page)) if p.box == picture.box)
-            return render(page, placed, max_pixels)
+    def pixels(self, picture: PrintedPicture) -> bytes:
+        return as_file(side_by_side(picture.figure, self._crop))
+
+    def _crop(self, figure: Figure) -> Image.Image:
+        if scan := self._scans.get(figure.page):
+            return scan.crop(self._image(figure.page), figure.box)
+        with closing(self._document[figure.page]) as page:
+            placed = [] if figure.is_drawing else placed_images(page, placement(page))
+            parts = [p for p in placed if p.box == figure.box]
+            parts = parts or [p for p in placed if p.box & figure.box == p.box]
+            return render(page, figure.box, parts, self._max_pixels)
+
+    def _image(self, index: int) -> Image.Image:
+        with closing(self._document[index]) as page:
+            finest = max(placed.resolution for placed in placed_images(page, placement(page)))
+            scale = min(max(finest, 1000 / (side := max(page.get_size()))), _SCAN_SIDE / side)
+            return page.render(scale, draw_annots=False).to_pil().convert("RGB")
+
+    def _on_page(self, index: int, box: Box) -> Box:
+        if (scan := self._scans.get(index)) is None:
+            return box
+        return scan.on_image(box).scaled(self._document.get_page_size(index)[0] / scan.size[0])
+
+    def _fill_from_hidden_text(self, index: int, scan: "Scan") -> None:
+        """A library's own OCR may know a script that ours does not."""
+        for block in (block for block in scan.sheet.blocks if block.lines == [UNREAD]):
+            box = self._on_page(index, block.box)
+            with closing(self._document[index]) as page:
+                block.lines = hidden_lines(page, placement(page), box) or block.lines
+
+    def _drawings(self, index: int, labels: list[Block]) -> list[Box]:
+        with closing(self._document[index]) as page:
+            return drawings(page, placement(page), labels)
 
     def _sheet(self, index: int) -> Sheet:
         with closing(self._document[index]) as page:
@@ -78,3 +124,17 @@ def _characters(sheet: Sheet) -> int:
 def _is_scan(sheet: Sheet) -> bool:
     is_filled = any(box.area > 0.6 * sheet.box.area for box in sheet.pictures)
     return is_filled and _characters(sheet) < _STAMP
+
+
+def side_by_side(figure: Figure, crop: Callable[[Figure], Image.Image]) -> Image.Image:
+    """With its other half, if it runs over two pages."""
+    halves = sorted(filter(None, (figure, figure.facing)), key=lambda half: half.page)
+    images = list(map(crop, halves))
+    height = max(image.height for image in images)
+    sized = (i.resize((max(1, round(i.width * height / i.height)), height)) for i in images)
+    return Image.fromarray(np.hstack(list(sized)))
+
+
+def as_file(image: Image.Image) -> bytes:
+    image.save(buffer := io.BytesIO(), "BMP")
+    return buffer.getvalue()

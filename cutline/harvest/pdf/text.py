@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -13,7 +14,18 @@ from cutline.harvest.pdf.boxes import Box
 
 Style = tuple[str, float]  # font, and size in points
 Place = Callable[[float, float], tuple[float, float]]  # from PDF space to the page as it is seen
+Character = tuple[str, Box | None, Style, bool]  # and whether it is upright
+UNREAD = "\ufffd"  # stands for text in a script that no model at hand knows
 _BREAK = "\x02"  # PDFium's mark for a hyphen at the end of a line
+# Adobe's private codes for small capitals and old-style digits lie 0xF700 above the plain ones.
+_SMALL_CAPITALS = {0xF700 + code: chr(code).upper() for code in range(0x21, 0xFF)}
+_ACCENTS = dict(
+    zip(
+        "`´ˆ^˜~¯˘˙¨˚˝ˇ¸˛",
+        "\u0300\u0301\u0302\u0302\u0303\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328",
+        strict=True,
+    )
+)
 _FIRST_PARTS = "anti self semi non well high low long short two three four".split()
 _LAST_PARTS = (
     "class powered based range launched guided built made mounted led scale engined".split()
@@ -39,6 +51,17 @@ class Block:
         self.box |= other.box
         self.lines += other.lines
         self.styles += other.styles
+
+
+def as_printed(text: str) -> str:
+    """Ligatures, small capitals and loose accents become plain letters. ½ and ² stay."""
+    text = text.translate(_SMALL_CAPITALS)
+    text = re.sub("[\ufb00-\ufb06\u0132\u0133\u017f\u00a0\U0001d400-\U0001d7ff]", _decomposed, text)
+    return unicodedata.normalize("NFC", re.sub("ı(?=[\u0300-\u036f])", "i", text))
+
+
+def _decomposed(found: re.Match[str]) -> str:
+    return unicodedata.normalize("NFKC", found[0])
 
 
 def join_lines(lines: list[str], words: Counter[str]) -> str:
@@ -83,6 +106,13 @@ def text_blocks(page: pdfium.PdfPage, place: Place) -> list[Block]:
     return blocks
 
 
+def hidden_lines(page: pdfium.PdfPage, place: Place, within: Box) -> list[str]:
+    """What an earlier OCR has laid, unseen, over a part of a scan."""
+    lines = _lines(page, place, hidden=True)
+    own = [line for line in lines if (line.box & within).area > 0.4 * line.box.area]
+    return [line.lines[0] for line in own]
+
+
 def _continues(block: Block, last: Block, line: Block) -> bool:
     """A caption may open in bold, so lines need only share a style, not have the same one."""
     gap = line.box.top - last.box.bottom
@@ -100,11 +130,11 @@ def _runs_on(last: Block, line: Block) -> bool:
     return line.lines[0][:1].islower() and abs(line.box.left - last.box.left) < 1
 
 
-def _lines(page: pdfium.PdfPage, place: Place) -> Iterator[Block]:
+def _lines(page: pdfium.PdfPage, place: Place, *, hidden: bool = False) -> Iterator[Block]:
     """Runs of characters on one baseline. A gap as wide as a gutter ends a run."""
     line: Block | None = None
     spaced = False
-    for character, box, style, upright in _characters(page, place):
+    for character, box, style, upright in _overprinted(_characters(page, place, hidden)):
         if box is None:
             spaced = True
             continue
@@ -119,15 +149,33 @@ def _lines(page: pdfium.PdfPage, place: Place) -> Iterator[Block]:
     yield from [line] if line else []
 
 
+def _overprinted(characters: Iterator[Character]) -> Iterator[Character]:
+    """TeX draws an accent and its letter in one place, and they are one character."""
+    held: list[Character] = []  # the last that has a box, and any spaces after it
+    for each in characters:
+        (text, box, *_), last = each, held[0] if held else each
+        is_over = (
+            held and box and last[1] and (box & last[1]).area > 0.5 * min(box.area, last[1].area)
+        )
+        if is_over and text in _ACCENTS and last[0][0].isalpha():
+            held = [(last[0] + _ACCENTS[text], *last[1:])]
+        elif is_over and last[0] in _ACCENTS and text.isalpha():
+            held = [(text + _ACCENTS[last[0]], *each[1:])]
+        elif box is None:
+            held.append(each)
+        else:
+            yield from held
+            held = [each]
+    yield from held
+
+
 def _is_next(line: Box, box: Box, size: float, upright: bool) -> bool:
     if not upright:
         return box.shared_width(line) > -0.3 * size and box.shared_height(line) > -size
     return box.shared_height(line) > 0.5 * size and -size < box.left - line.right < 1.2 * size
 
 
-def _characters(
-    page: pdfium.PdfPage, place: Place
-) -> Iterator[tuple[str, Box | None, Style, bool]]:
+def _characters(page: pdfium.PdfPage, place: Place, hidden: bool) -> Iterator[Character]:
     """White space has no box."""
     text = page.get_textpage()
     matrix, name = raw.FS_MATRIX(), ctypes.create_string_buffer(128)
@@ -138,8 +186,10 @@ def _characters(
             yield " ", None, ("", 0), True
             continue
         drawn = raw.FPDFText_GetTextObject(text, index)
-        if raw.FPDFTextObj_GetTextRenderMode(drawn) == raw.FPDF_TEXTRENDERMODE_INVISIBLE:
-            continue  # OCR's layer over a scan
+        if hidden != (
+            raw.FPDFTextObj_GetTextRenderMode(drawn) == raw.FPDF_TEXTRENDERMODE_INVISIBLE
+        ):
+            continue
         raw.FPDFText_GetMatrix(text, index, matrix)
         raw.FPDFText_GetFontInfo(text, index, name, len(name), None)
         size = raw.FPDFText_GetFontSize(text, index) * abs(complex(matrix.c, matrix.d))

@@ -13,6 +13,7 @@ from cutline.harvest.documents import page_entries, pdf_entries
 from cutline.harvest.figures import BadDocumentError
 from cutline.harvest.journal import Entry, Visit
 from cutline.harvest.pdf.pictures import is_pdf
+from cutline.harvest.scans.scanner import Scanner
 from cutline.harvest.settings import SiteSettings
 from cutline.harvest.web.page import Page
 
@@ -26,7 +27,9 @@ def read_reply(
         return Visit(url), [(url, reply)]
     try:
         if is_pdf(reply.body):
-            return Visit(reply.url), list(pdf_entries(reply.body, url, site)) if site.pdfs else []
+            return Visit(reply.url), list(
+                pdf_entries(reply.body, url, site, Scanner())
+            ) if site.pdfs else []
         if b"pdf" in (reply.headers.get("Content-Type") or b""):
             raise BadDocumentError("unreadable PDF", "it is not a PDF")
         if sitemap := _sitemap(reply):

@@ -1,0 +1,140 @@
+"""From the boxes of a document's pages to whole pictures, each with its own caption."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise, product
+from operator import or_
+
+import networkx
+
+from cutline.harvest.pdf.boxes import Box
+from cutline.harvest.pdf.captions import LABELLED, Sheet, Typography, pair_captions
+from cutline.harvest.pdf.shared_captions import parts_of, place_parts
+from cutline.harvest.pdf.text import Block
+
+_TOUCHING, _NEAR, _BLEED = 1.5, 40, 6  # points
+
+
+@dataclass(frozen=True)
+class Figure:
+    page: int  # from 0; that of its caption
+    box: Box
+    caption: str = ""
+    credit: str = ""
+    is_drawing: bool = False
+    facing: "Figure | None" = None  # its other half, on the next page or the one before
+
+
+def arrange(
+    sheets: Sequence[Sheet], drawings: Callable[[int, list[Block]], list[Box]] = lambda *_: []
+) -> list[Figure]:
+    """`drawings` gives a page's vector drawings, with the labels that may be part of one."""
+    typography, pages = Typography(sheets), []
+    for number, sheet in enumerate(sheets):
+        figures = _paired(number, sheet, typography)
+        if (whole := list(_untiled(figures))) != sheet.pictures:
+            figures = _paired(number, sheet := replace(sheet, pictures=whole), typography)
+        taken = {figure.caption[:20] for figure in figures}
+        labelled = [b for b in sheet.blocks if b.lines and LABELLED.match(" ".join(b.lines))]
+        if len(labelled) > sum(bool(LABELLED.match(each)) for each in taken):
+            body = typography.body_styles(sheet)
+            labels = [
+                b
+                for b in sheet.blocks
+                if b not in labelled and (b.style not in body or b.styles.total() < 20)
+            ]
+            figures += _drawn(number, sheet, drawings(number, labels), figures, typography)
+        pages.append(_shared(figures, sheet))
+    for (left, sheet), (right, _) in pairwise(zip(pages, sheets, strict=True)):
+        _join_spreads(left, right, sheet.box)
+    return [figure for page in pages for figure in page]
+
+
+def _paired(number: int, sheet: Sheet, typography: Typography) -> list[Figure]:
+    pairs = zip(sheet.pictures, pair_captions(sheet, typography), strict=True)
+    return [Figure(number, box, *words) for box, words in pairs]
+
+
+def _untiled(figures: Sequence[Figure]) -> Iterator[Box]:
+    """Touching images that fill a rectangle are one, unless they have captions of their own."""
+    graph = networkx.empty_graph(len(figures))
+    graph.add_edges_from(
+        (a, b)
+        for a in graph
+        for b in range(a)
+        if abs(figures[a].box.gap(figures[b].box)) < _TOUCHING
+    )
+    joined: dict[int, Box | None] = {}
+    for members in map(sorted, networkx.connected_components(graph)):
+        own = [figures[member] for member in members]
+        whole, captions = reduce(or_, (f.box for f in own)), [f.caption for f in own if f.caption]
+        is_one = len(captions) < 2 and len(parts_of("".join(captions))) != len(own)
+        if is_one and abs(sum(figure.box.area for figure in own) / whole.area - 1) < 0.03:
+            joined |= dict.fromkeys(members) | {members[0]: whole}
+    return filter(None, (joined.get(n, figure.box) for n, figure in enumerate(figures)))
+
+
+def _drawn(
+    number: int, sheet: Sheet, boxes: list[Box], known: Sequence[Figure], typography: Typography
+) -> list[Figure]:
+    """Rules, tables and tints are drawings too, so only one that is called a figure counts."""
+    free = [
+        b for b in boxes if all((b & f.box).area < 0.5 * f.box.area for f in known if f.caption)
+    ]
+    taken = {figure.caption for figure in known}
+    return [
+        replace(figure, is_drawing=True)
+        for figure in _paired(number, replace(sheet, pictures=free), typography)
+        if LABELLED.match(figure.caption) and figure.caption not in taken
+    ]
+
+
+def _shared(figures: list[Figure], sheet: Sheet) -> list[Figure]:
+    """Give a caption's parts to their pictures, or join the pictures that it lies under."""
+    for own in [figure for figure in figures if figure.caption]:
+        others = (f for f in figures if not f.caption and f.box.area < 0.8 * sheet.box.area)
+        bare, group, parts = list(others), [own], parts_of(own.caption)
+        block = next(
+            (b for b in sheet.blocks if b.lines and own.caption.startswith(b.lines[0][:12])), None
+        )
+        reach = own.box | block.box if block else own.box
+        while bare and len(group) < len(parts):
+            nearest = min(bare, key=lambda figure: figure.box.gap(reach))
+            if nearest.box.gap(reach) > _NEAR:
+                break
+            group.append(bare.pop(bare.index(nearest)))
+            reach |= nearest.box
+        if len(group) == len(parts) and (texts := place_parts(parts, [f.box for f in group])):
+            for figure, text in zip(group, texts, strict=True):
+                figures[figures.index(figure)] = replace(figure, caption=text, credit=own.credit)
+        elif block and (
+            row := [f for f in (*group[1:], *bare) if _is_under_too(block.box, f.box, own.box)]
+        ):
+            whole = replace(own, box=reduce(or_, (f.box for f in (own, *row))))
+            figures = [whole if f is own else f for f in figures if f not in row]
+    return figures
+
+
+def _is_under_too(caption: Box, picture: Box, own: Box) -> bool:
+    is_level = abs(picture.bottom - own.bottom) < 12 and own.bottom < caption.bottom
+    return is_level and caption.shared_width(picture) > 0.3 * min(picture.width, caption.width)
+
+
+def _join_spreads(left: list[Figure], right: list[Figure], page: Box) -> None:
+    """A picture that runs across the gutter has one caption, or none."""
+    for a, b in product(list(left), list(right)):
+        meets = a.box.right > page.right - _BLEED and b.box.left < _BLEED
+        is_level = abs(a.box.top - b.box.top) + abs(a.box.bottom - b.box.bottom) < _BLEED
+        # Two whole pages are as often two pictures, or backgrounds.
+        are_pages = min(a.box.area, b.box.area) > 0.9 * page.area
+        if (
+            meets
+            and is_level
+            and not (are_pages or a.facing or (a.caption and b.caption))
+            and a in left
+            and b in right
+        ):
+            kept, other, own, rest = (b, a, right, left) if b.caption else (a, b, left, right)
+            own[own.index(kept)] = replace(kept, credit=kept.credit or other.credit, facing=other)
+            rest.remove(other)

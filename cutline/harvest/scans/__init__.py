@@ -1,0 +1,1 @@
+"""The pictures and text of a scanned page."""

@@ -1,0 +1,57 @@
+"""Read many pages side by side, and keep what has been read through a kill."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from cutline.core.machine import Machine
+from cutline.core.memo import Memo, key_of
+from cutline.core.progress import Meter
+
+if TYPE_CHECKING:
+    from cutline.harvest.scans.ocr import Ocr
+    from cutline.harvest.scans.page import Scan
+
+
+class Scanner:
+    """It loads OCR only when a page first needs it."""
+
+    def __init__(self, memo: Memo | None = None) -> None:
+        self._memo = memo
+
+    @cached_property
+    def _ocr(self) -> "Ocr":
+        from cutline.harvest.scans.ocr import Ocr
+
+        return Ocr()
+
+    @cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(min(8, Machine.from_environment().threads))
+
+    def read(self, pages: Iterable[Image.Image], count: int) -> Iterator["Scan"]:
+        """In order, with few images in memory at a time."""
+        meter, waiting = Meter("page", count), deque[Future["Scan"]]()
+        for page in pages:
+            waiting.append(self._pool.submit(self._read, page, self._ocr))
+            if len(waiting) > min(8, Machine.from_environment().threads):
+                yield waiting.popleft().result()
+                meter.advance(1)
+        yield from (each.result() for each in waiting)
+
+    def _read(self, page: Image.Image, ocr: "Ocr") -> "Scan":
+        from cutline.harvest.scans.page import Scan, read_scan
+
+        key = key_of(page.tobytes(), str(page.size), version("cutline")) if self._memo else b""
+        if self._memo and key in self._memo:
+            return Scan.from_json(self._memo[key]["json"].tobytes())
+        scan = read_scan(page, ocr)
+        if self._memo:
+            self._memo.put([(key, {"json": np.frombuffer(scan.to_json().encode(), np.uint8)})])
+        return scan

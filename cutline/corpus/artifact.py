@@ -13,7 +13,7 @@ from cutline.core.folders import read_manifest
 from cutline.core.parquet import read_table, schema
 
 SPLITS = ("train", "val", "test")
-ORIGIN = ("credit", "page_url", "image_url", "date")  # what a crawl knows of a row
+ORIGIN = ("credit", "page_url", "image_url", "date", "title")  # what a crawl knows of a row
 CAPTIONS = pa.schema(
     [
         *schema(id=pa.string(), image_id=pa.string(), text=pa.string(), split=pa.string()),

@@ -26,6 +26,7 @@ from cutline.corpus.readers.files import printable
 from cutline.corpus.readers.records import NO_VALUE, SPLIT_NAMES, Picture, Problem, Record
 from cutline.corpus.settings import StoreSettings
 from cutline.corpus.shards import ShardWriter, StoredImage
+from cutline.corpus.uncaptioned import UncaptionedWriter
 from cutline.pictures.decode import BadImageError, to_stored_jpeg
 from cutline.pictures.fingerprint import fingerprint
 from cutline.pictures.metadata import without_metadata
@@ -70,6 +71,9 @@ def tidy(text: str) -> str:
 def screen(records: Iterable[Record], noun: str, settings: StoreSettings) -> Iterator[Record]:
     """Tidy each record's text and split, and mark what is wrong without opening a picture."""
     for record in records:
+        if record.is_uncaptioned:
+            yield record
+            continue
         picture = record.picture
         text = tidy(record.text)
         given = record.split if settings.keep_splits else None
@@ -142,6 +146,7 @@ class Tally:
     rejected: Counter[str] = field(default_factory=Counter)  # by reason
     left_out: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    uncaptioned: int = 0
     duplicates: dict[str, int] = field(default_factory=dict)
 
     def drop(self, source: str, problem: Problem) -> None:
@@ -179,7 +184,7 @@ class Tally:
             "rows": {split: self.rows[split] for split in SPLITS},
             "rejected": dict(self.rejected.most_common()),
             "left_out": dict(self.left_out.most_common()),
-        }
+        } | ({"uncaptioned": self.uncaptioned} if self.uncaptioned else {})
 
 
 def collect(
@@ -200,6 +205,10 @@ def collect(
     def settle(record: Record, decoded: Decoded | None) -> Problem | None:
         if isinstance(record.picture, Problem):
             return record.picture
+        if record.is_uncaptioned:  # with no outcome, it is a picture that is already stored
+            if isinstance(decoded, tuple):
+                uncaptioned.add(decoded[0], record.origin or {})
+            return decoded if isinstance(decoded, Problem) else None
         image_id = record.picture.image_id
         if isinstance(decoded, Problem):
             outcomes[image_id] = decoded
@@ -222,6 +231,7 @@ def collect(
 
     with (
         closing(ShardWriter(folder)) as shards,
+        closing(UncaptionedWriter(folder)) as uncaptioned,
         closing(RowWriter(folder / "rejects.parquet", REJECTS)) as rejects,
         closing(RowWriter(path, schema)) as rows,
     ):
@@ -234,6 +244,9 @@ def collect(
             if time.monotonic() - logged_at > 20:
                 log.info("%s pictures so far", f"{tally.images.total():,}")
                 logged_at = time.monotonic()
+    if uncaptioned.count:
+        tally.uncaptioned = uncaptioned.count
+        log.info("kept %d pictures with no caption, for search alone", tally.uncaptioned)
     tally.judge(settings.source, settings.max_reject_share)
     filled = getattr(settings, "fill_splits", False) and register.fill_splits()
     tally.duplicates = register.settle(folder, move=settings.group_duplicates)

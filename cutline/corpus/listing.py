@@ -14,6 +14,7 @@ from PIL import Image
 from cutline.core.errors import CutlineError
 from cutline.core.folders import MANIFEST
 from cutline.core.machine import Machine
+from cutline.corpus import uncaptioned
 from cutline.corpus.readers.files import File, describe, is_zip, open_file, open_folder, printable
 from cutline.corpus.readers.records import read_image_file
 from cutline.corpus.shards import read_images, read_paths
@@ -64,10 +65,11 @@ def original_path(source: Path, name: str) -> str:
 def pictures_in(source: Path, wanted: Wanted = lambda name, stamp: True) -> Iterator[Listed]:
     if is_corpus(source):
         stamp = _stamp(min((source / "images").glob("*.parquet")))  # a corpus is written whole
-        ids = [name for name in read_paths(source) if wanted(name, stamp)]
-        for each in read_images(source, ids):
-            path = each.path or each.image_id
-            yield Listed(source, each.image_id, path, stamp, partial(bytes, each.image))
+        for folder in (source, source / uncaptioned.FOLDER):
+            ids = [name for name in read_paths(folder) if wanted(name, stamp)]
+            for each in read_images(folder, ids):
+                path = each.path or each.image_id
+                yield Listed(source, each.image_id, path, stamp, partial(bytes, each.image))
         return
     if source.is_dir() or is_zip(source):
         files = {file.path: file for file in _walk(source) if file.is_image}

@@ -16,7 +16,7 @@ def cut(
     """
     splits: dict[str, str | None] = {}
     for record in records():
-        if isinstance(record.picture, Picture):
+        if isinstance(record.picture, Picture) and not record.is_uncaptioned:
             splits.setdefault(record.picture.image_id, record.split)
     if len(splits) <= limit:
         yield from records()

@@ -5,15 +5,11 @@ from contextlib import suppress
 from datetime import date
 from urllib.parse import unquote
 
-_MONTHS = {
-    name[:3].lower(): number
-    for number, name in enumerate(
-        "January February March April May June July August September October November December".split(),
-        1,
-    )
-}
+_NAMES = "jan feb mar apr may jun jul aug sep oct nov dec".split()
+_MONTHS = {name: number for number, name in enumerate(_NAMES, 1)}
+_ENDINGS = "uary|ruary|ch|il|e|y|ust|t|tember|ober|ember"
 _YEAR = r"(?P<year>1[5-9]\d\d|20[0-4]\d)"
-_NAME = rf"(?<![a-z])(?P<name>{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?(?![a-z])"
+_NAME = rf"(?<![a-z])(?P<name>{'|'.join(_NAMES)})(?:{_ENDINGS})?(?![a-z])"
 _FORMS = [
     re.compile(rf"(?i)(?<!\d){form}(?!\d)")
     for form in (

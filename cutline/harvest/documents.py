@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 from scrapy.http import HtmlResponse
 
@@ -20,6 +22,11 @@ from cutline.pictures.decode import BadImageError
 NO_CAPTION = "no caption"
 
 
+class About(NamedTuple):
+    title: str | None
+    date: str | None
+
+
 def decode_page(data: bytes) -> str:
     """A saved page's text, by the rules that a fetched one gets."""
     return HtmlResponse("file:///", body=data).text
@@ -32,16 +39,13 @@ def page_entries(
     saved: Callable[[Sequence[str]], tuple[str, Stored | Problem] | None] = lambda _: None,
 ) -> Iterator[Entry]:
     """`saved` gives the copy of a picture that was saved with the page, if there is one."""
-    pictures = web_pictures(page, settings.selectors)
+    pictures, is_fetched = web_pictures(page, settings.selectors), bool(origin(source))
     is_bare = not any(picture.caption for picture in pictures)
     if page.asks_for_login() or (is_bare and page.is_for_subscribers()):
         yield source, Problem(LOGIN, f"{page.url or 'it'} asks for a login or a subscription")
         return
     for picture in pictures:
         versions = [url for url in map(page.resolve, picture.versions) if origin(url)]
-        if not picture.caption:
-            yield source, Problem(NO_CAPTION, picture.versions[0], fault=False)
-            continue
         find = Find(
             source,
             versions,
@@ -50,11 +54,14 @@ def page_entries(
             picture.credit,
             page.url or source,
             page.date,
+            title=page.title or None,
         )
         if copy := saved(picture.versions):
             yield from _at_hand(find, *copy)
-        elif versions:
+        elif versions and (picture.caption or is_fetched):
             yield find
+        elif not picture.caption:  # a saved page goes online only for a captioned picture
+            yield source, Problem(NO_CAPTION, picture.versions[0], fault=False)
         else:
             yield source, Problem("missing image", f"{picture.versions[0]} was not saved with it")
 
@@ -63,29 +70,27 @@ def pdf_entries(
     data: bytes, source: str, settings: SiteSettings, scanner: Scanner
 ) -> Iterator[Entry]:
     with open_pdf(data, scanner, settings.max_pixels) as pdf:
+        about = About(pdf.title() or Path(source).stem, date_in(source) or pdf.date())
         for picture in pdf.pictures():
-            yield from printed_entries(
-                picture, pdf.pixels, source, date_in(source) or pdf.date(), settings
-            )
+            yield from printed_entries(picture, pdf.pixels, source, about, settings)
 
 
 def printed_entries(
     picture: PrintedPicture,
     pixels: Callable[[PrintedPicture], bytes],
     source: str,
-    date: str | None,
+    about: About,
     settings: SiteSettings,
 ) -> Iterator[Entry]:
     where, figure = f"{source}#page={picture.page}", picture.figure
     box = ",".join(f"{side:.0f}" for side in picture.box)
-    if not figure.caption:
-        yield where, Problem(NO_CAPTION, f"at {box}", fault=False)
-        return
     try:
         outcome = Stored.of(pixels(picture), settings)
     except BadImageError as error:
         outcome = Problem(error.reason, error.detail)
-    find = Find(where, [], None, figure.caption, figure.credit, where, date)
+    find = Find(
+        where, [], None, figure.caption, figure.credit, where, about.date, title=about.title
+    )
     yield from _at_hand(find, f"{where}&box={box}", outcome)
 
 

@@ -1,4 +1,4 @@
-"""`cutline extract`: what the extractors see in saved pages, PDFs and scans, with nothing fetched."""
+"""`cutline extract`: what the extractors see in pages, PDFs and scans, with nothing fetched."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path

@@ -28,5 +28,7 @@ def _inputs(site: SiteSettings) -> Iterator[Path]:
     for path in map(Path, site.files):
         # A saved page's pictures lie somewhere in its folder.
         yield path.parent if path.name.lower().endswith(PAGE_SUFFIXES) else path
+        if path.is_file():
+            yield from (each for each in path.parent.glob("[dD]ocuments.*") if each.is_file())
         if (name := captions_beside(path.name)) and path.with_name(name).exists():
             yield path.with_name(name)

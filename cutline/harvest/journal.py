@@ -4,6 +4,7 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +26,7 @@ PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS pages (url TEXT PRIMARY KEY, final TEXT, links TEXT, kind TEXT);
 CREATE TABLE IF NOT EXISTS finds (
     rank INT, page TEXT, source TEXT, versions TEXT, referrer TEXT, caption TEXT, credit TEXT,
-    page_url TEXT, date TEXT, split TEXT, image_id TEXT
+    page_url TEXT, date TEXT, split TEXT, image_id TEXT, title TEXT
 );
 CREATE INDEX IF NOT EXISTS finds_in_order ON finds (rank, page);
 CREATE TABLE IF NOT EXISTS problems (rank INT, source TEXT, reason TEXT, detail TEXT, fault INT);
@@ -42,7 +43,7 @@ CREATE TABLE IF NOT EXISTS images (image_id TEXT PRIMARY KEY, jpeg BLOB);
 
 @dataclass(frozen=True)
 class Find:
-    """A caption, and where its picture can be had."""
+    """A caption, which may be empty, and where its picture can be had."""
 
     source: str  # for rejects.parquet
     versions: Sequence[str]  # addresses, best first, or the name of a picture that is at hand
@@ -53,6 +54,7 @@ class Find:
     date: str | None = None
     split: str | None = None
     image_id: str | None = None  # of a picture at hand, as two of those may share a name
+    title: str | None = None  # of its document
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class Journal:
         self._key = Credentials.from_environment().redact  # as an earlier corpus has an address
         self._db = sqlite3.connect(path, check_same_thread=False)
         self._db.executescript(_TABLES)
+        with suppress(sqlite3.OperationalError):  # a crawl that the first release has begun
+            self._db.execute("ALTER TABLE finds ADD title TEXT")
 
     def close(self) -> None:
         self._db.close()
@@ -170,7 +174,7 @@ class Journal:
 
     def has_downloads(self) -> bool:
         """Whether anything would be lost with this journal."""
-        query = "SELECT versions FROM finds WHERE rank > ?"
+        query = "SELECT versions FROM finds WHERE rank > ? AND caption != ''"
         versions = (json.loads(row[0]) for row in self._db.execute(query, [EARLIER]))
         return any(isinstance(self.outcome(each)[1], str) for each in versions)
 

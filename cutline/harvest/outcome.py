@@ -23,7 +23,9 @@ def require_success(journal: Journal, site: SiteSettings, credentials: Credentia
     for source, problem in journal.problems():
         tally.drop(credentials.redact(source), _redacted(problem, credentials))
     for rank, find in journal.finds():
-        if isinstance(outcome := journal.outcome(find.versions)[1], Problem):
+        if not find.caption:
+            tally.drop(credentials.redact(find.source), Problem(NO_CAPTION, fault=False))
+        elif isinstance(outcome := journal.outcome(find.versions)[1], Problem):
             tally.drop(credentials.redact(find.source), _redacted(outcome, credentials))
         else:
             earlier, found = earlier + (rank == EARLIER), found + (rank != EARLIER)
@@ -84,6 +86,7 @@ def corpus_records(
         return words(find) not in shown_again.get(place(find), {words(find)})
 
     splits: dict[object, str | None] = {}  # a picture keeps its own, whatever becomes of its rows
+    bare: list[tuple[str, str, str, dict[str, str | None]]] = []
     seen: dict[bytes, tuple[int, str | None]] = {}
     for rank, find in journal.finds():
         file = next(waiting.get(rank, iter(())), None)
@@ -96,24 +99,31 @@ def corpus_records(
         name = credentials.redact(address)
         if isinstance(image_id, Problem):
             detail = f"{name}: {credentials.redact(image_id.detail)}".removesuffix(": ")
-            yield Record(source, Problem(image_id.reason, detail, image_id.fault))
+            yield Record(
+                source, Problem(image_id.reason, detail, image_id.fault and bool(find.caption))
+            )
             continue
         assert image_id, "the crawl ends only when every picture has been tried"
         page = find.page_url and credentials.redact(find.page_url)
         key = hashlib.sha256(f"{image_id} {' '.join(find.caption.split())}".encode()).digest()[:12]
         if key in seen:
-            if seen[key] != (EARLIER, page):
+            if find.caption and seen[key] != (EARLIER, page):
                 yield Record(source, Problem("repeated row", name, fault=False))
             continue
         seen[key] = rank, page
         is_fetched = origin(address) and "#page=" not in address
         columns = {"credit": masked(find.credit) or None, "page_url": page, "date": find.date}
-        columns["read_from"] = file
+        columns |= {"read_from": file, "title": find.title and tidy(masked(find.title))}
         columns["image_url"] = name if is_fetched else None
         picture = Picture(image_id, name, journal.jpeg(image_id).__bytes__)
-        yield Record(
-            source, picture, masked(find.caption), find.split or splits.get(image_id), columns
-        )
+        if find.caption:
+            split = find.split or splits.get(image_id)
+            yield Record(source, picture, masked(find.caption), split, columns)
+        else:
+            bare.append((source, image_id, name, columns))
+    for source, image_id, name, columns in bare:  # last, as a later page may caption one
+        picture = Picture(image_id, name, journal.jpeg(image_id).__bytes__)
+        yield Record(source, picture, origin=columns, is_uncaptioned=True)
     for source, problem in journal.problems():
         yield Record(credentials.redact(source), _redacted(problem, credentials))
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from cutline.corpus.artifact import Corpus, read_rejects
 from cutline.corpus.shards import read_images
+from cutline.corpus.uncaptioned import read_uncaptioned
 from cutline.harvest.journal import EARLIER, Entry, Find, Journal, Stored
 
 _HARMLESS = ("no caption", "repeated row", "scanned page")
@@ -34,8 +35,23 @@ def remember(
                     split = row["split"] if keep_splits else None
                     origin = row["credit"] or "", row["page_url"], row["date"], split
                     yield Find(
-                        row["id"], [name], None, row["text"], *origin, image_id=image.image_id
+                        row["id"],
+                        [name],
+                        None,
+                        row["text"],
+                        *origin,
+                        image_id=image.image_id,
+                        title=row["title"],
                     )
+        for image, row in read_uncaptioned(path):
+            yield (
+                (name := row["image_url"] or image.path or image.image_id),
+                Stored(image.image_id, image.image),
+            )
+            if keep_rows:
+                files.append(row["read_from"])
+                origin = row["credit"] or "", row["page_url"], row["date"], None
+                yield Find(name, [name], None, "", *origin, image.image_id, row["title"])
 
     journal.add(EARLIER, entries())
     pages = set(captions["page_url"].fill_null("").str.replace("#.*", ""))

@@ -10,7 +10,7 @@ from cutline.core.errors import CutlineError
 from cutline.corpus.readers.files import READ_ERRORS, File, describe, is_zip, open_file, open_folder
 from cutline.corpus.readers.records import Problem, read_image_file
 from cutline.harvest.dates import date_in
-from cutline.harvest.documents import decode_page, page_entries, pdf_entries, printed_entries
+from cutline.harvest.documents import About, decode_page, page_entries, pdf_entries, printed_entries
 from cutline.harvest.figures import BadDocumentError
 from cutline.harvest.inputs import PAGE_SUFFIXES, is_document
 from cutline.harvest.journal import Entry, Stored
@@ -70,7 +70,8 @@ def scan_entries(
     yield from ((file, (file.id, problem)) for file, problem in pages.problems)
     for file, picture in pages.pictures():
         date = date_in(f"{file.parent.name}/{file.name}", is_page=len(files) > 1)
-        for entry in printed_entries(picture, pages.pixels, file.id, date, settings):
+        about = About(file.parent.name if len(files) > 1 else file.stem, date)
+        for entry in printed_entries(picture, pages.pixels, file.id, about, settings):
             yield file, entry
 
 

@@ -58,7 +58,11 @@ def sort_sources(sources: Sequence[str], reading: Mapping[str, Any]) -> Sorted:
 def _are_scans(files: Sequence[File], reading: Mapping[str, Any]) -> bool:
     """Even with a text file beside each, as archives give their OCR. A table tells of photos."""
     images = [file for file in files if file.is_image]
-    has_table = any(f.suffix in TABLE_SUFFIXES and f.suffix not in (".txt", ".json") for f in files)
+    has_table = any(
+        f.suffix in TABLE_SUFFIXES and f.suffix not in (".txt", ".json")
+        for f in files
+        if f.stem.lower() != "documents"
+    )
     if not images or has_table or "format" in reading:
         return False
     from cutline.harvest.scans.page_images import are_pages  # it loads PDFium

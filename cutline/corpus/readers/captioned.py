@@ -19,6 +19,7 @@ from cutline.corpus.readers.sidecars import sidecar_records, unused_files
 from cutline.corpus.readers.webdataset import failed_downloads
 from cutline.corpus.settings import CorpusSettings
 from cutline.corpus.shards import read_images
+from cutline.corpus.uncaptioned import read_uncaptioned
 
 
 def caption_records(settings: CorpusSettings) -> Iterator[Record]:
@@ -78,6 +79,12 @@ def _corpus_records(path: Path, tag: str) -> Iterator[Record]:
             origin = {name: masked(row[name]) for name in (*ORIGIN, "original") if row[name]}
             where = f"captions.parquet:{row['number']}"
             yield Record(where, picture, row["text"], row["split"], origin)
+    for stored, about in read_uncaptioned(path):
+        picture = Picture(
+            tag + stored.image_id, stored.path or stored.image_id, stored.image.__bytes__
+        )
+        origin = {name: about[name] for name in ORIGIN}
+        yield Record(stored.image_id, picture, origin=origin, is_uncaptioned=True)
     for image_id, own in rows.items():
         for row in own:
             yield Record(f"captions.parquet:{row['number']}", Problem("missing image", image_id))

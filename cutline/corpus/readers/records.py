@@ -53,6 +53,7 @@ class Record:
     text: str = ""
     split: str | None = None  # as given
     origin: Mapping[str, Any] | None = None  # further columns of its row
+    is_uncaptioned: bool = False  # and is kept all the same, to be searched
 
 
 @cache

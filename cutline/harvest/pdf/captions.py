@@ -112,6 +112,8 @@ def _cost(
     block, box = text.block, text.block.box
     if not block.upright or not has_words(text.caption) or len(text.caption) > _MAX_LENGTH:
         return None
+    if _NOTICE.match(text.caption):
+        return None
     side, gap = _position(picture, box)
     marked = _is_marked(text)
     if side is None or gap > (
@@ -120,7 +122,7 @@ def _cost(
         return None
     is_centred = side == "below" and _is_centred(block, picture, is_scan)
     if not marked:
-        if _NOTICE.match(text.caption) or (is_scan and text.caption[0].islower()):
+        if is_scan and text.caption[0].islower():
             return None
         stands_out = is_centred or ((is_plain or is_scan) and gap < 12 and len(block.lines) <= 2)
         if block.style in body and not (side == "below" and stands_out):

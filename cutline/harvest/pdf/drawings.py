@@ -8,9 +8,10 @@ import pypdfium2.raw as raw
 from scipy import ndimage
 
 from cutline.harvest.pdf.boxes import Box
+from cutline.harvest.pdf.images import clip_paths
 from cutline.harvest.pdf.text import Block, Place
 
-_GAP = 8  # points between the parts of one drawing
+_GAP = 6  # points between the parts of one drawing
 _FEWEST = 3  # shapes
 
 
@@ -23,6 +24,8 @@ def drawings(page: pdfium.PdfPage, place: Place, labels: Sequence[Block]) -> lis
         while form is not None:
             corners, form = [form.get_matrix().on_point(*c) for c in corners], form.container
         box = Box.around(place(x, y) for x, y in corners) & whole
+        for points in clip_paths(each) if each.container is None else ():
+            box &= Box.around(place(x, y) for x, y in points)
         is_rule = box.height < 2 and box.width > 0.7 * whole.width
         if min(box.width, box.height) >= 0 and box.area < 0.8 * whole.area and not is_rule:
             shapes.append(box)

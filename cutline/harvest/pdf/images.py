@@ -78,7 +78,7 @@ def _images(page: pdfium.PdfPage, place: Place) -> Iterator[Placed]:
     for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_FORM]):
         del frames[each.level + 1 :]
         outer, visible = frames[-1]
-        for points in _clips(each):
+        for points in clip_paths(each):
             visible &= Box.around(place(*outer.on_point(x, y)) for x, y in points)
         matrix = each.get_matrix().multiply(outer)
         if not isinstance(each, pdfium.PdfImage):
@@ -90,7 +90,7 @@ def _images(page: pdfium.PdfPage, place: Place) -> Iterator[Placed]:
             yield Placed(whole & visible, [each], (width * height / whole.area) ** 0.5)
 
 
-def _clips(item: pdfium.PdfObject) -> Iterator[list[tuple[float, float]]]:
+def clip_paths(item: pdfium.PdfObject) -> Iterator[list[tuple[float, float]]]:
     clip = raw.FPDFPageObj_GetClipPath(item)
     x, y = ctypes.c_float(), ctypes.c_float()
     for path in range(raw.FPDFClipPath_CountPaths(clip) if clip else 0):

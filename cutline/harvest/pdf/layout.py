@@ -1,5 +1,6 @@
 """From the boxes of a document's pages to whole pictures, each with its own caption."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -48,7 +49,21 @@ def arrange(
         pages.append(_shared(figures, sheet))
     for (left, sheet), (right, _) in pairwise(zip(pages, sheets, strict=True)):
         _join_spreads(left, right, sheet.box)
-    return [figure for page in pages for figure in page]
+    places = Counter(tuple(map(round, box)) for sheet in sheets for box in sheet.pictures)
+    return [
+        figure
+        for sheet, page in zip(sheets, pages, strict=True)
+        for figure in page
+        if figure.caption or not _is_furniture(figure.box, sheet, places)
+    ]
+
+
+def _is_furniture(box: Box, sheet: Sheet, places: Counter[tuple[int, ...]]) -> bool:
+    """An icon, a rule, a logo that many pages repeat, or a background under the text."""
+    short, long = sorted((box.width, box.height))
+    is_logo = places[tuple(map(round, box))] > 2 and box.area < 0.1 * sheet.box.area
+    covered = sum((block.box & box).area for block in sheet.blocks)
+    return short < 60 or long > 6 * short or is_logo or covered > 0.4 * box.area
 
 
 def _paired(number: int, sheet: Sheet, typography: Typography) -> list[Figure]:
@@ -86,7 +101,9 @@ def _drawn(
     return [
         replace(figure, is_drawing=True)
         for figure in _paired(number, replace(sheet, pictures=free), typography)
-        if LABELLED.match(figure.caption) and figure.caption not in taken
+        if LABELLED.match(figure.caption)
+        and not LABELLED.fullmatch(figure.caption)
+        and figure.caption not in taken
     ]
 
 

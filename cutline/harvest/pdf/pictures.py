@@ -65,8 +65,13 @@ class Pdf:
             born = [figure for figure in self._figures if figure.page not in self._scans]
             self._figures = sorted([*born, *arrange(scanned)], key=lambda figure: figure.page)
 
+    def title(self) -> str:
+        return str(self._document.get_metadata_value("Title")).strip()
+
     def date(self) -> str | None:
-        """The day on which the file was made."""
+        """The day on which the file was made. For a scan, that tells nothing."""
+        if self._scans:
+            return None
         with suppress(ValueError):
             made = self._document.get_metadata_value("CreationDate").removeprefix("D:")[:8]
             return datetime.strptime(made, "%Y%m%d").date().isoformat()

@@ -19,12 +19,12 @@ UNREAD = "\ufffd"  # stands for text in a script that no model at hand knows
 _BREAK = "\x02"  # PDFium's mark for a hyphen at the end of a line
 # Adobe's private codes for small capitals and old-style digits lie 0xF700 above the plain ones.
 _SMALL_CAPITALS = {0xF700 + code: chr(code).upper() for code in range(0x21, 0xFF)}
-_ACCENTS = dict(
-    zip(
-        "`´ˆ^˜~¯˘˙¨˚˝ˇ¸˛",
-        "\u0300\u0301\u0302\u0302\u0303\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328",
-        strict=True,
-    )
+_ACCENTS = (
+    {  # each that stands alone, with its combining form
+        accent: unicodedata.normalize("NFKD", accent)[1:]
+        for accent in "\xb4\xa8\xaf\xb8\u02d8\u02d9\u02da\u02db\u02dc\u02dd"
+    }
+    | {"`": "\u0300", "^": "\u0302", "\u02c6": "\u0302", "~": "\u0303", "\u02c7": "\u030c"}
 )
 _FIRST_PARTS = "anti self semi non well high low long short two three four".split()
 _LAST_PARTS = (

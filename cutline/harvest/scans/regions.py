@@ -56,7 +56,7 @@ def _above_its_caption(box: Box, lines: Sequence[Box], ink: np.ndarray) -> Box:
 def _scanner_bed(page: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """What is dark and plain, and runs along the image's border."""
     dark = ((page.max(2) < 80) & ~edges).astype(np.uint8)
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(dark, connectivity=4)
+    _, labels = cv2.connectedComponents(dark, connectivity=4)
     sides = (labels[0], labels[-1], labels[:, 0], labels[:, -1])
     found = {int(n) for side in sides for n in np.flatnonzero(np.bincount(side) > 0.6 * len(side))}
     bed = np.isin(labels, list(found - {0})).astype(np.uint8)

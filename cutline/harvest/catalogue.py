@@ -1,0 +1,53 @@
+"""A table beside the files, `documents.csv`, that gives their titles and dates."""
+
+import re
+from dataclasses import replace
+
+from cutline.core.errors import CutlineError
+from cutline.corpus.readers.columns import Role
+from cutline.corpus.readers.decoding import name_key
+from cutline.corpus.readers.files import File, Folder
+from cutline.corpus.readers.records import Problem
+from cutline.corpus.readers.tables import TABLE_SUFFIXES, as_text, read_rows
+from cutline.corpus.settings import TableSettings
+from cutline.harvest.dates import date_in
+from cutline.harvest.journal import Find
+
+_ROLES = (
+    Role("file", ("file|filename|path|document|folder",)),
+    Role("title", ("title",), required=False),
+    Role("date", ("date|issuedate|published",), required=False),
+)
+
+
+def is_catalogue(file: File) -> bool:
+    return file.stem.lower() == "documents" and file.suffix in TABLE_SUFFIXES
+
+
+class Catalogue:
+    """A row names a file, or a folder, by its path from the table or by its name."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._rows: dict[str, dict[str, str]] = {}
+        for table in filter(is_catalogue, folder.files()):
+            for where, row in read_rows(table, _ROLES, TableSettings(source=[table.name])):
+                if isinstance(row, Problem):
+                    raise CutlineError(f"{where}: {row.reason}")
+                name, title, date = (as_text(next(iter(row.get(r.name, ())), None)) for r in _ROLES)
+                given = {"title": title, "date": _date(date, where) if date else ""}
+                key = name_key(name.replace("\\", "/").strip("/"))
+                self._rows[key] = {column: text for column, text in given.items() if text}
+
+    def corrected(self, find: Find, file: File) -> Find:
+        parts = name_key(file.path).split("/")
+        paths = (parts[start:end] for end in range(len(parts), 0, -1) for start in range(end))
+        row = next((self._rows[p] for p in map("/".join, paths) if p in self._rows), {})
+        return replace(find, title=row.get("title", find.title), date=row.get("date", find.date))
+
+
+def _date(text: str, where: str) -> str:
+    day = re.sub(r"[T ]\d+:.*", "", text)
+    is_unclear = re.fullmatch(r"\d\d?[-/.](\d\d?[-/.])?\d+", day)
+    if is_unclear or not (found := date_in(f"{day.replace('/', '-')}.")):
+        raise CutlineError(f"{where}: write the date '{text}' as YYYY, YYYY-MM or YYYY-MM-DD")
+    return found

@@ -46,7 +46,7 @@ def test_each_form_of_list_reads_the_same(tmp_path, files):
     [
         ({"a_urls.txt": f"{A}\n{B}", "a_captions.txt": "One"}, "not lists of one length"),
         ({"wide.tsv": f"{B}\t7\tOne\n{B}\t8\tTwo"}, "add a header row"),
-        ({"photos/a.jpg": "x"}, "holds no saved pages"),
+        ({"photos/a.doc": "x"}, "holds no saved pages"),
     ],
 )
 def test_an_unclear_source_is_refused(tmp_path, files, message):
@@ -103,7 +103,9 @@ def test_saved_pages_use_their_saved_pictures_and_nothing_outside(site, tmp_path
         ("a b_files/1.jpg", "Saved."),
         (f"{site.url}/2.jpg", "Fetched."),
     ]
-    assert reasons(tmp_path / "c") == ["missing image", "missing image", "scanned PDF"]
+    assert reasons(tmp_path / "c") == ["missing image", "missing image"]
+    (kept,) = rows(tmp_path / "c/uncaptioned/images")
+    assert kept["path"] == "2021/scan.pdf#page=1&box=0,0,600,800"
 
 
 def test_two_issues_of_one_name_are_both_kept(tmp_path):

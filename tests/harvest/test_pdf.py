@@ -9,18 +9,21 @@ from PIL import Image
 from cutline.harvest.figures import BadDocumentError
 from cutline.harvest.pdf.pictures import open_pdf
 from cutline.harvest.pdf.text import join_lines
+from cutline.harvest.scans.scanner import Scanner
 from tests.harvest.pages import HEIGHT, Sheet, issue
 from tests.helpers import encode, photo
 
 
 def read(data):
-    with open_pdf(data) as pdf:
-        return [(tuple(map(round, p.box)), p.caption, p.credit) for p in pdf.pictures()]
+    with open_pdf(data, Scanner()) as pdf:
+        return [
+            (tuple(map(round, p.box)), p.figure.caption, p.figure.credit) for p in pdf.pictures()
+        ]
 
 
 def pixels(data):
-    with open_pdf(data) as pdf:
-        return Image.open(io.BytesIO(pdf.pixels(next(pdf.pictures()), 10**6))).convert("RGB")
+    with open_pdf(data, Scanner()) as pdf:
+        return Image.open(io.BytesIO(pdf.pixels(next(pdf.pictures())))).convert("RGB")
 
 
 def difference(first, second):
@@ -135,12 +138,10 @@ def test_broken_words_are_joined(lines, known, joined):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (Sheet().picture(0, 0, 600, 800).data(), "a scan with no text layer"),
-        (Sheet().picture(0, 0, 600, 800).text(9, 780, "Scanned by an app").data(), "a scan"),
         (issue()[:300], "damaged"),
         (Sheet(encrypt="key").prose(50, 50).data(), "needs a password"),
     ],
-    ids=["scan", "stamped scan", "cut short", "locked"],
+    ids=["cut short", "locked"],
 )
 def test_a_pdf_that_cannot_be_read_says_why(data, message):
     with pytest.raises(BadDocumentError, match=message):

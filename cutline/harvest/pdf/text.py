@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
@@ -151,22 +152,18 @@ def _lines(page: pdfium.PdfPage, place: Place, *, hidden: bool = False) -> Itera
 
 def _overprinted(characters: Iterator[Character]) -> Iterator[Character]:
     """TeX draws an accent and its letter in one place, and they are one character."""
-    held: list[Character] = []  # the last that has a box, and any spaces after it
-    for each in characters:
-        (text, box, *_), last = each, held[0] if held else each
-        is_over = (
-            held and box and last[1] and (box & last[1]).area > 0.5 * min(box.area, last[1].area)
-        )
-        if is_over and text in _ACCENTS and last[0][0].isalpha():
-            held = [(last[0] + _ACCENTS[text], *last[1:])]
-        elif is_over and last[0] in _ACCENTS and text.isalpha():
-            held = [(text + _ACCENTS[last[0]], *each[1:])]
-        elif box is None:
-            held.append(each)
-        else:
-            yield from held
-            held = [each]
-    yield from held
+    found = list(characters)
+    letters = [n for n, (text, box, *_) in enumerate(found) if box and text.isalpha()]
+    boxes, used = np.reshape([found[n][1] for n in letters], (-1, 4)), set[int]()
+    for number, (text, box, *_) in enumerate(found):
+        if box and text in _ACCENTS:
+            x, y = (box.left + box.right) / 2, (box.top + box.bottom) / 2
+            under = np.flatnonzero(((boxes[:, :2] < (x, y)) & (boxes[:, 2:] > (x, y))).all(1))
+            if len(under):
+                letter = found[place := letters[under[0]]]
+                found[place] = (letter[0] + _ACCENTS[text], *letter[1:])
+                used.add(number)
+    return (each for number, each in enumerate(found) if number not in used)
 
 
 def _is_next(line: Box, box: Box, size: float, upright: bool) -> bool:

@@ -38,8 +38,8 @@ def find_pictures(page: np.ndarray, lines: Sequence[Box], paper: np.ndarray) -> 
         _inside(ink, Box(line.left - 2, line.top - 1, line.right + 2, line.bottom + 1))[:] = False
         _inside(prose, line)[:] = line.width > 7 * line.height
     closed = cv2.morphologyEx(ink.astype(np.uint8), cv2.MORPH_CLOSE, _square(3))
-    parts = _merged(list(_components(closed, prose, edges, _CUTS)), closed, prose)
-    return [_above_its_caption(box, lines, ink) for box in parts if _is_picture(box, edges)]
+    parts = _merged(list(_components(closed, prose, _CUTS)), closed, prose)
+    return [_above_its_caption(box, lines, ink) for box in parts if _is_picture(box, smooth, edges)]
 
 
 def _above_its_caption(box: Box, lines: Sequence[Box], ink: np.ndarray) -> Box:
@@ -63,9 +63,7 @@ def _scanner_bed(page: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return np.asarray(cv2.dilate(bed, _square(7)) > 0)
 
 
-def _components(
-    ink: np.ndarray, prose: np.ndarray, edges: np.ndarray, cuts: Sequence[int]
-) -> Iterator[Box]:
+def _components(ink: np.ndarray, prose: np.ndarray, cuts: Sequence[int]) -> Iterator[Box]:
     """One that holds running text is tied to a rule, a frame or the page's edge, so it is cut."""
     opened = cv2.morphologyEx(ink, cv2.MORPH_OPEN, _square(cuts[0]))
     _, labels, stats, _ = cv2.connectedComponentsWithStats(opened)
@@ -77,7 +75,7 @@ def _components(
         if not _holds_prose(box, prose) and not is_hollow:
             yield box
         elif cuts[1:]:
-            yield from _components((labels == number).astype(np.uint8), prose, edges, cuts[1:])
+            yield from _components((labels == number).astype(np.uint8), prose, cuts[1:])
 
 
 def _merged(boxes: list[Box], ink: np.ndarray, prose: np.ndarray) -> list[Box]:
@@ -111,11 +109,14 @@ def _is_rule(box: Box) -> bool:
     return max(box.width, box.height) > max(250, 9 * min(box.width, box.height))
 
 
-def _is_picture(box: Box, edges: np.ndarray) -> bool:
+def _is_picture(box: Box, page: np.ndarray, edges: np.ndarray) -> bool:
     """And no ornament, initial, shadow or tint."""
     inner = Box(box.left + 8, box.top + 8, box.right - 8, box.bottom - 8)
     is_big = _is_large(box) and box.area > 0.011 * SIDE**2 and not _is_rule(box)
-    return is_big and bool(_inside(edges, inner).mean() > 0.02)
+    if not is_big or _inside(edges, inner).mean() > 0.02:
+        return is_big
+    is_soft = _inside(page, inner).std((0, 1)).max() > 15  # as fog is, or a calm sea
+    return bool(is_soft) and max(box.width, box.height) < 2.5 * min(box.width, box.height)
 
 
 def _inside(image: np.ndarray, box: Box) -> np.ndarray:

@@ -39,6 +39,8 @@ def find_pictures(page: np.ndarray, lines: Sequence[Box], paper: np.ndarray) -> 
         _inside(prose, line)[:] = line.width > 7 * line.height
     closed = cv2.morphologyEx(ink.astype(np.uint8), cv2.MORPH_CLOSE, _square(3))
     parts = _merged(list(_components(closed, prose, _CUTS)), closed, prose)
+    # Blurring, and taking edges, have each widened them by a pixel.
+    parts = [Box(box.left + 2, box.top + 2, box.right - 2, box.bottom - 2) for box in parts]
     return [_above_its_caption(box, lines, ink) for box in parts if _is_picture(box, smooth, edges)]
 
 

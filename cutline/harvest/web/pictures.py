@@ -76,7 +76,11 @@ class _Layout:
         self.pictures: list[_Shown] = []
         for element in page.root.iter("*"):
             versions = versions_of(element) if self._may_show(element) else []
-            if versions and not is_aside(page, element, versions[0][1], self._parts(element)):
+            if (
+                versions
+                and not self._is_in_another_story(element)
+                and not is_aside(page, element, versions[0][1], self._parts(element))
+            ):
                 self._add(element, versions)
         self._counts = Counter(a for shown in self.pictures for a in shown.element.iterancestors())
 
@@ -116,6 +120,15 @@ class _Layout:
             return None
         captions = list(figure.iter("figcaption"))
         return read_caption(captions) if len(captions) == 1 else None
+
+    def _is_in_another_story(self, element: HtmlElement) -> bool:
+        """Pages run on into further articles, each with its own headline."""
+        stories = list(element.iterancestors("article"))
+        is_apart = bool(stories and self._around_headline) and self._around_headline.isdisjoint(
+            stories
+        )
+        has_own = any(each.tag == "article" for each in self._around_headline)
+        return is_apart and (has_own or stories[-1].find(".//h1") is not None)
 
     def _may_show(self, element: HtmlElement) -> bool:
         if element.tag in ("img", "amp-img"):

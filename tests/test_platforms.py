@@ -17,7 +17,7 @@ from tests.helpers import REPOSITORY
 def test_a_stage_does_not_inherit_the_input_that_a_thread_waits_on():
     script = (
         "import subprocess, sys\n"
-        "from cutline.workspace.running.processes import when_abandoned\n"
+        "from cutline.workspace.processes import when_abandoned\n"
         "when_abandoned(print, pass_on=False)\n"
         "subprocess.run([sys.executable, '-c', 'import sys; print(repr(sys.stdin.read()))'])\n"
     )

@@ -120,11 +120,6 @@ def test_however_it_is_stopped_nothing_is_left_and_the_next_run_resumes(
             assert not processes_in(workspace)
         assert not any(json.loads((workspace / ".dvc/tmp/rwlock").read_bytes()).values())
         assert "Traceback" not in (tmp_path / "log").read_text()
-        print(
-            "STEP",
-            how,
-            __import__("re").findall(r"resuming from step \d+", (tmp_path / "log").read_text()),
-        )
         if how == "Cancelling":
             assert prefect.last_run()["state_name"] == "Cancelled"
     with background(*FLOW, TRAINING, cwd=workspace, log=tmp_path / "log", **prefect.env):

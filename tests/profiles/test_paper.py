@@ -214,9 +214,7 @@ def test_a_resumed_run_equals_an_unbroken_one(workspace, tmp_path, monkeypatch, 
             else ("finetuned", "out", run_task)
         )
         assert isinstance(job, PretrainVl | Finetune)
-        again = job.model_copy(
-            update={key: str(tmp_path / "model"), other: str(tmp_path / "other")}
-        )
+        again = job.model_copy(update={key: tmp_path / "model", other: tmp_path / "other"})
         steps = []
 
         def interrupt(self, step, *_):

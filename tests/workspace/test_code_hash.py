@@ -1,4 +1,5 @@
 import importlib
+import logging
 import pkgutil
 import shutil
 import sys
@@ -83,11 +84,15 @@ def test_the_hash_covers_every_function_that_a_stage_calls(tmp_path, monkeypatch
         finally:
             sys.settrace(None)
         seen.add(stage.kind)
-        if odd := called - set(code_hash.reached(stage)):
-            missed[stage.kind] = {
-                name for name in odd if name[0] != "cutline.core.machine" and name[1].isidentifier()
-            }
+        missed[stage.kind] = {
+            (module, name)
+            for module, name in called - set(code_hash.reached(stage))
+            if module not in code_hash._UNHASHED
+            and name.isidentifier()
+            and name != "__create_fn__"  # what a dataclass generates
+        }
 
+    monkeypatch.setattr(logging.Logger, "handle", lambda *_: None)  # the console is no stage's code
     for module in pkgutil.walk_packages([str(LIBRARY)], "cutline."):  # so that no import is traced
         importlib.import_module(module.name)
     monkeypatch.setattr("tests.vl_helpers.run_stage", traced)

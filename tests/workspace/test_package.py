@@ -38,7 +38,7 @@ def installed(tmp_path_factory):
     path = os.pathsep.join([str(python.parent), sysconfig.get_path("scripts"), os.environ["PATH"]])
 
     def command(*words, cwd):
-        return run(*words, cwd=cwd, PATH=path)
+        return run(*words, cwd=cwd, PATH=path, PYTHONPATH="")
 
     command.library = packages / "cutline"
     return command
@@ -68,10 +68,11 @@ def test_it_runs_the_demo_and_keeps_training_through_an_upgrade(installed, tmp_p
     assert ran(done) >= set(trainings) and "ingest-scenes" not in ran(done)
     assert "To keep it" not in here("cutline", "check").stdout
 
-    for name in ("training/loop.py", "sources/ingest.py"):
-        write(file := installed.library / name, file.read_text("utf-8") + "# a later release\n")
-    settings = installed.library / "config/backbone.py"
-    write(settings, settings.read_text().replace("    clip:", "    added: int = 0\n    clip:"))
+    for name in ("learn/loop.py", "corpus/ingest.py"):
+        write(file := installed.library / name, file.read_text("utf-8") + "assert True\n")
+    settings = installed.library / "backbones/settings.py"
+    assert "    clip:" in (text := settings.read_text("utf-8"))
+    write(settings, text.replace("    clip:", "    added: int = 0\n    clip:"))
     edit_params(tmp_path / "w", {"backbones": {"mlm": {"head": {"mask_share": 0.3}}}})
     said = here("cutline", "check").stdout.partition("only because the code has changed:")[2]
     assert re.findall(r"(?m)^  (\S+)$", said) == ["pretrain_backbone-tokens"]  # mlm's own changed

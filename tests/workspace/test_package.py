@@ -71,7 +71,8 @@ def test_it_runs_the_demo_and_keeps_training_through_an_upgrade(installed, tmp_p
     for name in ("learn/loop.py", "corpus/ingest.py"):
         write(file := installed.library / name, file.read_text("utf-8") + "assert True\n")
     settings = installed.library / "backbones/settings.py"
-    assert "    clip:" in (text := settings.read_text("utf-8"))
+    text = settings.read_text("utf-8")
+    assert "    clip:" in text
     write(settings, text.replace("    clip:", "    added: int = 0\n    clip:"))
     edit_params(tmp_path / "w", {"backbones": {"mlm": {"head": {"mask_share": 0.3}}}})
     said = here("cutline", "check").stdout.partition("only because the code has changed:")[2]

@@ -8,7 +8,7 @@ export DO_NOT_TRACK := 1
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 export PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY := false
 
-.PHONY: demo install test test-demo acceptance lint ui spacy-model seaweedfs
+.PHONY: demo install test test-demo acceptance lint ui spacy-model seaweedfs chromium
 
 demo: install
 	@test -e .git || git init --quiet
@@ -46,6 +46,10 @@ test: install
 # The S3 server that the tests of the shared cache start.
 seaweedfs: install
 	test -x .venv/seaweedfs/bin/weed || micromamba create --quiet --yes --prefix $(VENV)/seaweedfs --channel conda-forge seaweedfs
+
+# The browser that the tests of rendering drive.
+chromium:
+	command -v chromium || (apt-get update --quiet && apt-get install --quiet --yes chromium)
 
 test-demo: install
 	.venv/bin/pytest -m demo

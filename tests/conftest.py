@@ -108,3 +108,10 @@ def custom(tmp_path_factory):
     edit_params(workspace, changes)
     run_stages(workspace)
     return workspace
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    from cutline.harvest.web.browser import installed_chromium
+
+    return installed_chromium() or pytest.skip("Chromium is not installed; run `make chromium`")

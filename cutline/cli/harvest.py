@@ -24,7 +24,7 @@ Selector = Annotated[
 def scrape(
     source: Annotated[
         list[str],
-        Argument(help="A start page or sitemap, saved pages, PDFs, or a list of addresses."),
+        Argument(help="A start page or sitemap, saved pages, PDFs, scans, or a list of addresses."),
     ],
     out: Annotated[Path, Option(help="The corpus folder to write, or to add to.")],
     max_depth: options.MaxDepth = None,
@@ -33,6 +33,7 @@ def scrape(
     ignore: Annotated[list[str] | None, Option(help="Follow no links with this pattern.")] = None,
     hosts: Annotated[list[str] | None, Option(help="Another host of the same site.")] = None,
     pdfs: Annotated[bool, Option(help="Read linked PDFs.")] = True,
+    render: options.Render = None,
     selector: Selector = None,
     delay: options.Delay = None,
     concurrency: Annotated[
@@ -60,12 +61,12 @@ def scrape(
 
 
 def extract(
-    files: Annotated[list[str], Argument(help="Saved pages or PDFs, or folders of them.")],
+    files: Annotated[list[str], Argument(help="Saved pages, PDFs or scans, or folders of them.")],
     url: Annotated[str | None, Option(help="The page's address, for its relative links.")] = None,
     selector: Selector = None,
     uncaptioned: Annotated[bool, Option(help="Also list pictures with no caption.")] = False,
 ) -> None:
-    """Print the captioned pictures of saved pages and PDFs as JSON lines."""
+    """Print the captioned pictures of saved pages, PDFs and scans as JSON lines."""
     chosen = _selectors(selector)
     for row in cutline.extract(files, url=url, selectors=chosen, uncaptioned=uncaptioned):
         print(json.dumps(row))

@@ -15,7 +15,7 @@ from cutline.cli import options
 
 def train(
     source: Annotated[
-        list[str], Argument(help="Folders or tables of captioned pictures, PDFs, sites, or a mix.")
+        list[str], Argument(help="Folders or tables of pictures, PDFs, scans, sites, or a mix.")
     ],
     out: Annotated[Path, Option(help="The workspace to make, or to go on with.")],
     base: Annotated[
@@ -42,6 +42,7 @@ def train(
     max_depth: options.MaxDepth = None,
     max_pages: options.MaxPages = None,
     delay: options.Delay = None,
+    render: options.Render = None,
 ) -> None:
     """Adapt an open image-text model to your captioned pictures, and compare the two."""
     given = {name: value for name, value in locals().items() if value is not None}

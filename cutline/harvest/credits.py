@@ -30,6 +30,8 @@ _LAST_SENTENCE = re.compile(
     r"(?:(?<=\w\w[.!?])|(?<=[.!?][”\"’)])|(?<= [|—–])|(?<= /))\s+(?=[^a-z])"
 )
 _SIGNED = re.compile(rf"(?i)\b(?:{_AGENCY})\b|[^\W\d]{{2}} ?/ ?[^\W\d]{{2}}|\b(?:photo|foto)$")
+# In any language: two or more short parts, each with a capital, that spaced slashes set off.
+_SLASHED = re.compile(r"(?: [/|] (?![a-z\d])[^\s/|]+(?: [^\s/|]+){0,2}){2,3}$")
 _LINKING = set("via for by and of the de la van von der photo foto".split())
 _PREFIX = re.compile(r"(?i)^(?:(?:image|photo|media) )?caption\s*[:,]\s*")
 _CREDIT_PREFIX = re.compile(rf"(?i)^(?:{_LABEL} ?[:：,]|{_PHOTO} by\b|fot\.)\s*")
@@ -53,6 +55,8 @@ def split_credit(text: str) -> tuple[str, str]:
     elif match := _OPENERS.search(text, max(0, len(text) - _CREDIT_LENGTH)):
         if not match.start() and len(text.split()) > 12:  # "Photo: a frigate leaves ..."
             return text, ""
+        at = match.start()
+    elif (match := _SLASHED.search(text, start)) and not _is_signature(text.rpartition(". ")[2]):
         at = match.start()
     else:
         starts = (each.end() for each in _LAST_SENTENCE.finditer(text, start))

@@ -15,7 +15,7 @@ from cutline.harvest.web.credentials import Credentials
 from cutline.pictures.decode import BadImageError, to_stored_jpeg
 
 EARLIER, LOCAL, WEB = range(3)  # where a row came from, which is also its order in the corpus
-LOGIN = "login page"
+LOGIN, NEEDS_SCRIPTS = "login page", "empty without scripts"
 # Worth another try when the crawl goes on.
 PASSING = ("server error", "no connection", "timed out", LOGIN)
 _TRIED_VERSIONS = 3

@@ -9,7 +9,7 @@ from cutline.core.errors import CutlineError
 from cutline.corpus.collect import Tally, tidy
 from cutline.corpus.readers.records import Picture, Problem, Record
 from cutline.harvest.documents import NO_CAPTION
-from cutline.harvest.journal import EARLIER, LOCAL, LOGIN, PASSING, Find, Journal
+from cutline.harvest.journal import EARLIER, LOCAL, LOGIN, NEEDS_SCRIPTS, PASSING, Find, Journal
 from cutline.harvest.settings import SiteSettings
 from cutline.harvest.web.addresses import origin
 from cutline.harvest.web.credentials import Credentials
@@ -30,6 +30,8 @@ def require_success(journal: Journal, site: SiteSettings, credentials: Credentia
         else:
             earlier, found = earlier + (rank == EARLIER), found + (rank != EARLIER)
     logins, advice = tally.rejected[LOGIN], _login_advice(site, credentials)
+    if empty := tally.left_out[NEEDS_SCRIPTS]:
+        log.warning("%d pages are empty without their scripts; --render runs those", empty)
     starts = map(journal.visit, site.addresses)
     is_reached = any(visit and visit.links for visit in starts) or not tally.rejected
     if found or (earlier and is_reached and not logins):
@@ -44,7 +46,7 @@ def require_success(journal: Journal, site: SiteSettings, credentials: Credentia
         why = "no captioned picture could be had."
     else:
         why = "found no captioned picture."
-        why += " Raise max_depth, or set selectors. Scripts are not run." if site.addresses else ""
+        why += " Raise max_depth, set selectors, or try --render." if site.addresses else ""
     raise CutlineError(f"{credentials.redact(', '.join(site.source))}: {why}{tally.reasons()}")
 
 

@@ -182,4 +182,7 @@ def _facts(corpus: Path) -> dict[str, Any]:
 
 
 def _recipe(site: SiteSettings) -> str:
-    return hashlib.sha256(site.model_dump_json(exclude=_INCIDENTAL).encode()).hexdigest()[:16]
+    unused = set() if site.render else {"render"}  # as in corpora that were crawled without it
+    return hashlib.sha256(site.model_dump_json(exclude=_INCIDENTAL | unused).encode()).hexdigest()[
+        :16
+    ]

@@ -73,6 +73,7 @@ class SiteSettings(StoreSettings):
     follow: Patterns = Field(default_factory=list)
     ignore: Patterns = Field(default_factory=list)
     pdfs: bool = True  #: Read linked PDFs
+    render: bool = False  #: Run the pages' scripts in Chromium
     selectors: Selectors = Selectors()
     caption_column: Texts = Field(default_factory=list)
     max_reject_share: Share = 1.0

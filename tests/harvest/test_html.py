@@ -228,3 +228,33 @@ def test_extract_prints_json_lines_and_goes_on_past_a_bad_file(tmp_path):
         "image_url": "https://review.example/a.jpg",
     }
     assert f"{bad}: unreadable PDF" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        figure("b.jpg", "Rūta Kazlauskė"),
+        '<div class="foto"><img src="b.jpg" alt="Rūta Kazlauskė"><p>Rašo apie laivyną</p></div>',
+        f'<a rel="author" href="#r">{figure("b.jpg", "Mūsų korespondentė")}</a>',
+    ],
+)
+def test_an_authors_portrait_is_known_without_english_words(markup):
+    head = '<meta name="author" content="Rūta Kazlauskė">'
+    assert found(figure("a.jpg", WORDS), markup, head=head) == [("a.jpg", WORDS)]
+
+
+def test_a_page_that_runs_on_into_another_article_gives_only_its_own_pictures():
+    more = f"</article><article><h1>Tanks</h1>{figure('b.jpg', 'A tank in a field.')}"
+    assert found(figure("a.jpg", WORDS), more) == [("a.jpg", WORDS)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Laivas uoste / J. Petraičio / BNS nuotr.", ("Laivas uoste", "J. Petraičio / BNS nuotr.")),
+        ("Speeds of 10 / 20 / 30 knots", ("Speeds of 10 / 20 / 30 knots", "")),
+        ("The route Oslo / Bergen", ("The route Oslo / Bergen", "")),
+    ],
+)
+def test_slashes_set_a_credit_off_in_any_language(text, expected):
+    assert split_credit(text) == expected

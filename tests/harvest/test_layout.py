@@ -142,3 +142,10 @@ def test_a_bare_picture_is_kept_for_search_alone_through_later_crawls_and_copies
     write(tmp_path / "in/documents.csv", "file,date\na.pdf,03/04/1950\n")
     with pytest.raises(cutline.CutlineError, match="YYYY-MM-DD"):
         cutline.scrape(tmp_path / "in", tmp_path / "c")
+
+
+@pytest.mark.parametrize(("words", "kept"), [("", 1), ("www.anchors.example", 0)])
+def test_an_advertisement_is_no_uncaptioned_picture(tmp_path, words, kept):
+    sheet = Sheet().picture(50, 50, 400, 300).text(60, 60, words, size=20).prose(50, 420)
+    file = write(tmp_path / "a.pdf", sheet.data())
+    assert len(list(cutline.extract(file, uncaptioned=True))) == kept

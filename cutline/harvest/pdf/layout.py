@@ -1,5 +1,6 @@
 """From the boxes of a document's pages to whole pictures, each with its own caption."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,10 @@ from cutline.harvest.pdf.shared_captions import parts_of, place_parts
 from cutline.harvest.pdf.text import Block
 
 _TOUCHING, _NEAR, _BLEED = 1.5, 40, 6  # points
+_SALES_LINE = re.compile(
+    r"(?i)\bwww\.\w|https?://|\w@\w+\.\w|\+\d[\d ().-]{9}|\b\d{3}\)?[ .-]\d{3}[.-]\d{4}\b"
+    r"|^(?:advertisement|anzeige|publicit[eé]|publicidad|реклама)$"
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,10 @@ def arrange(
         figure
         for sheet, page in zip(sheets, pages, strict=True)
         for figure in page
-        if figure.caption or not _is_furniture(figure.box, sheet, places)
+        if figure.caption
+        or not (
+            _is_furniture(figure.box, sheet, places) or _is_advert(figure.box, sheet, typography)
+        )
     ]
 
 
@@ -64,6 +72,17 @@ def _is_furniture(box: Box, sheet: Sheet, places: Counter[tuple[int, ...]]) -> b
     is_logo = places[tuple(map(round, box))] > 2 and box.area < 0.1 * sheet.box.area
     covered = sum((block.box & box).area for block in sheet.blocks)
     return short < 60 or long > 6 * short or is_logo or covered > 0.4 * box.area
+
+
+def _is_advert(box: Box, sheet: Sheet, typography: Typography) -> bool:
+    """A few words on it or by it say so, or tell where to buy."""
+    return any(
+        _SALES_LINE.search(" ".join(block.lines))
+        for block in sheet.blocks
+        if box.gap(block.box) < _NEAR
+        and block.styles.total() < 250
+        and not typography.is_running_head(block, sheet)
+    )
 
 
 def _paired(number: int, sheet: Sheet, typography: Typography) -> list[Figure]:

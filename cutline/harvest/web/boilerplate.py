@@ -31,7 +31,11 @@ def is_aside(page: Page, element: HtmlElement, address: str, parts: Iterable[Htm
     name = file_name(address)
     if _NO_PHOTO.search(name) or (not is_figure and (_ORNAMENT.search(name) or _is_small(element))):
         return True
+    if not is_figure and " ".join(element.get("alt", "").casefold().split()) in page.authors:
+        return True
     for part in parts:
+        if "author" in part.get("rel", "").split():
+            return True
         if re.search(r"\bhentry\b", words := names(part)):
             break  # a blog post, whose other classes name its author and tags
         if part.tag in ("nav", "footer") or ASIDE(words):

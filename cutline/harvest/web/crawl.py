@@ -17,6 +17,7 @@ from cutline.core.errors import CutlineError
 from cutline.core.http import AGENT, user_agent
 from cutline.harvest.journal import Journal
 from cutline.harvest.settings import SiteSettings
+from cutline.harvest.web.browser import require_playwright, with_browser
 from cutline.harvest.web.middleware import Guard, Login, Pace
 from cutline.harvest.web.mirror import serve
 from cutline.harvest.web.page import MAX_PAGE_BYTES
@@ -25,6 +26,8 @@ from cutline.harvest.web.spider import WORKERS, CaptionSpider
 
 def crawl(site: SiteSettings, journal: Path) -> None:
     """Fetch what the journal still lacks."""
+    if site.render:
+        require_playwright()
     # -P keeps the working folder, which may hold anyone's files, off the import path.
     command = [sys.executable, "-P", "-m", __name__, str(journal)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as child:
@@ -87,7 +90,8 @@ def _main() -> int:
         closing(Journal(Path(sys.argv[1]))) as journal,
         serve(Path(site.serve)) if site.serve else nullcontext() as mirror,
     ):
-        process = AsyncCrawlerProcess(scrapy_settings(site))
+        settings = scrapy_settings(site)
+        process = AsyncCrawlerProcess(with_browser(settings) if site.render else settings)
         crawler = process.create_crawler(CaptionSpider)
         process.crawl(crawler, site=site, journal=journal, mirror=mirror)
         process.start(install_signal_handlers=False)

@@ -41,12 +41,21 @@ class Fetcher:
             return Problem("opted out", f"it is sent with X-Robots-Tag: {word}", fault=False)
         return reply
 
+    async def for_script(
+        self, url: str, page: str, headers: dict[str, str], method: str, body: bytes | None
+    ) -> Response | Problem:
+        """Sites ask for their own content by POST too. Nothing else is sent."""
+        if method != "GET" and (method != "POST" or origin(url) != origin(page)):
+            return Problem("unusable address", f"a script's {method}")
+        meta = {"kind": "script", "referrer": page, "secrets_only_for": origin(page)}
+        return await self._fetch(url, meta, headers, method=method, body=body)
+
     async def _fetch(
-        self, url: str, meta: dict[str, Any], headers: dict[str, str]
+        self, url: str, meta: dict[str, Any], headers: dict[str, str], **sent: Any
     ) -> Response | Problem:
         try:
             response = await self._crawler.engine.download_async(
-                Request(url, meta=meta, headers=headers)
+                Request(url, meta=meta, headers=headers, **sent)
             )
         except Exception as error:  # A hostile or broken server can cause nearly any kind.
             return _failure(error, str(meta["kind"]), self._site)

@@ -39,7 +39,7 @@ ASIDE = _words(
     r"|authors?|byline|bio|contributor"
 )
 # The same, unless it is part of a gallery.
-FURNITURE = _words(r"video|player|icon|nav|navigation|menu|profile|share|social")
+FURNITURE = _words(r"video|\w*player|icon|nav|navigation|menu|profile|share|social")
 _UNSEEN = _words(
     r"sr only|visually ?hidden|screen ?reader\w*|a11y|btn|button|toggle|icon|counter|count"
     r"|pagination|share|enlarge|expand|zoom|magnify|reference"

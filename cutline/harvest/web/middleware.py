@@ -42,6 +42,11 @@ class RobotsUnread(IgnoreRequest):
     """Its cause is what asking for robots.txt met with."""
 
 
+def _is_for_browser(request: Request) -> bool:
+    """It hands over a page that has been fetched already, and reaches no host."""
+    return bool(request.meta.get("playwright"))
+
+
 class _Middleware:
     def __init__(self, crawler: Crawler) -> None:
         self.spider: Any = crawler.spider
@@ -60,6 +65,8 @@ class Guard(_Middleware):
 
     async def process_request(self, request: Request) -> None:
         url, meta = request.url, request.meta
+        if _is_for_browser(request):
+            return
         referrer = meta.get("redirect_urls", [meta.get("referrer")])[-1]
         if not (target := origin(url)):
             raise Refused(Problem("unusable address", "it is not a plain http or https address"))
@@ -112,6 +119,12 @@ class Login(CookiesMiddleware):
     def process_request(self, request: Request) -> None:  # type: ignore[override]
         for name in request.meta.pop("secret_headers", ()):
             request.headers.pop(name, None)
+        only = request.meta.get(
+            "secrets_only_for"
+        )  # or a script could read another site as the user
+        if _is_for_browser(request) or (only and only != origin(request.url)):
+            request.headers.pop("Cookie", None)
+            return
         super().process_request(request)
         headers = dict(self._credentials.headers_for(request.url))
         if "Cookie" in headers and (renewed := request.headers.get("Cookie")):
@@ -147,6 +160,8 @@ class Pace(_Middleware):
         crawler.signals.connect(self._read_robots, signals.robots_parsed)
 
     async def process_request(self, request: Request) -> None:
+        if _is_for_browser(request):
+            return
         host = self._host(request)
         if host.failure and not request.meta.get("dont_obey_robotstxt"):
             raise RobotsUnread from host.failure
@@ -164,6 +179,8 @@ class Pace(_Middleware):
         host.last = time.monotonic()
 
     def process_response(self, request: Request, response: Response) -> Response:
+        if _is_for_browser(request):
+            return response
         if request.meta.get("dont_obey_robotstxt"):
             self._host(request).is_closed = response.status >= 500 or response.status == 429
             self._host(request).failure = None
@@ -178,7 +195,7 @@ class Pace(_Middleware):
 
     def process_exception(self, request: Request, exception: Exception) -> None:
         is_ours = isinstance(exception, IgnoreRequest | DownloadCancelledError)  # such as a limit
-        if request.meta.get("dont_obey_robotstxt") and not is_ours:
+        if request.meta.get("dont_obey_robotstxt") and not (is_ours or _is_for_browser(request)):
             asked = request.meta.get("redirect_urls", [request.url])[0]
             self._hosts[urlsplit(asked).netloc.lower()].failure = exception
         self._finish(request)

@@ -90,6 +90,22 @@ class Page:
         is_bare = len(self._text) < 400 and not self.root.xpath("//img") and len(self.links()) < 3
         return sum(signs) + is_bare >= 2
 
+    def is_empty(self) -> bool:
+        """Of all but its menus, as a page is that scripts would fill."""
+        menus = "nav header footer noscript a".split()
+        own = f"//body//text()[not({' or '.join(f'ancestor::{tag}' for tag in menus)})]"
+        return len("".join("".join(self.root.xpath(own)).split())) < 100
+
+    @cached_property
+    def authors(self) -> set[str]:
+        """Their names as the page declares them, in lower case."""
+        people = (person for item in self.linked_data for person in objects(item.get("author")))
+        names = [
+            *self.root.xpath("//meta[@name='author']/@content"),
+            *(p.get("name") for p in people),
+        ]
+        return {" ".join(name.casefold().split()) for name in names if isinstance(name, str)} - {""}
+
     def is_for_subscribers(self) -> bool:
         stated = (str(item.get("isAccessibleForFree")).lower() for item in self.linked_data)
         return "false" in stated or bool(_WALL.search(self._text))

@@ -57,6 +57,7 @@ def web_pictures(page: Page, selectors: Selectors) -> list[WebPicture]:
         for shown in layout.pictures
         if excluded.isdisjoint((shown.element, *shown.element.iterancestors()))
     ]
+    found = [picture for picture in found if picture.caption.casefold() not in page.authors]
     captioned = [picture for picture in found if picture.caption]
     known = {file_name(address) for picture in captioned for address in picture.versions}
     texts = {picture.caption[:40] for picture in captioned}

@@ -11,7 +11,7 @@ from scrapy.utils.sitemap import Sitemap, sitemap_urls_from_robots
 from cutline.corpus.readers.records import Problem
 from cutline.harvest.documents import page_entries, pdf_entries
 from cutline.harvest.figures import BadDocumentError
-from cutline.harvest.journal import Entry, Visit
+from cutline.harvest.journal import NEEDS_SCRIPTS, Entry, Visit
 from cutline.harvest.pdf.pictures import is_pdf
 from cutline.harvest.scans.scanner import Scanner
 from cutline.harvest.settings import SiteSettings
@@ -27,18 +27,23 @@ def read_reply(
         return Visit(url), [(url, reply)]
     try:
         if is_pdf(reply.body):
-            return Visit(reply.url), list(
-                pdf_entries(reply.body, url, site, Scanner())
-            ) if site.pdfs else []
+            found = pdf_entries(reply.body, url, site, Scanner()) if site.pdfs else ()
+            return Visit(reply.url), list(found)
         if b"pdf" in (reply.headers.get("Content-Type") or b""):
             raise BadDocumentError("unreadable PDF", "it is not a PDF")
         if sitemap := _sitemap(reply):
             return sitemap, []
         page = Page(HtmlResponse(reply.url, headers=reply.headers, body=reply.body).text, reply.url)
         entries = list(page_entries(page, url, site))
+        if not (entries or site.render) and has_scripts(reply) and page.is_empty():
+            entries = [(url, Problem(NEEDS_SCRIPTS, fault=False))]
         return Visit(url) if page.asks_for_login() else Visit(reply.url, page.links()), entries
     except BadDocumentError as error:
         return Visit(reply.url), [(url, Problem(error.reason, error.detail))]
+
+
+def has_scripts(reply: Response) -> bool:
+    return bool(re.search(rb"(?i)<script(?![^<>]{0,200}ld\+json)", reply.body))
 
 
 def _sitemap(reply: Response) -> Visit | None:

@@ -14,13 +14,15 @@ from hashlib import sha256
 from typing import Any, TypeVar
 
 from scrapy import Spider
+from scrapy.http import HtmlResponse
 
 from cutline.corpus.readers.records import Problem
 from cutline.harvest.journal import EARLIER, WEB, Find, Journal, Stored, Visit
 from cutline.harvest.settings import SiteSettings
 from cutline.harvest.web.addresses import Scope, is_pdf_address, page_key
+from cutline.harvest.web.browser import Browser
 from cutline.harvest.web.fetcher import Fetcher
-from cutline.harvest.web.responses import read_reply
+from cutline.harvest.web.responses import has_scripts, read_reply
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +58,7 @@ class CaptionSpider(Spider):
 
     async def start(self) -> AsyncIterator[Any]:
         self._fetcher = Fetcher(self.crawler, self.site)
+        self._browser = Browser(self.crawler, self._fetcher, self.site.timeout)
         try:
             await self._get_pictures()
             await self._walk()
@@ -109,6 +112,8 @@ class CaptionSpider(Spider):
             return
         async with self._pdf_turns if is_pdf_address(link.url) else nullcontext():
             reply = await self._fetcher.page(link.url, link.referrer)
+            if self.site.render and isinstance(reply, HtmlResponse) and has_scripts(reply):
+                reply = await self._browser.rendered(reply)
             loop = asyncio.get_running_loop()
             visit, entries = await loop.run_in_executor(
                 self._reader, read_reply, link.url, reply, self.site

@@ -1,0 +1,162 @@
+"""Run a page's scripts in Chromium, through scrapy-playwright.
+
+The browser has no network of its own. What a page asks for is fetched by the crawl, so robots.txt,
+the pace, the size limits and the rules on addresses and secrets hold for it too.
+"""
+
+import asyncio
+import shutil
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import Any
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import HtmlResponse, Response
+
+from cutline.core.errors import CutlineError
+from cutline.corpus.readers.records import Problem
+from cutline.harvest.web.fetcher import Fetcher
+
+MAX_REQUESTS = 200  # of one page
+_TABS, _KEPT_SCRIPTS = 2, 100
+_QUIET_SECONDS = 0.5
+_NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome", "msedge")
+_HANDLER = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
+_PASSED_ON = ("accept", "content-type", "x-requested-with")
+
+
+class NoBrowserError(OSError):
+    """It ends the crawl, since no other page would fare better."""
+
+
+def installed_chromium() -> str | None:
+    """With none, Playwright starts its own."""
+    return next(filter(None, map(shutil.which, _NAMES)), None)
+
+
+def require_playwright() -> None:
+    if not find_spec("scrapy_playwright"):
+        raise CutlineError("render needs the extra of that name: pip install -e '.[render]'")
+
+
+def with_browser(settings: dict[str, Any]) -> dict[str, Any]:
+    handlers = settings["DOWNLOAD_HANDLERS"] | dict.fromkeys(("http", "https"), _HANDLER)
+    # Nothing resolves, and WebRTC stays in, so what is not routed to the crawl goes nowhere.
+    flags = [
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+        "--no-proxy-server",
+    ]
+    return settings | {
+        "DOWNLOAD_HANDLERS": handlers,
+        "PLAYWRIGHT_LAUNCH_OPTIONS": {"executable_path": installed_chromium(), "args": flags},
+        "PLAYWRIGHT_DEFAULT_NAVIGATION_TIMEOUT": 0,  # the pace may hold a script up for long
+    }
+
+
+class Browser:
+    def __init__(self, crawler: Crawler, fetcher: Fetcher, timeout: float) -> None:
+        self._crawler, self._fetcher, self._timeout = crawler, fetcher, timeout
+        self._tabs = asyncio.Semaphore(_TABS)
+        self._scripts: dict[tuple[str, str], Response] = {}
+
+    async def rendered(self, reply: HtmlResponse) -> Response | Problem:
+        """The page as it stands once it has been scrolled to its end, and asks for no more."""
+        from scrapy_playwright.page import PageMethod
+
+        tab = _Tab(reply, self._fetcher, self._scripts, self._timeout)
+        options = {"offline": True, "service_workers": "block", "accept_downloads": False}
+        meta = {
+            "playwright": True,
+            "playwright_context_kwargs": options | {"viewport": {"width": 1280, "height": 4000}},
+            "playwright_page_init_callback": tab.attach,
+            "playwright_page_goto_kwargs": {"wait_until": "commit"},
+            "playwright_page_methods": [PageMethod(tab.settle)],
+            "download_slot": "browser",
+            "dont_obey_robotstxt": True,
+            "dont_retry": True,
+        }
+        async with self._tabs:
+            try:
+                request = Request(reply.url, meta=meta)
+                async with asyncio.timeout(None) as tab.deadline:
+                    return await self._crawler.engine.download_async(request)
+            except Exception as error:  # A page's scripts can cause nearly any kind.
+                if tab.page is None:
+                    raise NoBrowserError(
+                        "Chromium did not start; install it, or run `playwright install chromium`"
+                    ) from error
+                with suppress(Exception):
+                    await tab.page.close()
+                return Problem("unreadable page", "its scripts did not finish")
+
+
+class _Tab:
+    deadline: asyncio.Timeout
+
+    def __init__(
+        self,
+        reply: HtmlResponse,
+        fetcher: Fetcher,
+        scripts: dict[tuple[str, str], Response],
+        timeout: float,
+    ) -> None:
+        self._reply, self._fetcher, self._scripts, self._timeout = reply, fetcher, scripts, timeout
+        self._asked = self._waiting = 0
+        self.page: Any = None
+
+    async def attach(self, page: Any, _: Request) -> None:
+        self.page = page
+        self._restart_clock()
+        page.on("popup", lambda popup: popup.close())
+        await page.route("**", self._answer)
+
+    async def settle(self, page: Any) -> None:
+        await page.wait_for_load_state("load")
+        seen = -1
+        while self._waiting or seen != self._asked:
+            seen = self._asked
+            await page.evaluate("scrollTo(0, document.documentElement.scrollHeight)")
+            await asyncio.sleep(_QUIET_SECONDS)
+
+    def _restart_clock(self) -> None:
+        """Only the scripts' own time counts, as each download has a limit of its own."""
+        with suppress(RuntimeError):  # it has run out
+            now = asyncio.get_running_loop().time()
+            self.deadline.reschedule(None if self._waiting else now + self._timeout)
+
+    async def _answer(self, route: Any) -> None:
+        request, is_first = route.request, not self._asked
+        if is_first:
+            self._asked += 1
+            await route.fulfill(body=self._reply.text, content_type="text/html; charset=utf-8")
+        elif request.is_navigation_request():
+            await route.fulfill(status=204)  # which leaves the page as it is
+        elif request.resource_type in ("script", "xhr", "fetch") and self._asked < MAX_REQUESTS:
+            self._asked, self._waiting = self._asked + 1, self._waiting + 1
+            self._restart_clock()
+            found = await self._fetch(request)
+            self._waiting -= 1
+            self._restart_clock()
+            if isinstance(found, Problem):
+                await route.abort()
+            else:
+                kind = (found.headers.get("Content-Type") or b"").decode("latin-1")
+                await route.fulfill(body=found.body, content_type=kind)
+        else:
+            await route.abort()
+
+    async def _fetch(self, request: Any) -> Response | Problem:
+        key = "/".join(self._reply.url.split("/")[:3]), request.url
+        if found := self._scripts.get(key):
+            return found
+        headers = {name: text for name, text in request.headers.items() if name in _PASSED_ON}
+        reply = await self._fetcher.for_script(
+            request.url, self._reply.url, headers, request.method, request.post_data_buffer
+        )
+        if request.resource_type == "script" and isinstance(reply, Response):
+            self._scripts[key] = reply
+            if len(self._scripts) > _KEPT_SCRIPTS:
+                del self._scripts[next(iter(self._scripts))]
+        return reply

@@ -5,6 +5,7 @@ stages:
     deps:
     - params.yaml
     - hub.lock
+    - corrections.json
     - .lib
     - stages
     outs:

@@ -23,6 +23,7 @@ __all__ = [
     "order",
     "results",
     "scrape",
+    "serve",
     "train",
 ]
 
@@ -41,10 +42,12 @@ _HOMES = {
     "order": "vl.inference",
     "results": "report.headlines",
     "scrape": "harvest.scrape",
+    "serve": "app.server",
     "train": "profiles.train",
 }
 
 if TYPE_CHECKING:
+    from cutline.app.server import serve
     from cutline.backbones.captioner import caption
     from cutline.cleaning.clean import clean
     from cutline.corpus.ingest import ingest

@@ -9,7 +9,7 @@ from cutline.adapt.mix import Mix
 from cutline.adapt.pairs import CHUNK, Encoded, Pairs
 from cutline.adapt.phrases import holders
 from cutline.adapt.thresholds import Cases, class_cases, search_cases
-from cutline.learn.encoding import in_chunks
+from cutline.core.chunks import in_chunks
 
 
 class Judged:

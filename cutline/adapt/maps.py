@@ -11,7 +11,7 @@ from torch import Tensor
 from cutline.adapt.cca import fit_cca
 from cutline.adapt.mix import CENTRING, NAMES, SHORT, SHORT_TOKENS, Mix, MixSpec
 from cutline.adapt.pairs import CHUNK, Encoded, Pairs
-from cutline.learn.encoding import in_chunks
+from cutline.core.chunks import in_chunks
 
 COMPONENTS = 253  # which makes the default model's vectors 1,024 wide
 WORDS = 4096
@@ -35,7 +35,7 @@ def fit_maps(train: Pairs, encoded: Encoded, phrases: Sequence[str], bank: int) 
         width=width,
         means=means,
         components=min(COMPONENTS, width),
-        vocabulary=len(base.windows.tokenizer),
+        vocabulary=len(base.tokenizer),
         words=len(words),
         bank=bank,
         long_tokens=max(SHORT_TOKENS + 4, int(np.quantile(lengths, 0.25))),

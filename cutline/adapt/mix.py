@@ -160,6 +160,12 @@ class Mix(nn.Module):
         added = torch.stack([penalty, torch.zeros_like(penalty), offset], 1)
         return F.normalize(torch.cat([parts / self._lengths(), added / _SPARE], 1))
 
+    def base_texts(self, vectors: Tensor) -> Tensor:
+        """From the base's. Their inner products with the pictures' vectors are its own cosines."""
+        parts = zip(_LENGTHS, self.spec.parts, strict=True)
+        whole = (sum(length**2 for length, size in parts if size) + 2 * _SPARE**2) ** 0.5
+        return F.pad(vectors * whole / _LENGTHS[0], (0, sum(self.spec.parts[1:]) + 3))
+
     def _lengths(self) -> Tensor:
         sizes = zip(_LENGTHS, self.spec.parts, strict=True)
         return torch.cat([self.idf.new_full([size], length) for length, size in sizes])

@@ -12,19 +12,18 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from cutline.adapt.mix import Mix, MixSpec, Pictures, Texts
+from cutline.adapt.mix import SHORT_TOKENS, Mix, MixSpec, Pictures, Texts
 from cutline.adapt.pairs import joined_windows
+from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.core.folders import file_digest, read_json, read_manifest, write_json
-from cutline.encoders.embedder import Embedder, Thresholds
+from cutline.encoders.embedder import Embedder, Thresholds, refuse_overlong
 from cutline.encoders.hub import DualEncoder, HubEmbedder, windows_at_once
-from cutline.learn.encoding import in_chunks
 from cutline.learn.frozen import frozen
 from cutline.learn.weights_file import WEIGHTS, load_state, save_state
 
 KIND = "adapted model"
 BASE = "base"
-MAX_TEXT_LENGTH = 100_000
 
 
 class Fitted(nn.Module):
@@ -116,6 +115,7 @@ class AdaptedEmbedder(Embedder):
     """It sees the whole picture, and reads the whole text."""
 
     network: AdaptedNetwork
+    has_base = True
 
     def __init__(self, folder: AdaptedFolder, base: HubEmbedder, fitted: Fitted) -> None:
         self.folder, self.base = folder, base
@@ -131,8 +131,7 @@ class AdaptedEmbedder(Embedder):
         return self.base.pixels(image)
 
     def texts(self, texts: Sequence[str], names: bool = False) -> np.ndarray:
-        if max(map(len, texts)) > MAX_TEXT_LENGTH:
-            raise CutlineError(f"a text has over {MAX_TEXT_LENGTH:,} characters; cut it up")
+        refuse_overlong(texts)
         device, parts = self.base.placed(), []
         self.network.to(device)
         for chunk in in_chunks(texts, 256):
@@ -149,9 +148,15 @@ class AdaptedEmbedder(Embedder):
     def names(self, names: Sequence[str]) -> np.ndarray:
         return self.texts(names, names=True)
 
+    def base_texts(self, texts: Sequence[str]) -> np.ndarray:
+        return self.network.mix.base_texts(torch.from_numpy(self.base.texts(texts))).numpy()
+
     def least_hit(self, text: str) -> float | None:
         """Scores are on another scale for a long text."""
-        if self.thresholds is None or self.thresholds.long_search is None:
-            return None
-        long = self.network.mix.length(torch.tensor(len(self.base.windows.tokens([text])[0])))
-        return float(np.interp(long, [0, 1], [self.thresholds.search, self.thresholds.long_search]))
+        tokens = len(self.base.windows.tokens([text])[0])
+        return self.thresholds.between(tokens, self.span) if self.thresholds else None
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The tokens up to which a text is a phrase, and from which it is a caption."""
+        return SHORT_TOKENS, self.network.mix.spec.long_tokens

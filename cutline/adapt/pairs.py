@@ -15,10 +15,10 @@ from torch.nn.utils.rnn import pad_sequence
 from cutline.adapt.mix import NO_TOKEN, Pictures, Texts, pool_windows
 from cutline.adapt.states import StateCache
 from cutline.cleaning import pair_scores
+from cutline.core.chunks import in_chunks
 from cutline.core.memo import key_of
 from cutline.core.parquet import read_table
 from cutline.corpus.artifact import in_splits, read_captions
-from cutline.learn.encoding import in_chunks
 from cutline.learn.frozen import frozen
 
 HELD_OUT = 1000  # the most pictures of val, and of test

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from cutline.core import ranks
+from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.core.machine import Machine
 from cutline.core.memo import Memo, key_of
@@ -17,7 +18,6 @@ from cutline.corpus.shards import read_images
 from cutline.encoders import towers
 from cutline.encoders.hub import HubEmbedder, windows_at_once
 from cutline.encoders.towers import Pass
-from cutline.learn.encoding import in_chunks
 from cutline.learn.frozen import frozen
 from cutline.pictures.decode import decode
 

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from cutline.cleaning import pair_scores
 from cutline.cleaning.settings import FilterSettings
 from cutline.core import ranks
+from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.core.folders import read_manifest, write_artifact
 from cutline.core.parquet import read_table, write_rows, write_tables
@@ -23,7 +24,6 @@ from cutline.corpus.captions import CaptionsByImage
 from cutline.corpus.shards import StoredImage, read_images
 from cutline.encoders.hub import HubEmbedder
 from cutline.encoders.settings import ScorerSettings
-from cutline.learn.encoding import in_chunks
 from cutline.learn.resumable import in_parts
 from cutline.pictures.decode import to_stored_jpeg
 

@@ -162,6 +162,7 @@ def mine(
     print(json.dumps(cutline.mine(**given)))
 
 
+app.command()(models.serve)
 app.command()(models.embed)
 app.command()(models.search)
 app.command()(models.classify)

@@ -41,8 +41,20 @@ def search(
     allow_none: Annotated[
         bool, Option("--allow-none", help="Leave out pictures that do not fit, even all of them.")
     ] = False,
+    words: Annotated[
+        bool, Option("--words", help="Put first the captions that have the text's words.")
+    ] = False,
+    source: Annotated[list[str] | None, Option(help="Only from this file, folder or site.")] = None,
+    since: Annotated[str | None, Option(help="Only from this year, month or day on.")] = None,
+    until: Annotated[str | None, Option(help="Only up to this year, month or day.")] = None,
+    captioned: Annotated[
+        bool | None, Option("--captioned/--uncaptioned", help="Only with a caption, or without.")
+    ] = None,
 ) -> None:
     """Print the path and the score of the pictures nearest to a text, or to examples."""
+    from cutline.search.loading import is_converted
+    from cutline.search.model import WordHit
+
     hits = cutline.load(model).search(
         images or (),
         text=text,
@@ -51,11 +63,34 @@ def search(
         index=index,
         sheet=sheet,
         allow_none=allow_none,
+        words=words,
+        source=source or (),
+        since=since,
+        until=until,
+        captioned=captioned,
     )
     if not hits:
         print("No picture fits.", file=sys.stderr)
     for hit in hits:
-        _print_row(hit.path, f"{hit.score:.3f}")
+        more = ("+".join(hit.matched), hit.caption or "") if isinstance(hit, WordHit) else ()
+        _print_row(hit.path, f"{hit.score:.3f}", *more)
+    if text is not None and not is_converted(model):
+        from cutline.search.convert import convert
+
+        convert(model)
+
+
+def serve(
+    places: Annotated[
+        list[str] | None,
+        Argument(metavar="[WORKSPACE | MODEL IMAGES...]", help="By default, this workspace."),
+    ] = None,
+    port: Annotated[int | None, Option(help="By default 8765, or any free one.")] = None,
+    host: Annotated[str, Option(help="Any other address demands a token.")] = "127.0.0.1",
+) -> None:
+    """Search and explore pictures in the browser."""
+    first, *images = places or ["."]
+    cutline.serve(first, images, host=host, port=port)
 
 
 def classify(

@@ -52,7 +52,6 @@ def train(
         print("\nStopped. The same command goes on from here.", file=sys.stderr)
         raise SystemExit(130) from None
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    search = ["cutline", "search", str(done.model), str(done.corpus), "--text", "what to look for"]
     print("", *done.summary, "", sep="\n")
     print(f"Model:  {done.model}\nReport: {done.report.absolute()}")
-    print(f"Next:   {join([*search, '--sheet', 'hits.png'])}")
+    print(f"Next:   {join(['cutline', 'serve', str(out)])}")

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import time
-import unicodedata
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,7 +21,7 @@ from cutline.core.memo import Memo, key_of
 from cutline.core.parquet import Row, RowWriter
 from cutline.corpus.artifact import REJECTS, SPLITS
 from cutline.corpus.duplicates import Register
-from cutline.corpus.readers.files import printable
+from cutline.corpus.readers.files import printable, tidy
 from cutline.corpus.readers.records import NO_VALUE, SPLIT_NAMES, Picture, Problem, Record
 from cutline.corpus.settings import StoreSettings
 from cutline.corpus.shards import ShardWriter, StoredImage
@@ -62,10 +61,6 @@ def hashed_split(data: bytes, settings: StoreSettings) -> str:
     if draw < settings.test_share:
         return "test"
     return "val" if draw >= 1 - settings.val_share else "train"
-
-
-def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", printable(text)).replace("\0", " ").split())
 
 
 def screen(records: Iterable[Record], noun: str, settings: StoreSettings) -> Iterator[Record]:

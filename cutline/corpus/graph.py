@@ -7,6 +7,7 @@ from typing import Any
 from cutline.core.errors import CutlineError, blamed_on
 from cutline.core.feature import Feature, Needs, Reference, Section, of_kind
 from cutline.core.stage import ReadingStage, Stage, artifact, is_generated
+from cutline.corpus.corrections import read_corrections
 from cutline.corpus.settings import CorpusSettings, LabelledSettings
 from cutline.corpus.stages import DataSection, Ingest, IngestLabelled
 
@@ -54,6 +55,7 @@ class Corpora(Feature):
         return Ingest(
             of=[name],
             settings=CorpusSettings.part_of(entry.model_copy(update=changes)),
+            corrections=read_corrections(Path(), name),
             synthetic=is_generated(*origin),
             out=artifact("corpora", name),
         )

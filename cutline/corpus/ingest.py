@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from cutline.core.parquet import Row, write_rows
 from cutline.core.settings import validate
 from cutline.corpus.artifact import CAPTIONS, CLASSES, LABELS
 from cutline.corpus.collect import Kept, collect, screen
+from cutline.corpus.correct import corrected
+from cutline.corpus.corrections import Correction
 from cutline.corpus.readers.captioned import caption_records
 from cutline.corpus.readers.labelled import Classes, label_records
 from cutline.corpus.readers.records import Problem, Record
@@ -43,7 +46,11 @@ def ingest(
 
 
 def ingest_corpus(
-    settings: CorpusSettings, out: Path, memo: Memo | None = None, **about: object
+    settings: CorpusSettings,
+    out: Path,
+    memo: Memo | None = None,
+    corrections: Mapping[str, Correction] | None = None,
+    **about: object,
 ) -> dict[str, Any]:
     if any(Path(path).resolve() == out.resolve() for path in settings.source):
         raise CutlineError(f"{out}: is the source itself; choose a new folder")
@@ -54,7 +61,8 @@ def ingest_corpus(
         )
 
     def records() -> Iterator[Record]:
-        return screen(caption_records(settings), "caption", settings)
+        read = partial(caption_records, settings)
+        return screen(corrected(read, corrections) if corrections else read(), "caption", settings)
 
     chosen = cut(records, settings.max_images, settings) if settings.max_images else records()
     return write_corpus(chosen, settings, out, about, settings.max_captions, memo)

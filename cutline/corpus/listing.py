@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from cutline.core.cache import stamp_of
+from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.core.folders import MANIFEST
 from cutline.core.machine import Machine
 from cutline.corpus import uncaptioned
 from cutline.corpus.readers.files import File, describe, is_zip, open_file, open_folder, printable
 from cutline.corpus.readers.records import read_image_file
-from cutline.corpus.shards import read_images, read_paths
-from cutline.learn.encoding import in_chunks
+from cutline.corpus.shards import read_images, read_listing
 from cutline.pictures.decode import BadImageError, decode
 
 log = logging.getLogger(__name__)
@@ -58,26 +59,37 @@ def is_corpus(source: Path) -> bool:
     return (source / MANIFEST).is_file() and any((source / "images").glob("*.parquet"))
 
 
+def corpus_stamp(source: Path) -> str:
+    """A corpus is written whole, so this serves for any of its pictures that has no checksum."""
+    return stamp_of(min((source / "images").glob("*.parquet")))
+
+
 def original_path(source: Path, name: str) -> str:
     return printable(str(source / name))
 
 
 def pictures_in(source: Path, wanted: Wanted = lambda name, stamp: True) -> Iterator[Listed]:
     if is_corpus(source):
-        stamp = _stamp(min((source / "images").glob("*.parquet")))  # a corpus is written whole
+        stamp = corpus_stamp(source)
         for folder in (source, source / uncaptioned.FOLDER):
-            ids = [name for name in read_paths(folder) if wanted(name, stamp)]
-            for each in read_images(folder, ids):
-                path = each.path or each.image_id
-                yield Listed(source, each.image_id, path, stamp, partial(bytes, each.image))
+            stamps = {
+                r["image_id"]: r["checksum"] or stamp for r in read_listing(folder).to_pylist()
+            }
+            ids = [name for name, own in stamps.items() if wanted(name, own)]
+            for each in read_images(folder, ids) if ids else ():
+                name, read = each.image_id, partial(bytes, each.image)
+                yield Listed(source, name, each.path or name, stamps[name], read)
         return
     if source.is_dir() or is_zip(source):
-        files = {file.path: file for file in _walk(source) if file.is_image}
+        files = {file.path: file for file in walk(source) if file.is_image}
+        for packed in () if files or is_zip(source) else filter(is_zip, sorted(source.iterdir())):
+            inner = (file for file in walk(packed) if file.is_image)
+            files |= {f"{packed.name}/{file.path}": file for file in inner}
     else:
         files = {"": open_file(source)[0]}
-    whole = None if source.is_dir() else _stamp(source)
+    whole = None if source.is_dir() else stamp_of(source)
     for name, file in files.items():
-        if wanted(name, stamp := whole or _stamp(source / name)):
+        if wanted(name, stamp := whole or stamp_of(source / name) or _zip_stamp(source, name)):
             path = original_path(source, name)
             yield Listed(source, name, path, stamp, partial(read_image_file, file))
 
@@ -104,7 +116,12 @@ def prepared(
                     yield picture, pixels
 
 
-def _walk(source: Path) -> Iterator[File]:
+def _zip_stamp(source: Path, name: str) -> str:
+    """A folder that has no loose pictures stands for its zips."""
+    return stamp_of(outer) if is_zip(outer := source / name.partition("/")[0]) else ""
+
+
+def walk(source: Path) -> Iterator[File]:
     """A damaged zip, or a folder that may not be read, is reported and skipped."""
     try:
         waiting = [open_folder(source)]
@@ -119,11 +136,3 @@ def _walk(source: Path) -> Iterator[File]:
             log.warning("skipped %s: %s", original_path(source, folder.prefix), describe(error))
             continue
         yield from folder.files()
-
-
-def _stamp(path: Path) -> str:
-    try:
-        found = path.stat()
-    except OSError:  # reading it will say why
-        return ""
-    return f"{found.st_size} {found.st_mtime_ns}"

@@ -15,6 +15,7 @@ from cutline.core.parquet import RowWriter, read_batches, read_table, schema
 IMAGES = schema(
     image_id=pa.string(), image=pa.binary(), width=pa.int32(), height=pa.int32()
 ).append(pa.field("path", pa.string()))
+_CHECKSUM = pa.field("checksum", pa.string())  # the first release wrote none
 SHARD_BYTES = 256 << 20
 
 
@@ -39,14 +40,15 @@ class ShardWriter:
         if self._writer is None:
             self._writer = RowWriter(
                 self._folder / f"{self._shards:05d}.parquet",
-                IMAGES,
+                IMAGES.append(_CHECKSUM),
                 compression="none",
                 use_dictionary=False,
                 write_statistics=False,
                 write_batch_size=8,  # a page ends only between batches, and is read whole
             )
             self._shards += 1
-        self._writer.add(vars(image), len(image.image))
+        checksum = hashlib.sha256(image.image).hexdigest()[:16]
+        self._writer.add(vars(image) | {"checksum": checksum}, len(image.image))
         self._bytes += len(image.image)
         if self._bytes >= self._shard_bytes:
             self.close()
@@ -76,12 +78,16 @@ def read_images(folder: Path, ids: Collection[str] | None = None) -> Iterator[St
 
 def read_paths(folder: Path) -> dict[str, str]:
     """Where each picture's original lay, by id."""
-    columns = pa.schema([IMAGES.field("image_id"), IMAGES.field("path")])
     return {
-        row["image_id"]: row["path"] or row["image_id"]
-        for shard in sorted((folder / "images").glob("*.parquet"))
-        for row in read_table(shard, columns).to_pylist()
+        row["image_id"]: row["path"] or row["image_id"] for row in read_listing(folder).to_pylist()
     }
+
+
+def read_listing(folder: Path) -> pa.Table:
+    """Each picture's `image_id`, `path` and `checksum`, in stored order."""
+    columns = pa.schema([IMAGES.field("image_id"), IMAGES.field("path"), _CHECKSUM])
+    shards = sorted((folder / "images").glob("*.parquet"))
+    return pa.concat_tables([columns.empty_table(), *(read_table(s, columns) for s in shards)])
 
 
 class ImageFile:

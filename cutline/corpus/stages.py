@@ -6,6 +6,7 @@ from cutline.core.feature import Contents, Section
 from cutline.core.stage import In, ReadingStage, artifact
 from cutline.core.state import State
 from cutline.core.trial import Cost
+from cutline.corpus.corrections import Correction
 from cutline.corpus.settings import CorpusSettings, LabelledSettings, SourceSettings
 
 
@@ -29,13 +30,14 @@ class Ingest(ReadingPictures):
     samples, section, holds = True, "corpora", "corpus"
 
     settings: CorpusSettings
+    corrections: dict[str, Correction] = {}
 
     def run(self, state: State) -> None:
         from cutline.core.memo import Memo
         from cutline.corpus.ingest import ingest_corpus
 
         with Memo.until_done(state.path, state.code) as memo:
-            ingest_corpus(self.settings, self.out, memo, synthetic=self.synthetic)
+            ingest_corpus(self.settings, self.out, memo, self.corrections, synthetic=self.synthetic)
 
     def trial(self, folder: Path) -> Cost:
         from cutline.corpus.trials import try_ingest

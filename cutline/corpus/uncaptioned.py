@@ -35,7 +35,10 @@ class UncaptionedWriter:
             self._rows.close()
 
 
+def read_origins(corpus: Path) -> pa.Table | None:
+    return read_table(corpus / FOLDER / _FILE, PICTURES) if (corpus / FOLDER).is_dir() else None
+
+
 def read_uncaptioned(corpus: Path) -> Iterator[tuple[StoredImage, Row]]:
-    if (folder := corpus / FOLDER).is_dir():
-        rows = read_table(folder / _FILE, PICTURES).to_pylist()
-        yield from zip(read_images(folder), rows, strict=True)
+    if (origins := read_origins(corpus)) is not None:
+        yield from zip(read_images(corpus / FOLDER), origins.to_pylist(), strict=True)

@@ -12,8 +12,8 @@ from cutline.core.errors import CutlineError
 from cutline.core.folders import write_artifact
 from cutline.core.parquet import RowWriter
 from cutline.corpus.artifact import REJECTS, SPLITS
-from cutline.corpus.collect import MAX_TEXT_LENGTH, Tally, tidy, unit_hash
-from cutline.corpus.readers.files import File, open_file, printable
+from cutline.corpus.collect import MAX_TEXT_LENGTH, Tally, unit_hash
+from cutline.corpus.readers.files import File, open_file, printable, tidy
 from cutline.corpus.readers.records import SPLIT_NAMES, Problem, split_in_name
 from cutline.corpus.readers.tables import json_lines, load_json
 from cutline.corpus.readers.visualcomet import is_visualcomet

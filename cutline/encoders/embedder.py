@@ -1,19 +1,22 @@
 """What search, classify, the probe, retrieval and the caption filter ask of a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from PIL import Image
-from torch import nn
 
-from cutline.core.ranks import Arrays
-from cutline.learn.encoding import encode_all
+from cutline.core.errors import CutlineError
 from cutline.pictures.decode import decode
 
+if TYPE_CHECKING:  # A search of an index loads no torch.
+    from torch import nn
+
 Item = TypeVar("Item")
+Arrays = Mapping[str, np.ndarray]
+MAX_TEXT_LENGTH = 100_000
 
 # A bare name is unlike any caption, so a class is the mean of a few phrasings.
 TEMPLATES = ("{}", "a picture of {}", "a photo of {}", "there is {} .", "this is {}")
@@ -27,12 +30,19 @@ class Thresholds:
     classify: float
     long_search: float | None = None  # if a long query has one of its own
 
+    def between(self, tokens: int, span: Sequence[int]) -> float | None:
+        """That of a search, which passes from a phrase's to a caption's over `span` tokens."""
+        if self.long_search is None:
+            return None
+        return float(np.interp(tokens, span, [self.search, self.long_search]))
+
 
 class Embedder(ABC):
     """Pictures to vectors and, if it `reads_text`, texts to vectors in the same space."""
 
-    network: nn.Module  # (B, S, S, 3) bytes to `features` and, if it has one, their `embedding`
+    network: "nn.Module"  # (B, S, S, 3) bytes to `features` and, if it has one, their `embedding`
     reads_text: bool = True
+    has_base: bool = False  # it was adapted from a model whose vectors its own still hold
     temperature: float = 1.0  # turns cosines with the classes into their shares
     thresholds: Thresholds | None = None
 
@@ -53,6 +63,10 @@ class Embedder(ABC):
         """(N, D) unit vectors for texts that are to be compared with each other, as classes are."""
         return self.texts(names)
 
+    def base_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """(N, D) vectors whose inner products with its pictures' are its base's cosines."""
+        return self.texts(texts)
+
     def least_hit(self, text: str) -> float | None:
         """The cosine under which a picture is no hit for this query, if the model knows one."""
         return self.thresholds.search if self.thresholds else None
@@ -65,16 +79,25 @@ class Embedder(ABC):
         self, items: Iterable[Item], pixels: Callable[[Item], np.ndarray], total: int | None = None
     ) -> Iterator[tuple[list[Item], Arrays]]:
         """Some items at a time, with their `features` for a probe and their unit `embedding`."""
+        from cutline.learn.encoding import encode_all
+
         for chunk, found in encode_all(self.network, items, pixels, total):
             yield chunk, _with_embedding(found)
 
     def files(self, files: Sequence[bytes]) -> np.ndarray:
         """(N, D) unit vectors for the contents of picture files. No other rank takes part."""
+        from cutline.learn.encoding import encode_all
+
         parts = encode_all(self.network, files, self._file_pixels, len(files), shared=False)
         return np.concatenate([_with_embedding(found)["embedding"] for _, found in parts])
 
     def _file_pixels(self, file: bytes) -> np.ndarray:
         return self.pixels(decode(file))
+
+
+def refuse_overlong(texts: Sequence[str]) -> None:
+    if max(map(len, texts)) > MAX_TEXT_LENGTH:
+        raise CutlineError(f"a text has over {MAX_TEXT_LENGTH:,} characters; cut it up")
 
 
 def _with_embedding(found: Arrays) -> Arrays:

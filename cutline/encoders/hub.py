@@ -13,6 +13,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError, fetching
 from cutline.core.machine import Machine
 from cutline.core.revisions import revision_of
@@ -21,7 +22,6 @@ from cutline.encoders.quiet import quiet_transformers
 from cutline.encoders.towers import FAMILIES, Pass, towers_of
 from cutline.encoders.windows import Windows
 from cutline.learn.device import pick_device
-from cutline.learn.encoding import in_chunks
 from cutline.learn.frozen import frozen
 
 # SigLIP learned among some 32,000 wrong pairs for each right one, so a short query that fits
@@ -76,7 +76,8 @@ class HubEmbedder(Embedder):
             tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
         self._model = model.eval().requires_grad_(False)
         self.name = name
-        self.windows = Windows(tokenizer, config.text_config.max_position_embeddings)
+        self.tokenizer = tokenizer
+        self.windows = Windows.of_tokenizer(tokenizer, config.text_config.max_position_embeddings)
         self.network = DualEncoder(model, self._processor.image_mean, self._processor.image_std)
         self.resample = Image.Resampling(int(self._processor.resample))
         self.temperature = math.exp(-float(model.logit_scale))
@@ -124,7 +125,7 @@ class HubEmbedder(Embedder):
         with quiet_transformers():
             self._model.save_pretrained(folder, max_shard_size="400MB")
             self._processor.save_pretrained(folder)
-            self.windows.tokenizer.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
         for file in folder.glob("*.safetensors"):  # only their owner could read them
             shutil.copymode(folder / "config.json", file)
 

@@ -1,33 +1,49 @@
 """Texts as token ids, in windows of the length that a text tower reads."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 
+@dataclass(frozen=True)
 class Windows:
     """A window has the tokenizer's own start and end marks, and is padded to `length`.
 
     SigLIP reads its vector off the last place, so even a single word is padded in full.
     """
 
-    def __init__(self, tokenizer: Any, length: int) -> None:
-        self.tokenizer, self.length = tokenizer, length
+    ids: Callable[[list[str]], list[list[int]]]  # of texts, with no marks
+    length: int
+    before: list[int]
+    after: list[int]
+    pad: int
+
+    @classmethod
+    def of_tokenizer(cls, tokenizer: Any, length: int) -> "Windows":
         marked, bare = (
             tokenizer("a", add_special_tokens=add)["input_ids"] for add in (True, False)
         )
         start = marked.index(bare[0])
-        self.before, self.after = marked[:start], marked[start + len(bare) :]
-        self.pad = tokenizer.pad_token_id or 0
-        self.room = length - len(self.before) - len(self.after)
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        return cls(
+            lambda texts: tokenizer(texts, **options)["input_ids"],
+            length,
+            marked[:start],
+            marked[start + len(bare) :],
+            tokenizer.pad_token_id or 0,
+        )
+
+    @property
+    def room(self) -> int:
+        return self.length - len(self.before) - len(self.after)
 
     def tokens(self, texts: Sequence[str]) -> list[list[int]]:
         """With no marks. SigLIP 2 learned from lower case, which its tokenizer does not make."""
         plain = [unicodedata.normalize("NFC", text).lower() for text in texts]
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        return self.tokenizer(plain, **options)["input_ids"] if plain else []
+        return self.ids(plain) if plain else []
 
     def cut(self, tokens: Sequence[int]) -> np.ndarray:
         """(W, 2, T): each window's ids, and a mask that is 0 on its padding."""

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from scrapy.http import HtmlResponse
 
+from cutline.corpus.dates import date_in
 from cutline.corpus.readers.records import Problem
-from cutline.harvest.dates import date_in
 from cutline.harvest.figures import PrintedPicture
 from cutline.harvest.journal import LOGIN, Entry, Find, Stored
 from cutline.harvest.pdf.pictures import open_pdf

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from cutline.core.addresses import masked
 from cutline.core.errors import CutlineError
-from cutline.corpus.collect import Tally, tidy
+from cutline.corpus.collect import Tally
+from cutline.corpus.readers.files import tidy
 from cutline.corpus.readers.records import Picture, Problem, Record
 from cutline.harvest.documents import NO_CAPTION
 from cutline.harvest.journal import EARLIER, LOCAL, LOGIN, NEEDS_SCRIPTS, PASSING, Find, Journal

@@ -7,9 +7,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from cutline.core.errors import CutlineError
+from cutline.corpus.dates import date_in
 from cutline.corpus.readers.files import READ_ERRORS, File, describe, is_zip, open_file, open_folder
 from cutline.corpus.readers.records import Problem, read_image_file
-from cutline.harvest.dates import date_in
 from cutline.harvest.documents import About, decode_page, page_entries, pdf_entries, printed_entries
 from cutline.harvest.figures import BadDocumentError
 from cutline.harvest.inputs import PAGE_SUFFIXES, is_document

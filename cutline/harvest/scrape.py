@@ -21,7 +21,7 @@ from cutline.corpus.collect import screen
 from cutline.corpus.ingest import Paths, path_strings, write_corpus
 from cutline.corpus.readers.files import File, is_zip
 from cutline.corpus.readers.records import Problem
-from cutline.harvest.catalogue import Catalogue
+from cutline.harvest.document_table import DocumentTable
 from cutline.harvest.inputs import is_document
 from cutline.harvest.journal import EARLIER, LOCAL, Entry, Find, Journal
 from cutline.harvest.lists import list_entries
@@ -83,12 +83,12 @@ def local_entries(
         found, is_folder = documents_in(path), path.is_dir() or is_zip(path)
         if len(site.files) > 1 and path.is_dir():  # two folders may hold the same names
             found[0].parent.root.tag = f"{found[0].parent.root.name}/"
-        catalogue = Catalogue(found[0].parent.root.unwrapped() if is_folder else found[0].parent)
+        table = DocumentTable(found[0].parent.root.unwrapped() if is_folder else found[0].parent)
         for own in documents_of(found):
             reasons, count = Counter[str](), 0
             for file, entry in _entries(own, site, scanner):
                 if isinstance(entry, Find):
-                    entry, count = catalogue.corrected(entry, file), count + bool(entry.caption)
+                    entry, count = table.corrected(entry, file), count + bool(entry.caption)
                     reasons.update([] if entry.caption else ["with no caption"])
                     place = path.resolve() / file.path if is_folder else path.resolve()
                     if files is not None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from cutline.core import ranks
+from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.core.machine import Machine
 from cutline.core.progress import Meter
@@ -16,11 +16,6 @@ from cutline.learn.device import pick_device, pictures_at_once
 from cutline.learn.frozen import frozen
 
 Item = TypeVar("Item")
-
-
-def in_chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    waiting = iter(items)
-    return iter(lambda: list(islice(waiting, size)), [])
 
 
 def encode_all(

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 
 from cutline.core.errors import CutlineError, listing, suggest
 from cutline.core.revisions import HUB_LOCK
+from cutline.core.stage import CORRECTIONS
 from cutline.profiles.paper_data import locate_paper_data
 from cutline.profiles.thesis_data import locate_thesis_data
 from cutline.workspace.check import Status, data_folder, update
@@ -32,7 +33,16 @@ PROFILES = {"demo": TEMPLATE / "params.yaml"} | {
     path.stem: path for path in sorted((LIBRARY / "profiles").glob("*.yaml"))
 }
 _PUBLISHED = ("thesis", "paper")  # worth reading even with none of their data
-_COMMITTED = (str(PARAMS), "dvc.yaml", str(HUB_LOCK), *COPIED, ".dvc", ".dvcignore", str(RECORD))
+_COMMITTED = (
+    str(PARAMS),
+    "dvc.yaml",
+    str(HUB_LOCK),
+    str(CORRECTIONS),
+    *COPIED,
+    ".dvc",
+    ".dvcignore",
+    str(RECORD),
+)
 _OURS = (*_COMMITTED, "data", "input", ".lib")
 
 Edit = Callable[[Any], None]

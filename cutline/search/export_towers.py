@@ -29,28 +29,41 @@ class _Pictures(nn.Module):
         return self.network.mix.pictures(self.network.picture_parts(images))
 
 
-class _Texts(nn.Module):
+class TextGraph(nn.Module):
     """Takes (B, W, T) ids and masks: W windows of each text. A spare window's mask is all 0."""
 
-    def __init__(self, network: AdaptedNetwork | DualEncoder, before: int, after: int) -> None:
+    def __init__(self, model: AdaptedEmbedder | HubEmbedder, outputs: Sequence[str]) -> None:
+        """`outputs` are among a text's `vector`, that as a class's `name`, and the `base`'s."""
         super().__init__()
-        self.network, self.before, self.after = network, before, after
+        self.network, self.outputs = model.network.cpu(), outputs
+        self.windows = (model.base if isinstance(model, AdaptedEmbedder) else model).windows
+        self.before, self.after = len(self.windows.before), len(self.windows.after)
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+    def write(self, file: Path) -> None:
+        example = torch.from_numpy(np.stack(self.windows.of(["a"] * 6))).view(2, 3, 2, -1)
+        ids = {"input_ids": example[:, :, 0].clone(), "attention_mask": example[:, :, 1].clone()}
+        write_onnx(self, ids, self.outputs, file, free=2)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> list[Tensor]:
         windows = torch.stack([input_ids, attention_mask], 2)  # (B, W, 2, T)
         if isinstance(self.network, DualEncoder):
-            return self.network.windows(windows[:, 0]).vectors
+            return [self.network.windows(windows[:, 0]).vectors]
         places = torch.arange(input_ids.shape[2])
         is_word = (places >= self.before) & (places < attention_mask.sum(2, True) - self.after)
         vectors, tuned = self.network.windows(windows.flatten(0, 1))
         counts = is_word.sum(2).float()
+        first = vectors.unflatten(0, counts.shape)[:, 0]
         vectors = pool_windows(vectors.unflatten(0, counts.shape), counts)
         if self.network.blocks:
             tuned = pool_windows(tuned.unflatten(0, counts.shape), counts)
         else:
             tuned = vectors[:, :0]
         tokens = input_ids.masked_fill(~is_word, NO_TOKEN).flatten(1)
-        return self.network.mix.texts(Texts(vectors, tuned, tokens))
+        mix, texts = self.network.mix, Texts(vectors, tuned, tokens)
+        return [
+            mix.base_texts(first) if name == "base" else mix.texts(texts, name == "name")
+            for name in self.outputs
+        ]
 
 
 def export_towers(
@@ -71,13 +84,10 @@ def export_towers(
         "pad": windows.pad,
         "thresholds": model.thresholds and asdict(model.thresholds),
     }
-    example = torch.from_numpy(np.stack(windows.of(["a"] * 6))).view(2, 3, 2, -1)
-    ids = {"input_ids": example[:, :, 0].clone(), "attention_mask": example[:, :, 1].clone()}
     with write_artifact(out, "export") as (folder, _):
         images = {"images": torch.zeros(2, 3, size, size)}
         write_onnx(_Pictures(network), images, ["vector"], folder / "model.onnx")
-        texts = _Texts(network, len(windows.before), len(windows.after))
-        write_onnx(texts, ids, ["vector"], folder / "text.onnx", free=2)
-        windows.tokenizer.save_pretrained(folder / "tokenizer")
+        TextGraph(model, ["vector"]).write(folder / "text.onnx")
+        base.tokenizer.save_pretrained(folder / "tokenizer")
         write_json(folder / "config.json", about)
     return sorted(out.iterdir())

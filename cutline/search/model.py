@@ -7,23 +7,15 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
-from sklearn.preprocessing import normalize
 
-from cutline.adapt.model import AdaptedEmbedder
 from cutline.core.errors import CutlineError
 from cutline.core.parquet import refuse_to_replace
-from cutline.core.ranks import Arrays
-from cutline.corpus.collect import tidy
-from cutline.corpus.listing import NONE_READ, Images, Listed, Pathlike, listed, prepared, sources_of
-from cutline.corpus.readers.files import is_hidden, printable
-from cutline.dynamics.embeddings import write_picture_vectors
-from cutline.encoders.embedder import Embedder
-from cutline.encoders.hub import HubEmbedder
+from cutline.corpus.listing import NONE_READ, Images, Listed, Pathlike, listed, sources_of
+from cutline.corpus.readers.files import is_hidden, printable, tidy
+from cutline.encoders.embedder import Arrays, Embedder, unit
 from cutline.search.contact_sheet import check_sheet, draw_sheet
-from cutline.search.indexing import default_folder, kept_index, nearest
-from cutline.search.loading import open_embedder
-from cutline.search.logistic import FEW_SHOT_C, fit
+from cutline.search.indexing import default_folder, encoded, kept_index, nearest
+from cutline.search.loading import open_quickly
 
 Examples = Pathlike | Mapping[str, Images]
 Shares = Callable[[Arrays], np.ndarray]  # from an encoder's outputs to (B, classes), all 0 for none
@@ -39,6 +31,13 @@ class Hit(NamedTuple):
     score: float  # a cosine
 
 
+class WordHit(NamedTuple):
+    path: str
+    score: float
+    matched: tuple[str, ...]  # "words" for its caption or credit, and "model" for what it shows
+    caption: str | None
+
+
 class Guess(NamedTuple):
     path: str
     label: str | None  # None for none of the classes
@@ -47,7 +46,7 @@ class Guess(NamedTuple):
 
 def load(path: Pathlike) -> "Model":
     """Open a model folder, which needs no workspace and no network, or SigLIP or CLIP by name."""
-    return Model(open_embedder(path))
+    return Model(open_quickly(path))
 
 
 class Model:
@@ -66,6 +65,8 @@ class Model:
 
     def embed_to(self, images: Images, out: Pathlike) -> int:
         """Stream the same to a Parquet file, and return its number of rows."""
+        from cutline.dynamics.embeddings import write_picture_vectors
+
         out, parts = Path(out), self._embedded(images)
         if out.suffix.lower() != ".parquet" or out.is_dir():
             raise CutlineError(f"{out}: give the name of a .parquet file")
@@ -90,7 +91,12 @@ class Model:
         index: Pathlike | None = None,
         sheet: Pathlike | None = None,
         allow_none: bool = False,
-    ) -> list[Hit]:
+        words: bool = False,
+        source: str | Sequence[str] = (),
+        since: str | None = None,
+        until: str | None = None,
+        captioned: bool | None = None,
+    ) -> list[Hit] | list[WordHit]:
         """The pictures nearest to a text, to example pictures, or to both together.
 
         Args:
@@ -98,6 +104,11 @@ class Model:
                 `images`, it is searched as it stands.
             sheet: A .png or .jpg file, in which to draw the hits.
             allow_none: Leave out pictures that do not fit the text, even if none is left.
+            words: Put first the pictures whose captions or credits have the text's words.
+            source: Only pictures from these files, folders or sites.
+            since: Only those of this date or later, as YYYY, YYYY-MM or YYYY-MM-DD.
+            until: Only those of this date or earlier.
+            captioned: Only those with a caption or, if false, those without.
         """
         sources = sources_of(images)
         if not sources and index is None:
@@ -106,19 +117,37 @@ class Model:
             raise CutlineError(f"top is {top}; give 1 or more")
         if sheet is not None:
             check_sheet(Path(sheet), top)
+        if words and text is None:
+            raise CutlineError("words takes a search by text")
+        narrowed = ([source] if isinstance(source, str) else list(source), since, until, captioned)
+        filters = None
+        if words or narrowed != ([], None, None, None):
+            from cutline.search.ranking import Filters  # a plain search has no time for it
+
+            filters = Filters(*narrowed)
         query, model = self._query(text, like), self._embedder.digest
         if allow_none and (text is None or like is not None):
             raise CutlineError("allow_none takes a search by text alone")
         least = _known(self._embedder.least_hit(tidy(text))) if allow_none and text else -np.inf
 
         def encode(pictures: Iterable[Listed]) -> Iterator[tuple[list[Listed], np.ndarray]]:
-            return ((own, found["embedding"]) for own, found in self._encode(pictures))
+            return ((own, found["embedding"]) for own, found in encoded(self._embedder, pictures))
 
         folder = default_folder(model, sources) if index is None else Path(index)
-        found = nearest(kept_index(folder, model, len(query), sources, encode), query, top, sources)
-        found = [each for each in found if each.score >= least]
+        kept = kept_index(folder, model, sources, encode)
+        if filters is None:
+            found = [each for each in nearest(kept, query, top, sources) if each.score >= least]
+        else:
+            from cutline.search.ranking import search_catalogue
+
+            known = self._embedder.least_hit(tidy(text)) if text and like is None else None
+            asked = tidy(text) if words and text else ""
+            found = search_catalogue(kept, sources, filters, top, query, asked, known)
+            found = [each for each in found if each.matched or not allow_none]
         if sheet is not None:
             draw_sheet(found, Path(sheet))
+        if words:
+            return [WordHit(each.path, each.score, each.matched, each.caption) for each in found]
         return [Hit(each.path, each.score) for each in found]
 
     def classify(
@@ -153,25 +182,23 @@ class Model:
 
     def export(self, out: Pathlike, formats: Sequence[str] | None = None) -> list[Path]:
         """Write a folder in every format that fits, or in those named. Return its files."""
+        from cutline.adapt.model import AdaptedEmbedder
         from cutline.backbones.embedder import BackboneEmbedder  # timm is slow to import
+        from cutline.encoders.hub import HubEmbedder
         from cutline.search.export import export
         from cutline.search.export_towers import export_towers
 
-        model, formats = self._embedder, [formats] if isinstance(formats, str) else formats
+        model = getattr(self._embedder, "full", self._embedder)
+        formats = [formats] if isinstance(formats, str) else formats
         if isinstance(model, BackboneEmbedder):
             return export(model.folder, Path(out), formats)
         assert isinstance(model, AdaptedEmbedder | HubEmbedder)
         return export_towers(model, Path(out), formats)
 
-    def _encode(self, pictures: Iterable[Listed]) -> Iterator[tuple[list[Listed], Arrays]]:
-        ready = prepared(pictures, self._embedder.pixels)
-        for chunk, found in self._embedder.pictures(ready, lambda each: each[1]):
-            yield [picture for picture, _ in chunk], found
-
     def _all(
         self, pictures: Iterable[Listed], empty: str = NONE_READ
     ) -> Iterator[tuple[list[Listed], Arrays]]:
-        parts = self._encode(pictures)
+        parts = encoded(self._embedder, pictures)
         if (first := next(parts, None)) is None:
             raise CutlineError(empty)
         yield first
@@ -189,9 +216,11 @@ class Model:
             parts.append(self.embed(like).vectors.mean(0))
         if not parts:
             raise CutlineError("give a text to search for, or a picture that the hits are like")
-        return normalize([normalize(parts).sum(0)])[0].astype(np.float32)
+        return unit(unit(np.array(parts)).sum(0)).astype(np.float32)
 
     def _named(self, classes: Sequence[str], allow_none: bool) -> tuple[list[str], Shares]:
+        from scipy.special import softmax  # a search has no time to import it
+
         model = self._embedder
         labels = _filled([classes] if isinstance(classes, str) else classes, "class")
         labels = list(dict.fromkeys(labels)) if allow_none else _two_or_more(labels)
@@ -212,6 +241,8 @@ class Model:
 
     def _shown(self, examples: Examples) -> tuple[list[str], Shares]:
         """As the few-shot probe does, so its figures say what to expect."""
+        from cutline.search.logistic import FEW_SHOT_C, fit
+
         if isinstance(examples, str | os.PathLike):
             if not (root := Path(examples)).is_dir():
                 raise CutlineError(f"{root}: should be a folder, with a folder for each class")

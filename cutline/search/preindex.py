@@ -9,10 +9,12 @@ import numpy as np
 from cutline.adapt.model import AdaptedEmbedder, AdaptedFolder
 from cutline.adapt.pairs import CHUNK, Encoded
 from cutline.adapt.states import StateCache
+from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
+from cutline.corpus.artifact import Corpus
 from cutline.corpus.listing import Listed
 from cutline.encoders.hub import HubEmbedder
-from cutline.learn.encoding import in_chunks
+from cutline.search.caption_vectors import CaptionVectors
 from cutline.search.indexing import default_folder, kept_index
 
 
@@ -35,7 +37,17 @@ def preindex(model: Path, corpus: Path, cache_file: Path) -> None:
                 vectors = mix.pictures(mix.picture_parts(found)) if mix else found.vectors
                 yield known, vectors.numpy()
 
+    def remember_captions() -> None:
+        found, texts = Encoded(cache, {}), Corpus.read(corpus).captions["text"].unique().to_pylist()
+        for chunk in in_chunks(texts, CHUNK):
+            cut = zip(chunk, base.windows.of(chunk), strict=True)
+            if known := [text for text, own in cut if all(cache.key(w) in cache for w in own)]:
+                mixed = adapted.network.mix.texts(found.texts(known)).numpy() if adapted else None
+                captions.put(known, found.base_texts(known) if mixed is None else mixed)
+
     # It only saves time, and the search says what is wrong if anything is.
     with suppress(CutlineError, OSError), closing(StateCache(base, 0, cache_file)) as cache:
-        width, digest = embedder.texts(["a"]).shape[1], embedder.digest
-        kept_index(default_folder(digest, [corpus]), digest, width, [corpus], encode)
+        embedder.network.cpu()
+        kept_index(default_folder(embedder.digest, [corpus]), embedder.digest, [corpus], encode)
+        with closing(CaptionVectors(embedder)) as captions:
+            remember_captions()

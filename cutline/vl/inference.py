@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cutline.core.errors import CutlineError
-from cutline.corpus.collect import MAX_TEXT_LENGTH, tidy
-from cutline.corpus.readers.files import open_file
+from cutline.corpus.collect import MAX_TEXT_LENGTH
+from cutline.corpus.readers.files import open_file, tidy
 from cutline.corpus.readers.records import read_image_file
 from cutline.learn.weights_file import WEIGHTS, load_state
 from cutline.pictures.decode import BadImageError, decode

@@ -11,7 +11,7 @@ from cutline.core.errors import CutlineError, blamed_on
 from cutline.core.folders import atomic_folder, write_json
 from cutline.core.revisions import record_revisions
 from cutline.core.settings import Settings
-from cutline.core.stage import PLANS, ReadingStage, Stage
+from cutline.core.stage import CORRECTIONS, PLANS, ReadingStage, Stage
 from cutline.features import Params
 from cutline.workspace.code_hash import code_hash
 from cutline.workspace.dvc_yaml import document, write_dvc_yaml
@@ -58,6 +58,8 @@ def blueprint() -> Blueprint:
 def write_plans(stages: Sequence[Stage], *, online: bool = True) -> None:
     """Plans are shared through DVC's cache, so their addresses are masked."""
     commits = record_revisions((r for s in stages for r in s.repositories()), online=online)
+    if not CORRECTIONS.exists():  # DVC wants every dependency to be there
+        write_json(CORRECTIONS, {})
     code = {kind: code_hash(stage) for kind, stage in {s.kind: s for s in stages}.items()}
     with atomic_folder(PLANS) as folder:
         for stage in stages:

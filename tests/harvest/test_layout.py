@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 import cutline
+from cutline.corpus.dates import date_in
 from cutline.corpus.listing import pictures_in
-from cutline.harvest.dates import date_in
 from cutline.harvest.pdf.text import as_printed
 from tests.harvest.pages import HEIGHT, Sheet, issue
 from tests.harvest.test_pdf import difference, pixels, read

@@ -9,6 +9,7 @@ from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.genome import description_records, is_genome
 from cutline.corpus.readers.records import Record
 from cutline.corpus.readers.tables import (
+    ABOUT,
     load_json,
     object_rows,
     pair_roles,
@@ -28,7 +29,7 @@ def caption_table(
     as_rows: bool = False,
 ) -> Iterator[Record]:
     caption = CAPTION.choose(settings.caption_column)
-    roles = pair_roles(caption, settings, finder)
+    roles = [*pair_roles(caption, settings, finder), *ABOUT]
     if file.suffix != ".json":
         return table_records(file, read_rows(file, roles, settings), caption, finder, split)
     document = load_json(file, settings.encoding)

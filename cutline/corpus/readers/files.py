@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -276,3 +277,7 @@ def files_in(paths: Sequence[str], *suffixes: str) -> Iterator[File]:
             yield from (file for file in open_folder(path).walk() if file.suffix in suffixes)
         else:
             yield open_file(path)[0]
+
+
+def tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", printable(text)).replace("\0", " ").split())

@@ -13,8 +13,9 @@ from typing import Any
 
 from cutline.core.errors import CutlineError, listing
 from cutline.core.parquet import open_parquet
+from cutline.corpus.dates import date_in
 from cutline.corpus.readers.columns import IMAGE, SPLIT, Role, simplify
-from cutline.corpus.readers.files import File
+from cutline.corpus.readers.files import File, printable
 from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.image_column import SAMPLE_ROWS, image_column
 from cutline.corpus.readers.records import NO_VALUE, SPLIT_NAMES, Picture, Problem, Record, log_once
@@ -29,6 +30,7 @@ TableRow = tuple[str, dict[str, list[Any]] | Problem]  # where it is, and each r
 # img2dataset's own columns
 _KEY = Role("key", ("key",), required=False)
 _STATUS = Role("status", ("status",), required=False)
+ABOUT = [Role(name, (name,), required=False) for name in ("credit", "date")]  # of a caption
 
 
 def read_rows(file: File, roles: Sequence[Role], settings: TableSettings) -> Iterator[TableRow]:
@@ -76,7 +78,15 @@ def table_records(
             foldered = None
             if isinstance(picture, Picture) and as_text(cell).lower() not in SPLIT_NAMES:
                 foldered = picture.split
-            yield Record(where, picture, as_text(cell), given or split or foldered)
+            yield Record(where, picture, as_text(cell), given or split or foldered, _about(row))
+
+
+def _about(row: dict[str, list[Any]]) -> dict[str, str | None]:
+    """Of a date such as 3/4/1944, which may be either of two days, only the year is kept."""
+    credit, date = ("".join(map(as_text, row.get(role.name, ()))) for role in ABOUT)
+    found = {"credit": None if credit in NO_VALUE else " ".join(printable(credit).split())}
+    found["date"] = date and date_in(f"{date[:40].replace('/', '-')}.")
+    return {name: value for name, value in found.items() if value}
 
 
 def listed(cell: object) -> list[object]:

@@ -137,7 +137,7 @@ def side_by_side(figure: Figure, crop: Callable[[Figure], Image.Image]) -> Image
     images = list(map(crop, halves))
     height = max(image.height for image in images)
     sized = (i.resize((max(1, round(i.width * height / i.height)), height)) for i in images)
-    return Image.fromarray(np.hstack(list(sized)))
+    return Image.fromarray(np.hstack(list(map(np.asarray, sized))))
 
 
 def as_file(image: Image.Image) -> bytes:

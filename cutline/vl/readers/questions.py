@@ -8,9 +8,9 @@ from typing import Any
 from cutline.core.errors import CutlineError
 from cutline.core.folders import write_artifact
 from cutline.core.parquet import Row
-from cutline.corpus.collect import Kept, collect, screen, tidy
+from cutline.corpus.collect import Kept, collect, screen
 from cutline.corpus.readers.columns import Role
-from cutline.corpus.readers.files import File, Folder
+from cutline.corpus.readers.files import File, Folder, tidy
 from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.formats import split_of_file
 from cutline.corpus.readers.genome import genome_entries, is_genome

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from cutline.core.folders import write_artifact
 from cutline.core.parquet import Row
-from cutline.corpus.collect import Kept, collect, hashed_split, screen, tidy
-from cutline.corpus.readers.files import File
+from cutline.corpus.collect import Kept, collect, hashed_split, screen
+from cutline.corpus.readers.files import File, tidy
 from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.formats import split_of_file
 from cutline.corpus.readers.records import Picture, Problem, Record

@@ -4,13 +4,13 @@ import re
 from dataclasses import replace
 
 from cutline.core.errors import CutlineError
+from cutline.corpus.dates import date_in
 from cutline.corpus.readers.columns import Role
 from cutline.corpus.readers.decoding import name_key
 from cutline.corpus.readers.files import File, Folder
 from cutline.corpus.readers.records import Problem
 from cutline.corpus.readers.tables import TABLE_SUFFIXES, as_text, read_rows
 from cutline.corpus.settings import TableSettings
-from cutline.harvest.dates import date_in
 from cutline.harvest.journal import Find
 
 _ROLES = (
@@ -20,16 +20,16 @@ _ROLES = (
 )
 
 
-def is_catalogue(file: File) -> bool:
+def _is_document_table(file: File) -> bool:
     return file.stem.lower() == "documents" and file.suffix in TABLE_SUFFIXES
 
 
-class Catalogue:
+class DocumentTable:
     """A row names a file, or a folder, by its path from the table or by its name."""
 
     def __init__(self, folder: Folder) -> None:
         self._rows: dict[str, dict[str, str]] = {}
-        for table in filter(is_catalogue, folder.files()):
+        for table in filter(_is_document_table, folder.files()):
             for where, row in read_rows(table, _ROLES, TableSettings(source=[table.name])):
                 if isinstance(row, Problem):
                     raise CutlineError(f"{where}: {row.reason}")

@@ -1,0 +1,1 @@
+"""`cutline serve`: the browser app, and the JSON API under it."""

@@ -1,0 +1,91 @@
+"""The map of the whole archive. UMAP places a sample, and the rest lie with their nearest in it."""
+
+import threading
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from cutline.app.archive import Archive, NotReadyError, View
+from cutline.core.cache import cache_folder
+from cutline.core.errors import CutlineError
+from cutline.core.folders import atomic_folder, read_json, write_json
+
+DRAWN = 10_000
+_MOST_CORNERS, _BLOCK = 500, 2048
+
+
+class Atlas:
+    def __init__(self, archive: Archive, view: View) -> None:
+        if not view.is_ready:
+            raise NotReadyError("The map is drawn once the pictures are indexed.")
+        self._archive, self._view, self._rows = archive, view, view.vectors.sample(DRAWN)
+        self._folder = cache_folder("maps", view.model().digest, view.catalogue.stamp)
+        self._failure: Exception | None = None
+        self._making = threading.Thread(target=self._make, daemon=True)
+        self._making.start()
+
+    def drawn(self) -> dict[str, Any]:
+        places, regions = self._places()[self._rows], read_json(self._folder / "regions.json")
+        x, y = places.astype(float).round(3).T.tolist()
+        ids = [each["id"] for each in self._view.catalogue.about(self._rows)]
+        about = {"key": self._folder.name[:6], "pictures": int(self._view.vectors.has.sum())}
+        return about | regions | {"ids": ids, "x": x, "y": y}
+
+    def inside(self, region: str) -> np.ndarray:
+        """Whether each picture lies within a lasso: the map's key, and x,y of each corner."""
+        from matplotlib.path import Path as Polygon  # slow to import
+
+        key, *numbers = region.split(",")
+        if key != self._folder.name[:6]:
+            raise CutlineError("The map has changed since this part was chosen; choose it again.")
+        try:
+            corners = np.array(numbers, float).reshape(-1, 2)
+        except ValueError:
+            corners = np.zeros((0, 2))
+        if not (3 <= len(corners) <= _MOST_CORNERS and np.isfinite(corners).all()):
+            raise CutlineError(f"A region has 3 to {_MOST_CORNERS} corners, each as x,y.")
+        return Polygon(corners).contains_points(self._places()) & self._view.vectors.has
+
+    def _places(self) -> np.ndarray:
+        """(N, 2)."""
+        self._making.join(1)
+        if self._failure:
+            raise CutlineError(f"The map could not be drawn: {self._failure}")
+        if self._making.is_alive():
+            raise NotReadyError("Drawing the map, once. That takes a minute or so.")
+        return np.asarray(np.load(self._folder / "places.npy"))
+
+    def _make(self) -> None:
+        try:
+            if not self._folder.exists():
+                with atomic_folder(self._folder) as folder, TemporaryDirectory(dir=folder) as work:
+                    self._lay_out(Path(work))
+                    np.save(folder / "places.npy", self._place_all(Path(work)))
+                    Path(work, "regions.json").rename(folder / "regions.json")
+        except (CutlineError, OSError) as error:
+            self._failure = error
+
+    def _lay_out(self, work: Path) -> None:
+        captions = [each["caption"] or "" for each in self._view.catalogue.about(self._rows)]
+        np.save(work / "vectors.npy", self._view.vectors.of(self._rows))
+        write_json(work / "captions.json", {"captions": captions})
+        if self._archive.spawn("cutline.app.layout", str(work)).wait():
+            raise CutlineError("see the messages of `cutline serve`")
+
+    def _place_all(self, work: Path) -> np.ndarray:
+        vectors, drawn, axes = (
+            self._view.vectors,
+            *(np.load(work / f"{n}.npy") for n in ("drawn", "axes")),
+        )
+        places = np.zeros((len(vectors.has), 2), np.float32)
+        places[self._rows] = drawn
+        sample, rest = (
+            vectors.of(self._rows) @ axes,
+            np.setdiff1d(np.flatnonzero(vectors.has), self._rows),
+        )
+        for start in range(0, len(rest), _BLOCK):
+            own = vectors.of(rows := rest[start : start + _BLOCK]) @ axes
+            places[rows] = drawn[(own @ sample.T - (sample**2).sum(1) / 2).argmax(1)]
+        return places

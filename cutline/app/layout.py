@@ -1,0 +1,70 @@
+"""Lay vectors out by UMAP, and name the map's regions. It runs as a process of its own."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import CountVectorizer
+
+from cutline.core.folders import read_json, write_json
+
+_AXES, _FEWEST_FOR_UMAP, _MOST_REGIONS, _WORDS = 48, 20, 20, 3
+
+
+def lay_out(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(N, 2) places from 0 to 100, and (D, K) principal axes."""
+    padded = (
+        np.vstack([vectors, -vectors[:1], np.roll(vectors[:1], 1)]) if len(vectors) < 3 else vectors
+    )
+    pca = PCA(min(_AXES, *padded.shape), random_state=0).fit(padded)
+    places = pca.transform(vectors)
+    if len(vectors) >= _FEWEST_FOR_UMAP:
+        from umap import UMAP
+
+        places = UMAP(min_dist=0.3, random_state=0, n_jobs=1).fit_transform(places)
+    places = np.nan_to_num(places[:, :2])
+    places -= places.min(0)
+    return 100 * places / max(places.max(), 1e-6), pca.components_.T
+
+
+def region_names(captions: Sequence[str], regions: np.ndarray) -> list[str]:
+    """The words that most of each region's captions have, and fewest of the others."""
+    counter = CountVectorizer(
+        binary=True, stop_words="english", token_pattern=r"\b[^\W\d_][\w-]+\w\b"
+    )
+    try:
+        has = counter.fit_transform(captions)  # (N, V)
+    except ValueError:  # there is no word
+        return [""] * (regions.max() + 1)
+    words, overall, names = counter.get_feature_names_out(), np.asarray(has.mean(0))[0], []
+    for region in range(regions.max() + 1):
+        counts = np.asarray(has[regions == region].sum(0))[0]
+        share = counts / max(1, (regions == region).sum())
+        merit = share * np.log((share + 1e-9) / overall) * (counts >= 2)
+        chosen: list[str] = []
+        for at in np.argsort(-merit, kind="stable")[:12]:
+            if merit[at] > 0 and not any(words[at][:4] == each[:4] for each in chosen):
+                chosen.append(words[at])
+        names.append(", ".join(chosen[:_WORDS]))
+    return names
+
+
+def _main(work: Path) -> None:
+    places, axes = lay_out(np.load(work / "vectors.npy"))
+    count = int(np.clip(len(places) ** 0.5 / 2.5, 1, _MOST_REGIONS))
+    clusters = KMeans(count, random_state=0, n_init=3).fit(places)
+    names = region_names(read_json(work / "captions.json")["captions"], clusters.labels_)
+    centres = zip(names, clusters.cluster_centers_.tolist(), strict=False)
+    regions = [{"name": name, "x": x, "y": y} for name, (x, y) in centres]
+    write_json(work / "regions.json", {"regions": regions, "region": clusters.labels_.tolist()})
+    np.save(work / "drawn.npy", places)
+    np.save(work / "axes.npy", axes)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")  # about few or equal points, which still get a place
+    _main(Path(sys.argv[1]))

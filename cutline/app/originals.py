@@ -1,0 +1,155 @@
+"""Find what a corpus's shrunk copy was made from: a picture's file, or a place on a page.
+
+A corpus names its originals only by relative paths. A file counts if it still looks like the copy.
+"""
+
+import io
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from PIL import Image
+
+from cutline.core.errors import CutlineError
+from cutline.core.folders import root_of
+from cutline.corpus.readers.files import File, Folder, is_zip, open_folder
+from cutline.corpus.readers.records import read_image_file
+from cutline.pictures.decode import BadImageError, decode, decode_reduced, open_image
+from cutline.search.catalogue import Catalogue, workspace_of
+from cutline.search.sources import CorpusSource, Row
+
+_PRINTED = re.compile(r"(?s)(.*)#page=(\d+)&box=(-?\d+),(-?\d+),(-?\d+),(-?\d+)")
+_PAGE_SIDE, _FINEST, _LARGEST = 1600, 300 / 72, 4000
+_PDFIUM = threading.Lock()  # it may be used by one thread at a time
+
+
+@dataclass(frozen=True)
+class Page:
+    file: File
+    number: int  # from 1
+    jpeg: bytes
+    box: list[float]  # left, top, right and bottom, as shares of the page
+
+
+@dataclass(frozen=True)
+class Original:
+    data: bytes
+    name: str
+    is_copy: bool = False  # the corpus's own, since nothing better is to be had
+    page: Page | None = None
+
+
+class Originals:
+    def __init__(self) -> None:
+        self._roots = lru_cache(16)(_roots)
+        self._find = lru_cache(4)(self._look_up)
+
+    def of(self, catalogue: Catalogue, about: Row) -> Original:
+        data, source = catalogue.read(about), catalogue.sources[about["source"]]
+        if isinstance(source, CorpusSource):
+            return self._find(source.path, source.stamp, about["path"], data)
+        return Original(data, PurePosixPath(about["path"].replace("\\", "/")).name)
+
+    def _look_up(self, corpus: Path, stamp: str, path: str, copy: bytes) -> Original:
+        printed = _PRINTED.fullmatch(path)
+        place = PurePosixPath((printed[1] if printed else path).partition("?")[0])
+        stem, stored = f"{place.stem}-page-{printed[2]}" if printed else place.stem, decode(copy)
+        for file in self._files(corpus, stamp, printed[1] if printed else path):
+            with suppress(BadImageError):
+                data = read_image_file(file)
+                if not printed:
+                    with open_image(data) as image:
+                        if _look_alike(decode_reduced(image, (64, 64)), stored):
+                            return Original(data, file.name)
+                    continue
+                page, cut = _on_page(file, data, *map(int, printed.groups()[1:]))
+                for turned in (cut.rotate(angle, expand=True) for angle in (0, 90, 270, 180)):
+                    if _look_alike(turned, stored) and _same_shape(turned, stored):
+                        return Original(_jpeg(turned), f"{stem}.jpg", page=page)
+                if any(_look_alike(cut, half) for half in _ends(stored, cut)):  # it has two pages
+                    return Original(copy, f"{stem}.jpg", True, page)
+        return Original(copy, f"{stem or 'picture'}.jpg", is_copy=True)
+
+    def _files(self, corpus: Path, stamp: str, path: str) -> Iterator[File]:
+        """With several sources, a path starts with the name of its own."""
+        for each in (path, path.partition("/")[2]):
+            for root in self._roots(corpus, stamp):
+                with suppress(OSError):
+                    yield from filter(None, [root.get(each)])
+
+
+def _roots(corpus: Path, stamp: str) -> list[Folder]:
+    """A workspace's sources. For any other corpus, the folders around it, and the current one."""
+    if workspace := workspace_of(corpus):
+        from cutline.workspace.params import PARAMS, load_params  # it loads every feature
+
+        try:
+            params = load_params(workspace / PARAMS).params
+        except CutlineError:
+            return []
+        own = (p for key, p in params.paths() if key.startswith(("corpora.", "sites.")))
+        given = [workspace / Path(path).expanduser() for path in own]
+    else:
+        given = [Path.cwd(), corpus.parent, *islice(corpus.parent.glob("*/"), 100)]
+    places = [path if path.is_dir() or is_zip(path) else root_of(path) for path in given]
+    roots = []
+    for place in dict.fromkeys(
+        [*places, *(z for p in places for z in islice(p.glob("*.zip"), 20))]
+    ):
+        with suppress(CutlineError):
+            roots.append(open_folder(place))
+    return roots
+
+
+def _on_page(file: File, data: bytes, number: int, *box: int) -> tuple[Page, Image.Image]:
+    """The page, and the picture cut from it at the file's own resolution, or a PDF's at 300 dpi."""
+    left, top, right, bottom = box
+    if file.is_image:
+        with open_image(data) as image:
+            image.seek(number - 1)
+            whole = decode_reduced(image, image.size).copy()
+            size, cut = whole.size, whole.crop((left, top, right, bottom))
+        whole.thumbnail((_PAGE_SIDE, _PAGE_SIDE))
+    else:
+        import pypdfium2 as pdfium
+
+        try:
+            with _PDFIUM, closing(pdfium.PdfDocument(data)) as document:
+                size = (page := document[number - 1]).get_size()
+                margins = np.clip((left, size[1] - bottom, size[0] - right, top), 0, None).tolist()
+                scale = min(_FINEST, _LARGEST / max(1, right - left, bottom - top))
+                cut = page.render(scale, crop=margins).to_pil().convert("RGB")
+                whole = page.render(_PAGE_SIDE / max(size)).to_pil().convert("RGB")
+        except (pdfium.PdfiumError, ValueError, IndexError) as error:
+            raise BadImageError("unreadable PDF", str(error)) from None
+    return Page(file, number, _jpeg(whole), np.divide(box, size * 2).tolist()), cut
+
+
+def _look_alike(first: Image.Image, second: Image.Image) -> bool:
+    a, b = (
+        np.asarray(i.resize((12, 12), Image.Resampling.BOX), float).ravel() for i in (first, second)
+    )
+    if np.abs(a - b).mean() < 4:
+        return True
+    a, b = a - a.mean(), b - b.mean()
+    return bool(a @ b > 0.9 * np.linalg.norm(a) * np.linalg.norm(b))
+
+
+def _same_shape(first: Image.Image, second: Image.Image) -> bool:
+    return abs(first.width * second.height / (first.height * second.width) - 1) < 0.12
+
+
+def _ends(whole: Image.Image, part: Image.Image) -> list[Image.Image]:
+    width = min(whole.width, max(1, round(part.width * whole.height / part.height)))
+    return [whole.crop((x, 0, x + width, whole.height)) for x in (0, whole.width - width)]
+
+
+def _jpeg(image: Image.Image) -> bytes:
+    image.save(buffer := io.BytesIO(), "JPEG", quality=92)
+    return buffer.getvalue()

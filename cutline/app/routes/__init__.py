@@ -1,0 +1,1 @@
+"""The API, by the page that uses it."""

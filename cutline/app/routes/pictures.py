@@ -1,0 +1,97 @@
+"""One picture, by its id: what is known of it, its copies, and where it came from."""
+
+from typing import Any, Literal
+from urllib.parse import quote
+
+from fastapi import APIRouter, HTTPException, Response
+from pydantic import BaseModel, Field
+
+from cutline.app.downloads import citation, safe_name
+from cutline.app.originals import Original, Page
+from cutline.app.routes.common import Id, Picture, Served, Services, as_picture, picture_of
+from cutline.corpus.readers.records import read_image_file
+from cutline.pictures.decode import to_stored_jpeg
+
+router = APIRouter(prefix="/pictures/{picture}")
+
+_LARGE = 2400
+
+
+class Printed(BaseModel):
+    file: str
+    page: int
+    box: list[float] = Field(description="Left, top, right and bottom, as shares of the page.")
+
+
+class Details(Picture):
+    url: str | None = Field(description="Of the page that showed it.")
+    image_url: str | None
+    citation: str
+    has_original: bool = Field(description="If not, `original` gives the corpus's shrunk copy.")
+    printed: Printed | None
+
+
+@router.get("")
+def details(services: Served, picture: Id) -> Details:
+    about, original = picture_of(services.archive.view(), picture), _original(services, picture)
+    page = original.page
+    return Details(
+        **as_picture(about),
+        url=_on_web(about["page_url"]),
+        image_url=_on_web(about["image_url"]),
+        citation=citation(about),
+        has_original=not original.is_copy,
+        printed=Printed(file=page.file.name, page=page.number, box=page.box) if page else None,
+    )
+
+
+@router.get("/thumbnail", response_class=Response)
+def thumbnail(services: Served, picture: Id, v: str = "") -> Response:
+    """Of an upload too. With `v`, as hits have it, a browser may keep it."""
+    view = services.archive.view()
+    jpeg = services.marks.upload(picture) if picture.startswith("u") else None
+    jpeg = jpeg or services.thumbnails.of(view.catalogue, picture_of(view, picture))
+    kept = {"Cache-Control": "private, max-age=604800"} if v else {}
+    return Response(jpeg, headers=kept, media_type="image/jpeg")
+
+
+@router.get("/{part}", response_class=Response)
+def content(
+    services: Served, picture: Id, part: Literal["large", "original", "page", "document"]
+) -> Response:
+    """A `large` JPEG, the `original` file, its `page` as a JPEG, or the `document` with that."""
+    original = _original(services, picture)
+    if part == "large":
+        return Response(
+            to_stored_jpeg(original.data, _LARGE, _LARGE, 90)[0], media_type="image/jpeg"
+        )
+    if part == "original":
+        return Response(original.data, **download(original.name))
+    if part == "page":
+        return Response(_page(original).jpeg, media_type="image/jpeg")
+    file = _page(original).file
+    return Response(read_image_file(file), **download(file.name))
+
+
+def download(name: str) -> dict[str, Any]:
+    """The options of a response that is saved as a file, and never shown."""
+    disposition = f"attachment; filename*=UTF-8''{quote(safe_name(name))}"
+    return {
+        "headers": {"Content-Disposition": disposition},
+        "media_type": "application/octet-stream",
+    }
+
+
+def _original(services: Services, picture: str) -> Original:
+    view = services.archive.view()
+    return services.originals.of(view.catalogue, picture_of(view, picture))
+
+
+def _page(original: Original) -> Page:
+    if original.page is None:
+        raise HTTPException(404, "It is on no page that can be reached.")
+    return original.page
+
+
+def _on_web(address: str | None) -> str | None:
+    return address if address and address.startswith(("http://", "https://")) else None

@@ -1,0 +1,134 @@
+"""`cutline serve`: put the app together, and run it until it is stopped."""
+
+import os
+import re
+import secrets
+import socket
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse, Response
+from fastapi.staticfiles import StaticFiles
+
+from cutline.app.archive import Archive, NotReadyError
+from cutline.app.guard import Guard, is_loopback
+from cutline.app.routes import checking, classes, pictures, search, selections
+from cutline.app.routes.common import Served, Services
+from cutline.app.subject import Subject
+from cutline.core.errors import CutlineError
+from cutline.corpus.listing import Images, Pathlike
+from cutline.corpus.readers.files import printable
+from cutline.pictures.decode import BadImageError
+
+PORT = 8765
+_STATIC = Path(__file__).with_name("static")
+_PAGES = ("", "map", "sort", "check", "selections", "compare")
+_STATUSES = {NotReadyError: 503, CutlineError: 400, BadImageError: 404, OSError: 500}
+
+
+def serve(
+    workspace_or_model: Pathlike = ".",
+    images: Images = (),
+    *,
+    host: str = "127.0.0.1",
+    port: int | None = None,
+) -> None:
+    """Serve a workspace, or a model with the `images`, until Ctrl-C.
+
+    Args:
+        host: On any address but this machine's own, requests need the token in CUTLINE_TOKEN, or
+            the one that is made and printed.
+        port: By default 8765 or, if that is taken, any free one.
+    """
+    subject, failures = Subject.of(workspace_or_model, images), list[Exception]()
+    token = os.environ.get("CUTLINE_TOKEN") or (
+        None if is_loopback(host) else secrets.token_urlsafe()
+    )
+    if token and not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
+        raise CutlineError("CUTLINE_TOKEN: give 16 or more letters, digits, - or _")
+
+    def fail(error: Exception) -> None:
+        failures.append(error)
+        server.should_exit = True
+
+    with _listen(host, port) as listener:
+        archive, port = Archive(subject, fail), int(listener.getsockname()[1])
+        app = Guard(build_app(archive), token, port)
+        options = {"lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 3}
+        server = uvicorn.Server(uvicorn.Config(app, log_level="error", access_log=False, **options))  # type: ignore[arg-type]
+        name = (
+            socket.gethostname()
+            if host in ("0.0.0.0", "::")
+            else f"[{host}]"
+            if ":" in host
+            else host
+        )
+        print(f"Open http://{name}:{port}/{f'?token={token}' if token else ''}", flush=True)
+        archive.start()
+        try:
+            server.run([listener])
+        finally:
+            archive.stop()
+    if failures:
+        raise failures[0]
+
+
+def build_app(archive: Archive) -> FastAPI:
+    app = FastAPI(title="cutline", openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
+    app.state.services = Services(archive)
+    for module in (search, pictures, classes, checking, selections):
+        app.include_router(module.router, prefix="/api")
+    for page in _PAGES:
+        app.get(f"/{page}", include_in_schema=False)(lambda: FileResponse(_STATIC / "index.html"))
+    app.get("/report", include_in_schema=False)(_report)
+    app.get("/static/plotly.js", include_in_schema=False)(_plotly)
+    app.mount("/static", _Static(directory=_STATIC))
+    for kind in (*_STATUSES, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+class _Static(StaticFiles):
+    def file_response(self, full_path: Pathlike, *args: Any, **options: Any) -> Response:
+        """Windows' registry may call a script plain text, which browsers do not run."""
+        response = super().file_response(full_path, *args, **options)
+        if os.fspath(full_path).endswith(".js"):
+            response.headers["Content-Type"] = "text/javascript; charset=utf-8"
+        return response
+
+
+def _report(services: Served) -> Response:
+    if not (report := services.archive.subject.report):
+        raise HTTPException(404, "This model has no report.")
+    rules = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+    return FileResponse(report, headers={"Content-Security-Policy": rules})
+
+
+def _plotly() -> Response:
+    return FileResponse(
+        str(files("plotly") / "package_data/plotly.min.js"), media_type="text/javascript"
+    )
+
+
+def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return JSONResponse({"detail": printable(f"{first['loc'][-1]}: {first['msg']}")}, 422)
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    return JSONResponse({"detail": printable(str(error))}, status)
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, PORT if port is None else port), family=family)
+    except (OSError, OverflowError) as error:
+        if port is None:
+            return _listen(host, 0)
+        raise CutlineError(f"cannot listen on {host}, port {port}: {error}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

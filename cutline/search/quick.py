@@ -1,0 +1,88 @@
+"""A model that reads a query in ONNX Runtime, and loads torch only if it is shown a picture."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from PIL import Image
+
+from cutline.core.errors import CutlineError
+from cutline.core.folders import read_json
+from cutline.core.machine import Machine
+from cutline.encoders.embedder import Arrays, Embedder, Item, Thresholds, refuse_overlong
+from cutline.encoders.windows import Windows
+from cutline.search.vocabulary import Vocabulary
+
+KIND = "converted model"
+GRAPH = "text.onnx"
+
+
+class QuickEmbedder(Embedder):
+    """`folder` is what `convert` has written, and `load` gives the model in torch."""
+
+    def __init__(self, folder: Path, load: Callable[[], Embedder]) -> None:
+        self._config = config = read_json(folder / "config.json")
+        self._load, self._lock = load, threading.Lock()
+        self._full: Embedder | None = None
+        self.temperature, self.has_base = config["temperature"], config["has_base"]
+        self.thresholds = config["thresholds"] and Thresholds(**config["thresholds"])
+        self._windows = Windows(Vocabulary(folder).ids, **config["windows"])
+        options: Any = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = min(8, Machine.from_environment().cores)
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._session = onnxruntime.InferenceSession(
+            folder / GRAPH, options, providers=["CPUExecutionProvider"]
+        )
+
+    @property
+    def digest(self) -> str:
+        return str(self._config["digest"])
+
+    @property
+    def full(self) -> Embedder:
+        with self._lock:
+            if self._full is None:
+                if (loaded := self._load()).digest != self.digest:
+                    raise CutlineError("the model has changed since it was opened; open it again")
+                self._full = loaded
+        return self._full
+
+    def pixels(self, image: Image.Image, crop: float = 1.0) -> np.ndarray:
+        return self.full.pixels(image, crop)
+
+    def pictures(
+        self, items: Iterable[Item], pixels: Callable[[Item], np.ndarray], total: int | None = None
+    ) -> Iterator[tuple[list[Item], Arrays]]:
+        for first in (waiting := iter(items)):
+            yield from self.full.pictures(chain([first], waiting), pixels, total)
+
+    def files(self, files: Sequence[bytes]) -> np.ndarray:
+        return self.full.files(files)
+
+    def texts(self, texts: Sequence[str]) -> np.ndarray:
+        return self._run("vector", texts)
+
+    def names(self, names: Sequence[str]) -> np.ndarray:
+        return self._run("name" if self.has_base else "vector", names)
+
+    def base_texts(self, texts: Sequence[str]) -> np.ndarray:
+        return self._run("base" if self.has_base else "vector", texts)
+
+    def least_hit(self, text: str) -> float | None:
+        if not self.has_base or self.thresholds is None:
+            return super().least_hit(text)
+        return self.thresholds.between(len(self._windows.tokens([text])[0]), self._config["span"])
+
+    def _run(self, output: str, texts: Sequence[str]) -> np.ndarray:
+        refuse_overlong(texts)
+        found = []
+        for windows in self._windows.of(texts):  # (W, 2, T)
+            own = windows[None] if self.has_base else windows[None, :1]
+            ids = {"input_ids": own[:, :, 0].copy(), "attention_mask": own[:, :, 1].copy()}
+            found.append(self._session.run([output], ids)[0])
+        return np.concatenate(found)

@@ -1,0 +1,62 @@
+"""Captions and queries as SQLite's FTS5 takes them. Nothing that a user types is its syntax."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+COLUMNS = "text, joined, tokenize='porter unicode61 remove_diacritics 2'"
+_STOP = set("a an and at by for from in is of on or the to with".split())
+_UNSPACED = re.compile("([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff])")  # Thai, kana and Han
+_COMPOUND = re.compile(r"\b[^\W_]+(?:[-‐‑–/.][^\W_]+)+")
+_QUOTED = re.compile('["“„«]([^"“”«»]+)["“”»]')
+_MOST_TERMS = 64
+
+
+class Words(NamedTuple):
+    matches: list[str]  # FTS5 queries, of which the first that finds anything counts
+    is_exact: bool  # it has a quoted phrase, so nothing else will do
+
+
+def indexed(text: str) -> tuple[str, str]:
+    """The text, and its designations with no hyphen, so that B17 finds B-17."""
+    text = unicodedata.normalize("NFKC", text)
+    compounds = _COMPOUND.findall(text) if re.search(r"\d", text) else ()
+    return _spaced(text), " ".join(_joined(each) for each in compounds if _has_digit(each))
+
+
+def parse(query: str) -> Words:
+    """All of its words or, if no caption has them all, those of them that look like names."""
+    query = unicodedata.normalize("NFKC", query)
+    phrases = [_phrase(each) for each in _QUOTED.findall(query) if re.search(r"[^\W_]", each)]
+    words = [word for word in _QUOTED.sub(" ", query).split() if re.search(r"[^\W_]", word)]
+    words = [re.sub(r"['’]s\W*$", "", word) or word for word in words[:_MOST_TERMS]]
+    telling = [word for word in words if word.lower() not in _STOP]
+    names = [w for w in telling if _is_designation(w) or (w[0].isupper() and w != words[0])]
+    tries = ([*phrases, *map(_term, own)] for own in (telling, names))
+    return Words([" AND ".join(terms) for terms in tries if terms], bool(phrases))
+
+
+def _term(word: str) -> str:
+    if _is_designation(word):
+        return f"({_phrase(word)} OR {_phrase(_joined(word))})"
+    return _phrase(word)
+
+
+def _phrase(text: str) -> str:
+    return '"' + re.sub('["\0]', " ", _spaced(text)) + '"'
+
+
+def _spaced(text: str) -> str:
+    return text if text.isascii() else _UNSPACED.sub(r" \1 ", text)
+
+
+def _joined(word: str) -> str:
+    return re.sub(r"[\W_]", "", word)
+
+
+def _has_digit(word: str) -> bool:
+    return any(map(str.isdigit, word))
+
+
+def _is_designation(word: str) -> bool:
+    return _has_digit(word) and any(map(str.isalpha, word))

@@ -47,7 +47,7 @@ def region_names(captions: Sequence[str], regions: np.ndarray) -> list[str]:
         merit = share * np.log((share + 1e-9) / overall) * (counts >= 2)
         chosen: list[str] = []
         for at in np.argsort(-merit, kind="stable")[:12]:
-            if merit[at] > 0 and not any(words[at][:4] == each[:4] for each in chosen):
+            if merit[at] > 0.01 and not any(words[at][:4] == each[:4] for each in chosen):
                 chosen.append(words[at])
         names.append(", ".join(chosen[:_WORDS]))
     return names

@@ -20,12 +20,16 @@ class Correction(Settings):
     captions: list[Caption] = []  # in place of all that the picture has
 
 
+class _Corpus(Settings):
+    pictures: dict[str, Correction] = {}  # by their ids
+
+
 class _File(Settings):
-    corpora: dict[str, dict[str, Correction]] = {}  # by name, then by the pictures' ids
+    corpora: dict[str, _Corpus] = {}
 
 
 def read_corrections(workspace: Path, corpus: str) -> dict[str, Correction]:
-    return _read(workspace).corpora.get(corpus, {})
+    return _read(workspace).corpora.get(corpus, _Corpus()).pictures
 
 
 def change_corrections(workspace: Path, corpus: str, changes: Mapping[str, Correction]) -> None:
@@ -33,8 +37,8 @@ def change_corrections(workspace: Path, corpus: str, changes: Mapping[str, Corre
     (state := workspace / ".state").mkdir(exist_ok=True)
     with FileLock(state / "corrections.lock"):
         known = _read(workspace).corpora
-        own = sorted((known.get(corpus, {}) | dict(changes)).items())
-        known[corpus] = {name: each for name, each in own if each.left_out or each.captions}
+        own = sorted((known.get(corpus, _Corpus()).pictures | dict(changes)).items())
+        known[corpus] = _Corpus(pictures={name: each for name, each in own if each != Correction()})
         write_json(
             partial := state / CORRECTIONS, _File(corpora=known).model_dump(exclude_defaults=True)
         )

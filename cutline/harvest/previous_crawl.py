@@ -43,15 +43,15 @@ def remember(
                         image_id=image.image_id,
                         title=row["title"],
                     )
-        for image, row in read_uncaptioned(path):
+        for image, about in read_uncaptioned(path):
             yield (
-                (name := row["image_url"] or image.path or image.image_id),
+                (name := about["image_url"] or image.path or image.image_id),
                 Stored(image.image_id, image.image),
             )
             if keep_rows:
-                files.append(row["read_from"])
-                origin = row["credit"] or "", row["page_url"], row["date"], None
-                yield Find(name, [name], None, "", *origin, image.image_id, row["title"])
+                files.append(about["read_from"])
+                origin = about["credit"] or "", about["page_url"], about["date"], None
+                yield Find(name, [name], None, "", *origin, image.image_id, about["title"])
 
     journal.add(EARLIER, entries())
     pages = set(captions["page_url"].fill_null("").str.replace("#.*", ""))

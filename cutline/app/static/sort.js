@@ -42,12 +42,12 @@ export function sortPage(main, signal) {
       const undo = () => change("POST", "marks", { picture: hit.id, label: name, fits: null });
       if (fits !== null) toast(`Marked as ${fits ? "" : "not "}${name}. `, h("button", { onclick: undo }, "Undo"));
     };
-    const options = names.map((name) => [name, name === hit.label && show !== "marked" ? `${name} · ${Math.round(100 * hit.share)}%` : name]);
     const own = tile(hit, {
       footer: [
-        choice("Class", options, hit.label, (name) => mark(name, true)),
+        choice("Class", names.map((name) => [name, name]), hit.label, (name) => mark(name, true)),
         show === "marked" ? h("button", { onclick: () => mark(hit.label, null) }, "Unmark") : [
-          h("button.right", { onclick: () => mark(hit.label, true), "aria-label": "Right", title: "Right (Y)" }, "✓"),
+          h("span.soft", {}, `${Math.round(100 * hit.share)}% sure`),
+          h("button.right.end", { onclick: () => mark(hit.label, true), "aria-label": "Right", title: "Right (Y)" }, "✓"),
           h("button.wrong", { onclick: () => mark(hit.label, false), "aria-label": "Wrong", title: "Wrong (N)" }, "✕"),
         ],
       ],

@@ -1,0 +1,190 @@
+"""The server as a program meets it."""
+
+import json
+import shutil
+import socket
+import sys
+
+import httpx
+import pytest
+
+import cutline
+from tests.helpers import photo, repro, rows, run, write
+from tests.services import until
+from tests.towers import landscape
+from tests.vl_helpers import run_stages
+
+MODEL, CORPUS = "data/backbones/model", "data/corpora/photos"
+
+
+def hits(api, **asked):
+    return api.get("/api/search", params=asked).raise_for_status().json()["hits"]
+
+
+def paths(api, **asked):
+    return [hit["path"] for hit in hits(api, **asked)]
+
+
+def test_the_api_python_and_the_command_agree(api, trained):
+    model, corpus = cutline.load(trained / MODEL), trained / CORPUS
+    plain = model.search(corpus, text="orange", top=7)
+    found = hits(api, q="orange", top=7, words=False)
+    assert [(h["path"], h["score"]) for h in found] == [
+        (h.path, pytest.approx(h.score, abs=1e-5)) for h in plain
+    ]
+    narrowed = model.search(corpus, text="Saipan", words=True, since="1944", until="1944-06")
+    assert [(h.path, h.caption) for h in narrowed] == [("m4.jpg", "An M4A1 lands on Saipan.")]
+    assert paths(api, q="Saipan", since="1944", until="1944-06") == ["m4.jpg"]
+    options = ("--text", "zoe marsh", "--words", "--top", 1)
+    said = run("cutline", "search", trained / MODEL, corpus, *options).stdout.split("\t")
+    assert said[0] == "m4.jpg" and said[2].startswith("words")
+
+
+def test_a_converted_model_is_searched_without_torch(api, trained):
+    script = (
+        "import sys, cutline\n"
+        "assert cutline.load(sys.argv[1]).search(sys.argv[2], text='blue', words=True)\n"
+        "import cutline.app.server\n"
+        "assert 'torch' not in sys.modules"
+    )
+    run(sys.executable, "-c", script, trained / MODEL, trained / CORPUS)
+
+
+def test_when_nothing_fits_there_are_no_hits(api, trained):
+    model, text = cutline.load(trained / MODEL), "purple"
+    asked = {"q": text, "source": "review-1951-03.pdf"}
+    assert not model.search(trained / CORPUS, text=text, source=asked["source"], allow_none=True)
+    found = api.get("/api/search", params=asked).json()
+    assert found["nothing_fits"] and not found["hits"]
+    assert [hit["matched"] for hit in hits(api, **asked, anyway=True)] == [[], []]
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "status"),
+    [
+        ("/api/status", {"headers": {"Host": "review.example"}}, 403),
+        ("/api/status", {"headers": {"Host": "localhost.review.example"}}, 403),
+        ("/api/status", {"headers": {"Host": "localhost:9"}}, 200),  # as through a tunnel
+        ("/api/status", {"headers": {"Origin": "http://localhost:9"}}, 403),
+        ("/api/status", {"headers": {"Origin": "null"}}, 403),
+        ("/api/status", {"headers": {"Sec-Fetch-Site": "cross-site"}}, 403),
+        ("/api/pictures/..%2F..%2Fparams.yaml/original", {}, 404),
+        ("/api/pictures/0123456789abcdef/original", {}, 404),
+        ("/static/..%2Fserver.py", {}, 404),
+        ("/api/search?top=0", {}, 422),
+        ("/api/search?q=%22+OR+(*+%00+NEAR(a", {}, 200),
+        ("/api/search?source=nowhere", {}, 400),
+        ("/api/search?like=u0", {}, 400),
+        ("/api/uploads", {"content": b"not a picture"}, 400),
+        ("/api/uploads", {"content": iter([b"of no stated length"])}, 411),
+        ("/api/classes", {"json": {"names": [" "]}}, 422),
+        ("/api/marks", {"json": {"picture": "a", "label": "none such", "fits": True}}, 400),
+        ("/api/openapi.json", {}, 200),
+    ],
+)
+def test_requests_are_checked(api, path, options, status):
+    method = "POST" if {"content", "json"} & set(options) else "GET"
+    reply = api.request(method, path, **options)
+    assert reply.status_code == status and (
+        status == 200 or isinstance(reply.json()["detail"], str)
+    )
+
+
+def test_an_oversized_upload_is_refused_before_it_is_read(api):
+    with socket.create_connection((api.base_url.host, api.base_url.port)) as line:
+        line.sendall(
+            b"POST /api/uploads HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999999\r\n\r\n"
+        )
+        assert b" 413 " in line.recv(100)
+
+
+def test_a_file_that_has_changed_is_not_taken_for_the_original(api, trained):
+    (hit,) = hits(api, q='"onerror"')
+    kept = (file := trained / "input/photos/hostile.jpg").read_bytes()
+    try:
+        write(file, photo(1))
+        for other in hits(api, top=5):  # which push it out of what is remembered
+            api.get(f"/api/pictures/{other['id']}")
+        assert not api.get(f"/api/pictures/{hit['id']}").json()["has_original"]
+    finally:
+        write(file, kept)
+
+
+def test_a_folder_is_served_with_its_captions_behind_a_token(api, serving, trained, tmp_path):
+    write(tmp_path / "photos/ships/a.jpg", landscape("blue", "green", 1, (900, 600)))
+    write(tmp_path / "photos/ships/a.txt", "HMS Kent leaves port.")
+    write(tmp_path / "photos/b.jpg", landscape("crimson", "black", 2))
+    write(tmp_path / "photos/broken.jpg", b"\xff\xd8")
+    with serving(trained / MODEL, tmp_path / "photos", "--host", "0.0.0.0") as own:
+        status = own.get("/api/status").json()
+        assert (status["pictures"], status["indexed"], status["can_correct"]) == (3, 2, False)
+        found = hits(own, q="kent")[0]
+        assert (found["path"], found["source"]) == (str(tmp_path / "photos/ships/a.jpg"), "ships")
+        assert (
+            own.put(f"/api/corrections/{found['id']}", json={"left_out": True}).status_code == 400
+        )
+        with httpx.Client(base_url=own.base_url, trust_env=False) as stranger:
+            for path in (
+                "/",
+                "/?token=wrong",
+                "/api/status",
+                found["thumbnail"],
+                "/static/app.css",
+            ):
+                assert stranger.get(path).status_code == 401
+            assert stranger.get(f"/?q=a&token={own.token}").headers["location"] == "?q=a"
+            assert stranger.get(found["thumbnail"]).headers["content-type"] == "image/jpeg"
+
+
+def test_work_survives_a_kill_and_corrections_reach_the_next_model(serving, trained, tmp_path):
+    shutil.copytree(trained, workspace := trained.with_name("copy"), symlinks=True)
+    with serving(workspace, ready=False) as api:
+        until(lambda: api.get("/api/status").json()["pictures"])
+        tank, wrong, bare = (
+            hits(api, **own)[0]["id"]
+            for own in ({"q": "M4A1"}, {"q": '"the same again"'}, {"captioned": False})
+        )
+        api.post("/api/classes", json={"names": ["tank", "Tank"]})
+        api.post("/api/marks", json={"picture": tank, "label": "tank", "fits": True})
+        api.post("/api/selection", json={"name": "kept", "add": [tank, wrong]})
+        api.put(f"/api/corrections/{wrong}", json={"left_out": True}).raise_for_status()
+        api.put(f"/api/corrections/{bare}", json={"captions": ["Dusk."]}).raise_for_status()
+        assert not paths(api, q='"the same again"')
+    with serving(workspace) as api:
+        version = api.get("/api/status").json()["version"]
+        assert "ingest-photos" in repro(workspace, "ingest-photos")
+        texts = [row["text"] for row in rows(workspace / CORPUS / "captions.parquet")]
+        assert "Dusk." in texts and "The same again." not in texts
+        shutil.rmtree(workspace / MODEL)
+        shutil.rmtree(workspace / "data/captions")
+        until(lambda: api.get("/api/status").json()["pictures"] == 366)
+        assert hits(api, q="dusk")[0]["score"] is not None  # by the last model, which is gone
+        run_stages(workspace, "adapt")
+        until(
+            lambda: (
+                (s := api.get("/api/status").json())["version"] > version + 1
+                and s["indexed"] == 366
+            )
+        )
+        assert [hit["id"] for hit in api.get("/api/sorting?show=marked").json()["hits"]] == [tank]
+        kept = api.get("/api/selection?name=kept").json()
+        assert (kept["total"], kept["gone"]) == (1, 1)
+        api.put(f"/api/corrections/{wrong}", json={}).raise_for_status()
+    assert (
+        len(
+            json.loads((workspace / "corrections.json").read_bytes())["corpora"]["photos"][
+                "pictures"
+            ]
+        )
+        == 1
+    )
+
+
+def test_mistakes_end_the_command_with_a_message(api, trained, tmp_path):
+    for arguments, words in (
+        ([tmp_path], "is no workspace"),
+        ([trained / "nowhere", tmp_path], "no such folder"),
+        ([trained / MODEL, tmp_path], "found no picture"),
+        ([trained, "--port", api.base_url.port], "cannot listen"),
+    ):
+        assert words in run("cutline", "serve", *arguments, ok=False).stderr

@@ -1,0 +1,271 @@
+"""Each of the app's jobs, as a user does it."""
+
+import base64
+import csv
+import io
+import json
+import re
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+import cutline
+from cutline.corpus.ingest import ingest_labelled
+from cutline.corpus.settings import LabelledSettings
+from tests.app.conftest import HOSTILE
+from tests.helpers import rows, write
+from tests.towers import landscape
+
+
+def tiles(page):
+    return page.locator("main .tile[data-id]")
+
+
+def ids(page):
+    expect(tiles(page).first).to_be_visible()
+    return tiles(page).evaluate_all("all => all.map(each => each.dataset.id)")
+
+
+def search(page, text):
+    page.get_by_role("searchbox").fill(text)
+    page.keyboard.press("Enter")
+
+
+def downloaded(page, name, folder):
+    with page.expect_download() as download:
+        page.get_by_role("link", name=name, exact=True).click()
+    download.value.save_as(file := folder / download.value.suggested_filename)
+    return file
+
+
+def test_search_by_words_scrolls_on_and_back_returns(page, api):
+    page.goto("/")
+    browsed = ids(page)
+    search(page, "crimson")
+    expect(page).to_have_url(re.compile(r"\?q=crimson$"))
+    expect(tiles(page).first).to_contain_text("crimson")
+    tiles(page).last.scroll_into_view_if_needed()
+    expect(tiles(page).nth(100)).to_be_attached()
+    expected = api.get("/api/search", params={"q": "crimson", "top": 100}).json()["hits"]
+    assert ids(page)[:100] == [hit["id"] for hit in expected]
+    page.reload()
+    expect(page.get_by_role("searchbox")).to_have_value("crimson")
+    page.go_back()
+    expect(tiles(page).first).to_have_attribute("data-id", browsed[0])
+
+
+@pytest.mark.parametrize("how", ["upload", "paste"])
+def test_search_by_a_picture_and_then_with_words(page, trained, how):
+    example = trained / "input/photos/b17.jpg"
+    page.goto("/")
+    if how == "upload":
+        page.locator("input[type=file]").set_input_files(example)
+    else:
+        paste = """text => {
+            const clipboardData = new DataTransfer();
+            const bytes = Uint8Array.from(atob(text), c => c.charCodeAt());
+            clipboardData.items.add(new File([bytes], "a"));
+            dispatchEvent(new ClipboardEvent("paste", {clipboardData}));
+        }"""
+        expect(tiles(page).first).to_be_visible()
+        page.evaluate(paste, base64.b64encode(example.read_bytes()).decode())
+    expect(page.get_by_alt_text("an example")).to_be_visible()
+    expect(tiles(page).first).to_contain_text("B-17")
+    search(page, "yellow")
+    expect(page).to_have_url(re.compile(r"like=u\w+&q=yellow"))
+    expect(tiles(page).first).to_contain_text("yellow")
+
+
+def test_the_keyboard_finds_opens_and_asks_for_more(page):
+    page.goto("/?q=M4A1")
+    first, second = ids(page)[:2]
+    for key in ("/", "ArrowDown", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    expect(page).to_have_url(re.compile(f"open={second}"))
+    page.keyboard.press("ArrowLeft")
+    expect(page.get_by_role("dialog")).to_contain_text("Sgt. Zoë Marsh")
+    page.keyboard.press("Escape")
+    expect(tiles(page).first.locator("a").first).to_be_focused()
+    page.keyboard.press("m")
+    expect(page).to_have_url(re.compile(f"like={first}$"))
+    expect(tiles(page).first).to_contain_text("The same again.")
+
+
+def test_names_find_their_captions_which_stay_text(page):
+    page.goto("/?q=saipan")
+    expect(page.locator("#summary")).to_contain_text("2 captions")
+    expect(page.locator(".tag.words")).to_have_count(2)
+    search(page, '"onerror"')
+    expect(tiles(page)).to_have_count(1)
+    tiles(page).first.locator("a").first.click()
+    expect(page.locator(".caption")).to_have_text(HOSTILE)
+    assert page.locator("img[src=x]").count() == 0
+
+
+def test_filters_narrow_and_nothing_is_said_to_fit(page):
+    page.goto("/")
+    page.get_by_label("Source").select_option("review-1951-03.pdf")
+    expect(tiles(page)).to_have_count(2)
+    page.get_by_label("Caption", exact=True).select_option("false")
+    expect(tiles(page)).to_have_text([re.compile("No caption")])
+    page.locator("[name=until]").fill("1944")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Nothing fits")).to_be_visible()
+    page.get_by_role("link", name="Clear the filters").click()
+    expect(page.locator("#summary")).to_contain_text("367 pictures")
+    page.goto("/?since=soon")
+    expect(page.get_by_role("alert")).to_contain_text("YYYY-MM-DD")
+
+
+def test_a_picture_shows_its_page_and_its_original(page, trained, tmp_path):
+    page.goto("/?q=frigate")
+    tiles(page).first.locator("a").first.click()
+    expect(page.get_by_role("dialog")).to_contain_text("1951-03, review-1951-03.pdf, page 1")
+    expect(page.locator("#similar .tile")).to_have_count(9)
+    page.get_by_role("button", name="On page 1").click()
+    expect(page.locator(".sheet img")).to_have_js_property("naturalHeight", 1600)
+    sheet, box = (page.locator(name).bounding_box() for name in (".sheet img", ".box"))
+    drawn = np.array([box["x"] - sheet["x"], box["y"] - sheet["y"], box["width"], box["height"]])
+    assert np.allclose(drawn * 800 / sheet["height"], [60, 80, 300, 200], atol=3)
+    page.goto("/?q=B17")
+    tiles(page).first.locator("a").first.click()
+    file = downloaded(page, "Download", tmp_path)
+    assert file.read_bytes() == (trained / "input/photos/b17.jpg").read_bytes()
+
+
+def test_the_map_shows_thumbnails_and_its_lasso_opens_the_grid(page, api):
+    page.goto("/map")
+    points = page.locator("#map .point")
+    expect(points).to_have_count(367)
+    expect(page.locator("#map .annotation-text").first).to_contain_text(
+        re.compile("crimson|green|blue|yellow|white|black|purple|orange")
+    )
+    boxes = points.evaluate_all("all => all.map(each => each.getBoundingClientRect().toJSON())")
+    places = np.array([(b["x"] + b["width"] / 2, b["y"] + b["height"] / 2) for b in boxes])
+    page.mouse.move(*places[0])
+    expect(page.locator(".peek img")).to_have_js_property("complete", True)
+    area = page.locator("#map").bounding_box()
+    left, top, bottom = area["x"] + 30, area["y"] + 4, area["y"] + area["height"] - 4
+    right = np.median(places[:, 0])
+    page.mouse.move(right, top + 30)
+    page.mouse.down()
+    for corner in ((right, top), (left, top), (left, bottom), (right, bottom)):
+        page.mouse.move(*corner, steps=3)
+    page.mouse.up()
+    expect(page).to_have_url(re.compile("region="))
+    chosen = api.get(f"/api/search?{page.url.partition('?')[2]}&top=1000").json()["hits"]
+    x = dict(zip(api.get("/api/map").json()["ids"], places[:, 0], strict=True))
+    inside = {hit["id"] for hit in chosen}
+    assert {each for each in x if left + 3 < x[each] < right - 3} <= inside
+    assert all(x[each] < right + 3 for each in inside) and set(ids(page)) <= inside
+
+
+def test_marks_sort_the_rest_and_export_as_a_labelled_set(page, api, tmp_path):
+    page.goto("/sort")
+    page.get_by_label("Class names").fill("crimson, blue")
+    page.keyboard.press("Enter")
+    expect(page.locator("#classes li")).to_have_count(4)
+    expect(page.locator("#classes li").last).to_contain_text("None of these")
+    before = api.get("/api/sorting?top=1000").json()["hits"]
+    marked = {}
+    for label in ("crimson", "blue"):
+        page.goto(f"/sort?label={label}&show=sure")
+        marked[label] = ids(page)[0]
+        tiles(page).first.get_by_label("Right").click()
+        expect(page.locator("#classes li", has_text=label)).to_contain_text("1 ✓")
+    refused = ids(page)[0]
+    tiles(page).first.locator("a").first.press("n")
+    expect(page.locator(f'[data-id="{refused}"]')).to_have_count(0)
+    after = {hit["id"]: hit["label"] for hit in api.get("/api/sorting?top=1000").json()["hits"]}
+    assert sum(after.get(hit["id"], hit["label"]) != hit["label"] for hit in before) > 1
+    source = [str(downloaded(page, "Export labels", tmp_path))]
+    ingest_labelled(LabelledSettings(source=source), tmp_path / "set")
+    found = {row["label"]: row["image_id"] for row in rows(tmp_path / "set/labels.parquet")}
+    assert found.keys() == marked.keys() and all(marked[name] in found[name] for name in found)
+
+
+def test_the_corpus_is_checked_and_corrected(page, trained):
+    page.goto("/check")
+    group = page.locator(".groups section", has_text="The same again.")
+    expect(group).to_contain_text("M4A1")
+    group.locator(".tile", has_text="The same again.").get_by_text("Leave out").click()
+    expect(group.get_by_text("Put it back")).to_be_visible()
+    page.get_by_role("link", name="Rejects").click()
+    expect(page.locator("tr", has_text="gone.jpg")).to_contain_text("missing image")
+    page.get_by_role("link", name="Captions that fit least").click()
+    wrong = page.locator(
+        ".tile:nth-child(-n+10)", has=page.locator("p:text-matches('^The sky is')")
+    )
+    wrong.locator("a").first.click()
+    page.get_by_role("button", name="Correct the caption").click()
+    page.get_by_label("Caption", exact=True).fill("Night at Tromsø.")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".caption")).to_have_text("Night at Tromsø.")
+    assert json.loads((trained / "corrections.json").read_bytes())["corpora"]["photos"][
+        "pictures"
+    ] == {
+        "photos/reprint.jpg": {"left_out": True},
+        "photos/wrong.jpg": {"captions": ["Night at Tromsø."]},
+    }
+    page.goto("/?q=tromso")
+    expect(tiles(page).first).to_contain_text("Night at Tromsø.")
+    page.goto("/check?part=corrections")
+    for left in (1, 0):
+        page.get_by_role("button", name="Undo").first.click()
+        expect(page.get_by_role("button", name="Undo")).to_have_count(left)
+
+
+def test_a_selection_from_two_tabs_downloads_with_its_sources(page, tmp_path):
+    other = page.context.new_page()
+    for tab, words in ((page, "frigate"), (other, '"onerror"')):
+        tab.goto(f"/?q={words}")
+        tiles(tab).first.locator("a").first.press(" ")
+    for tab in (page, other):
+        tab.get_by_label("Selection").fill("Chapter 1/2")
+        tab.get_by_role("button", name="Keep").click()
+        expect(tab.locator("#toast")).to_contain_text("Kept 1 picture")
+    page.get_by_role("link", name="Selections").click()
+    expect(tiles(page)).to_have_count(2)
+    with zipfile.ZipFile(downloaded(page, "Download zip", tmp_path)) as archive:
+        printed, hostile = csv.DictReader(
+            io.StringIO(archive.read("pictures.csv").decode("utf-8-sig"))
+        )
+        assert Image.open(archive.open(hostile["file"])).size == (1200, 900)
+        assert Image.open(archive.open(printed["file"])).width >= 900
+    assert hostile["caption"] == f"'{HOSTILE}" and printed["source"].endswith("03.pdf, page 1")
+
+
+def test_the_model_and_its_base_stand_side_by_side(page, api, trained):
+    page.goto("/compare")
+    search(page, "the sky is blue")
+    corpus = trained / "data/corpora/photos"
+    for side, model in enumerate(("model", "model/base")):
+        own = cutline.load(trained / "data/backbones" / model)
+        shown = page.locator(".halves section").nth(side).locator(".tile")
+        expect(shown).to_have_count(24)
+        found = api.get(f"/api/pictures/{shown.first.get_attribute('data-id')}").json()
+        assert found["path"] == own.search(corpus, text="the sky is blue")[0].path
+    with page.expect_popup() as report:
+        page.get_by_role("link", name="Read the report").click()
+    expect(report.value.get_by_role("heading", level=1)).to_contain_text("your own pictures")
+
+
+def test_it_fits_a_narrow_window_and_follows_dark_mode(page, tmp_path):
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.emulate_media(color_scheme="dark")
+    for path in ("/?q=blue", "/check", "/compare?q=blue"):
+        page.goto(path)
+        expect(tiles(page).first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+    shade = "getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] - 0"
+    assert page.evaluate(shade) < 50
+    page.get_by_label("Switch between light and dark").click()
+    assert page.evaluate(shade) > 200
+    page.locator("header nav a").first.click()
+    page.locator("input[type=file]").set_input_files(
+        write(tmp_path / "a.jpg", landscape("blue", "green", 0)[:90])
+    )
+    expect(page.locator("#toast")).to_contain_text("no picture that can be read")

@@ -33,11 +33,13 @@ def test_the_api_python_and_the_command_agree(api, trained):
         (h.path, pytest.approx(h.score, abs=1e-5)) for h in plain
     ]
     narrowed = model.search(corpus, text="Saipan", words=True, since="1944", until="1944-06")
-    assert [(h.path, h.caption) for h in narrowed] == [("m4.jpg", "An M4A1 lands on Saipan.")]
-    assert paths(api, q="Saipan", since="1944", until="1944-06") == ["m4.jpg"]
+    assert [(h.path, h.caption) for h in narrowed] == [
+        ("photos/m4.jpg", "An M4A1 lands on Saipan.")
+    ]
+    assert paths(api, q="Saipan", since="1944", until="1944-06") == ["photos/m4.jpg"]
     options = ("--text", "zoe marsh", "--words", "--top", 1)
     said = run("cutline", "search", trained / MODEL, corpus, *options).stdout.split("\t")
-    assert said[0] == "m4.jpg" and said[2].startswith("words")
+    assert said[0] == "photos/m4.jpg" and said[2].startswith("words")
 
 
 def test_a_converted_model_is_searched_without_torch(api, trained):

@@ -47,7 +47,7 @@ test: install
 seaweedfs: install
 	test -x .venv/seaweedfs/bin/weed || micromamba create --quiet --yes --prefix $(VENV)/seaweedfs --channel conda-forge seaweedfs
 
-# The browser that the tests of rendering drive.
+# The browser that the tests drive.
 chromium:
 	command -v chromium || (apt-get update --quiet && apt-get install --quiet --yes chromium)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from statistics import NormalDist
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from cutline.search.words import parse
 _SHORTLIST = 400  # the best by their codes, which are scored again exactly
 _FIRST = 10.0  # puts a picture above any cosine
 _NO_SCORE = -2.0
+_FITTED_ON = 200
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ def rank(
         for row in best[page]
     ]
     is_asked = bool(words) or query is not None
-    nothing = is_asked and not (by_words.any() or (fits & shown).any())
+    nothing = is_asked and not by_words.any() and (is_exact or not _any_fits(scores[seen], least))
     return Ranking(hits, len(rows), int(by_words.sum()), nothing)
 
 
@@ -150,6 +152,15 @@ def _best(rows: np.ndarray, scores: np.ndarray, first: np.ndarray, count: int) -
         near = np.concatenate([np.flatnonzero(keys < edge), np.flatnonzero(keys == edge)])[:count]
         rows, keys = rows[near], keys[near]
     return rows[np.argsort(keys, kind="stable")]
+
+
+def _any_fits(scores: np.ndarray, least: float | None) -> bool:
+    """`least` suits a few hundred pictures. Among more, the best one scores higher by chance."""
+    if least is None or not len(scores):
+        return bool(len(scores))
+    best_of = [NormalDist().inv_cdf(1 - 1 / n) for n in (max(len(scores), _FITTED_ON), _FITTED_ON)]
+    luck = scores.std() * (best_of[0] - best_of[1])
+    return bool(scores.max() >= least + luck or (scores >= least).mean() > 1 / _FITTED_ON)
 
 
 def _likely_to_match(

@@ -15,7 +15,7 @@ from cutline.corpus.listing import pictures_in
 from cutline.search import indexing, vectors
 from cutline.search.catalogue import Catalogue
 from cutline.search.index import PICTURES, IndexFile, SearchIndex
-from cutline.search.ranking import Filters, rank
+from cutline.search.ranking import Filters, _any_fits, rank
 from cutline.search.vectors import Vectors
 from tests.helpers import picture, write
 
@@ -185,3 +185,9 @@ def test_a_kill_while_indexing_loses_only_the_last_minute(tmp_path, monkeypatch)
     with pytest.raises(SystemExit):
         indexing.kept_index(tmp_path / "index", "m", [tmp_path / "photos"], encode)
     assert SearchIndex.read(tmp_path / "index").pictures["name"].to_pylist() == ["0.jpg"]
+
+
+def test_the_best_of_many_has_to_score_higher():
+    many = np.random.default_rng(0).normal(0, 0.02, 50_000)  # whose best is near 0.085
+    assert not _any_fits(many, 0.07) and _any_fits(np.append(many[:150], 0.075), 0.07)
+    assert _any_fits(np.append(many, 0.12), 0.07) and _any_fits(many + 0.04, 0.07)

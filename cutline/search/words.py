@@ -10,6 +10,9 @@ _UNSPACED = re.compile("([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff])")  # Thai, k
 _COMPOUND = re.compile(r"\b[^\W_]+(?:[-‐‑–/.][^\W_]+)+")
 _QUOTED = re.compile('["“„«]([^"“”«»]+)["“”»]')
 _MOST_TERMS = 64
+# Letters whose mark is no accent to Unicode, so that FTS5 would keep it.
+_PLAIN = dict(zip("øłđðıßæœþ", "o l d d i ss ae oe th".split(), strict=True))
+_FOLDED = str.maketrans(_PLAIN)
 
 
 class Words(NamedTuple):
@@ -47,7 +50,7 @@ def _phrase(text: str) -> str:
 
 
 def _spaced(text: str) -> str:
-    return text if text.isascii() else _UNSPACED.sub(r" \1 ", text)
+    return text if text.isascii() else _UNSPACED.sub(r" \1 ", text.lower().translate(_FOLDED))
 
 
 def _joined(word: str) -> str:

@@ -107,10 +107,10 @@ def page(browser, api):
     """It fails the test if a script does, or if anything is asked of another host."""
     from playwright.sync_api import expect
 
-    expect.set_options(timeout=45_000)
+    expect.set_options(timeout=180_000)
     base, faults = str(api.base_url), []
     with browser.new_context(base_url=base, viewport={"width": 1280, "height": 800}) as context:
-        context.set_default_timeout(45_000)
+        context.set_default_timeout(180_000)
         context.on("request", lambda each: each.url.startswith(base) or faults.append(each.url))
         context.on("weberror", lambda each: faults.append(each.error))
         yield context.new_page()

@@ -75,6 +75,7 @@ def found(*arguments, **options):
         ("bombers near saipan", []),
         ("tank OR ship", []),
         ("戦車", [4]),
+        ("TROMSO", [1]),
         ("the", []),
     ],
 )

@@ -78,7 +78,11 @@ function takeFile(event, { files }) {
 addEventListener("route", route);
 addEventListener("popstate", () => route());
 addEventListener("corrected", () => update?.(true));
-addEventListener("unhandledrejection", ({ reason }) => reason?.name === "AbortError" || toast(h("span.wrong", {}, reason?.message)));
+addEventListener("unhandledrejection", (event) => {
+  const { name, message, status: refused } = event.reason ?? {};
+  if (refused || name === "AbortError") event.preventDefault(); // which is no fault of the page
+  if (name !== "AbortError") toast(h("span.wrong", {}, message));
+});
 addEventListener("paste", (event) => takeFile(event, event.clipboardData));
 for (const type of ["dragover", "dragleave", "drop"]) {
   addEventListener(type, (event) => {

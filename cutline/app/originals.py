@@ -72,7 +72,8 @@ class Originals:
                 for turned in (cut.rotate(angle, expand=True) for angle in (0, 90, 270, 180)):
                     if _look_alike(turned, stored) and _same_shape(turned, stored):
                         return Original(_jpeg(turned), f"{stem}.jpg", page=page)
-                if any(_look_alike(cut, half) for half in _ends(stored, cut)):  # it has two pages
+                # It runs over two pages, or something is printed on it.
+                if any(_partly_alike(cut, each) for each in (stored, *_ends(stored, cut))):
                     return Original(copy, f"{stem}.jpg", True, page)
         return Original(copy, f"{stem or 'picture'}.jpg", is_copy=True)
 
@@ -131,10 +132,16 @@ def _on_page(file: File, data: bytes, number: int, *box: int) -> tuple[Page, Ima
     return Page(file, number, _jpeg(whole), np.divide(box, size * 2).tolist()), cut
 
 
+def _partly_alike(first: Image.Image, second: Image.Image) -> bool:
+    return _look_alike(first, second) or (np.abs(_cells(first) - _cells(second)) < 5).mean() > 0.4
+
+
+def _cells(image: Image.Image) -> np.ndarray:
+    return np.asarray(image.resize((12, 12), Image.Resampling.BOX), float).ravel()
+
+
 def _look_alike(first: Image.Image, second: Image.Image) -> bool:
-    a, b = (
-        np.asarray(i.resize((12, 12), Image.Resampling.BOX), float).ravel() for i in (first, second)
-    )
+    a, b = _cells(first), _cells(second)
     if np.abs(a - b).mean() < 4:
         return True
     a, b = a - a.mean(), b - b.mean()

@@ -2,8 +2,10 @@
 
 import gzip
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from string import digits
 from urllib.parse import unquote
 
 from cutline.core.errors import CutlineError
@@ -68,8 +70,10 @@ def scan_entries(
 ) -> Iterator[tuple[File, Entry]]:
     pages = PageImages(files, scanner, settings.max_pixels)
     yield from ((file, (file.id, problem)) for file, problem in pages.problems)
+    series = Counter(file.stem.rstrip(digits) for file in files)
     for file, picture in pages.pictures():
-        date = date_in(f"{file.parent.name}/{file.name}", is_page=len(files) > 1)
+        date = date_in(file.name) if series[file.stem.rstrip(digits)] == 1 else None
+        date = date or date_in(f"{file.parent.name}/{file.name}", is_page=len(files) > 1)
         about = About(file.parent.name if len(files) > 1 else file.stem, date)
         for entry in printed_entries(picture, pages.pixels, file.id, about, settings):
             yield file, entry

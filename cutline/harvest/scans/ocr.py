@@ -74,8 +74,9 @@ class Ocr:
             try:
                 found = _read(self._engines.cyrillic, line)
             except Exception as error:  # its downloader raises many kinds
+                if self._has_cyrillic:  # or another page has said so meanwhile
+                    log.warning("the OCR model for Cyrillic could not be fetched (%.200s)", error)
                 self._has_cyrillic = False
-                log.warning("the OCR model for Cyrillic could not be fetched (%.100s)", error)
         return found.text.strip() if _is_whole(found, line) else None
 
 

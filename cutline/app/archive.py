@@ -24,6 +24,7 @@ from cutline.search.catalogue import Catalogue
 from cutline.search.index import IndexFile
 from cutline.search.indexing import default_folder, encoded, kept_index, source_key
 from cutline.search.loading import is_converted, open_quickly
+from cutline.search.quick import QuickEmbedder
 from cutline.search.vectors import Vectors
 
 log = logging.getLogger(__name__)
@@ -127,7 +128,7 @@ class Archive:
         view = View(catalogue, Vectors(len(catalogue)))
         if not earlier:
             self._show(view)
-        embedder = earlier.model() if earlier and keep_model else open_quickly(model)
+        embedder = earlier.model() if earlier and keep_model else open_quickly(model, lasts=True)
         self._read_index(view, folder := default_folder(embedder.digest, sources))
         view.embedder, view.phase = embedder, "indexing"
         view.has_model.set()
@@ -143,7 +144,7 @@ class Archive:
         view.phase, view.seconds_left = "finishing", None
         captions.join()
         if converting and not converting.wait() and is_converted(model):
-            view.embedder = open_quickly(model)
+            view.embedder = open_quickly(model, lasts=True)
         view.phase = "ready"
         log.info("ready, with %s pictures", f"{view.vectors.has.sum():,}")
 
@@ -164,7 +165,7 @@ class Archive:
                 view.catalogue = whole
 
     def _convert(self, embedder: Embedder) -> "subprocess.Popen[bytes] | None":
-        if hasattr(embedder, "full"):
+        if isinstance(embedder, QuickEmbedder):
             return None
         from cutline.search.convert import can_convert
 

@@ -32,14 +32,14 @@ def open_embedder(model: str | os.PathLike[str]) -> Embedder:
     return BackboneEmbedder(ModelFolder.read(path))
 
 
-def open_quickly(model: str | os.PathLike[str]) -> Embedder:
+def open_quickly(model: str | os.PathLike[str], *, lasts: bool = False) -> Embedder:
     """Without torch, if the model has been converted as it now is."""
     if is_converted(name := os.fspath(model)):
         from cutline.search.quick import QuickEmbedder
 
         whole = name if is_on_hub(name) else Path(name).absolute()
         try:
-            return QuickEmbedder(converted_folder(name), lambda: open_embedder(whole))
+            return QuickEmbedder(converted_folder(name), lambda: open_embedder(whole), lasts)
         except Exception:  # damaged, which ONNX Runtime and SQLite tell in many ways
             with suppress(OSError):
                 (converted_folder(name) / MANIFEST).unlink()

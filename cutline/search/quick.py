@@ -19,12 +19,16 @@ from cutline.search.vocabulary import Vocabulary
 
 KIND = "converted model"
 GRAPH = "text.onnx"
+_MANY = 256  # texts, for which torch's batches, or its GPU, repay the loading
 
 
 class QuickEmbedder(Embedder):
-    """`folder` is what `convert` has written, and `load` gives the model in torch."""
+    """`folder` is what `convert` has written, and `load` gives the model in torch.
 
-    def __init__(self, folder: Path, load: Callable[[], Embedder]) -> None:
+    One that `lasts` packs its weights, which takes half a second and saves a fifth of each query.
+    """
+
+    def __init__(self, folder: Path, load: Callable[[], Embedder], lasts: bool = False) -> None:
         self._config = config = read_json(folder / "config.json")
         self._load, self._lock = load, threading.Lock()
         self._full: Embedder | None = None
@@ -35,6 +39,7 @@ class QuickEmbedder(Embedder):
         options.intra_op_num_threads = min(8, Machine.from_environment().cores)
         options.log_severity_level = 4
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.disable_prepacking", "0" if lasts else "1")
         self._session = onnxruntime.InferenceSession(
             folder / GRAPH, options, providers=["CPUExecutionProvider"]
         )
@@ -65,7 +70,7 @@ class QuickEmbedder(Embedder):
         return self.full.files(files)
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
-        return self._run("vector", texts)
+        return self.full.texts(texts) if len(texts) > _MANY else self._run("vector", texts)
 
     def names(self, names: Sequence[str]) -> np.ndarray:
         return self._run("name" if self.has_base else "vector", names)

@@ -125,6 +125,14 @@ def latency(workspace: Path, folder: Path, count: int) -> None:
         for text in texts:
             asked = {"q": text, "top": TOP, "words": False, "anyway": True}
             found.append([h["path"] for h in api.get("/api/search", params=asked).json()["hits"]])
+        api.post("/api/classes", json={"names": ["tank", "ship", "aircraft", "infantry"]})
+        unsure, sorts = api.get("/api/sorting").json()["hits"], []
+        for hit, fits in [(hit, own) for own in (False, None) for hit in unsure[:5]]:
+            began = time.perf_counter()
+            api.post("/api/marks", json={"picture": hit["id"], "label": hit["label"], "fits": fits})
+            api.get("/api/sorting").raise_for_status()
+            sorts.append(time.perf_counter() - began)
+        print(f"{count:,}: from a mark to the new sorting, a median of {np.median(sorts):.2f} s")
         memory = psutil.Process(api.pid).memory_info().rss
     model, exact, plain = open_embedder(workspace / MODEL), [], []
     with closing(IndexFile(default_folder(digest, [corpus]))) as file:

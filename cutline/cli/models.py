@@ -52,10 +52,11 @@ def search(
     ] = None,
 ) -> None:
     """Print the path and the score of the pictures nearest to a text, or to examples."""
-    from cutline.search.loading import is_converted
+    from cutline.search.loading import is_converted, open_quickly
+    from cutline.search.model import Model as AtWork
     from cutline.search.model import WordHit
 
-    hits = cutline.load(model).search(
+    hits = AtWork(embedder := open_quickly(model)).search(
         images or (),
         text=text,
         like=like or None,
@@ -77,7 +78,7 @@ def search(
     if text is not None and not is_converted(model):
         from cutline.search.convert import convert
 
-        convert(model)
+        convert(model, embedder)
 
 
 def serve(

@@ -80,8 +80,8 @@ class Catalogue:
         folder.parent.mkdir(parents=True, exist_ok=True)
         if not self.is_whole:
             self._scratch = TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True)
-            self._build(folder := Path(self._scratch.name))
-        with FileLock(folder.parent / ".lock"):
+            folder = Path(self._scratch.name, "bare")
+        with FileLock(folder.with_name(f".{folder.name}.lock")):
             if not (folder / self.stamp).exists():
                 with atomic_folder(folder) as partial:
                     self._build(partial)

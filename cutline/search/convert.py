@@ -31,16 +31,15 @@ def can_convert(embedder: Embedder) -> bool:
     return isinstance(base, HubEmbedder) and hasattr(base.tokenizer, "backend_tokenizer")
 
 
-def convert(model: str) -> None:
-    """It only saves time, so a failure is a warning."""
+def convert(model: str, embedder: Embedder) -> None:
+    """`embedder` is the model as it has just been loaded. A failure is only a warning."""
     try:
-        stamp, embedder = model_stamp(model), open_embedder(model)
         if can_convert(embedder):
             log.info("converting the model, once, so that searches start quickly")
             (folder := converted_folder(model)).parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.parent / ".lock"):
                 if not is_converted(model):
-                    _write(embedder, stamp or model_stamp(model), folder)
+                    _write(embedder, model_stamp(model), folder)
                 made = sorted(folder.parent.glob(f"[!.]*/{MANIFEST}"), key=_made_at, reverse=True)
                 for old in made[KEPT:]:
                     shutil.rmtree(old.parent, ignore_errors=True)
@@ -77,4 +76,4 @@ def _made_at(manifest: Path) -> float:
 
 
 if __name__ == "__main__":
-    convert(sys.argv[1])
+    convert(sys.argv[1], open_embedder(sys.argv[1]))

@@ -3,6 +3,7 @@
 import numpy as np
 import simsimd
 
+from cutline.core.machine import Machine
 from cutline.search.index import IndexFile
 
 EXACT_BYTES = 128 << 20  # more than this are held as 8-bit codes
@@ -53,7 +54,9 @@ class Vectors:
         if self.is_exact:  # not by BLAS, whose threads would spin while the next text is read
             return np.asarray(np.einsum("ij,j->i", self._values, query.astype(np.float32)))
         codes, step = _codes(query[None])
-        dots = np.asarray(simsimd.cdist(codes, self._values, "dot", out_dtype="float32"))[0]
+        threads = min(8, Machine.from_environment().cores)
+        found = simsimd.cdist(self._values, codes, "dot", out_dtype="float32", threads=threads)
+        dots = np.asarray(found)[:, 0]
         return np.asarray(dots * self._steps * step + np.float32(self._mean @ query))
 
     def of(self, rows: np.ndarray) -> np.ndarray:

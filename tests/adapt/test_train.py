@@ -36,8 +36,7 @@ def test_one_command_survives_ctrl_c_and_leaves_an_ordinary_workspace(landscapes
     lines = done.stdout.strip().splitlines()
     assert lines[0].startswith("The model beats its base") and len(lines) < 10
     assert "<h1>Skies" in Path(lines[-2].removeprefix("Report: ")).read_text("utf-8")
-    found = run(*shlex.split(lines[-1].removeprefix("Next:")))
-    assert len(found.stdout.splitlines()) == 10 and Path("hits.png").exists()
+    assert shlex.split(lines[-1]) == ["Next:", "cutline", "serve", "my study"]
     model, corpus = cutline.load("my study/data/backbones/model"), "my study/data/corpora/photos"
     indexed, afresh = (model.search(corpus, text="blue", index=at) for at in (None, "index"))
     assert dict(indexed) == pytest.approx(dict(afresh), abs=1e-4)

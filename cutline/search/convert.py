@@ -3,17 +3,23 @@
 import logging
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from cutline.adapt.model import AdaptedEmbedder
 from cutline.core.errors import CutlineError
 from cutline.core.folders import MANIFEST, write_artifact, write_json
 from cutline.encoders.embedder import Embedder
 from cutline.encoders.hub import HubEmbedder
+from cutline.encoders.towers import Tower
 from cutline.search.export_towers import TextGraph
 from cutline.search.loading import converted_folder, is_converted, model_stamp, open_embedder
 from cutline.search.quick import GRAPH, KIND, QuickEmbedder
@@ -62,13 +68,41 @@ def _write(embedder: Embedder, stamp: str, out: Path) -> None:
     shutil.rmtree(out, ignore_errors=True)
     with write_artifact(out, KIND) as (folder, facts):
         outputs = ["vector", "name", "base"] if embedder.has_base else ["vector"]
-        TextGraph(embedder, outputs).write(folder / GRAPH)
+        with _last_token_only(base.network.text_tower):
+            TextGraph(embedder, outputs).write(folder / GRAPH)
         write_vocabulary(base.tokenizer.backend_tokenizer, folder)
         write_json(folder / "config.json", config)
         found = QuickEmbedder(folder, lambda: embedder).texts(_SAMPLES)
         if not np.allclose((found * expected).sum(1), 1, atol=1e-3):
             raise CutlineError("it gives other vectors in ONNX Runtime")
         facts["stamp"] = stamp
+
+
+class _LastToken(nn.Module):
+    """A block of SigLIP's, for the one place that its head reads: (B, T, H) to (B, 1, H)."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, states: Tensor, mask: None) -> Tensor:
+        attend, normed = self.block.self_attn, self.block.layer_norm1(states)
+        own = attend.q_proj(normed[:, -1:]), attend.k_proj(normed), attend.v_proj(normed)
+        heads = (each.unflatten(2, (attend.num_heads, -1)).transpose(1, 2) for each in own)
+        seen = F.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
+        last = states[:, -1:] + attend.out_proj(seen)
+        return last + self.block.mlp(self.block.layer_norm2(last))
+
+
+@contextmanager
+def _last_token_only(tower: Tower) -> Iterator[None]:
+    """It saves a fourteenth of the work of twelve blocks."""
+    whole = tower.blocks[-1]
+    tower.blocks[-1] = _LastToken(whole) if tower.head.reads == "last" else whole
+    try:
+        yield
+    finally:
+        tower.blocks[-1] = whole
 
 
 def _made_at(manifest: Path) -> float:

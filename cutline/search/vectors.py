@@ -1,5 +1,7 @@
 """One model's vectors for the rows of a catalogue, which may still be coming in."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import simsimd
 
@@ -20,6 +22,8 @@ class Vectors:
         self._file: IndexFile | None = None
         self._places = np.full(count, -1, np.int32)  # in the file
         self.is_exact = True
+        self._threads = min(8, Machine.from_environment().cores)
+        self._pool = ThreadPoolExecutor(self._threads)
 
     def load(self, file: IndexFile, rows: np.ndarray) -> None:
         """`rows` are those of the file's pictures, or -1."""
@@ -54,9 +58,11 @@ class Vectors:
         if self.is_exact:  # not by BLAS, whose threads would spin while the next text is read
             return np.asarray(np.einsum("ij,j->i", self._values, query.astype(np.float32)))
         codes, step = _codes(query[None])
-        threads = min(8, Machine.from_environment().cores)
-        found = simsimd.cdist(self._values, codes, "dot", out_dtype="float32", threads=threads)
-        dots = np.asarray(found)[:, 0]
+        parts = self._pool.map(
+            lambda block: simsimd.cdist(codes, block, "dot", out_dtype="float32"),
+            np.array_split(self._values, self._threads),
+        )
+        dots = np.concatenate([np.asarray(part)[0] for part in parts])
         return np.asarray(dots * self._steps * step + np.float32(self._mean @ query))
 
     def of(self, rows: np.ndarray) -> np.ndarray:

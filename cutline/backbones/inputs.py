@@ -116,6 +116,7 @@ def build_model(
         heads=head.heads,
         dropout=head.dropout,
         init_std=head.init_std,
+        multi_label=head.multi_label,
     )
     backbone = starting_backbone(settings)
     backbone.freeze(len(backbone.layers()) if settings.adapter else settings.train.frozen_layers)

@@ -64,6 +64,7 @@ class HeadSettings(Settings):
     #: Give a narrow head about 1 / √`width`, or it is slow to use the picture
     init_std: Positive = 0.02
     mask_share: Annotated[float, Field(gt=0, le=1)] = 0.15  #: Of the tokens, for `mlm`
+    multi_label: bool = False  #: For `tokens`: a sigmoid each, in place of one softmax
 
     @property
     def heads(self) -> int:

@@ -21,6 +21,7 @@ class HeadSpec:
     heads: int
     dropout: float
     init_std: float
+    multi_label: bool = False
 
 
 class TextHead(nn.Module):

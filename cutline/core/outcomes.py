@@ -24,7 +24,7 @@ EXAMPLE = schema(
     truth=pa.string(),
     predicted=pa.string(),
 )
-TEXT_ONLY = "text_only"  # the model of that baseline
+TEXT_ONLY, BAG_OF_WORDS, FROZEN = "text_only", "bag_of_words", "frozen_linear"  # baselines
 SHUFFLED = "shuffled/"  # starts a metric's name, for the run with the pictures shuffled
 
 

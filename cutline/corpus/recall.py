@@ -17,15 +17,13 @@ from cutline.corpus.artifact import in_splits, read_captions
 DEPTHS = (1, 5, 10)
 
 
-def gallery_of(
-    folder: Path, split: str, most: int | None, *, drawn: bool = False
-) -> tuple[list[str], list[Row]]:
-    """The first pictures by id, or as many `drawn` at random, and their captions."""
+def gallery_of(folder: Path, split: str, most: int | None) -> tuple[list[str], list[Row]]:
+    """Pictures drawn at random, since neighbouring ids are often alike, and their captions."""
     captions = in_splits(read_captions(folder), [split])
     ids = sorted(captions["image_id"].unique().to_pylist())
     if len(ids) < 2:
         raise CutlineError(f"{folder.name} has under two pictures in {split}; raise {split}_share")
-    order = np.random.default_rng(0).permutation(len(ids)) if drawn else np.arange(len(ids))
+    order = np.random.default_rng(0).permutation(len(ids))
     gallery = [ids[place] for place in sorted(order[:most])]
     own = captions.filter(pc.is_in(captions["image_id"], pa.array(gallery)))
     return gallery, own.sort_by("id").to_pylist()

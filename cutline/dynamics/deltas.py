@@ -16,13 +16,27 @@ class Term:
     lengths: np.ndarray  # ‖now Wᵀ‖, or ‖now W‖
     causality: np.ndarray  # f(before, now), or f(now, after)
     sequence: np.ndarray
+    now: np.ndarray  # the sentence, which with its sequence stands for a picture
 
     def weight(self, estimator: str, rows: np.ndarray | slice = slice(None)) -> float:
-        """The paper's mean of ratios is ruled by the few pairs whose f is near 0."""
-        lengths, causality = self.lengths[rows], self.causality[rows]
+        """Each picture counts once, however many befores or afters it has.
+
+        The paper's mean of ratios is ruled by the few pairs whose f is near 0.
+        """
+        pictures = np.stack([self.sequence[rows], self.now[rows]])
+        _, own, counts = np.unique(pictures, axis=1, return_inverse=True, return_counts=True)
+        lengths, causality, shares = (
+            self.lengths[rows],
+            self.causality[rows],
+            1 / counts[own.ravel()],
+        )
         with np.errstate(divide="ignore", invalid="ignore"):
             is_papers = estimator == "mean_of_ratios"
-            ratio = np.mean(lengths / causality) if is_papers else lengths.sum() / causality.sum()
+            ratio = (
+                shares @ (lengths / causality) / shares.sum()
+                if is_papers
+                else (shares @ lengths) / (shares @ causality)
+            )
         if not np.isfinite(ratio) or (not is_papers and ratio <= 0):
             raise CutlineError("delta has no value, as W gives true pairs a score of 0 or less")
         return float(ratio**2)
@@ -39,8 +53,9 @@ def terms(w: np.ndarray, vectors: np.ndarray, pairs: Pairs) -> tuple[Term, Term]
             np.linalg.norm(foreseen, axis=1),
         )
         causality[part] = np.einsum("ij,ij->i", foreseen, later)
-    sides = (back, pairs.later_is_now), (ahead, pairs.earlier_is_now)
+    sides = (back, pairs.later_is_now, pairs.later), (ahead, pairs.earlier_is_now, pairs.earlier)
     before, after = (
-        Term(lengths[now], causality[now], pairs.sequence[now]) for lengths, now in sides
+        Term(lengths[rows], causality[rows], pairs.sequence[rows], now[rows])
+        for lengths, rows, now in sides
     )
     return before, after

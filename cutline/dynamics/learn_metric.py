@@ -18,6 +18,7 @@ from cutline.core.results import Result, write_headlines, write_results
 from cutline.core.state import State
 from cutline.dynamics.dcs import Similarity
 from cutline.dynamics.deltas import Term, terms
+from cutline.dynamics.directed import fit_direction
 from cutline.dynamics.embeddings import Embeddings
 from cutline.dynamics.evaluate import CANDIDATES, context_agreement, in_order, recalls, sample
 from cutline.dynamics.events import Events, Pairs
@@ -74,7 +75,7 @@ def learn_metric(
         w = learn_w(vectors, train, settings, run / "all.safetensors")
         sides = dict(zip(("delta", "delta_t"), terms(w, vectors, train), strict=True))
         delta, delta_t = (side.weight(settings.delta) for side in sides.values())
-        metric = Metric(w, delta, delta_t, embeddings.encoder)
+        metric = Metric(w, delta, delta_t, embeddings.encoder, fit_direction(vectors, train))
         log.info("learned W from %d pairs: delta %.2f, delta_t %.2f", len(train), delta, delta_t)
         rows = results(names.model, judge(w)) + results(
             names.baseline, judge(np.eye(len(w), dtype=w.dtype))

@@ -42,7 +42,7 @@ def mine(
         `recall` on a sample of `recall_sample` rows.
     """
     chosen = validate(MiningSettings, settings)
-    if chosen.similarity == "dcs" and metric is None:
+    if chosen.needs_metric and metric is None:
         raise CutlineError("--metric: is required, unless --similarity is caption or random")
     refuse_to_overwrite(Path(out))
     return mine_pairs(Path(embeddings), Path(metric) if metric else None, chosen, Path(out))
@@ -54,6 +54,8 @@ def mine_pairs(
     learned = Metric.read(metric) if metric and settings.similarity != "caption" else None
     embeddings = Embeddings.read(path)
     similarity = Similarity.of(learned and require_fit(learned, embeddings, path))
+    if learned and settings.similarity == "directed":
+        similarity = Similarity.directed(learned)
     found, recalls, unmatched = [], [], 0
     for split, rows in splits(embeddings, path):
         if not rows.images.any():

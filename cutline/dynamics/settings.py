@@ -48,23 +48,28 @@ class MetricEntry(CausalitySettings):
 class MiningSettings(Settings):
     """How pairs are found."""
 
-    similarity: Literal["dcs", "caption", "random"] = "dcs"  #: Or a control: `caption` or `random`
+    #: Or `directed`, or a control: `caption` or `random`
+    similarity: Literal["dcs", "directed", "caption", "random"] = "dcs"
     top_k: Annotated[int, Field(ge=1, le=100)] = 1  #: Up to 100
     approximate: bool = False
     probes: Annotated[int, Field(ge=1, le=2048)] = 32
     seed: Seed = 0
+
+    @property
+    def needs_metric(self) -> bool:
+        return self.similarity in ("dcs", "directed")
 
 
 class PairsEntry(MiningSettings):
     """An entry of `pairs`."""
 
     corpus: Text
-    metric: Text | None = None  #: Required for `dcs`
+    metric: Text | None = None  #: Required for `dcs` and `directed`
     encoder: Text | None = None  #: The metric's, or else `minilm`, if unset
 
     @model_validator(mode="after")
     def _dcs_has_a_metric(self) -> Self:
-        if self.similarity == "dcs" and not self.metric:
+        if self.needs_metric and not self.metric:
             raise ValueError("metric is required, unless similarity is caption or random")
         return self
 

@@ -21,7 +21,7 @@ RECIPROCAL_RANK = "image_mrr"
 def match(stage: Match, model: Embedder) -> None:
     settings = stage.settings
     # The order of the ids could put all of one class or one day first.
-    gallery, rows = gallery_of(stage.captions, settings.score_on, settings.gallery, drawn=True)
+    gallery, rows = gallery_of(stage.captions, settings.score_on, settings.gallery)
     stored = {each.image_id: each for each in read_images(stage.corpus, gallery)}
     scores = _texts(stage, model, rows) @ model.files([stored[name].image for name in gallery]).T
     own = np.array([row["image_id"] for row in rows])[:, None] == np.array(gallery)

@@ -128,7 +128,7 @@ vl:
     max_tokens: 60
     objectives: {itm: 3, mlm: 4, mrfr: 2, mrc_kl: 2, dce: 2}
     wra: 0.1
-    contrast: {temperature: 0.07}  # the paper gives none
+    contrast: {temperature: 0.07, denominator: literal}  # the paper gives no temperature
     train:
       steps: 500000
       batch_tokens: 393216  # 6,144 x 4 x 16
@@ -157,7 +157,7 @@ vl:
     text: books
     max_tokens: 62
     max_length: 64
-    contrast: {temperature: 0.07}
+    contrast: {temperature: 0.07, denominator: literal}
     train:
       epochs: 10
       batch_size: 128  # and as many passages of text
@@ -271,6 +271,7 @@ tasks:
   dce_pairs:  # Figs. 7 and 11
     kind: dce
     pairs: visualcomet
+    nearest_in: vcr
 
 report:
   title: Dynamic contexts in UNITER and VL-BERT

@@ -122,6 +122,7 @@ backbones:
   janes_tokens:
     extends: janes_bicaption
     objective: tokens
+    head: {multi_label: true}
 
   # Head sizes (section 2.8.1)
   janes_h512:

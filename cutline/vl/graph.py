@@ -6,11 +6,12 @@ from typing import Any
 
 from cutline.core.errors import CutlineError
 from cutline.core.feature import Feature, Need, Needs, Reference, Section
-from cutline.core.outcomes import TEXT_ONLY
+from cutline.core.outcomes import BAG_OF_WORDS, FROZEN, TEXT_ONLY
 from cutline.core.stage import Stage, artifact, is_generated
 from cutline.dynamics.graph import encoder_of
+from cutline.encoders.settings import MINILM, EncoderSettings
 from cutline.vl.regions.graph import RegionNeeds, section_of
-from cutline.vl.settings import VlEntry, VlSettings, require_classes
+from cutline.vl.settings import ScheduleSettings, VlEntry, VlSettings, require_classes
 from cutline.vl.stages import (
     CaptionSet,
     Cosines,
@@ -18,6 +19,8 @@ from cutline.vl.stages import (
     IngestQuestions,
     IngestSequences,
     IngestText,
+    LinearBaselines,
+    PictureSet,
     PretrainVl,
     Retrieve,
     VlModel,
@@ -26,7 +29,7 @@ from cutline.vl.stages import (
 )
 from cutline.vl.tasks.kinds import DceTask, FinetuneTask, RetrievalTask, VlTask
 
-_BASELINES = (TEXT_ONLY, "chance", "majority")
+_BASELINES = (TEXT_ONLY, BAG_OF_WORDS, FROZEN, "chance", "majority")
 
 
 class Vl(Feature):
@@ -51,6 +54,8 @@ class Vl(Feature):
         for name, task in params.vl_tasks.items():
             yield (key := f"tasks.{name}"), *task.data
             yield from ((key, "extra", "questions", each) for each in getattr(task, "extra", ()))
+            if others := getattr(task, "nearest_in", None):
+                yield key, "nearest_in", section_of(params, others), others
             yield from ((key, "models", "vl", model) for model in task.models or ())
 
     def stages(self) -> Iterator[Stage]:
@@ -107,20 +112,37 @@ class Vl(Feature):
             }
 
         runs = [(e, *run) for m, e in self._judged(name).items() for run in e.runs(m).items()]
+        first = min((run for _, run, _ in runs), default=None)  # whatever their order in the file
         for entry, run, seed in runs:
             if isinstance(task, FinetuneTask):
                 sets = [needs.of(entry.regions, s) for s in (pictures, *getattr(task, "extra", ()))]
                 finetuned = artifact("finetuned", name, run)
                 yield Finetune(**scoring(run, run), seed=seed, data=sets, finetuned=finetuned)
-                if run == runs[0][1]:
+                if run == first:
                     yield Finetune(**scoring(run, TEXT_ONLY), seed=seed, data=sets, finetuned=None)
+                    yield from [self._linear(name, task, sets[0])] if task.linear else ()
             elif isinstance(task, DceTask):
                 data = _captions(needs, entry, pictures, artifact("pairs", task.pairs))
                 bert = Path(entry.bert_folder) if entry.bert_folder else None
                 examples = self.params.report.examples
-                yield Cosines(**scoring(run, run), data=data, bert=bert, examples=examples)
+                others = needs.of(entry.regions, task.nearest_in) if task.nearest_in else None
+                yield Cosines(
+                    **scoring(run, run), data=data, others=others, bert=bert, examples=examples
+                )
             else:
                 yield Retrieve(**scoring(run, run), data=_captions(needs, entry, pictures))
+
+    def _linear(self, name: str, task: FinetuneTask, data: PictureSet) -> Stage:
+        return LinearBaselines(
+            of=[name],
+            model_name=BAG_OF_WORDS,
+            task_name=name,
+            settings=task.model_copy(update={"models": None, "train": ScheduleSettings()}),
+            data=data,
+            encoder=EncoderSettings(model=MINILM),
+            out=artifact("scores", name, BAG_OF_WORDS),
+            frozen=artifact("scores", name, FROZEN),
+        )
 
     def _judged(self, name: str) -> dict[str, VlEntry]:
         """The models of a task."""
@@ -176,9 +198,12 @@ class Vl(Feature):
         }
         for name, task in params.vl_tasks.items():
             if runs := {model: list(models[model].runs) for model in self._judged(name)}:
-                runs |= {TEXT_ONLY: [TEXT_ONLY]} if isinstance(task, FinetuneTask) else {}
+                if isinstance(task, FinetuneTask):
+                    runs |= {b: [b] for b in (TEXT_ONLY, *(BAG_OF_WORDS, FROZEN) * task.linear)}
                 scores = {m: [artifact("scores", name, r) for r in own] for m, own in runs.items()}
                 pictures = artifact(*self._task_set(task))
+                if isinstance(task, DceTask) and task.nearest_in:
+                    pictures = artifact(section_of(params, task.nearest_in), task.nearest_in)
                 tasks[name] = VlScores(kind=task.kind, pictures=pictures, scores=scores)
         section = VlSection(models=models, tasks=tasks, examples=params.report.examples)
         return section if models else None

@@ -73,6 +73,8 @@ class VlSettings(Settings):
     layers: Annotated[int, Field(ge=1, le=96)] | None = None  #: How many of its first to take
     #: Giving one starts from random weights
     width: Annotated[int, Field(ge=16, le=8192)] | None = None
+    #: `first` for [CLS], or the `mean` of the tokens. If unset, what suits the starting weights.
+    readout: Literal["first", "mean"] | None = None
     pixels: bool = False  #: Train VL-BERT's backbone too
     standardise: bool = True
     max_tokens: Tokens = 60

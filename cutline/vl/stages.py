@@ -8,6 +8,7 @@ from cutline.core.settings import FILES, Settings
 from cutline.core.stage import In, MaybeOut, Out, ScoringStage, Stage
 from cutline.core.state import State
 from cutline.corpus.stages import ReadingPictures
+from cutline.encoders.settings import EncoderSettings
 from cutline.vl.readers.settings import QuestionsSettings, SequencesSettings, TextSettings
 from cutline.vl.regions.settings import IMAGENET_WEIGHTS, ExtractorSettings, SelectionSettings
 from cutline.vl.settings import VlSettings
@@ -139,6 +140,7 @@ class Cosines(ScoringStage):
     bert: In | None  # the folder that the model started from, if it did from one
     settings: DceTask
     data: CaptionSet
+    others: PictureSet | None = None  # in which nearest pictures are sought, if not in `data`
     examples: int
 
     def run(self, state: State) -> None:
@@ -162,6 +164,22 @@ class Finetune(ScoringStage):
         from cutline.vl.tasks.downstream import run_task
 
         run_task(self, state)
+
+
+class LinearBaselines(ScoringStage):
+    """Score a task by logistic regression on its words, and on frozen vectors."""
+
+    needs = "cores"
+
+    settings: AnyFinetuneTask
+    data: PictureSet
+    encoder: EncoderSettings
+    frozen: Out  # beside `out`, which is for the words
+
+    def run(self, state: State) -> None:
+        from cutline.vl.tasks.linear import run_baselines
+
+        run_baselines(self, state)
 
 
 class VlModel(Settings):

@@ -56,6 +56,17 @@ def test_token_loss_worked_by_hand():
     assert model(batch_for("tokens"))["tokens"].item() == pytest.approx(expected)
 
 
+@torch.no_grad()
+def test_multi_label_loss_worked_by_hand():
+    model = build_model(tiny(objective="tokens", head={"multi_label": True}), 11).eval()
+    model.head.weight.zero_()
+    model.head.bias.fill_(math.log(1 / 3))  # so every token has 1/4
+    batch = batch_for("tokens") | {"tokens": torch.tensor([[2, 7, 7, 8, 3], [2, 9, 3, 0, 0]])}
+    there, absent = math.log(4), math.log(4 / 3)
+    expected = ((2 * there + 9 * absent) / 2 + there + 10 * absent) / 2
+    assert model(batch)["tokens"].item() == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("objective", ["bicaption", "mlm", "tokens"])
 @torch.no_grad()
 def test_padding_changes_no_loss(objective):

@@ -63,9 +63,15 @@ def test_the_papers_deltas_are_equation_6(seed):
 
 
 def test_one_pair_with_f_near_zero_rules_only_the_papers_estimator():
-    term = Term(np.ones(1000), np.array([0.25] * 999 + [1e-6]), np.arange(1000))
+    term = Term(np.ones(1000), np.array([0.25] * 999 + [1e-6]), np.arange(1000), np.zeros(1000))
     assert term.weight("ratio_of_means") == pytest.approx(16, rel=0.01)
     assert term.weight("mean_of_ratios") > 1e6
+
+
+def test_a_picture_counts_once_however_many_befores_it_has():
+    term = Term(np.array([1.0, 2, 3, 10]), np.ones(4), np.zeros(4), np.array([5, 5, 5, 6]))
+    for estimator in ("mean_of_ratios", "ratio_of_means"):
+        assert term.weight(estimator) == pytest.approx(((2 + 10) / 2) ** 2)
 
 
 def test_recall_is_what_drawing_the_other_candidates_gives(monkeypatch):

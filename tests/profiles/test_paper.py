@@ -5,6 +5,7 @@ import json
 import math
 import shutil
 from contextlib import chdir
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,18 @@ def test_every_task_is_scored_beside_its_baselines(workspace):
         assert found[task, "uniter_dce", "accuracy/vs_uniter_abl"].value == pytest.approx(
             dce - ablation
         )
+    for task, baseline in product(
+        ("event_order", "image_order"), ("bag_of_words", "frozen_linear")
+    ):
+        own, other = (found[task, name, "accuracy"].value for name in ("vlbert_dce", baseline))
+        assert found[task, "vlbert_dce", f"accuracy/vs_{baseline}"].value == pytest.approx(
+            own - other
+        )
+    nearest = rows(next(workspace.glob("data/scores/dce_pairs/vlbert_dce/*/*.parquet")))
+    held = rows(workspace / "data/questions/vcr/fingerprints.parquet")
+    assert {row["match_id"] for row in nearest} <= {
+        r["image_id"] for r in held if r["split"] == "test"
+    }
     assert found["vcr_vlbert", "chance", "accuracy"].value == 1 / 16
     assert found["event_order", "majority", "accuracy"].value == 1 / 2
     assert found["image_order_unseen", "vlbert_dce", "edit_distance"].n == 3

@@ -42,7 +42,7 @@ def test_on_text_alone_the_encoder_is_the_bert_that_it_was_loaded_from(family, l
         net(batch)[real], expected.hidden_states[layers][real], atol=2e-5, rtol=0
     )
     if layers == 2:
-        pooled = net.pool(net.first_state(batch))
+        pooled = net.pool(net.summary(batch))
         torch.testing.assert_close(pooled, expected.pooler_output, atol=2e-5, rtol=0)
 
 
@@ -125,14 +125,14 @@ def test_a_masked_region_cannot_reach_the_model(family, pixels):
         changed["features"][:, :2] += 3  # the whole picture holds the region too
     hidden = {"hidden": (torch.arange(batch["boxes"].shape[1]) == 1).expand(3, -1)}
     assert net(batch | hidden).equal(net(changed | hidden))
-    assert not torch.allclose(net.first_state(batch), net.first_state(changed), atol=1e-6, rtol=0)
+    assert not torch.allclose(net.summary(batch), net.summary(changed), atol=1e-6, rtol=0)
 
 
 @pytest.mark.parametrize("family", vl.FAMILIES)
 def test_a_tag_is_tied_to_its_box(family):
     net, collator = vl.small_model(family).net, vl.collator()
     first, second = (
-        net.first_state(collator.batch([Example([Span("person waves", 0, [(0, 6, region)])], "0")]))
+        net.summary(collator.batch([Example([Span("person waves", 0, [(0, 6, region)])], "0")]))
         for region in (1, 2)
     )
     assert not torch.allclose(first, second, atol=1e-6, rtol=0)
@@ -141,7 +141,7 @@ def test_a_tag_is_tied_to_its_box(family):
 def test_end_to_end_trains_the_late_convolutions_alone():
     model = vl.small_model("vlbert", pixels=True).train()
     before = {key: tensor.clone() for key, tensor in model.net.backbone.named_buffers()}
-    model.net.first_state(vl.collator(pixels=True).batch(EXAMPLES))[:, 0].sum().backward()
+    model.net.summary(vl.collator(pixels=True).batch(EXAMPLES))[:, 0].sum().backward()
     learning = {n for n, p in model.net.backbone.net.named_parameters() if p.grad is not None}
     assert {name.split(".")[0] for name in learning} == {"layer2", "layer3", "layer4"}
     assert not any("bn" in name for name in learning)
@@ -191,3 +191,33 @@ def test_special_tokens_in_a_caption_stay_text_and_long_inputs_are_trimmed():
     batch = replace(collator, max_length=9).batch([EXAMPLES[2]])
     assert (batch["is_token"].sum(), batch["is_region"].sum()) == (4, 5)
     assert batch["tokens"][0, -1] == vl.pieces().sep
+
+
+def test_the_read_out_of_a_cut_sentence_encoder_tells_texts_apart():
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    minilm, bert = Checkpoint.open(name), Checkpoint.open(vl.TINY_BERT)
+    assert [minilm.readout(layers, None) for layers in (2, None)] == ["mean", "mean"]
+    assert [bert.readout(*own) for own in ((1, None), (2, None), (1, 16))] == [
+        "mean",
+        "first",
+        "first",
+    ]
+    net, batch = loaded(name, "uniter", 2).net, vl.collator().blind().batch(EXAMPLES)
+    net.spec = replace(net.spec, readout="mean")
+    reference = transformers.AutoModel.from_pretrained(name).eval()
+    states = reference(batch["tokens"], batch["is_token"], output_hidden_states=True).hidden_states[
+        2
+    ]
+    expected = torch.stack(
+        [own[real].mean(0) for own, real in zip(states, batch["is_token"], strict=True)]
+    )
+    torch.testing.assert_close(found := net.pool(net.summary(batch)), expected, atol=2e-5, rtol=0)
+    assert torch.cosine_similarity(found[1:], found[:-1]).max() < 0.9
+
+
+def test_matching_reads_the_same_mean_with_alignment_as_without():
+    model, batch = vl.small_model("uniter"), vl.collator().batch(EXAMPLES)
+    model.net.spec = replace(model.net.spec, readout="mean")
+    batch["itm"] = torch.arange(len(EXAMPLES)) % 2 == 0
+    aligned, model.wra = model(batch)["itm"], 0
+    torch.testing.assert_close(model(batch)["itm"], aligned)

@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import product
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from cutline.core.history import read_history
 from cutline.core.settings import merge
 from cutline.vl.tasks.vqa_accuracy import accuracy
 from tests.helpers import TINY, edit_params, photo, rows, write, write_params
+from tests.towers import landscape
 from tests.vl_helpers import TINY_BERT, run_stages
 
 TRAIN = {"steps": 3, "batch_size": 4}
@@ -196,3 +198,34 @@ def test_the_official_vqa_files_are_scored_by_answer_type(workspace, real_data):
         own = [accuracy(answers[r["id"]], r["answers"]) for r in asked if r["answer_type"] == kind]
         assert found[f"accuracy/{kind}"] == pytest.approx((np.mean(own), len(own)))
     assert found["accuracy"][1] == len(asked) == len(said)
+
+
+def test_the_baselines_learn_what_they_can_see_whatever_the_order_of_the_models(workspace):
+    """The words tell the order and one answer, and only the picture tells the other answer."""
+    lines = ["book,page,image,text,question,answer,split"]
+    for n in range(48):
+        write(
+            workspace / f"mine/{n}.jpg",
+            landscape(sky := ("blue", "yellow")[n // 2 % 2], "black", n),
+        )
+        question, answer = ("What is the sky?", sky) if n % 2 else ("Is it a photo?", "yes")
+        text, split = ("first", "then", "later", "last")[n % 4], "train" if n < 32 else "val"
+        lines.append(f"{n // 4},{n},{n}.jpg,{text},{question},{answer},{split}")
+    write(workspace / "mine/pages.csv", "\n".join(lines))
+    pages, tuned = {"source": "mine/pages.csv"}, {"train": TRAIN, "tune_share": 0.3}
+    tasks = {"q": {"kind": "vqa", "questions": "q"}, "s": {"kind": "image_order", "sequences": "s"}}
+    params = BASE | {"questions": {"q": pages}, "sequences": {"s": pages}}
+    params |= {"tasks": {name: task | tuned for name, task in tasks.items()}}
+    plans = []
+    for names in ("mz", "zm"):
+        write_params(workspace, params | {"vl": {name: dict(BASE["vl"]["m"]) for name in names}})
+        cutline.check(workspace)
+        plans.append((workspace / "data/plan/finetune-text_only-q.json").read_text())
+    assert plans[0] == plans[1]
+    run_stages(workspace, "linear_baselines")
+    scores = {
+        (task, model): np.mean([r["accuracy"] for r in rows(file) if r["accuracy"] is not None])
+        for task, model in product(tasks, ("bag_of_words", "frozen_linear"))
+        if (file := workspace / f"data/scores/{task}/{model}/predictions.parquet")
+    }
+    assert scores.pop(("q", "bag_of_words")) == 0.75 and set(scores.values()) == {1.0}

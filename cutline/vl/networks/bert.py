@@ -78,6 +78,16 @@ class Checkpoint:
             "epsilon": getattr(config, "layer_norm_eps", 1e-12),
         }
 
+    def readout(self, layers: int | None, width: int | None) -> str:
+        """[CLS] tells of a text only after all of BERT's layers, and next-sentence prediction.
+
+        Cut short, or tuned for the mean of its tokens as sentence encoders are, it is all but the
+        same for every text. Random weights learn either.
+        """
+        is_whole = layers in (None, self.config.num_hidden_layers)
+        is_bert = self.config.model_type == "bert" and self.config.architectures != ["BertModel"]
+        return "first" if width or (is_whole and is_bert) else "mean"
+
     def tokenizer(self) -> tuple[str, dict[str, int]]:
         """The text of its tokenizer.json, and the ids of [CLS], [SEP] and [MASK]."""
         from transformers import AutoTokenizer

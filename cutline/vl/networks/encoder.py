@@ -35,6 +35,7 @@ class JointSpec:
     classes: int = 0  # of regions
     background: bool = False  # whether class 0 is the background
     backbone: dict[str, Any] | None = None  # a BackboneSpec, for a model that runs on pixels
+    readout: str = "first"  # what stands for a sequence: [CLS], or the `mean` of its tokens
 
 
 class Layer(nn.Module):
@@ -113,12 +114,25 @@ class JointEncoder(nn.Module):
         is_token = wanted.nonzero()[:, 1] < length
         return states[is_token], states[~is_token]
 
-    def first_state(self, batch: Batch) -> Tensor:
-        """The final state of [CLS], (B, H)."""
-        return self.states_at(batch, token_at(batch, 0))[0]
+    def summary(self, batch: Batch) -> Tensor:
+        """The (B, H) state that stands for each sequence."""
+        return self.summary_of(self.states_at(batch, self.read(batch))[0], batch)
 
-    def pool(self, first_state: Tensor) -> Tensor:
-        return self.pooler(first_state).tanh()
+    def read(self, batch: Batch) -> Tensor:
+        """The (B, T) tokens whose final states make the summary."""
+        return batch["is_token"] if self.spec.readout == "mean" else token_at(batch, 0)
+
+    def summary_of(self, states: Tensor, batch: Batch) -> Tensor:
+        """From the (M, H) states of the tokens that are `read`."""
+        if self.spec.readout != "mean":
+            return states
+        read = self.read(batch)
+        padded = states.new_zeros(*read.shape, states.shape[1]).index_put((read,), states)
+        return padded.sum(1) / read.sum(1, keepdim=True)
+
+    def pool(self, summary: Tensor) -> Tensor:
+        """BERT's pooler has learned to read [CLS], and nothing else."""
+        return summary if self.spec.readout == "mean" else self.pooler(summary).tanh()
 
     def text(self, batch: Batch) -> Tensor:
         tokens = batch["tokens"]

@@ -27,13 +27,13 @@ class Pretraining(Objective):
         """Called last, so that a model and its ablation start from the same weights."""
         self.dce = DceHead(self.net.spec.width, self.net.spec.width, spec)
 
-    def summary(self, first_state: Tensor) -> Tensor:
+    def pooled(self, summary: Tensor) -> Tensor:
         """What stands for a pair in a model with no DCE head."""
-        return first_state
+        return summary
 
     def embed(self, batch: Batch) -> Tensor:
-        state = self.net.first_state(batch)
-        return self.dce(state) if self.dce else F.normalize(self.summary(state).float(), dim=-1)
+        state = self.net.summary(batch)
+        return self.dce(state) if self.dce else F.normalize(self.pooled(state).float(), dim=-1)
 
     def contrast(self, vectors: Tensor, keys: Batch) -> dict[str, Tensor]:
         assert self.dce

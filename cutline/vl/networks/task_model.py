@@ -31,7 +31,7 @@ class TaskModel(Objective):
         raise NotImplementedError
 
     def _pooled(self, batch: Batch) -> Tensor:
-        return self.net.pool(self.net.first_state(batch))
+        return self.net.pool(self.net.summary(batch))
 
 
 def wide_head(width: int, activation: nn.Module, outputs: int) -> nn.Sequential:

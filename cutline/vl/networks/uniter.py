@@ -76,12 +76,12 @@ class UniterPretraining(Pretraining):
                 nn.Sequential(block(spec), nn.Linear(spec.width, spec.classes))
             )
 
-    def summary(self, first_state: Tensor) -> Tensor:
-        return self.net.pool(first_state)
+    def pooled(self, summary: Tensor) -> Tensor:
+        return self.net.pool(summary)
 
     def match_score(self, batch: Batch) -> Tensor:
         """(B,) ITM's raw logit for a match, by which UNITER retrieves."""
-        return self.match(self.net.pool(self.net.first_state(batch)))[:, 1]
+        return self.match(self.net.pool(self.net.summary(batch)))[:, 1]
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         if "itm" in batch:
@@ -112,7 +112,8 @@ class UniterPretraining(Pretraining):
                 states[:, :length], states[:, length:], batch["is_token"], batch["is_region"]
             )
             losses["wra"] = self.wra * torch.where(matched, distance, -distance).mean()
-            first = states[:, 0]
+            summary = self.net.summary_of(states[:, :length][self.net.read(batch)], batch)
         else:
-            first = self.net.first_state(batch)
-        return {"itm": F.cross_entropy(self.match(self.net.pool(first)), matched.long())} | losses
+            summary = self.net.summary(batch)
+        logits = self.match(self.net.pool(summary))
+        return {"itm": F.cross_entropy(logits, matched.long())} | losses

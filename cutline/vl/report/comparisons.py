@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from cutline.core.outcomes import SHUFFLED, TEXT_ONLY, Outcome, metrics_of
+from cutline.core.outcomes import SHUFFLED, Outcome, metrics_of
 from cutline.core.results import Result
 from cutline.core.summaries import AGAINST, against_shuffled, difference, results_of
 from cutline.vl.stages import VlModel, VlScores
@@ -46,8 +46,8 @@ def compare(name: str, task: VlScores, models: Mapping[str, VlModel]) -> Compare
     for model in runs if task.kind != "dce" else ():  # there, each model has its own scale
         columns = metrics_of(runs[model][0]) if model in models else []
         for metric in (column for column in columns if "/" not in column):
-            others = [other for other in (models[model].ablation, TEXT_ONLY) if other in runs]
-            found = {str(o): difference(runs[model], runs[str(o)], metric) for o in others}
+            others = [o for o in runs if o == models[model].ablation or o not in models]
+            found = {o: difference(runs[model], runs[o], metric) for o in others}
             if SHUFFLED + metric in columns:
                 found["shuffled"] = against_shuffled(runs[model], metric)
             differences += [

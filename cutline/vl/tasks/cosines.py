@@ -16,11 +16,12 @@ from cutline.core.parquet import Row
 from cutline.core.state import State
 from cutline.core.summaries import results_of
 from cutline.corpus.artifact import in_splits, read_captions
+from cutline.corpus.fingerprints import read_fingerprints
 from cutline.dynamics.pairs import Matches
 from cutline.vl.folder import EXTRACTOR, VlFolder
 from cutline.vl.inference_loop import Running
 from cutline.vl.networks.pretraining import Pretraining
-from cutline.vl.stages import Cosines
+from cutline.vl.stages import Cosines, PictureSet
 from cutline.vl.task_sets import NEAREST
 from cutline.vl.training.collate import Example, Span
 from cutline.vl.training.pictures import Pictures
@@ -94,7 +95,10 @@ def measure_cosines(stage: Cosines, state: State) -> None:
         val, train = (_Sample(stage, split, running, scratch) for split in ("val", "train"))
         val.measure(model, "")
         train.measure(model, "/train")
-        nearest = _nearest(val.ids, val.measure_masked(model, "/masked_text"), stage.examples)
+        shown = val.ids, val.measure_masked(model, "/masked_text")
+        if stage.others:
+            shown = _held_out(stage.others, stage.settings.sample, model, running, scratch)
+        nearest = _nearest(*shown, stage.examples)
         if folder.dce:
             start = starting_model(folder, folder.path / EXTRACTOR).to(running.device).eval()
             for name in ("feature_mean", "feature_scale"):
@@ -110,6 +114,19 @@ def measure_cosines(stage: Cosines, state: State) -> None:
     )
     with Outcome(predictions, results, method).write(stage.out) as out:
         NEAREST.write(out / NEAREST.kind, nearest)
+
+
+def _held_out(
+    data: PictureSet, most: int, model: Pretraining, running: Running, scratch: Path
+) -> tuple[np.ndarray, np.ndarray]:
+    """Another set's test pictures, or its val ones, and their vectors with no text (Fig. 11)."""
+    known = read_fingerprints(data.pictures)
+    held = next(own for split in ("test", "val", "train") if len(own := in_splits(known, [split])))
+    ids = np.random.default_rng(0).permutation(sorted(held["image_id"].to_pylist()))[:most]
+    pictures = Pictures(data, ids.tolist(), scratch, running.folder.sides)
+    pictures.require_shape(running.folder.net)
+    examples = [Example([Span(blanks=BLANKS)], name) for name in ids.tolist()]
+    return ids, running.over(model.embed, examples, running.collator(pictures))
 
 
 def _nearest(ids: np.ndarray, vectors: np.ndarray, count: int) -> list[Row]:

@@ -20,7 +20,7 @@ from cutline.vl.networks.pretraining import Pretraining
 from cutline.vl.networks.task_model import TaskModel, TaskSpec
 from cutline.vl.task_sets import RELATIONS, SEQUENCES, pages_in
 from cutline.vl.tasks.kinds import EventOrderTask
-from cutline.vl.tasks.task import Scoring, Task, as_items, outcome_row
+from cutline.vl.tasks.task import Features, Scoring, Task, as_items, outcome_row
 from cutline.vl.training.collate import Collator, Example
 
 
@@ -64,6 +64,15 @@ class EventOrder(Task[EventOrderTask]):
         rows = items.to_pylist()
         scores = scoring.running.over(scoring.model.scores, _examples(rows), scoring.collator)
         return list(map(_marked, rows, (RELATIONS[best] for best in scores.argmax(1))))
+
+    def linear_problem(self, train: pa.Table, features: Features) -> tuple[Any, np.ndarray]:
+        return features(self.examples(train)), np.array(train["relation"].to_pylist())
+
+    def linear_outcomes(
+        self, items: pa.Table, features: Features, model: Any
+    ) -> list[dict[str, Any]]:
+        found = model.predict(features(self.examples(items))).tolist()
+        return list(map(_marked, items.to_pylist(), found))
 
     def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
         commonest = mode(sorted(train["relation"].to_pylist()))

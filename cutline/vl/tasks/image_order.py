@@ -1,7 +1,7 @@
 """Image ordering (Ma et al., section IV.E): which of two pictures comes first, and so the order."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -24,7 +24,7 @@ from cutline.vl.networks.task_model import TaskModel, TaskSpec
 from cutline.vl.task_sets import SEQUENCES, pages_in
 from cutline.vl.tasks.kinds import ImageOrderTask
 from cutline.vl.tasks.orders import edit_distance, likeliest_order
-from cutline.vl.tasks.task import Scoring, Task, count_words, outcome_row
+from cutline.vl.tasks.task import Features, Scoring, Task, count_words, outcome_row
 from cutline.vl.training.collate import Collator, Example
 
 SHORTEST, LONGEST = 3, 500
@@ -54,7 +54,10 @@ class _Pages:
 @torch.no_grad()
 def pair_scores(model: Any, vectors: np.ndarray, device: torch.device) -> np.ndarray:
     """(N, N) logits that the row's picture precedes the column's."""
-    logits = model.before(torch.from_numpy(vectors).to(device)).cpu().numpy()
+    return _without_rounding(model.before(torch.from_numpy(vectors).to(device)).cpu().numpy())
+
+
+def _without_rounding(logits: np.ndarray) -> np.ndarray:
     return np.where(np.abs(logits) < TIE, 0, logits)
 
 
@@ -161,14 +164,45 @@ class ImageOrder(Task[ImageOrderTask]):
         return {key: t.unflatten(0, (-1, 2)) for key, t in collator.batch(examples).items()}
 
     def predict(self, items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
+        return self._outcomes(
+            items,
+            lambda examples: scoring.running.over(scoring.model.scores, examples, scoring.collator),
+            lambda vectors: pair_scores(scoring.model, vectors, scoring.running.device),
+        )
+
+    def examples(self, items: pa.Table) -> list[Example]:
+        names = items["group"].unique().to_pylist()
+        return [each for name in names for each in self._pages[name].examples]
+
+    def linear_problem(self, train: pa.Table, features: Features) -> tuple[Any, np.ndarray]:
+        """A pair is the difference of its two, and is shown both ways round."""
+        earlier, later = zip(*map(self._both, train.to_pylist()), strict=True)
+        x = features([*earlier, *later]) - features([*later, *earlier])
+        return x, np.repeat([1, 0], len(train))
+
+    def linear_outcomes(
+        self, items: pa.Table, features: Features, model: Any
+    ) -> list[dict[str, Any]]:
+        def margins(earliness: np.ndarray) -> np.ndarray:
+            return _without_rounding(earliness[:, None] - earliness)
+
+        return self._outcomes(items, lambda own: model.decision_function(features(own)), margins)
+
+    def _outcomes(
+        self,
+        items: pa.Table,
+        encode: Callable[[list[Example]], np.ndarray],
+        compare: Callable[[np.ndarray], np.ndarray],
+    ) -> list[dict[str, Any]]:
         """Each sequence is shuffled before the model or the search sees it."""
         shown = {name: self._pages[name].shuffle() for name in items["group"].unique().to_pylist()}
-        examples = [self._pages[name].examples[at] for name, own in shown.items() for at in own]
-        vectors = scoring.running.over(scoring.model.scores, examples, scoring.collator)
+        vectors = encode(
+            [self._pages[name].examples[at] for name, own in shown.items() for at in own]
+        )
         ends = np.cumsum(list(map(len, shown.values())))
         logits, wholes = {}, []
         for (name, places), own in zip(shown.items(), np.split(vectors, ends[:-1]), strict=True):
-            scores, back = pair_scores(scoring.model, own, scoring.running.device), places.argsort()
+            scores, back = compare(own), places.argsort()
             logits[name] = scores[np.ix_(back, back)]
             wholes.append(self._whole(name, [places[likeliest_order(scores)]]))
         pairs = []
@@ -196,5 +230,4 @@ class ImageOrder(Task[ImageOrderTask]):
         return {"chance": pairs + wholes}
 
     def pictures(self, items: pa.Table) -> list[str]:
-        names = items["group"].unique().to_pylist()
-        return [str(each.image_id) for name in names for each in self._pages[name].examples]
+        return [str(each.image_id) for each in self.examples(items)]

@@ -4,7 +4,7 @@ The settings lie here, and the files are named, so that params can be checked wi
 """
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Union
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -37,6 +37,8 @@ class DceTask(VlTask):
     kind: Literal["dce"] = "dce"
     pairs: Text
     sample: Annotated[int, Field(ge=10)] = 2000
+    #: Other pictures, whose nearest the report shows: a corpus, questions or sequences
+    nearest_in: Text | None = None
 
     @property
     def data(self) -> tuple[str, str, str]:
@@ -44,6 +46,8 @@ class DceTask(VlTask):
 
 
 class FinetuneTask(VlTask):
+    linear: ClassVar[bool] = False  # its `Task` poses a problem for the linear baselines
+
     train: ScheduleSettings = ScheduleSettings()
     max_tokens: Tokens = 60
     train_on: Annotated[
@@ -77,6 +81,8 @@ class OnSequences(FinetuneTask):
 
 
 class VqaTask(OnQuestions):
+    linear = True
+
     kind: Literal["vqa"] = "vqa"
     extra: Texts = Field(default_factory=list)  #: Further entries of `questions`, to train on
     answers: Annotated[int, Field(ge=2)] = 3129
@@ -93,11 +99,15 @@ class VcrTask(OnQuestions):
 
 
 class EventOrderTask(OnSequences):
+    linear = True
+
     kind: Literal["event_order"] = "event_order"
     window: Count = 1
 
 
 class ImageOrderTask(OnSequences):
+    linear = True
+
     kind: Literal["image_order"] = "image_order"
     #: Or `pair`, Ma et al.'s, which puts one clip on both sides
     split_by: Literal["sequence", "pair"] = "sequence"

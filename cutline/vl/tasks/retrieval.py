@@ -36,7 +36,7 @@ def retrieve(stage: Retrieve, state: State) -> None:
         *at_chance(own, stage.task_name),
     ]
     method = (
-        f"Zero-shot retrieval by the matching score, among the first {len(gallery):,} "
+        f"Zero-shot retrieval by the matching score, among {len(gallery):,} "
         f"{settings.score_on} pictures of {settings.corpus} and their {len(rows):,} captions. "
         "A tie is a miss."
     )

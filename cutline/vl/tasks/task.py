@@ -1,6 +1,6 @@
 """What finetuning asks of a downstream task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -14,9 +14,10 @@ from cutline.learn.objective import Step
 from cutline.vl.inference_loop import Running
 from cutline.vl.networks.task_model import TaskModel, TaskSpec
 from cutline.vl.tasks.kinds import FinetuneTask
-from cutline.vl.training.collate import Collator
+from cutline.vl.training.collate import Collator, Example
 
 AnyTask = TypeVar("AnyTask", bound=FinetuneTask)
+Features = Callable[[Sequence[Example]], Any]  # to a dense or sparse (N, F) matrix
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,20 @@ class Task(Generic[AnyTask]):
 
     def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
         """What `chance` or `majority` would score, as such rows."""
+        raise NotImplementedError
+
+    def examples(self, items: pa.Table) -> list[Example]:
+        """For the linear baselines: every text, with its picture, that the items have."""
+        return [Example.of(row["text"], row["image_id"]) for row in items.to_pylist()]
+
+    def linear_problem(self, train: pa.Table, features: Features) -> tuple[Any, np.ndarray]:
+        """The rows and the classes of a logistic regression, if its settings are `linear`."""
+        raise NotImplementedError
+
+    def linear_outcomes(
+        self, items: pa.Table, features: Features, model: Any
+    ) -> list[dict[str, Any]]:
+        """As `predict`, by that regression."""
         raise NotImplementedError
 
     def submit(self, items: pa.Table, scoring: Scoring, folder: Path) -> None:

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from cutline.core.parquet import Row
 from cutline.learn.objective import Batch, Step
-from cutline.vl.networks.encoder import TEXT_KEYS, for_each_text, initialise, token_at
+from cutline.vl.networks.encoder import TEXT_KEYS, for_each_text, initialise
 from cutline.vl.networks.pretraining import NO_TARGET, Pretraining, mean
 from cutline.vl.networks.task_model import TaskModel, TaskSpec, wide_head
 from cutline.vl.networks.vlbert import VlBertPretraining
@@ -63,8 +63,9 @@ class VcrModel(TaskModel):
         flat = {k: t.flatten(0, 1) if k in TEXT_KEYS else t for k, t in batch.items()}
         objects = for_each_text(batch["objects"], flat) if "objects" in batch else None
         named = None if objects is None else objects != NO_TARGET
-        first, regions = self.net.states_at(flat, token_at(flat, 0), named)
-        logits = self.head[0](self.net.pool(first)).float().unflatten(0, batch["tokens"].shape[:2])
+        read, regions = self.net.states_at(flat, self.net.read(flat), named)
+        pooled = self.net.pool(self.net.summary_of(read, flat))
+        logits = self.head[0](pooled).float().unflatten(0, batch["tokens"].shape[:2])
         if objects is None or not self.block:
             return logits, None
         guesses = self.head[1](self.block(regions))

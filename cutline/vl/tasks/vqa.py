@@ -28,7 +28,7 @@ from cutline.vl.networks.pretraining import Pretraining
 from cutline.vl.networks.task_model import TaskModel, TaskSpec, wide_head
 from cutline.vl.task_sets import VQA
 from cutline.vl.tasks.kinds import VqaTask
-from cutline.vl.tasks.task import Scoring, Task, as_items, outcome_row
+from cutline.vl.tasks.task import Features, Scoring, Task, as_items, outcome_row
 from cutline.vl.tasks.vqa_accuracy import accuracy, normalise, spellings
 from cutline.vl.training.collate import Collator, Example, Span
 
@@ -159,6 +159,18 @@ class Vqa(Task[VqaTask]):
     def predict(self, items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
         rows = items.to_pylist()
         return list(map(_marked, rows, self._answers(rows, scoring)))
+
+    def linear_problem(self, train: pa.Table, features: Features) -> tuple[Any, np.ndarray]:
+        best = np.array([mode(spellings(answers)) for answers in train["answers"].to_pylist()])
+        known = np.isin(best, self._labels)
+        return features(self.examples(train.filter(known))), best[known]
+
+    def linear_outcomes(
+        self, items: pa.Table, features: Features, model: Any
+    ) -> list[dict[str, Any]]:
+        pieces = (items[start : start + 4096] for start in range(0, len(items), 4096))
+        found = [a for own in pieces for a in model.predict(features(self.examples(own))).tolist()]
+        return list(map(_marked, items.to_pylist(), found))
 
     def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
         return {"majority": [_marked(row, self._labels[0]) for row in scored.to_pylist()]}

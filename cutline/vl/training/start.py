@@ -34,6 +34,7 @@ def describe(stage: PretrainVl) -> tuple[VlFolder, WordPieces]:
         classes=shape.classes,
         background=shape.background,
         backbone=extractor["backbone"] if settings.pixels else None,
+        readout=settings.readout or checkpoint.readout(settings.layers, settings.width),
         **sizes,
     )
     pieces = WordPieces(*checkpoint.tokenizer())

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +18,7 @@ VECTORS = normalize(np.random.default_rng(0).normal(size=(60, 6)) + 0.5).astype(
 
 
 def fitted():
-    steps = [(a, b, n) for n, own in enumerate(STORIES) for a, b in zip(own, own[1:], strict=False)]
+    steps = [(a, b, n) for n, own in enumerate(STORIES) for a, b in pairwise(own)]
     return fit_direction(VECTORS, Pairs(*np.array(steps).T, *np.ones((2, len(steps)), bool)))
 
 

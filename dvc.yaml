@@ -1,7 +1,7 @@
 # Generated from params.yaml by `cutline check`. Edit that file, not this one.
 stages:
   plan:
-    cmd: python -m stages.plan --graph 6cfa55ba
+    cmd: python -m stages.plan --graph 380fee86
     deps:
     - params.yaml
     - hub.lock
@@ -355,6 +355,15 @@ stages:
     - data/regions/grid/vqa
     outs:
     - data/scores/vqa/text_only
+  linear_baselines-vqa:
+    cmd: python -m stages.run data/plan/linear_baselines-vqa.json
+    deps:
+    - data/plan/linear_baselines-vqa.json
+    - data/questions/vqa
+    - data/regions/grid/vqa
+    outs:
+    - data/scores/vqa/bag_of_words
+    - data/scores/vqa/frozen_linear
   finetune-vlbert_dce-vqa:
     cmd: python -m stages.run data/plan/finetune-vlbert_dce-vqa.json
     deps:
@@ -413,6 +422,15 @@ stages:
     - data/regions/grid/clips
     outs:
     - data/scores/event_order/text_only
+  linear_baselines-event_order:
+    cmd: python -m stages.run data/plan/linear_baselines-event_order.json
+    deps:
+    - data/plan/linear_baselines-event_order.json
+    - data/sequences/clips
+    - data/regions/grid/clips
+    outs:
+    - data/scores/event_order/bag_of_words
+    - data/scores/event_order/frozen_linear
   finetune-vlbert_dce-event_order:
     cmd: python -m stages.run data/plan/finetune-vlbert_dce-event_order.json
     deps:
@@ -442,6 +460,15 @@ stages:
     - data/regions/grid/clips
     outs:
     - data/scores/image_order/text_only
+  linear_baselines-image_order:
+    cmd: python -m stages.run data/plan/linear_baselines-image_order.json
+    deps:
+    - data/plan/linear_baselines-image_order.json
+    - data/sequences/clips
+    - data/regions/grid/clips
+    outs:
+    - data/scores/image_order/bag_of_words
+    - data/scores/image_order/frozen_linear
   finetune-vlbert_dce-image_order:
     cmd: python -m stages.run data/plan/finetune-vlbert_dce-image_order.json
     deps:
@@ -576,15 +603,21 @@ stages:
     - data/scores/vqa/uniter_dce
     - data/scores/vqa/vlbert_dce
     - data/scores/vqa/text_only
+    - data/scores/vqa/bag_of_words
+    - data/scores/vqa/frozen_linear
     - data/scores/vcr/uniter_dce
     - data/scores/vcr/vlbert_dce
     - data/scores/vcr/text_only
     - data/scores/event_order/uniter_dce
     - data/scores/event_order/vlbert_dce
     - data/scores/event_order/text_only
+    - data/scores/event_order/bag_of_words
+    - data/scores/event_order/frozen_linear
     - data/scores/image_order/uniter_dce
     - data/scores/image_order/vlbert_dce
     - data/scores/image_order/text_only
+    - data/scores/image_order/bag_of_words
+    - data/scores/image_order/frozen_linear
     - data/scores/probe_synthetic/bicaption
     - data/scores/probe_synthetic/mlm
     - data/scores/probe_synthetic/tokens
@@ -602,15 +635,18 @@ metrics:
 - data/scores/dce_pairs/vlbert_dce/metrics.json
 - data/scores/vqa/uniter_dce/metrics.json
 - data/scores/vqa/text_only/metrics.json
+- data/scores/vqa/bag_of_words/metrics.json
 - data/scores/vqa/vlbert_dce/metrics.json
 - data/scores/vcr/uniter_dce/metrics.json
 - data/scores/vcr/text_only/metrics.json
 - data/scores/vcr/vlbert_dce/metrics.json
 - data/scores/event_order/uniter_dce/metrics.json
 - data/scores/event_order/text_only/metrics.json
+- data/scores/event_order/bag_of_words/metrics.json
 - data/scores/event_order/vlbert_dce/metrics.json
 - data/scores/image_order/uniter_dce/metrics.json
 - data/scores/image_order/text_only/metrics.json
+- data/scores/image_order/bag_of_words/metrics.json
 - data/scores/image_order/vlbert_dce/metrics.json
 - data/scores/probe_synthetic/bicaption/metrics.json
 - data/scores/probe_synthetic/mlm/metrics.json

@@ -39,9 +39,11 @@ class Subject:
         corpora = list(filter(is_corpus, sorted(root.glob("data/corpora/[!.]*"))))
         if not (configs and corpora):
             raise CutlineError(f"{first}: has no model or no corpus yet; train it, {_OTHER_FORM}")
-        best = max(
-            configs, key=lambda path: (_is_adapted(path), bool(configs[path].get("text_map")))
-        )
+        merits = {
+            path: (_is_adapted(path), bool(config.get("text_map")), path.name == "model")
+            for path, config in configs.items()
+        }
+        best = max(merits, key=merits.__getitem__)
         own = [c for c in corpora if c.name == configs[best].get("settings", {}).get("corpus")]
         return cls(str(best), own if own and _is_adapted(best) else corpora)
 

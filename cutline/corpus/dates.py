@@ -1,8 +1,8 @@
-"""An issue's date from its file's name, since a scan's own date is only the day of scanning."""
+"""Dates in the names of files, and in the cells of tables."""
 
 import re
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from urllib.parse import unquote
 
 _NAMES = "jan feb mar apr may jun jul aug sep oct nov dec".split()
@@ -21,6 +21,21 @@ _FORMS = [
         _YEAR,
     )
 ]
+
+
+_DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4})")
+
+
+def typed_date(cell: str) -> str | None:
+    """As `date_in`. Of 3/4/1944, which may be either of two days, it is only the year."""
+    text = re.sub(r"[T ]\d+:.*", "", cell[:60])
+    if re.fullmatch(r"[0-5]\d{4}(?:\.\d+)?", text):  # Excel's count of days
+        return (date(1899, 12, 30) + timedelta(int(text[:5]))).isoformat()
+    if found := _DAY_AND_MONTH.fullmatch(text):
+        month, day = sorted(map(int, found.groups()[:2]))
+        text = f"{found[3]}-{month:02}-{day:02}" if day > 12 or day == month else found[3]
+    text = re.sub(r"(?<=\d{4})[-/.](\d)\b(?:[-/.](\d\d?))?", r"-0\1-\2", text)
+    return date_in(re.sub(r"-(\d)$", r"-0\1", text.replace("/", "-").rstrip("-")) + ".")
 
 
 def date_in(path: str, *, is_page: bool = False) -> str | None:

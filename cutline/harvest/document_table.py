@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from cutline.core.errors import CutlineError
-from cutline.corpus.dates import date_in
+from cutline.corpus.dates import typed_date
 from cutline.corpus.readers.columns import Role
 from cutline.corpus.readers.decoding import name_key
 from cutline.corpus.readers.files import File, Folder
@@ -46,8 +46,7 @@ class DocumentTable:
 
 
 def _date(text: str, where: str) -> str:
-    day = re.sub(r"[T ]\d+:.*", "", text)
-    is_unclear = re.fullmatch(r"\d\d?[-/.](\d\d?[-/.])?\d+", day)
-    if is_unclear or not (found := date_in(f"{day.replace('/', '-')}.")):
+    found = typed_date(text)
+    if not found or (len(found) == 4 and re.match(r"\d\d?[-/.]", text)):
         raise CutlineError(f"{where}: write the date '{text}' as YYYY, YYYY-MM or YYYY-MM-DD")
     return found

@@ -13,7 +13,7 @@ from typing import Any
 
 from cutline.core.errors import CutlineError, listing
 from cutline.core.parquet import open_parquet
-from cutline.corpus.dates import date_in
+from cutline.corpus.dates import typed_date
 from cutline.corpus.readers.columns import IMAGE, SPLIT, Role, simplify
 from cutline.corpus.readers.files import File, printable
 from cutline.corpus.readers.finder import Finder
@@ -82,10 +82,9 @@ def table_records(
 
 
 def _about(row: dict[str, list[Any]]) -> dict[str, str | None]:
-    """Of a date such as 3/4/1944, which may be either of two days, only the year is kept."""
     credit, date = ("".join(map(as_text, row.get(role.name, ()))) for role in ABOUT)
     found = {"credit": None if credit in NO_VALUE else " ".join(printable(credit).split())}
-    found["date"] = date and date_in(f"{date[:40].replace('/', '-')}.")
+    found["date"] = date and typed_date(date)
     return {name: value for name, value in found.items() if value}
 
 

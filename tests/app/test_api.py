@@ -4,12 +4,13 @@ import json
 import shutil
 import socket
 import sys
+import tarfile
 
 import httpx
 import pytest
 
 import cutline
-from tests.helpers import photo, repro, rows, run, write
+from tests.helpers import REPOSITORY, photo, repro, rows, run, write
 from tests.services import until
 from tests.towers import landscape
 from tests.vl_helpers import run_stages
@@ -180,6 +181,21 @@ def test_work_survives_a_kill_and_corrections_reach_the_next_model(serving, trai
         )
         == 1
     )
+
+
+def test_the_first_releases_workspace_is_served_by_a_model_that_reads_no_text(serving, tmp_path):
+    with tarfile.open(REPOSITORY / "tests/released/format-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    with serving(tmp_path / "w") as api:
+        first, *_, last = everything = hits(api, top=99)
+        assert len(everything) == 18 and not api.get("/api/status").json()["reads_text"]
+        assert first["path"] in paths(api, q=first["caption"], top=99)
+        assert len(hits(api, like=first["id"], top=99)) == 17
+        api.post("/api/classes", json={"names": ["one", "other"]})
+        for hit, label in ((first, "one"), (last, "other")):
+            api.post("/api/marks", json={"picture": hit["id"], "label": label, "fits": True})
+        assert {hit["label"] for hit in api.get("/api/sorting").json()["hits"]} >= {"one", "other"}
+        assert api.get("/api/misfits").status_code == 400
 
 
 def test_mistakes_end_the_command_with_a_message(api, trained, tmp_path):

@@ -36,12 +36,18 @@ class DualEncoder(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, model: Any, mean: Sequence[float], std: Sequence[float]) -> None:
+    def __init__(
+        self, model: Any, mean: Sequence[float], std: Sequence[float], side: int | None = None
+    ) -> None:
+        """With a `side`, it takes pictures of that many whole patches, in place of its own size."""
         super().__init__()
-        self.picture_tower, self.text_tower = towers_of(model)
+        self.picture_tower, self.text_tower = towers_of(model, any_size=bool(side))
         config = model.config.vision_config
         patches = getattr(config, "num_patches", None)
         self.image_size = math.isqrt(patches) * config.patch_size if patches else config.image_size
+        self.patch_size: int = config.patch_size
+        if side:
+            self.image_size = max(1, round(side / self.patch_size)) * self.patch_size
         self.register_buffer("mean", torch.tensor(mean), persistent=False)
         self.register_buffer("std", torch.tensor(std), persistent=False)
 
@@ -65,10 +71,11 @@ class HubEmbedder(Embedder):
 
     network: DualEncoder
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, side: int | None = None, revision: str | None = None) -> None:
         from transformers import AutoImageProcessor, AutoModel, AutoTokenizer  # slow to import
 
-        config, revision = read_config(name), revision_of(name)
+        self.revision = revision = revision or revision_of(name)
+        config = read_config(name, revision)
         with fetching(f"the image-text model '{name}'"), quiet_transformers():
             options = {"dtype": torch.float32, "attn_implementation": "sdpa"}
             model = AutoModel.from_pretrained(name, config=config, revision=revision, **options)
@@ -78,7 +85,9 @@ class HubEmbedder(Embedder):
         self.name = name
         self.tokenizer = tokenizer
         self.windows = Windows.of_tokenizer(tokenizer, config.text_config.max_position_embeddings)
-        self.network = DualEncoder(model, self._processor.image_mean, self._processor.image_std)
+        self.network = DualEncoder(
+            model, self._processor.image_mean, self._processor.image_std, side
+        )
         self.resample = Image.Resampling(int(self._processor.resample))
         self.temperature = math.exp(-float(model.logit_scale))
         if hasattr(model, "logit_bias"):
@@ -130,13 +139,13 @@ class HubEmbedder(Embedder):
             shutil.copymode(folder / "config.json", file)
 
 
-def read_config(name: str) -> Any:
+def read_config(name: str, revision: str | None = None) -> Any:
     """Refuses another kind of model before its weights are fetched."""
     from transformers import AutoConfig
 
     with fetching(f"the image-text model '{name}'"), quiet_transformers():
         config = AutoConfig.from_pretrained(
-            name, revision=revision_of(name), trust_remote_code=False
+            name, revision=revision or revision_of(name), trust_remote_code=False
         )
     if config.model_type not in FAMILIES:
         raise CutlineError(f"{name}: is no image-text model that cutline runs; give SigLIP or CLIP")

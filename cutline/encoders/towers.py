@@ -1,6 +1,7 @@
 """The two towers of SigLIP or CLIP, in a form whose last blocks can be cut off and run alone."""
 
 import copy
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -53,6 +54,18 @@ class Tower(Top):
                     means.append(F.layer_norm(states, states.shape[-1:]).mean(1))
         return Pass(F.normalize(self.head(states, mask)), torch.cat(means, 1), kept)
 
+    def in_boxes(self, images: Tensor, cover: Tensor) -> Tensor:
+        """(B, R, D) unit vectors, of the patches in each box. A box over all is the picture's own.
+
+        Args:
+            cover: (B, R, P) the share of each patch that lies in each box.
+        """
+        states = self.stem(images)
+        for block in self.blocks:
+            states = block(states, None)
+        assert isinstance(self.head, _Head)
+        return F.normalize(self.head.in_boxes(states, cover).float(), dim=-1)
+
     def top(self, last: int) -> Top:
         """A copy of the `last` blocks and the head."""
         blocks = self.blocks[len(self.blocks) - last :]
@@ -75,6 +88,18 @@ class _Head(nn.Module):
             states = states[:, 0 if self.reads == "first" else -1]
         return self.project(self.norm(states))
 
+    def in_boxes(self, states: Tensor, cover: Tensor) -> Tensor:
+        """SigLIP's pooling attends within each box. CLIP has none, so its patches are averaged."""
+        if self.reads == "first":
+            means = F.normalize(cover, p=1, dim=-1) @ states[:, 1:]  # (B, R, H)
+            is_whole = (cover > 1 - 1e-4).all(-1, keepdim=True)
+            return self.project(self.norm(torch.where(is_whole, states[:, :1], means)))
+        pool: Any = self.project
+        states, probes = self.norm(states), pool.probe.expand(*cover.shape[:2], -1)
+        bias = cover.log().repeat_interleave(pool.attention.num_heads, 0)
+        seen = pool.attention(probes, states, states, attn_mask=bias, need_weights=False)[0]
+        return seen + pool.mlp(pool.layernorm(seen))
+
 
 class _SquarePatches(nn.Module):
     """SigLIP 2's NaFlex models take patches, and are given those of a square."""
@@ -87,18 +112,33 @@ class _SquarePatches(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         cut = images.unfold(2, self.side, self.side).unfold(3, self.side, self.side)
         patches = cut.permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2)  # (B, T, 3 * side**2)
-        return self.patch(patches) + self.position.weight
+        places, side = self.position.weight, cut.shape[2]
+        if len(places) != side**2:
+            grid = places.T.unflatten(1, (math.isqrt(len(places)), -1))[None]
+            places = F.interpolate(grid, (side, side), mode="bilinear", antialias=True)
+            places = places.flatten(2).mT
+        return self.patch(patches) + places
 
 
-def towers_of(model: Any) -> tuple[Tower, Tower]:
+class _AnySize(nn.Module):
+    def __init__(self, embeddings: nn.Module) -> None:
+        super().__init__()
+        self.embeddings = embeddings
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.embeddings(images, interpolate_pos_encoding=True)
+
+
+def towers_of(model: Any, any_size: bool = False) -> tuple[Tower, Tower]:
     """The picture tower, on normalised (B, 3, S, S), and the text tower, on (B, T) token ids."""
     vision, text, family = model.vision_model, model.text_model, model.config.model_type
+    stem = _AnySize(vision.embeddings) if any_size else vision.embeddings
     if family == "clip":
-        stem = nn.Sequential(vision.embeddings, vision.pre_layrnorm)
+        stem = nn.Sequential(stem, vision.pre_layrnorm)
         picture_head = _Head(vision.post_layernorm, model.visual_projection, "first")
         text_head = _Head(text.final_layer_norm, model.text_projection, "end")
     else:
-        stem = _SquarePatches(vision.embeddings) if family == "siglip2" else vision.embeddings  # type: ignore[assignment]
+        stem = _SquarePatches(vision.embeddings) if family == "siglip2" else stem
         picture_head = _Head(vision.post_layernorm, vision.head, "all")
         text_head = _Head(text.final_layer_norm, text.head, "last")
     return (

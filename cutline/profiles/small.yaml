@@ -181,11 +181,11 @@ sequences:
 
 regions:
   grid:
-    backbone: imagenet
+    embedder: google/siglip2-base-patch16-224
     grid: 2
-    short_side: 160
+    short_side: 160  # at 128 it has lost much of what it knows
     clusters: 64
-    sample: 1000
+    sample: 250
 
 vl:
   uniter_abl:

@@ -37,6 +37,12 @@ def check_vl(params: "Params", needs: Needs) -> None:
 
             with blamed_on(f"regions.{name}.detector"):
                 check_detector(regions.detector)
+        if regions.embedder_folder:
+            from cutline.encoders.hub import read_config
+            from cutline.vl.regions.patches import towers_in
+
+            with blamed_on(f"regions.{name}.embedder"):
+                read_config(towers_in(regions.embedder_folder))
     for name, entry in params.vl.items():
         regions = params.regions[entry.regions]
         for corpus in entry.used_corpora if regions.kind == "imported" else ():

@@ -77,8 +77,10 @@ class Vl(Feature):
             raise CutlineError(f"{key}: that name is a baseline's; rename it")
         if params.regions[entry.regions].classes == "none":
             require_classes(name, entry, "its classes are none")
-        if entry.pixels and not extractor:
-            raise CutlineError(f"{key}.pixels: needs a backbone, and imported regions have none")
+        if entry.pixels and (not extractor or params.regions[entry.regions].embedder):
+            raise CutlineError(
+                f"{key}.pixels: needs a backbone, and regions.{entry.regions} has none"
+            )
         paired = {params.pairs[pairs].corpus: artifact("pairs", pairs) for pairs in entry.dce}
         if len(paired) < len(entry.dce):
             raise CutlineError(f"{key}.dce: names two sets of pairs for one corpus; keep one")
@@ -218,7 +220,8 @@ class Vl(Feature):
             "imported": "imported features",
         }[regions.kind]
         if regions.kind != "imported":
-            boxes += f", with features from {regions.backbone or 'an ImageNet ResNet-50'}"
+            network = regions.embedder or regions.backbone or "an ImageNet ResNet-50"
+            boxes += f", with features from {network}"
         encoders = [encoder_of(name, params) for name in entry.dce]
         return {
             "data": ", ".join([*entry.used_corpora, *filter(None, [entry.text])]),

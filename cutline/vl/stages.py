@@ -65,7 +65,7 @@ class Extractor(Stage):
 
     @property
     def repository(self) -> str | None:
-        return None if self.backbone else IMAGENET_WEIGHTS
+        return None if self.backbone or self.settings.embedder else IMAGENET_WEIGHTS
 
 
 class Regions(Stage):

@@ -1,4 +1,4 @@
-"""An extractor: boxes from a grid, a detector or the data set, and a backbone's features for them.
+"""An extractor: boxes from a grid, a detector or the data set, and a network's features for them.
 
 Every kind pools its features in the same way, so a data set's own boxes can join any of them.
 """
@@ -6,6 +6,7 @@ Every kind pools its features in the same way, so a data set's own boxes can joi
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,10 +20,12 @@ from cutline.pictures.resize import fit_sides
 from cutline.vl.regions.artifact import WHOLE, Regions
 from cutline.vl.regions.detectors import Detector, load_detector
 from cutline.vl.regions.imported import most_confident
+from cutline.vl.regions.patches import Patches
 from cutline.vl.regions.pooling import pool_regions
 from cutline.vl.regions.settings import ExtractorSettings
 
 KIND = "region extractor"
+EMBEDDER = "embedder"  # the folder within
 NO_BOXES = np.zeros((0, 4), np.float32)
 
 
@@ -33,23 +36,33 @@ def grid_boxes(cells: int) -> np.ndarray:
 
 
 class Extractor(nn.Module):
-    def __init__(self, settings: ExtractorSettings, backbone: Backbone) -> None:
+    def __init__(self, settings: ExtractorSettings, backbone: Backbone | Patches) -> None:
         super().__init__()
         self.settings, self.backbone = settings, backbone
-        short_side = settings.short_side or backbone.spec.image_size
-        self.sides = short_side, settings.long_side or 2 * short_side
+        if isinstance(backbone, Patches):
+            self.sides = backbone.side, backbone.side
+        else:
+            short_side = settings.short_side or backbone.spec.image_size
+            self.sides = short_side, settings.long_side or 2 * short_side
         self.classifier: nn.Linear | None = None
         self.detector: Detector | None = None
 
     def write(self, folder: Path) -> None:
-        config = {
+        """An embedder from the hub is only named, as every finetuned model gets a copy of this."""
+        config: dict[str, Any] = {
             "settings": self.settings.model_dump(),
-            "backbone": asdict(self.backbone.spec),
             "sides": self.sides,
             "classes": self.classifier.out_features if self.classifier else 0,
         }
+        if isinstance(self.backbone, Patches):
+            config["revision"] = self.backbone.embedder.revision
+            config["width"] = self.classifier.in_features if self.classifier else 0
+            if self.settings.embedder_folder:
+                self.backbone.embedder.save(folder / EMBEDDER)
+        else:
+            config["backbone"] = asdict(self.backbone.spec)
         write_json(folder / "config.json", config)
-        save_state(self._pooling(), folder / WEIGHTS)
+        save_state(self._stored(), folder / WEIGHTS)
         if self.detector:
             self.detector.save(folder / "detector")
 
@@ -58,17 +71,25 @@ class Extractor(nn.Module):
         read_manifest(folder, KIND)
         config = read_json(folder / "config.json")
         settings = ExtractorSettings(**config["settings"])
-        extractor = cls(settings, Backbone(BackboneSpec(**config["backbone"])))
+        if settings.embedder:
+            model = str(folder / EMBEDDER) if settings.embedder_folder else settings.embedder
+            extractor = cls(settings, Patches(model, settings.short_side, config["revision"]))
+            width = config["width"]
+        else:
+            backbone = Backbone(BackboneSpec(**config["backbone"]))
+            extractor, width = cls(settings, backbone), backbone.width
         if config["classes"]:
-            extractor.classifier = nn.Linear(extractor.backbone.width, config["classes"])
-        load_state(extractor._pooling(), folder / WEIGHTS)
+            extractor.classifier = nn.Linear(width, config["classes"])
+        load_state(extractor._stored(), folder / WEIGHTS)
         if settings.detector:
             extractor.detector = load_detector(settings.detector, folder / "detector")
         return extractor.eval()
 
-    def _pooling(self) -> nn.Module:
-        classifier = {"classifier": self.classifier} if self.classifier else {}
-        return nn.ModuleDict({"backbone": self.backbone, **classifier})
+    def _stored(self) -> nn.Module:
+        parts = {"backbone": self.backbone, "classifier": self.classifier}
+        return nn.ModuleDict(
+            {k: v for k, v in parts.items() if isinstance(v, Backbone | nn.Linear)}
+        )
 
     @torch.no_grad()
     def forward(self, images: Sequence[Image.Image], given: Sequence[np.ndarray]) -> list[Regions]:
@@ -78,8 +99,11 @@ class Extractor(nn.Module):
             np.concatenate([WHOLE, own, found])
             for own, (found, _) in zip(given, proposed, strict=True)
         ]
-        pictures = [self._tensor(fit_sides(image, *self.sides)) for image in images]
-        pooled = pool_regions(self.backbone, pictures, list(map(self._tensor, boxes)))
+        if isinstance(self.backbone, Patches):
+            pooled = self.backbone(images, list(map(self._tensor, boxes)))
+        else:
+            pictures = [self._tensor(fit_sides(image, *self.sides)) for image in images]
+            pooled = pool_regions(self.backbone, pictures, list(map(self._tensor, boxes)))
         regions = []
         for own, corners, features, (_, detected) in zip(
             given, boxes, pooled, proposed, strict=True
@@ -103,4 +127,4 @@ class Extractor(nn.Module):
         return boxes[kept].clip(0, 1), classes[kept]
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.backbone.mean.device)
+        return torch.from_numpy(array).to(next(self.parameters()).device)

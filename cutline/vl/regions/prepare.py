@@ -18,6 +18,7 @@ from cutline.learn.weights_file import linear_layer
 from cutline.vl.regions.detectors import load_detector
 from cutline.vl.regions.extract import extract_all
 from cutline.vl.regions.extractor import KIND, Extractor
+from cutline.vl.regions.patches import Patches
 from cutline.vl.regions.settings import IMAGENET_WEIGHTS, ExtractorSettings
 
 DEFAULT_BACKBONE = NetworkSettings(weights=IMAGENET_WEIGHTS)
@@ -26,6 +27,19 @@ DEFAULT_BACKBONE = NetworkSettings(weights=IMAGENET_WEIGHTS)
 def prepare_extractor(
     settings: ExtractorSettings, backbone: Path | None, fit_on: Path | None, out: Path
 ) -> None:
+    if settings.embedder:
+        extractor = Extractor(settings, Patches(settings.embedder, settings.short_side))
+    else:
+        extractor = _of_backbone(settings, backbone)
+    if fit_on:
+        extractor.classifier = kmeans_layer(_sample(extractor, fit_on), settings)
+    if settings.detector:
+        extractor.detector = load_detector(settings.detector)
+    with write_artifact(out, KIND) as (folder, _):
+        extractor.write(folder)
+
+
+def _of_backbone(settings: ExtractorSettings, backbone: Path | None) -> Extractor:
     with TemporaryDirectory() as scratch:
         if not backbone:
             save_baseline(DEFAULT_BACKBONE, backbone := Path(scratch, "backbone"))
@@ -33,12 +47,7 @@ def prepare_extractor(
         extractor = Extractor(settings, model.load_backbone())
         if settings.class_source == "classifier":
             extractor.classifier = model.load_classifier()
-    if fit_on:
-        extractor.classifier = kmeans_layer(_sample(extractor, fit_on), settings)
-    if settings.detector:
-        extractor.detector = load_detector(settings.detector)
-    with write_artifact(out, KIND) as (folder, _):
-        extractor.write(folder)
+    return extractor
 
 
 def _sample(extractor: Extractor, pictures: Path) -> np.ndarray:

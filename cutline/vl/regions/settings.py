@@ -40,8 +40,10 @@ class ExtractorSettings(SelectionSettings):
     kind: Literal["grid", "detector", "boxes", "imported"] = "grid"
     #: A hub name, a folder or `torchvision/NAME`
     detector: Annotated[Text | None, Location("detector_folder", "./")] = None
+    #: SigLIP, CLIP or an adapted model, by hub name or folder, in place of a backbone
+    embedder: Annotated[Text | None, Location("embedder_folder", "./")] = None
     grid: Annotated[int, Field(ge=1, le=16)] = 3  #: Cells a side
-    short_side: Side | None = None  #: The backbone's `image_size`, if unset
+    short_side: Side | None = None  #: The network's own size, if unset
     long_side: Side | None = None  #: Twice that, if unset
     #: Or `kmeans`, `classifier` or `none`
     classes: Literal["auto", "kmeans", "classifier", "none"] = "auto"
@@ -62,6 +64,10 @@ class ExtractorSettings(SelectionSettings):
             raise ValueError("detector is required for the kind detector, and null for the others")
         if self.kind == "imported" and self.classes not in ("auto", "none"):
             raise ValueError("imported regions have their files' classes; leave classes out")
+        if self.embedder and (self.kind == "imported" or self.classes == "classifier"):
+            raise ValueError("an embedder has no classifier, and imported regions need no embedder")
+        if self.embedder and self.long_side:
+            raise ValueError("an embedder sees a square of short_side; leave long_side out")
         return self
 
     @property
@@ -76,6 +82,14 @@ class ExtractorSettings(SelectionSettings):
         elsewhere = self.detector_folder or (self.detector or "").startswith("torchvision/")
         return None if elsewhere else self.detector
 
+    def repositories(self) -> set[str]:
+        on_hub = self.embedder and not self.embedder_folder
+        return super().repositories() | ({str(self.embedder)} if on_hub else set())
+
+    @property
+    def embedder_folder(self) -> str | None:
+        return self.embedder if self.embedder and is_folder(self.embedder) else None
+
     @property
     def detector_folder(self) -> str | None:
         return self.detector if self.detector and is_folder(self.detector) else None
@@ -88,13 +102,13 @@ class RegionsEntry(ExtractorSettings):
     #: The set for k-means. If unset, the first that needs these regions.
     fit_on: Text | None = None
     #: Boxes or features, by set
-    files: Annotated[dict[str, Texts], FILES] = Field(
-        default_factory=dict
-    )  # boxes or features, by set
+    files: Annotated[dict[str, Texts], FILES] = Field(default_factory=dict)
     sets: Texts = Field(default_factory=list)  #: Further sets to run on
 
     @model_validator(mode="after")
-    def _files_are_read(self) -> Self:
+    def _all_is_used(self) -> Self:
+        if self.backbone and self.embedder:
+            raise ValueError("give backbone or embedder, not both")
         if self.files and self.kind not in ("boxes", "imported"):
             raise ValueError("files are read only by the kinds boxes and imported; set kind")
         return self

@@ -19,7 +19,7 @@ from cutline.demo.settings import DemoSettings
 from cutline.dynamics.graph import Dynamics
 from cutline.dynamics.settings import EventsSettings, MetricEntry, PairsEntry
 from cutline.encoders.settings import DEFAULT_ENCODER, MINILM, EncoderSettings
-from cutline.evaluation.graph import Evaluation
+from cutline.evaluation.graph import Bias, Evaluation
 from cutline.evaluation.settings import MatchTask, ProbeTask
 from cutline.harvest.graph import Harvest
 from cutline.harvest.settings import SiteSettings
@@ -30,8 +30,18 @@ from cutline.vl.regions.settings import RegionsEntry
 from cutline.vl.settings import VlEntry
 from cutline.vl.tasks.kinds import FINETUNED, DceTask, RetrievalTask, VlTask
 
-# An entry may name those of earlier features.
-FEATURES = (DemoData, Harvest, Corpora, Cleaning, Dynamics, Backbones, Adaptation, Vl, Evaluation)
+FEATURES = (
+    DemoData,
+    Harvest,
+    Corpora,
+    Cleaning,
+    Dynamics,
+    Backbones,
+    Adaptation,
+    Vl,
+    Evaluation,
+    Bias,
+)
 
 _TASKS: list[type[Settings]] = [ProbeTask, MatchTask, RetrievalTask, DceTask, *FINETUNED]
 TASK_KINDS = {kind.model_fields["kind"].default: kind for kind in _TASKS}

@@ -53,7 +53,14 @@ def compare(stage: Compare) -> None:
         for name, judged, least in zip(names, both, (own, base.thresholds), strict=True):
             results += _abstaining(judged, absent, least, name, stage.task_name)
         examples = _examples(both, test, folder.phrases, names, stage.corpus)
-    replace(unscored, results=results, hits=examples).write(stage.out)
+        merits = [
+            {"model": name, "image_id": test.ids[owner], "value": 1 / rank}
+            for name, judged in zip(names, both, strict=True)
+            for owner, rank in zip(
+                test.owners, own_ranks(judged.captions, test.owners), strict=True
+            )
+        ]
+    replace(unscored, results=results, hits=examples, merits=merits).write(stage.out)
 
 
 def _retrieval(

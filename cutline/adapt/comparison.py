@@ -1,5 +1,6 @@
 """An adapted model beside its base: the stored results, and what they say in plain words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,7 @@ HITS = schema(
     right=pa.bool_(),
     image=pa.binary(),
 )
+MERITS = schema(model=pa.string(), image_id=pa.string(), value=pa.float64())  # 1 / rank, by caption
 _FACTS = ("model", "baseline", "base", "refusal", "train", "test")
 _QUERIES = {MRR: ("Full captions as queries", "MRR"), MAP: ("Short phrases as queries", "mAP")}
 
@@ -41,18 +43,22 @@ class Comparison:
     test: int
     results: list[Result]
     hits: list[Row]
+    merits: Sequence[Row] = ()
 
     def write(self, path: Path) -> None:
         with write_artifact(path, KIND) as (folder, facts):
             write_results(folder, self.results)
             write_headlines(folder, [r for r in self.results if r.model == self.model])
             write_rows(folder / "hits.parquet", HITS, self.hits)
+            write_rows(folder / "merits.parquet", MERITS, self.merits)
             facts.update({name: getattr(self, name) for name in _FACTS})
 
     @classmethod
     def read(cls, path: Path) -> "Comparison":
         facts, hits = read_manifest(path, KIND), read_table(path / "hits.parquet", HITS).to_pylist()
-        return cls(**{name: facts[name] for name in _FACTS}, results=read_results(path), hits=hits)
+        merits = read_table(path / "merits.parquet", MERITS).to_pylist()
+        about = {name: facts[name] for name in _FACTS}
+        return cls(**about, results=read_results(path), hits=hits, merits=merits)
 
     def result(self, model: str, metric: str) -> Result | None:
         return next((r for r in self.results if (r.model, r.metric) == (model, metric)), None)

@@ -14,7 +14,7 @@ from cutline.core.vector_file import VectorFile
 from cutline.corpus.captions import CaptionsByImage
 from cutline.corpus.shards import ImageFile
 from cutline.dynamics.pairs import Matches
-from cutline.learn.objective import PAIRED, TEXTS, Batch, Step
+from cutline.learn.objective import PAIRED, TEXTS, TWINS, Batch, Step
 from cutline.learn.order import Picks, Shuffled
 from cutline.learn.sharding import ROWS, batches_in, own_rows
 from cutline.pictures.augment import augment, center_crop, draw_view, swap_sides
@@ -73,7 +73,17 @@ class CaptionBatches:
             batches.append(shown | {TEXTS: torch.from_numpy(vectors)})
         if self.matches:
             batches.append(self._paired(picks, rows, pictures, self.matches))
+        if "simclr" in self.settings.losses:
+            batches.append(self._twins(own, rows, len(picks), pictures))
         return batches
+
+    def _twins(self, own: Picks, rows: range, count: int, pictures: Sequence[Picture]) -> Batch:
+        """For SimCLR. The second views are augmented in validation too, or they would be equal."""
+        seconds = [CaptionBatches._view(self, index, rng)[0] for index, rng in own]
+        return _stacked([*pictures, *seconds]) | {
+            TWINS: torch.tensor([index for index, _ in own] * 2),
+            ROWS: torch.tensor([*rows, *(count + row for row in rows)]),
+        }
 
     def _words(self, picks: Picks, mirrored: Sequence[bool], tokenizer: Tokenizer) -> Batch:
         settings, rows, rngs = self.settings, [], [rng for _, rng in picks]

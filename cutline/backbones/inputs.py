@@ -117,6 +117,7 @@ def build_model(
         dropout=head.dropout,
         init_std=head.init_std,
         multi_label=head.multi_label,
+        temperature=head.temperature,
     )
     backbone = starting_backbone(settings)
     backbone.freeze(len(backbone.layers()) if settings.adapter else settings.train.frozen_layers)

@@ -1,4 +1,4 @@
-"""A backbone with its objectives: the three of Kern (section 2.3), contrast with text, and DCE.
+"""A backbone with its objectives: the three of Kern (section 2.3), and those that go beyond them.
 
 Batches hold `images`, (B, S, S, 3) bytes, and `tokens`, (B, T) padded on the right.
 """
@@ -9,10 +9,11 @@ from torch import Tensor
 
 from cutline.backbones.network import Backbone
 from cutline.backbones.objectives.head import heads_of
+from cutline.backbones.objectives.simclr import Projection, simclr_loss
 from cutline.backbones.text_head import HeadSpec
 from cutline.backbones.text_map import TextMap, TextMapSpec, contrastive_loss
 from cutline.dynamics.dce import DceHead, DceSpec
-from cutline.learn.objective import PAIRED, TEXTS, Batch, Objective
+from cutline.learn.objective import PAIRED, TEXTS, TWINS, Batch, Objective
 
 
 class CaptionObjective(Objective):
@@ -27,6 +28,8 @@ class CaptionObjective(Objective):
         self.heads = {name: head(backbone, spec) for name, head in heads_of(self.weights).items()}
         for name, head in self.heads.items():
             self.add_module("head" if name == spec.objective else f"{name}_head", head)
+        if "simclr" in self.weights:
+            self.projection = Projection(backbone.pooled_width)
 
     def add_dce(self, spec: DceSpec) -> None:
         """Going beyond both papers: DCE on the pooled features."""
@@ -37,12 +40,14 @@ class CaptionObjective(Objective):
         return self.text_map
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        grid, pooled = self.backbone.both(batch["images"])
-        return {
-            key: self.weights[name] * loss
-            for name, head in self.heads.items()
-            for key, loss in head.losses(grid, pooled, batch).items()
-        }
+        losses, plain = dict[str, Tensor](), None
+        for name, head in self.heads.items():
+            if (shown := head.shown(batch)) is None:
+                seen = plain = plain or self.backbone.both(batch["images"])
+            else:
+                seen = self.backbone.both(shown)
+            losses |= {k: self.weights[name] * own for k, own in head.losses(*seen, batch).items()}
+        return losses
 
     def terms(self, batch: Batch) -> dict[str, int]:
         return {k: count for head in self.heads.values() for k, count in head.terms(batch).items()}
@@ -50,11 +55,16 @@ class CaptionObjective(Objective):
     def embed(self, batch: Batch) -> Tensor:
         """For an adapter, the batch holds cached `features` in place of pictures."""
         pooled = batch["features"] if "features" in batch else self.backbone.pooled(batch["images"])
+        if TWINS in batch:
+            return self.projection(pooled)
         return self.text_map(pooled) if TEXTS in batch else self.dce(pooled)
 
     def contrast(self, vectors: Tensor, keys: Batch) -> dict[str, Tensor]:
         if PAIRED in keys:
             return self.dce.losses(vectors, keys[PAIRED])
+        if TWINS in keys:
+            loss = simclr_loss(vectors, keys[TWINS], self.spec.temperature)
+            return {"simclr": self.weights["simclr"] * loss}
         spec, texts = self.text_map.spec, self.text_map.texts(keys[TEXTS])
         loss = contrastive_loss(vectors, texts, spec.temperature, spec.softness)
         return {"contrastive": self.weights["contrastive"] * loss}

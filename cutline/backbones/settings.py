@@ -63,8 +63,9 @@ class HeadSettings(Settings):
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
     #: Give a narrow head about 1 / √`width`, or it is slow to use the picture
     init_std: Positive = 0.02
-    mask_share: Annotated[float, Field(gt=0, le=1)] = 0.15  #: Of the tokens, for `mlm`
+    mask_share: Annotated[float, Field(gt=0, le=1)] = 0.15  #: For `mlm` and `mrm`
     multi_label: bool = False  #: For `tokens`: a sigmoid each, in place of one softmax
+    temperature: Positive = 0.1  #: For `simclr`
 
     @property
     def heads(self) -> int:
@@ -137,7 +138,7 @@ class BackboneSettings(NetworkSettings, TokenizerSettings):
     """An entry of `backbones`. One with no corpus is a baseline, and is not trained."""
 
     corpus: Text | None = None  #: With none, the entry is a baseline and is not trained
-    #: Or `mlm`, `tokens` or `contrastive`
+    #: Or `mlm`, `tokens`, `mrm`, `contrastive` or `simclr`
     objective: Annotated[Text, AfterValidator(_main_objective)] = "bicaption"
     #: In its place, a map from several, and `dce`, to weights. 0 removes an inherited one.
     objectives: dict[str, NonNegative] = Field(default_factory=dict)
@@ -163,14 +164,14 @@ class BackboneSettings(NetworkSettings, TokenizerSettings):
 
     @property
     def reads_tokens(self) -> bool:
-        return bool(self.losses.keys() - {"contrastive", "dce"})
+        return any(OBJECTIVES[name].head for name in self.losses)
 
     @model_validator(mode="after")
     def _objectives_fit(self) -> Self:
         if odd := sorted(self.objectives.keys() - set(OBJECTIVES)):
             raise ValueError(f"objectives has '{odd[0]}'; {suggest(odd[0], OBJECTIVES)}")
         if not self.losses.keys() - {"dce"}:
-            raise ValueError("objectives needs a weight above 0 for one that reads the captions")
+            raise ValueError("objectives needs a weight above 0 for one beside dce")
         if "dce" in self.losses and not self.dce:
             raise ValueError("objectives has dce, so dce has to name an entry of pairs")
         if self.corpus and self.adapter and list(self.losses) != ["contrastive"]:

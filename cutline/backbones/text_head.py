@@ -22,6 +22,7 @@ class HeadSpec:
     dropout: float
     init_std: float
     multi_label: bool = False
+    temperature: float = 0.1  # of SimCLR
 
 
 class TextHead(nn.Module):

@@ -86,6 +86,10 @@ class Domain:
         last = next((m for m in self._noun.finditer(head) if m.end() == len(head)), None)
         return last[1] if last else None
 
+    def nouns(self, text: str) -> list[str]:
+        """The domain's words in a text, in the singular."""
+        return self._noun.findall(text.lower())
+
     def noun_at_start(self, text: str) -> re.Match[str] | None:
         """The longest run of the domain's words there, as in "fighter jets"."""
         match = self._noun.match(text)

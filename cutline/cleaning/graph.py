@@ -1,6 +1,8 @@
 """From each entry of `corpora` to the stages that end in `data/captions/NAME`."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cutline.cleaning.settings import LookupSettings, WordingSettings
 from cutline.cleaning.stages import Clean, CleaningSection, Filter, Leaks, Lookup, ScorePairs
@@ -9,14 +11,12 @@ from cutline.core.feature import Feature, Needs, Section, outputs_of
 from cutline.core.stage import Stage, artifact
 from cutline.encoders.settings import ScorerSettings
 
+if TYPE_CHECKING:
+    from cutline.features import Params
+
 
 class Cleaning(Feature):
     def stages(self) -> Iterator[Stage]:
-        scored = {
-            f"{section}.{name}": artifact(section, name)
-            for _, section, name in (task.data for task in self.params.tasks.values())
-            if section != "pairs"
-        }
         for name, entry in self.params.corpora.items():
             corpus, cleaned, lookups = artifact("corpora", name), None, None
             if entry.clean and entry.clean.wikidata:
@@ -37,7 +37,7 @@ class Cleaning(Feature):
                 settings=entry.leaks,
                 corpus=corpus,
                 cleaned=cleaned,
-                scored={key: path for key, path in scored.items() if path != corpus},
+                scored=scored_sets(self.params, corpus),
                 out=(unleaked := artifact("unfiltered" if entry.filter else "captions", name)),
             )
             if entry.filter:
@@ -63,3 +63,13 @@ class Cleaning(Feature):
     def section(self, stages: Sequence[Stage]) -> Section:
         cleaned, unleaked, filtered = (outputs_of(kind, stages) for kind in (Clean, Leaks, Filter))
         return CleaningSection(cleaned=cleaned, unleaked=unleaked, filtered=filtered)
+
+
+def scored_sets(params: "Params", but: Path) -> dict[str, Path]:
+    """The other sets of pictures that a task scores, by their keys."""
+    named = (task.data[1:] for task in params.tasks.values())
+    return {
+        f"{section}.{name}": artifact(section, name)
+        for section, name in named
+        if section != "pairs" and artifact(section, name) != but
+    }

@@ -77,6 +77,7 @@ class CorpusEntry(CorpusSettings):
     clean: Annotated[CleanSettings | None, BeforeValidator(switch)] = None  #: `true`, or a map
     filter: Annotated[FilterSettings | None, BeforeValidator(switch)] = None  #: `true`, or a map
     leaks: LeakSettings = LeakSettings()
+    bias: bool = False  #: Report what its captions name most, and how models score on that
 
     @model_validator(mode="before")
     @classmethod

@@ -48,7 +48,7 @@ class Feature:
         self.params = params
 
     def references(self) -> Iterable[Reference]:
-        """The entries that its own entries name. Users come after what they use."""
+        """The entries that its own entries name."""
         return ()
 
     def stages(self) -> Iterable[Stage]:

@@ -42,6 +42,11 @@ class Corpus:
         folder = captions or path
         return cls(path, facts, read_captions(folder), folder / "captions.parquet")
 
+    @classmethod
+    def of_pictures(cls, path: Path, captions: Path) -> "Corpus":
+        """Any set of pictures, such as sequences, with the captions in another folder."""
+        return cls(path, {}, read_captions(captions), captions / "captions.parquet")
+
     def split(self, name: str) -> pa.Table:
         return in_splits(self.captions, [name])
 

@@ -63,8 +63,13 @@ def hashed_split(data: bytes, settings: StoreSettings) -> str:
     return "val" if draw >= 1 - settings.val_share else "train"
 
 
-def screen(records: Iterable[Record], noun: str, settings: StoreSettings) -> Iterator[Record]:
-    """Tidy each record's text and split, and mark what is wrong without opening a picture."""
+def screen(
+    records: Iterable[Record], noun: str | None, settings: StoreSettings
+) -> Iterator[Record]:
+    """Tidy each record's text and split, and mark what is wrong without opening a picture.
+
+    `noun` is what the text is called. With none, a record needs no text.
+    """
     for record in records:
         if record.is_uncaptioned:
             yield record
@@ -74,9 +79,8 @@ def screen(records: Iterable[Record], noun: str, settings: StoreSettings) -> Ite
         given = record.split if settings.keep_splits else None
         split = SPLIT_NAMES.get(given.lower()) if given else None
         if isinstance(picture, Picture):
-            if not text.strip("\u200b\u200c\u200d\u2060\ufeff ") or (
-                noun == "caption" and text in NO_VALUE
-            ):
+            is_empty = not text.strip("\u200b\u200c\u200d\u2060\ufeff ")
+            if noun and (is_empty or (noun == "caption" and text in NO_VALUE)):
                 picture = Problem(f"empty {noun}", picture.path)
             elif len(text) > MAX_TEXT_LENGTH:
                 picture = Problem(f"oversized {noun}", f"over {MAX_TEXT_LENGTH:,} characters")

@@ -8,7 +8,7 @@ from cutline.core.errors import CutlineError
 from cutline.core.feature import Feature, Needs, Reference, Section, outputs_of
 from cutline.core.stage import Stage, artifact, is_generated
 from cutline.corpus.graph import check_sources
-from cutline.dynamics.settings import CausalitySettings, MiningSettings
+from cutline.dynamics.settings import CausalitySettings, MetricEntry, MiningSettings
 from cutline.dynamics.stages import (
     Causality,
     DynamicsSection,
@@ -26,11 +26,14 @@ if TYPE_CHECKING:
 
 class Dynamics(Feature):
     def references(self) -> Iterator[Reference]:
-        for name, metric in self.params.metrics.items():
-            yield f"metrics.{name}", "events", "events", metric.events
+        params = self.params
+        for name, metric in params.metrics.items():
+            yield f"metrics.{name}", "events", _events_section(metric, params), metric.events
             yield f"metrics.{name}", "encoder", "encoders", metric.encoder
-        for name, pairs in self.params.pairs.items():
-            yield f"pairs.{name}", "corpus", "corpora", pairs.corpus
+            if metric.regions:
+                yield f"metrics.{name}", "regions", "regions", metric.regions
+        for name, pairs in params.pairs.items():
+            yield f"pairs.{name}", "corpus", _corpus_section(pairs.corpus, params), pairs.corpus
             if pairs.metric:
                 yield f"pairs.{name}", "metric", "metrics", pairs.metric
             if pairs.encoder or not pairs.metric:
@@ -45,7 +48,8 @@ class Dynamics(Feature):
             (EmbedEvents, "events", "events"),
             (Embed, "corpora", "captions"),
         ):
-            for name, encoder in product(getattr(params, section), params.encoders):
+            names = dict.fromkeys([*getattr(params, section), *params.sequences])
+            for name, encoder in product(names, params.encoders):
                 yield kind(
                     of=[name, encoder],
                     settings=params.encoders[encoder],
@@ -59,18 +63,23 @@ class Dynamics(Feature):
     def _causality(self, name: str) -> Causality:
         metrics = self.params.metrics
         entry = metrics[name]
-        encoders = {each.encoder for each in metrics.values() if each.events == entry.events}
-        baseline = "identity" if len(encoders) == 1 else f"identity_{entry.encoder}"
+        inputs = {e.regions or e.encoder for e in metrics.values() if e.events == entry.events}
+        baseline = "identity" if len(inputs) == 1 else f"identity_{entry.regions or entry.encoder}"
         if baseline in metrics:
             raise CutlineError(f"params.yaml: metrics.{baseline}: that name is W = I's; rename it")
+        events = artifact("events", entry.events)
+        vectors = artifact("embeddings", "events", entry.events, entry.encoder)
+        if entry.regions:
+            events = artifact("picture_events", entry.events)
+            vectors = artifact("embeddings", "picture_events", entry.events, entry.regions)
         return Causality(
             of=[name],
             settings=CausalitySettings.part_of(entry),
             model_name=name,
             baseline_name=baseline,
             task_name=entry.events,
-            events=artifact("events", entry.events),
-            embeddings=artifact("embeddings", "events", entry.events, entry.encoder),
+            events=events,
+            embeddings=vectors,
             out=artifact("metrics", name),
         )
 
@@ -79,12 +88,14 @@ class Dynamics(Feature):
         learned = entry.metric if entry.similarity != "caption" else None
         metric = artifact("metrics", learned) if learned else None
         vectors = artifact("embeddings", "corpora", entry.corpus, encoder_of(name, self.params))
+        if regions := regions_of(name, self.params):
+            vectors = artifact("embeddings", "pictures", entry.corpus, regions)
         mining, out = MiningSettings.part_of(entry), artifact("pairs", name)
         yield Mine(of=[name], settings=mining, embeddings=vectors, metric=metric, out=out)
-        if metric and entry.similarity == "dcs":
+        if metric and entry.similarity == "dcs" and not regions:
             yield Neighbours(
                 of=[name],
-                corpus=artifact("corpora", entry.corpus),
+                corpus=artifact(_corpus_section(entry.corpus, self.params), entry.corpus),
                 captions=artifact("captions", entry.corpus),
                 embeddings=vectors,
                 metric=metric,
@@ -101,6 +112,22 @@ class Dynamics(Feature):
         metrics, pairs, near = (outputs_of(kind, stages) for kind in (Causality, Mine, Neighbours))
         section = DynamicsSection(metrics=metrics, pairs=pairs, neighbours=near)
         return section if metrics or pairs else None
+
+
+def _corpus_section(name: str, params: "Params") -> str:
+    return "sequences" if name in params.sequences else "corpora"
+
+
+def _events_section(metric: MetricEntry, params: "Params") -> str:
+    is_shown = metric.events in params.sequences and metric.events not in params.events
+    return "sequences" if is_shown or metric.regions else "events"
+
+
+def regions_of(name: str, params: "Params") -> str | None:
+    """The entry of `regions` that an entry of `pairs` is mined with, if it is by its pictures."""
+    entry = params.pairs[name]
+    is_learned = entry.metric and entry.similarity != "caption"
+    return params.metrics[str(entry.metric)].regions if is_learned else None
 
 
 def encoder_of(name: str, params: "Params") -> str:

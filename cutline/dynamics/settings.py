@@ -41,8 +41,10 @@ class CausalitySettings(Settings):
 class MetricEntry(CausalitySettings):
     """An entry of `metrics`."""
 
-    events: Text
+    events: Text  #: An entry of `events`, or of `sequences`
     encoder: Text = DEFAULT_ENCODER
+    #: An entry of `regions`, to learn from the pictures of `sequences` in place of their sentences
+    regions: Text | None = None
 
 
 class MiningSettings(Settings):
@@ -63,7 +65,7 @@ class MiningSettings(Settings):
 class PairsEntry(MiningSettings):
     """An entry of `pairs`."""
 
-    corpus: Text
+    corpus: Text  #: An entry of `corpora`, or of `sequences`
     metric: Text | None = None  #: Required for `dcs` and `directed`
     encoder: Text | None = None  #: The metric's, or else `minilm`, if unset
 

@@ -112,7 +112,7 @@ class Neighbours(Stage):
         from cutline.dynamics.metric import Metric
         from cutline.dynamics.neighbourhoods import write_neighbours
 
-        corpus, metric = Corpus.read(self.corpus, self.captions), Metric.read(self.metric)
+        corpus, metric = Corpus.of_pictures(self.corpus, self.captions), Metric.read(self.metric)
         write_neighbours(corpus, self.embeddings, metric, self.examples, self.out)
 
 

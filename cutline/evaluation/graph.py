@@ -1,15 +1,19 @@
-"""From the tasks of the kinds probe and match to their stages."""
+"""From the tasks of the kinds probe and match, and from `bias`, to their stages."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cutline.adapt.settings import base_name
-from cutline.core.errors import CutlineError
-from cutline.core.feature import Feature, Need, Reference, Section, of_kind
+from cutline.cleaning.entities import require_model
+from cutline.cleaning.settings import WordingSettings
+from cutline.core.errors import CutlineError, blamed_on
+from cutline.core.feature import Feature, Need, Needs, Reference, Section, of_kind, outputs_of
 from cutline.core.stage import Stage, artifact
 from cutline.evaluation.settings import MatchSettings, MatchTask, ProbeSettings, ProbeTask
 from cutline.evaluation.stages import (
+    BiasInputs,
+    BiasSection,
     EvaluationSection,
     Features,
     Match,
@@ -17,8 +21,12 @@ from cutline.evaluation.stages import (
     Probe,
     ProbeScores,
     ProbeSgd,
+    Topics,
     Umap,
 )
+
+if TYPE_CHECKING:
+    from cutline.features import Params
 
 REFERENCE = "reference"  # in the results, the model off the shelf
 
@@ -143,24 +151,69 @@ class Evaluation(Feature):
             yield f"corpora.{match.corpus}", [match.score_on]
 
     def section(self, stages: Sequence[Stage]) -> Section:
-        params, scores = self.params, dict[str, dict[str, Path]]()
-        for stage in (*of_kind(Probe, stages), *of_kind(Match, stages)):
-            scores.setdefault(stage.task_name, {})[stage.model_name] = stage.out
+        params, (probes, matches) = self.params, _scores(self.params, stages)
         untrained = [
             name
             for name, e in params.backbones.items()
             if not e.corpus or (e.adapter and e.adapter.ridge)
         ]
         return EvaluationSection(
-            probes={
-                name: ProbeScores(labelled=artifact("labelled", task.labelled), scores=scores[name])
-                for name, task in params.probes.items()
-                if name in scores
-            },
-            matches={
-                name: MatchScores(baseline=task.baseline, scores=scores[name])
-                for name, task in params.matches.items()
-            },
+            probes=probes,
+            matches=matches,
             baselines=[*untrained, *map(base_name, params.adapted)],
             umap=next((stage.out for stage in of_kind(Umap, stages)), None),
         )
+
+
+class Bias(Feature):
+    def _wanted(self) -> dict[str, WordingSettings]:
+        corpora = self.params.corpora.items()
+        return {name: entry.clean or WordingSettings() for name, entry in corpora if entry.bias}
+
+    def stages(self) -> Iterator[Stage]:
+        for name, wording in self._wanted().items():
+            yield Topics(
+                of=[name],
+                corpus=artifact("corpora", name),
+                domain=wording.domain,
+                spacy_model=wording.spacy_model,
+                out=artifact("topics", name),
+            )
+
+    def check(self, needs: Needs) -> None:
+        for name, wording in self._wanted().items():
+            with blamed_on(f"corpora.{name}.bias"):
+                require_model(wording.spacy_model)
+
+    def section(self, stages: Sequence[Stage]) -> Section | None:
+        params, (probes, matches) = self.params, _scores(self.params, stages)
+        corpora = {
+            name: BiasInputs(
+                corpus=artifact("corpora", name),
+                topics=topics,
+                comparisons=[
+                    artifact("comparisons", n)
+                    for n, e in params.adapted.items()
+                    if e.corpus == name
+                ],
+                matches={n: own for n, own in matches.items() if params.matches[n].corpus == name},
+                probes=probes,
+            )
+            for name, topics in outputs_of(Topics, stages).items()
+        }
+        return BiasSection(corpora=corpora) if corpora else None
+
+
+def _scores(
+    params: "Params", stages: Sequence[Stage]
+) -> tuple[dict[str, ProbeScores], dict[str, MatchScores]]:
+    scores: dict[str, dict[str, Path]] = {}
+    for stage in (*of_kind(Probe, stages), *of_kind(Match, stages)):
+        scores.setdefault(stage.task_name, {})[stage.model_name] = stage.out
+    probes = {
+        name: ProbeScores(labelled=artifact("labelled", task.labelled), scores=scores[name])
+        for name, task in params.probes.items()
+        if name in scores
+    }
+    matches = params.matches.items()
+    return probes, {n: MatchScores(baseline=task.baseline, scores=scores[n]) for n, task in matches}

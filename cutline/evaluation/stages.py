@@ -118,6 +118,19 @@ class Umap(Stage):
         features.UMAP.write(self.out, rows)
 
 
+class Topics(Stage):
+    """Find the countries, makers and classes that a corpus's captions name."""
+
+    corpus: In
+    domain: list[str]
+    spacy_model: str
+
+    def run(self, state: State) -> None:
+        from cutline.evaluation.topics import write_topics
+
+        write_topics(self.corpus, self.domain, self.spacy_model, self.out)
+
+
 class ProbeScores(Settings):
     labelled: In
     scores: dict[str, In]  # by model
@@ -140,3 +153,22 @@ class EvaluationSection(Section):
         from cutline.evaluation.report import evaluation_contents
 
         return evaluation_contents(self)
+
+
+class BiasInputs(Settings):
+    corpus: In
+    topics: In
+    comparisons: list[In]
+    matches: dict[str, MatchScores]
+    probes: dict[str, ProbeScores]
+
+
+class BiasSection(Section):
+    template, place = "bias.html", 70
+
+    corpora: dict[str, BiasInputs]
+
+    def contents(self) -> Contents:
+        from cutline.evaluation.bias import bias_of
+
+        return Contents({"biases": [bias_of(*each) for each in self.corpora.items()]})

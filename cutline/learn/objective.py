@@ -12,7 +12,8 @@ Step = Batch | list[Batch]  # what one update sees; the losses of several batche
 PAIRED = "paired"  # N anchors and then their N positives; it numbers their pictures
 NO_NEGATIVES = "false"  # (B, B) crossed pairs of events that are true as well
 TEXTS = "texts"  # (B, D) the sentence vector of each picture's captions
-CONTRASTED = (PAIRED, NO_NEGATIVES, TEXTS)
+TWINS = "twins"  # N views and then a second of each; it numbers their pictures
+CONTRASTED = (PAIRED, NO_NEGATIVES, TEXTS, TWINS)
 
 
 class Objective(nn.Module):

@@ -8,9 +8,10 @@ from cutline.core.errors import CutlineError
 from cutline.core.feature import Feature, Need, Needs, Reference, Section
 from cutline.core.outcomes import BAG_OF_WORDS, FROZEN, TEXT_ONLY
 from cutline.core.stage import Stage, artifact, is_generated
-from cutline.dynamics.graph import encoder_of
+from cutline.dynamics.graph import encoder_of, regions_of
 from cutline.encoders.settings import MINILM, EncoderSettings
 from cutline.vl.regions.graph import RegionNeeds, section_of
+from cutline.vl.sequence_graph import sequence_stages
 from cutline.vl.settings import ScheduleSettings, VlEntry, VlSettings, require_classes
 from cutline.vl.stages import (
     CaptionSet,
@@ -47,7 +48,7 @@ class Vl(Feature):
                 yield from ((key, field, section_of(params, s), s) for s in getattr(regions, field))
         for name, model in params.vl.items():
             yield (key := f"vl.{name}"), "regions", "regions", model.regions
-            yield from ((key, "corpora", "corpora", corpus) for corpus in model.used_corpora)
+            yield from ((key, "corpora", self._section(c), c) for c in model.used_corpora)
             yield from ((key, "dce", "pairs", pairs) for pairs in model.dce)
             if model.text:
                 yield key, "text", "texts", model.text
@@ -68,7 +69,12 @@ class Vl(Feature):
                 yield kind(of=[name], settings=entry, synthetic=made_up, out=out)
         stages = [each for name in params.vl for each in self._pretraining(name, needs)]
         stages += [each for name in params.vl_tasks for each in self._judging(name, needs)]
+        stages += sequence_stages(params, needs)
         yield from (*needs.stages(), *stages)
+
+    def _section(self, corpus: str) -> str:
+        """Of what is pretrained on."""
+        return "sequences" if corpus in self.params.sequences else "corpora"
 
     def _pretraining(self, name: str, needs: RegionNeeds) -> Iterator[Stage]:
         params, entry, key = self.params, self.params.vl[name], f"params.yaml: vl.{name}"
@@ -166,12 +172,12 @@ class Vl(Feature):
     def _task_set(self, task: VlTask) -> tuple[str, str]:
         """The section and the name of its pictures."""
         if isinstance(task, DceTask):
-            return "corpora", self.params.pairs[task.pairs].corpus
+            return self._section(corpus := self.params.pairs[task.pairs].corpus), corpus
         return task.data[1:]
 
     def splits_needed(self) -> Iterator[Need]:
         for entry in self.params.vl.values():
-            yield from ((f"corpora.{corpus}", ["train"]) for corpus in entry.used_corpora)
+            yield from ((f"{self._section(c)}.{c}", ["train"]) for c in entry.used_corpora)
         for task in self.params.vl_tasks.values():
             key = ".".join(self._task_set(task))
             if isinstance(task, RetrievalTask):
@@ -194,6 +200,7 @@ class Vl(Feature):
             name: VlModel(
                 runs={run: artifact("vl", run) for run in entry.runs(name)},
                 ablation=next((n for n, e in params.vl.items() if e.is_ablation_of(entry)), None),
+                controls=self._controls(entry),
                 about=self._about(entry),
             )
             for name, entry in params.vl.items()
@@ -210,6 +217,19 @@ class Vl(Feature):
         section = VlSection(models=models, tasks=tasks, examples=params.report.examples)
         return section if models else None
 
+    def _controls(self, entry: VlEntry) -> list[str]:
+        """The entries that differ from it only in pairs which no metric chose."""
+
+        def learned(own: VlEntry) -> list[bool]:
+            return [self.params.pairs[name].needs_metric for name in own.dce]
+
+        return [
+            name
+            for name, other in self.params.vl.items()
+            if any(learned(entry)) and other.dce and not any(learned(other))
+            if other.model_copy(update={"dce": []}).is_ablation_of(entry)
+        ]
+
     def _about(self, entry: VlEntry) -> dict[str, str]:
         params = self.params
         regions = params.regions[entry.regions]
@@ -222,11 +242,16 @@ class Vl(Feature):
         if regions.kind != "imported":
             network = regions.embedder or regions.backbone or "an ImageNet ResNet-50"
             boxes += f", with features from {network}"
-        encoders = [encoder_of(name, params) for name in entry.dce]
+        encoders = [
+            f"the pictures, by regions.{seen}"
+            if (seen := regions_of(name, params))
+            else params.encoders[encoder_of(name, params)].name
+            for name in entry.dce
+        ]
         return {
             "data": ", ".join([*entry.used_corpora, *filter(None, [entry.text])]),
             "detector": boxes,
-            "encoder": ", ".join(dict.fromkeys(params.encoders[name].name for name in encoders)),
+            "encoder": ", ".join(dict.fromkeys(encoders)),
         }
 
 

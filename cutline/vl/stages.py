@@ -1,13 +1,19 @@
 """The stages that read data for vision-language models, pretrain them and judge them."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
+import pyarrow as pa
+
+from cutline.cleaning.settings import LeakSettings
 from cutline.core.feature import Contents, Section
 from cutline.core.settings import FILES, Settings
 from cutline.core.stage import In, MaybeOut, Out, ScoringStage, Stage
 from cutline.core.state import State
+from cutline.corpus.artifact import Corpus, read_captions
 from cutline.corpus.stages import ReadingPictures
+from cutline.dynamics.embeddings import OF_CAPTIONS
+from cutline.dynamics.events import Events
 from cutline.encoders.settings import EncoderSettings
 from cutline.vl.readers.settings import QuestionsSettings, SequencesSettings, TextSettings
 from cutline.vl.regions.settings import IMAGENET_WEIGHTS, ExtractorSettings, SelectionSettings
@@ -47,6 +53,56 @@ class IngestSequences(ReadingPictures):
         from cutline.vl.readers.sequences import ingest_sequences
 
         ingest_sequences(self.settings, self.out, synthetic=self.synthetic)
+
+
+class SequenceCaptions(Stage):
+    """Take a set of sequences as a corpus, less the train pictures that are scored."""
+
+    on_demand = True
+
+    sequences: In
+    scored: dict[str, In]
+
+    def run(self, state: State) -> None:
+        from cutline.cleaning.leaks import drop_leaks
+        from cutline.vl.sequence_data import as_captions
+
+        corpus = Corpus(self.sequences, {}, as_captions(self.sequences), self.sequences)
+        drop_leaks(corpus, self.scored, LeakSettings(), self.out)
+
+
+class SequenceEvents(Stage):
+    """Take a set of sequences as events."""
+
+    on_demand = True
+
+    sequences: In
+    column: Literal["text", "image_id"]
+
+    def run(self, state: State) -> None:
+        from cutline.vl.sequence_data import write_events
+
+        write_events(self.sequences, self.column, self.out)
+
+
+class EmbedPictures(Stage):
+    """Give captions, or events that name pictures, the vectors of their pictures."""
+
+    on_demand = True
+
+    regions: In
+    rows: In
+    of_events: bool
+
+    def run(self, state: State) -> None:
+        from cutline.vl.sequence_data import embed_pictures
+
+        if self.of_events:
+            ids = (keys := pa.table({"text": Events.read(self.rows).texts()}))["text"]
+        else:
+            ids = (keys := read_captions(self.rows).select(OF_CAPTIONS.names))["image_id"]
+        with state.scratch() as scratch:
+            embed_pictures(keys, ids, self.regions, scratch, self.out)
 
 
 class Extractor(Stage):
@@ -185,7 +241,12 @@ class LinearBaselines(ScoringStage):
 class VlModel(Settings):
     runs: dict[str, In]  # the folder of each seed's
     ablation: str | None
+    controls: list[str]  # the same with DCE on pairs that no metric chose
     about: dict[str, str]  # what the report sets beside the paper's own choices
+
+    @property
+    def rivals(self) -> list[str | None]:
+        return [self.ablation, *self.controls]
 
 
 class VlScores(Settings):

@@ -74,8 +74,9 @@ def _switched_off(params: Params, off: dict[str, str]) -> dict[str, str]:
             raise CutlineError(
                 f"{entry}.{field}: '{target}' is not in {section}; {suggest(target, known)}"
             )
-        if f"{section}.{target}" in off and field not in _OPTIONAL:
-            off.setdefault(entry, f"needs {section}.{target}")
+    needs = [(entry, f"{s}.{t}") for entry, field, s, t in references if field not in _OPTIONAL]
+    while lacking := [(entry, need) for entry, need in needs if need in off and entry not in off]:
+        off[lacking[0][0]] = f"needs {lacking[0][1]}"
     return off
 
 

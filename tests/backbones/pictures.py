@@ -16,10 +16,12 @@ def backbone_runs(scenes, scratch, batch_size):
     grouped = CaptionsByImage(captions)
     images = ImageFile(scenes / "corpus", grouped.ids.to_pylist(), scratch / f"images{batch_size}")
     tokenizer = Tokenizer.train(captions["text"].to_pylist(), 100)
-    for objective in ("bicaption", "mlm"):
+    for objective in ("bicaption", "mlm", "mrm", "simclr"):
         settings = tiny(objective=objective, head={"dropout": 0}, train={"batch_size": batch_size})
         model = build_model(settings, len(tokenizer))
         model.add_dce(DceSpec())
-        batches = CaptionBatches(images, grouped, tokenizer, settings)
+        batches = CaptionBatches(
+            images, grouped, tokenizer if settings.reads_tokens else None, settings
+        )
         batches.matches = NextPicture(len(grouped))
         yield model, batches

@@ -6,6 +6,7 @@ from torch.nn.functional import cross_entropy, pad
 
 from cutline.backbones.inputs import build_model
 from cutline.backbones.objectives.bicaption import reverse
+from cutline.backbones.objectives.simclr import simclr_loss
 from cutline.backbones.pretrain import parameter_groups
 from cutline.backbones.vocabulary import EOS, MASK, PAD, SOS
 from cutline.learn.loop import Hardware, train
@@ -115,3 +116,31 @@ def test_objectives_combine_by_weight():
         for key, loss in alone(batch).items():
             assert together.pop(key).item() == pytest.approx(weight * loss.item())
     assert not together
+
+
+@pytest.mark.parametrize("pictures", [[0, 1, 2, 3], [0, 1, 0, 2]])
+def test_simclr_equals_its_sum_term_by_term(pictures):
+    z = torch.nn.functional.normalize(torch.randn(8, 5, generator=torch.Generator().manual_seed(0)))
+    owners, terms = pictures * 2, []
+    for i in range(8):
+        twin = math.exp(z[i] @ z[(i + 4) % 8] / 0.3)
+        others = sum(math.exp(z[i] @ z[k] / 0.3) for k in range(8) if owners[k] != owners[i])
+        terms.append(-math.log(twin / (twin + others)))
+    assert simclr_loss(z, torch.tensor(owners), 0.3).item() == pytest.approx(sum(terms) / 8, 1e-5)
+
+
+@torch.no_grad()
+def test_a_masked_region_is_scored_on_pixels_that_the_backbone_never_sees():
+    model, batch = build_model(tiny(objective="mrm"), 20).eval(), batch_for("mrm")
+    batch["hidden"] = (torch.arange(16) == 6).expand(2, -1)  # the second row's third
+    other = batch["images"].clone()
+    other[:, 8:16, 16:24] = 192
+    shown = model.head.shown(batch)
+    assert torch.equal(shown, model.head.shown(batch | {"images": other}))
+    assert (shown != batch["images"]).any(3).sum() == 2 * 64
+    drawn, padded = model(batch)["mrm"], batch | {"tokens": pad(TOKENS, (0, 2), value=PAD)}
+    torch.testing.assert_close(model(padded)["mrm"], drawn)
+    assert model(batch | {"tokens": TOKENS.flip(0)})["mrm"] != drawn
+    for parameter in model.head.draw.parameters():
+        parameter.zero_()
+    assert model(batch | {"images": other})["mrm"] == (192 / 64 - 2) ** 2

@@ -33,7 +33,12 @@ EVERYTHING = {
     "pairs": {"p": {"corpus": "c", "metric": "w"}, "f": {"corpus": "few", "metric": "w"}},
     "backbones": {
         "b": BACKBONE,
-        "a": TINY | {"corpus": "c", "dce": "p", "objectives": {"mlm": 1, "contrastive": 1}},
+        "a": TINY
+        | {
+            "corpus": "c",
+            "dce": "p",
+            "objectives": {"mlm": 1, "contrastive": 1, "simclr": 1, "mrm": 1},
+        },
         "adapted": BACKBONE
         | {"corpus": "c", "objective": "contrastive", "adapter": {"views": 2, "dropout": 0.0}}
         | {"train": TINY["train"]},

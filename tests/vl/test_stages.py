@@ -229,3 +229,18 @@ def test_the_baselines_learn_what_they_can_see_whatever_the_order_of_the_models(
         if (file := workspace / f"data/scores/{task}/{model}/predictions.parquet")
     }
     assert scores.pop(("q", "bag_of_words")) == 0.75 and set(scores.values()) == {1.0}
+
+
+@pytest.mark.parametrize("objective", ["simclr", "mrm"])
+def test_an_objective_on_the_pictures_lowers_its_loss(workspace, objective):
+    backbone = merge(TINY, {"corpus": "c", "objective": objective, "train": {"steps": 60}})
+    backbone["augment"] = {"crop_area": [0.8, 1.0], "jitter": 0}
+    write_params(workspace, {"corpora": BASE["corpora"], "backbones": {"b": backbone}})
+    ran = run_stages(workspace)
+    assert any(stage.kind == "tokenize" for stage in ran) == (objective == "mrm")
+    history = read_history(workspace / "data/backbones/b")
+    losses = list(history[f"train/{objective}"].values())
+    assert np.mean(losses[-15:]) < 0.8 * np.mean(losses[:15]) and f"val/{objective}" in history
+    assert list(ModelFolder.read(workspace / "data/backbones/b").load_model().weights) == [
+        objective
+    ]

@@ -54,7 +54,7 @@ def edit(tmp_path, monkeypatch):
         ("report/page.css", "body", "html", {"report"}),
         ("vl/report/examples.html", "Query", "Asked", {"report"}),
         ("learn/loop.py", "progress.step += 1", "progress.step += 2", TRAINED),
-        ("vl/tasks/event_order.py", "argmax", "argmin", {"finetune"}),
+        ("vl/tasks/event_order.py", "argmax", "argmin", {"finetune", "linear_baselines"}),
         ("dynamics/stages.py", "mine_artifact(self", "mine_artifact(0, self", {"mine"}),
     ],
 )

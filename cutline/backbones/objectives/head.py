@@ -23,6 +23,10 @@ class Head(nn.Module):
         """Any further tensors of a batch, from each caption's tokens and its own generator."""
         return {}
 
+    def shown(self, batch: Batch) -> Tensor | None:
+        """The pictures for a pass of its own through the backbone, if it changes them."""
+        return None
+
     def losses(self, grid: Tensor, pooled: Tensor, batch: Batch) -> dict[str, Tensor]:
         """Named means, from the backbone's (B, R, C) grid and its (B, C) pooled features."""
         raise NotImplementedError

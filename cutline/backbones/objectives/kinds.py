@@ -19,7 +19,12 @@ OBJECTIVES = {
     "tokens": Kind(
         "token classification", "cutline.backbones.objectives.tokens:TokenClassification"
     ),
+    "mrm": Kind(
+        "caption-conditioned masked region modelling",
+        "cutline.backbones.objectives.mrm:MaskedRegionModelling",
+    ),
     # These contrast the rows of a batch, and read no tokens.
     "contrastive": Kind("contrast with sentence vectors"),
+    "simclr": Kind("SimCLR"),
     "dce": Kind("DCE"),
 }

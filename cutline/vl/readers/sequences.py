@@ -46,7 +46,7 @@ def ingest_sequences(settings: SequencesSettings, out: Path, **about: object) ->
 def sequence_records(settings: SequencesSettings) -> Iterator[Record]:
     """Every record has a split, and a sequence lies in one."""
     splits: dict[str, str] = {}
-    for record in screen(_records(settings), "sentence", settings):
+    for record in screen(_records(settings), "sentence" if settings.captions else None, settings):
         if not isinstance(record.picture, Picture) or not record.origin:
             yield record
             continue
@@ -72,7 +72,8 @@ def _records(settings: SequencesSettings) -> Iterator[Record]:
 def _table(
     file: File, finder: Finder, split: str | None, settings: SequencesSettings, tag: str
 ) -> Iterator[Record]:
-    roles = pair_roles(TEXT.choose(settings.text_column), settings, finder)
+    text = replace(TEXT, required=settings.captions).choose(settings.text_column)
+    roles = pair_roles(text, settings, finder)
     roles += [SEQUENCE.choose(settings.sequence_column), POSITION.choose(settings.position_column)]
     for where, row in read_rows(file, roles, settings):
         if isinstance(row, Problem):
@@ -85,4 +86,5 @@ def _table(
             continue
         place = {"sequence": tag + name, "position": position, "relation": "now"}
         picture, given = picture_in(file, where, row, finder), "".join(texts_in(row["split"]))
-        yield Record(where, picture, as_text(row["text"][0]), given or split, place)
+        sentence = as_text(row["text"][0]) if settings.captions else ""
+        yield Record(where, picture, sentence, given or split, place)

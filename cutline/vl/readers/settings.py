@@ -23,6 +23,7 @@ class SequencesSettings(SourceSettings):
     sequence_column: Text | None = None
     position_column: Text | None = None
     text_column: Text | None = None
+    captions: bool = True  #: `false` for pictures alone
     val_share: Share = 0.1
     test_share: Share = 0.1
 

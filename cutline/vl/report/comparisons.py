@@ -46,7 +46,7 @@ def compare(name: str, task: VlScores, models: Mapping[str, VlModel]) -> Compare
     for model in runs if task.kind != "dce" else ():  # there, each model has its own scale
         columns = metrics_of(runs[model][0]) if model in models else []
         for metric in (column for column in columns if "/" not in column):
-            others = [o for o in runs if o == models[model].ablation or o not in models]
+            others = [o for o in runs if o in models[model].rivals or o not in models]
             found = {o: difference(runs[model], runs[o], metric) for o in others}
             if SHUFFLED + metric in columns:
                 found["shuffled"] = against_shuffled(runs[model], metric)

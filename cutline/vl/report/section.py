@@ -42,7 +42,7 @@ def vl_section(report: VlSection, tasks: Sequence[Compared]) -> dict[str, Any]:
             each
             for task in tasks
             for each in task.differences
-            if each.other == report.models[each.result.model].ablation
+            if each.other in report.models[each.result.model].rivals
         ],
         "tabled": {"dce", *(kind for table in published.TABLES for kind in table.kinds)},
         "published": published.TABLES,

@@ -1,0 +1,94 @@
+"""The report's section on bias: what dominates the captions, and how models score on it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from cutline.adapt.comparison import MRR, Comparison
+from cutline.core.intervals import Estimate, mean_over_groups, share
+from cutline.core.outcomes import Outcome
+from cutline.core.parquet import grouped
+from cutline.core.results import Scores
+from cutline.corpus.fingerprints import as_matrix, read_fingerprints
+from cutline.evaluation.stages import BiasInputs
+from cutline.evaluation.topics import KINDS, TOPICS
+from cutline.pictures.near_duplicates import first_matches
+
+SHOWN = 8  # of each kind
+FEWEST = 5  # scored pictures
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    pictures: int
+    scores: list[Estimate | None]  # one for each measure
+
+
+@dataclass(frozen=True)
+class Bias:
+    corpus: str
+    measures: list[str]
+    overall: Topic
+    kinds: dict[str, list[Topic]]  # the commonest of each
+
+
+def bias_of(name: str, inputs: BiasInputs) -> Bias:
+    topics = pl.DataFrame(
+        TOPICS.read(inputs.topics), dict.fromkeys(("image_id", "kind", "name"), pl.String)
+    )
+    measures = {label: own for label, own in _measures(inputs) if len(own) >= FEWEST}
+
+    def topic(label: str, ids: list[str]) -> Topic:
+        own = (values.filter(pl.col("image_id").is_in(ids)) for values in measures.values())
+        return Topic(label, len(ids), list(map(_estimate, own)))
+
+    commonest = (
+        topics.group_by("kind", "name")
+        .agg("image_id")
+        .sort(pl.col("image_id").list.len(), "name", descending=[True, False])
+    )
+    kinds = {
+        kind: [topic(*row[1:]) for row in commonest.filter(kind=kind).head(SHOWN).iter_rows()]
+        for kind in KINDS
+    }
+    everything = topic("All pictures", read_fingerprints(inputs.corpus)["image_id"].to_pylist())
+    return Bias(name, list(measures), everything, {kind: own for kind, own in kinds.items() if own})
+
+
+def _estimate(rows: pl.DataFrame) -> Estimate | None:
+    if rows["image_id"].n_unique() < FEWEST:
+        return None
+    values = rows["value"].to_numpy()
+    return (
+        share(values)
+        if values.dtype == bool
+        else mean_over_groups(values, rows["image_id"].to_numpy())
+    )
+
+
+def _measures(inputs: BiasInputs) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Each with a `value` for every scored example, and its picture's `image_id` in the corpus."""
+    for comparison in map(Comparison.read, inputs.comparisons):
+        for model, merits in grouped(comparison.merits, "model").items():
+            yield f"{model}: {MRR}", pl.DataFrame(merits)
+    for task, match in inputs.matches.items():
+        for model, path in match.scores.items():
+            found = pl.DataFrame(Outcome.read(path).predictions).select(image_id="group", value=MRR)
+            yield f"{model}: {MRR} in {task}", found.drop_nulls()
+    for task, probe in inputs.probes.items():
+        twins = _twins(probe.labelled, inputs.corpus)
+        for model, path in probe.scores.items():
+            rows = pl.DataFrame(Scores.read(path).predictions).join(twins, on="image_id")
+            is_right = pl.col("label") == pl.col("predicted")
+            yield f"{model}: top1 in {task}", rows.select(image_id="twin", value=is_right)
+
+
+def _twins(labelled: Path, corpus: Path) -> pl.DataFrame:
+    """The labelled pictures that are in the corpus too, under whatever name."""
+    own, theirs = read_fingerprints(labelled), read_fingerprints(corpus)
+    rows = first_matches(as_matrix(own), as_matrix(theirs))
+    twins = theirs["image_id"].take(rows[rows >= 0])
+    return pl.DataFrame({"image_id": own["image_id"].filter(rows >= 0), "twin": twins})

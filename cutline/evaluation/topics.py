@@ -1,0 +1,41 @@
+"""What a corpus's captions name: countries, makers and classes (Kern, section 4.2.1)."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from cutline.cleaning.domain import Domain
+from cutline.cleaning.entities import Tagged, tag
+from cutline.core.parquet import TableArtifact, schema
+from cutline.corpus.artifact import read_captions
+
+CLASSES = "Classes"
+_KINDS = {"GPE": "Countries and towns", "NORP": "Nationalities", "ORG": "Makers and units"}
+KINDS = (*_KINDS.values(), CLASSES)
+TOPICS = TableArtifact("topics", schema(image_id=pa.string(), kind=pa.string(), name=pa.string()))
+
+
+def write_topics(corpus: Path, domain: Sequence[str], spacy_model: str, out: Path) -> None:
+    """Once for each picture, however many of its captions name it, in its commonest spelling."""
+    captions, nouns = read_captions(corpus), Domain(domain)
+    ids, texts = (captions[name].to_pylist() for name in ("image_id", "text"))
+    rows = [
+        (image_id, *topic)
+        for image_id, text, tags in zip(ids, texts, tag(texts, spacy_model), strict=True)
+        for topic in topics_in(text, tags, nouns)
+    ]
+    key = pl.col("name").str.to_lowercase().str.replace_all(".", "", literal=True)
+    found = pl.DataFrame(rows, dict.fromkeys(("image_id", "kind", "name"), pl.String), orient="row")
+    found = found.with_columns(pl.col("name").mode().max().over("kind", key))
+    TOPICS.write(out, found.unique(maintain_order=True).to_dicts())
+
+
+def topics_in(text: str, tags: Sequence[Tagged], domain: Domain) -> Iterator[tuple[str, str]]:
+    for each in tags:
+        name = re.sub(r"(?i)^the |['’]s$", "", text[each.start : each.end])
+        if each.label in _KINDS and not domain.noun_in(name):  # spaCy takes TANKS for a firm
+            yield _KINDS[each.label], name
+    yield from ((CLASSES, noun) for noun in domain.nouns(text))

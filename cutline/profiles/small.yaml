@@ -1,7 +1,7 @@
-# The experiments of Kern and of Ma et al., sized for two CPU cores. Aerial photos (UCM) stand in
-# for the narrow domain, everyday photos (Flickr8k) for the generic one, ROCStories and picture
+# The experiments of Kern and of Ma et al., sized for two CPU cores. Aerial photos (UCM) and wartime
+# photos stand in for the narrow domain, everyday photos (Flickr8k) for the generic one, picture
 # books for VisualCOMET, and DAQUAR for VQA. docs/results.md in the cutline repository says what
-# these files hold.
+# these files hold. Stop it at any time: `dvc repro` goes on from there.
 
 corpora:
   ucm:
@@ -13,11 +13,23 @@ corpora:
   flickr_cut:
     extends: flickr
     max_images: 2100  # which leaves 1,680 to train on, as in ucm
+  ww2:
+    source: input/ww2photos/captions.csv
+    images: input/ww2photos/images.zip
+    bias: true
+  ww2_clean:
+    extends: ww2
+    bias: false
+    clean: {wikidata: input/wikidata/equipment.jsonl}
 
 labelled:
   ucm:
     source: input/ucm/labels.csv
     images: input/ucm/images.zip
+    center_crop: 1.0
+  ww2:
+    source: input/ww2photos/labels.csv
+    images: input/ww2photos/images.zip
     center_crop: 1.0
   military:
     source: input/military10/images.zip
@@ -61,7 +73,27 @@ backbones:
   flickr_bicaption:
     extends: ucm_bicaption
     corpus: flickr_cut
-  random:  # the weights that the four above start from
+  ww2_bicaption:
+    extends: ucm_bicaption
+    corpus: ww2
+    train: {steps: 1000, validations: 2, snapshots: 0}
+  ww2_cleaned:
+    extends: ww2_bicaption
+    corpus: ww2_clean
+  ww2_vocab3k:
+    extends: ww2_bicaption
+    vocab_size: 3000
+  ww2_h256:
+    extends: ww2_bicaption
+    head: {width: 256, init_std: 0.06}
+  ww2_mrm:
+    extends: ww2_bicaption
+    objectives: {bicaption: 1, mrm: 1}
+  ww2_simclr:
+    extends: ww2_bicaption
+    objective: simclr
+    augment: {crop_area: [0.2, 1.0], jitter: 0.8}  # it learns only from what the views hide
+  random:  # the weights that all above start from
     architecture: test_resnet
     image_size: 64
   imagenet:
@@ -115,8 +147,15 @@ backbones:
       lookahead_steps: 0
 
 tasks:
+  probe_ww2:
+    labelled: ww2
+    models:
+      [random, imagenet, ww2_bicaption, ww2_cleaned, ww2_vocab3k, ww2_h256, ww2_mrm, ww2_simclr]
   probe_ucm:
     labelled: ucm
+    models:
+      [random, imagenet, dinov2, flickr_bicaption, ucm_bicaption, ucm_mlm, ucm_tokens, ucm_best,
+       ucm_dinov2]
     draws: 20
     snapshots: true
   probe_military:
@@ -128,7 +167,7 @@ tasks:
     gallery: 100
   dce_pairs:
     kind: dce
-    pairs: flickr
+    pairs: books
   vqa_daquar:
     kind: vqa
     questions: daquar
@@ -157,14 +196,40 @@ tasks:
     train: {epochs: 1, batch_size: 40, lr: 0.0001, freeze_words: true, validations: 6}
 
 events:
-  events:
+  rocstories:
     source: [input/events/rocstories.train.tsv, input/events/rocstories.val.tsv]
 
+encoders:
+  use:  # the Universal Sentence Encoder, in its sentence-transformers form
+    model: sentence-transformers/distiluse-base-multilingual-cased-v2
+
 metrics:
+  books:  # Ma et al.'s main condition: W, the pairs and the ordering tasks are of one data set
+    events: storybooks
+    epochs: 30
+    shares: [0.5]
+  books_use:
+    extends: books
+    encoder: use
+  books_seen:  # their next step, with no sentences
+    extends: books
+    regions: grid
   causality:
-    events: events
+    events: rocstories
 
 pairs:
+  books:
+    corpus: storybooks
+    metric: books
+  books_use:
+    extends: books
+    metric: books_use
+  books_seen:
+    extends: books
+    metric: books_seen
+  books_caption:  # the control that the paper lacks
+    corpus: storybooks
+    similarity: caption
   flickr:  # W is from other data than the captions, as in Ma et al.'s ood
     corpus: flickr
     metric: causality
@@ -187,8 +252,9 @@ regions:
     clusters: 64
     sample: 250
 
+# Each family is pretrained once on Flickr8k. Every condition goes on from there with the same data.
 vl:
-  uniter_abl:
+  uniter:
     family: uniter
     bert: sentence-transformers/all-MiniLM-L6-v2
     layers: 2
@@ -196,17 +262,36 @@ vl:
     corpora: [flickr]
     max_tokens: 24
     # More matching than published, as it takes some 300 of its own steps to start learning.
-    objectives: {itm: 8, mlm: 3, mrfr: 1, mrc_kl: 1, dce: 2}
+    objectives: {itm: 12, mlm: 2, mrfr: 1, mrc_kl: 1, dce: 4}
     train:
-      steps: 3000
+      steps: 2400
       batch_size: 64
       lr: 0.0003
       dropout: 0.0
+      feature_dropout: 0.1
       freeze_words: true
+  uniter_abl:
+    extends: uniter
+    start: uniter
+    corpora: {flickr: 1, storybooks: 1}
+    seeds: [0, 1, 2]
+    train: {steps: 300, lr: 0.0001, feature_dropout: 0.3, validations: 2}
   uniter_dce:
     extends: uniter_abl
+    dce: [books]
+  uniter_ood:
+    extends: uniter_abl
     dce: [flickr]
-  vlbert_abl:
+  uniter_caption:
+    extends: uniter_abl
+    dce: [books_caption]
+  uniter_use:
+    extends: uniter_abl
+    dce: [books_use]
+  uniter_seen:
+    extends: uniter_abl
+    dce: [books_seen]
+  vlbert:
     family: vlbert
     bert: sentence-transformers/all-MiniLM-L6-v2
     layers: 2
@@ -214,14 +299,19 @@ vl:
     corpora: [flickr]
     max_tokens: 24
     train:
-      steps: 1500
+      steps: 1200
       batch_size: 64
       lr: 0.0003
       dropout: 0.0
       freeze_words: true
+  vlbert_abl:
+    extends: vlbert
+    start: vlbert
+    corpora: {flickr: 1, storybooks: 1}
+    train: {steps: 300, lr: 0.0001, validations: 2}
   vlbert_dce:
     extends: vlbert_abl
-    dce: [flickr]
+    dce: [books]
 
 report:
   title: Caption pretraining and dynamic contexts, on two cores

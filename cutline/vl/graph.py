@@ -21,6 +21,7 @@ from cutline.vl.stages import (
     IngestSequences,
     IngestText,
     LinearBaselines,
+    LinearRetrieval,
     PictureSet,
     PretrainVl,
     Retrieve,
@@ -50,6 +51,8 @@ class Vl(Feature):
             yield (key := f"vl.{name}"), "regions", "regions", model.regions
             yield from ((key, "corpora", self._section(c), c) for c in model.used_corpora)
             yield from ((key, "dce", "pairs", pairs) for pairs in model.dce)
+            if model.start:
+                yield key, "start", "vl", model.start
             if model.text:
                 yield key, "text", "texts", model.text
         for name, task in params.vl_tasks.items():
@@ -98,12 +101,28 @@ class Vl(Feature):
                 of=[run],
                 settings=VlSettings.part_of(entry),
                 seed=seed,
+                start=self._start(name, seed),
                 corpora=corpora,
                 text=artifact("texts", entry.text) if entry.text else None,
                 extractor=extractor,
                 curves=artifact("vl_curves", run),
                 out=artifact("vl", run),
             )
+
+    def _start(self, name: str, seed: int) -> Path | None:
+        """The run with this seed, or the only one."""
+        entry, key = self.params.vl[name], f"params.yaml: vl.{name}.start"
+        if not entry.start:
+            return None
+        first = self.params.vl[entry.start]
+        if first.start:
+            raise CutlineError(f"{key}: {entry.start} has a start itself; name one that has none")
+        if odd := [each for each, value in entry.build.items() if first.build[each] != value]:
+            raise CutlineError(f"{key}: {entry.start} differs in its {odd[0]}; extend it")
+        runs = first.runs(entry.start)
+        if not (own := [run for run in runs if len(runs) == 1 or runs[run] == seed]):
+            raise CutlineError(f"{key}: {entry.start} has several seeds, and {seed} is not one")
+        return artifact("vl", own[0])
 
     def _judging(self, name: str, needs: RegionNeeds) -> Iterator[Stage]:
         task = self.params.vl_tasks[name]
@@ -138,7 +157,18 @@ class Vl(Feature):
                     **scoring(run, run), data=data, others=others, bert=bert, examples=examples
                 )
             else:
-                yield Retrieve(**scoring(run, run), data=_captions(needs, entry, pictures))
+                data = _captions(needs, entry, pictures)
+                yield Retrieve(**scoring(run, run), data=data)
+                if run == first:
+                    yield LinearRetrieval(
+                        of=[name],
+                        model_name=FROZEN,
+                        task_name=name,
+                        settings=settings,
+                        data=data,
+                        encoder=EncoderSettings(model=MINILM),
+                        out=artifact("scores", name, FROZEN),
+                    )
 
     def _linear(self, name: str, task: FinetuneTask, data: PictureSet) -> Stage:
         return LinearBaselines(
@@ -209,6 +239,8 @@ class Vl(Feature):
             if runs := {model: list(models[model].runs) for model in self._judged(name)}:
                 if isinstance(task, FinetuneTask):
                     runs |= {b: [b] for b in (TEXT_ONLY, *(BAG_OF_WORDS, FROZEN) * task.linear)}
+                elif isinstance(task, RetrievalTask):
+                    runs[FROZEN] = [FROZEN]
                 scores = {m: [artifact("scores", name, r) for r in own] for m, own in runs.items()}
                 pictures = artifact(*self._task_set(task))
                 if isinstance(task, DceTask) and task.nearest_in:
@@ -248,8 +280,13 @@ class Vl(Feature):
             else params.encoders[encoder_of(name, params)].name
             for name in entry.dce
         ]
+        data = [
+            name
+            for each in (*([params.vl[entry.start]] if entry.start else []), entry)
+            for name in (*each.used_corpora, *filter(None, [each.text]))
+        ]
         return {
-            "data": ", ".join([*entry.used_corpora, *filter(None, [entry.text])]),
+            "data": ", ".join(dict.fromkeys(data)),
             "detector": boxes,
             "encoder": ", ".join(dict.fromkeys(encoders)),
         }

@@ -135,6 +135,7 @@ class VlEntry(VlSettings):
     """An entry of `vl`."""
 
     regions: Text
+    start: Text | None = None  #: An entry of `vl` to go on from, built the same way
     text: Text | None = None  #: An entry of `texts`, for VL-BERT
     dce: Texts = Field(default_factory=list)  #: Entries of `pairs`
     seeds: Annotated[list[Seed], Field(min_length=1)] = Field(default=[0])  #: One run each
@@ -153,6 +154,12 @@ class VlEntry(VlSettings):
         """Each run's name and seed. A lone run has the entry's name."""
         lone = len(self.seeds) == 1
         return {name if lone else f"{name}-seed{seed}": seed for seed in self.seeds}
+
+    @property
+    def build(self) -> dict[str, object]:
+        """What two entries must share for one to take the other's weights."""
+        keys = ("family", "checkpoint", "layers", "width", "readout", "pixels", "regions")
+        return {key: getattr(self, key) for key in keys}
 
     def is_ablation_of(self, other: "VlEntry") -> bool:
         """Whether this is `other` with the same data and recipe, but no DCE."""

@@ -157,6 +157,7 @@ class PretrainVl(Stage):
 
     settings: VlSettings
     seed: int
+    start: In | None
     corpora: dict[str, CaptionSet]
     text: In | None
     extractor: In | None
@@ -236,6 +237,21 @@ class LinearBaselines(ScoringStage):
         from cutline.vl.tasks.linear import run_baselines
 
         run_baselines(self, state)
+
+
+class LinearRetrieval(ScoringStage):
+    """Score retrieval by a ridge map from frozen sentence vectors to the pictures' features."""
+
+    needs = "cores"
+
+    settings: RetrievalTask
+    data: CaptionSet
+    encoder: EncoderSettings
+
+    def run(self, state: State) -> None:
+        from cutline.vl.tasks.retrieval import retrieve_linearly
+
+        retrieve_linearly(self, state)
 
 
 class VlModel(Settings):

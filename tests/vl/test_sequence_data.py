@@ -85,7 +85,9 @@ def test_pictures_with_no_captions_give_a_metric_and_pairs(books):
     longer = {"m": {"train": {"steps": 12}}}
     write_params(books, merge(params, {"metrics": {"w": {"regions": "r"}}, "vl": longer}))
     run_stages(books)
-    features = {r["image_id"]: r["feature"] for r in rows(books / "data/regions/r/s/00000.parquet")[::5]}
+    features = {
+        r["image_id"]: r["feature"] for r in rows(books / "data/regions/r/s/00000.parquet")[::5]
+    }
     train = [r for r in rows(books / "data/captions/s/captions.parquet") if r["split"] == "train"]
     train.sort(key=lambda row: row["id"])
     x = np.array([features[row["image_id"]] for row in train], np.float32)

@@ -6,11 +6,13 @@ from itertools import product
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import cutline
 from cutline.backbones.folder import ModelFolder
 from cutline.core.errors import CutlineError
 from cutline.core.history import read_history
+from cutline.core.results import read_results
 from cutline.core.settings import merge
 from cutline.vl.tasks.vqa_accuracy import accuracy
 from tests.helpers import TINY, edit_params, photo, rows, write, write_params
@@ -244,3 +246,52 @@ def test_an_objective_on_the_pictures_lowers_its_loss(workspace, objective):
     assert list(ModelFolder.read(workspace / "data/backbones/b").load_model().weights) == [
         objective
     ]
+
+
+def test_a_model_goes_on_from_the_run_of_its_own_seed(workspace):
+    still = {"extends": "m", "start": "m", "seeds": [1], "dce": ["p"], "train": {"lr": 1e-12}}
+    pairs = {"p": {"corpus": "c", "similarity": "caption"}}
+    params = merge(BASE, {"vl": {"m": {"seeds": [0, 1]}, "n": still}, "pairs": pairs})
+    for wrong, why in (
+        ({"layers": 2}, "differs in its layers"),
+        ({"seeds": [2]}, "2 is not one"),
+        ({"start": "n"}, "has a start itself"),
+    ):
+        write_params(workspace, merge(params, {"vl": {"n": wrong}}))
+        with pytest.raises(CutlineError, match=why):
+            cutline.check(workspace)
+    write_params(workspace, params)
+    run_stages(workspace, "pretrain_vl-n")
+    first, second = (
+        load_file(workspace / f"data/vl/{n}/model.safetensors") for n in ("m-seed1", "n")
+    )
+    assert {key.split(".")[0] for key in second.keys() - first.keys()} == {"dce"}
+    for key, tensor in first.items():
+        np.testing.assert_allclose(second[key], tensor, atol=1e-8)
+
+
+def test_the_frozen_baselines_learn_which_text_goes_with_which_picture(workspace):
+    """Nothing else tells a page's own sentence from its neighbours'."""
+    lines, rng = ["book,page,image,text,split"], np.random.default_rng(0)
+    for book in range(26):
+        split = "train" if book < 20 else "val" if book < 25 else "test"
+        for page, sky in enumerate(rng.permutation(["red", "green", "blue", "yellow", "white"])):
+            write(workspace / f"mine/{book}-{page}.jpg", landscape(sky, "black", 5 * book + page))
+            lines.append(f"{book},{page},{book}-{page}.jpg,the sky is {sky},{split}")
+    write(workspace / "mine/pages.csv", "\n".join(lines))
+    tasks = {
+        "e": {"kind": "event_order", "sequences": "s"},
+        "r": {"kind": "retrieval", "corpus": "c"},
+    }
+    write_params(
+        workspace, BASE | {"sequences": {"s": {"source": "mine/pages.csv"}}, "tasks": tasks}
+    )
+    run_stages(workspace, "linear")
+    found = {
+        (task, result.metric): result.value
+        for task in tasks
+        for result in read_results(workspace / f"data/scores/{task}/frozen_linear")
+        if result.model == "frozen_linear"
+    }
+    assert found["r", "image_recall@1"] == found["e", "accuracy/now"] == 1
+    assert found["e", "val_accuracy"] > 0.55

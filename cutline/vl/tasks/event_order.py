@@ -65,6 +65,9 @@ class EventOrder(Task[EventOrderTask]):
         scores = scoring.running.over(scoring.model.scores, _examples(rows), scoring.collator)
         return list(map(_marked, rows, (RELATIONS[best] for best in scores.argmax(1))))
 
+    def matched(self, train: pa.Table) -> pa.Table:
+        return train.filter(pc.field("relation") == "now")
+
     def linear_problem(self, train: pa.Table, features: Features) -> tuple[Any, np.ndarray]:
         return features(self.examples(train)), np.array(train["relation"].to_pylist())
 

@@ -1,7 +1,7 @@
 """The simple baselines of a task: logistic regression on words, or on frozen vectors."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +17,17 @@ from cutline.core.outcomes import BAG_OF_WORDS, FROZEN, Outcome, as_table, value
 from cutline.core.results import Result
 from cutline.core.state import State
 from cutline.core.summaries import results_of
-from cutline.encoders.embedder import unit
-from cutline.encoders.sentences import load_encoder
 from cutline.vl.stages import LinearBaselines
+from cutline.vl.tasks.frozen_vectors import MOST_EXAMPLES, FrozenVectors, text_of
 from cutline.vl.tasks.kinds import task_class
 from cutline.vl.tasks.splits import Splits, split_items
 from cutline.vl.tasks.task import Features, Task
 from cutline.vl.training.collate import Example
-from cutline.vl.training.pictures import Pictures
 
-MOST_EXAMPLES = 50_000
 STRENGTHS = (0.1, 1.0, 10.0, 100.0)  # the inverse of the penalty
 PICTURE_WEIGHTS = (0.3, 1.0)  # beside the text's 1
+FIT_WEIGHT = 3.0  # of the one number that says how well the two go together
+FOLDS = 5
 
 
 def run_baselines(stage: LinearBaselines, state: State) -> None:
@@ -38,19 +37,26 @@ def run_baselines(stage: LinearBaselines, state: State) -> None:
     task.spec(splits.train)
     drawn = np.random.default_rng(0).permutation(len(splits.train))[:MOST_EXAMPLES]
     train = splits.train.take(np.sort(drawn))
-    texts = sorted({_text(each) for each in task.examples(train)})
+    texts = sorted({text_of(each) for each in task.examples(train)})
     _judge(task, train, splits, [_words(texts)], BAG_OF_WORDS, stage, stage.out)
+    others = [*task.examples(splits.tune), *task.examples(splits.scored)]
     with state.scratch() as scratch:
-        frozen = _Frozen(stage, task, train, splits, scratch)
-        _judge(
-            task,
-            train,
-            splits,
-            list(map(frozen.weighted, PICTURE_WEIGHTS)),
-            FROZEN,
-            stage,
-            stage.frozen,
+        frozen = FrozenVectors(
+            stage.encoder.model, stage.data, task.examples(train), others, scratch
         )
+    fit = [frozen.fit(folds)] if len(folds := _folds(task, task.matched(train))) > 1 else []
+
+    def weighted(weight: float) -> Features:
+        return lambda own: np.hstack(
+            [frozen.texts(own), weight * frozen.pictures(own), *(FIT_WEIGHT * f(own) for f in fit)]
+        )
+
+    _judge(task, train, splits, list(map(weighted, PICTURE_WEIGHTS)), FROZEN, stage, stage.frozen)
+
+
+def _folds(task: Task[Any], items: pa.Table) -> list[list[Example]]:
+    folds = np.unique(items["group"].to_numpy(), return_inverse=True)[1] % FOLDS
+    return [task.examples(items.filter(folds == fold)) for fold in np.unique(folds)]
 
 
 def _judge(
@@ -87,49 +93,8 @@ def _fit(x: Any, y: np.ndarray, strength: float) -> Any:
         return LogisticRegression(C=strength, max_iter=100).fit(x, y)
 
 
-def _text(example: Example) -> str:
-    return " ".join(span.text for span in example.spans)
-
-
 def _words(texts: Sequence[str]) -> Features:
     """TF-IDF of words and pairs of words. The mark stands in should the texts have none."""
     counter = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+", max_features=5000)
     counter.fit([*texts, "_"])
-    return lambda examples: counter.transform(list(map(_text, examples))).astype(np.float32)
-
-
-class _Frozen:
-    """A sentence encoder's vector, beside the mean of the picture's regions, each centred."""
-
-    def __init__(
-        self,
-        stage: LinearBaselines,
-        task: Task[Any],
-        train: pa.Table,
-        splits: Splits,
-        scratch: Path,
-    ) -> None:
-        learned = task.examples(train)
-        every = [*learned, *task.examples(splits.tune), *task.examples(splits.scored)]
-        texts, ids = sorted(set(map(_text, every))), sorted({str(e.image_id) for e in every})
-        vectors = load_encoder(stage.encoder.model).encode(texts, show_progress_bar=False)
-        pictures = Pictures(stage.data, ids, scratch)
-        means = np.stack([pictures[name].regions.features.mean(0, np.float32) for name in ids])
-        self._texts = _centred(texts, vectors, list(map(_text, learned)))
-        self._pictures = _centred(ids, means, [str(each.image_id) for each in learned])
-
-    def weighted(self, weight: float) -> Features:
-        return lambda examples: np.hstack(
-            [
-                self._texts(list(map(_text, examples))),
-                weight * self._pictures([str(each.image_id) for each in examples]),
-            ]
-        )
-
-
-def _centred(
-    keys: Sequence[str], vectors: np.ndarray, learned: Sequence[str]
-) -> Callable[[Sequence[str]], np.ndarray]:
-    rows = {key: row for row, key in enumerate(keys)}
-    centred = unit(vectors - vectors[[rows[key] for key in learned]].mean(0))
-    return lambda asked: centred[[rows[key] for key in asked]]
+    return lambda examples: counter.transform(list(map(text_of, examples))).astype(np.float32)

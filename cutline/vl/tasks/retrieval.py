@@ -4,15 +4,19 @@ import logging
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow.compute as pc
 
 from cutline.core.outcomes import Outcome, as_table
+from cutline.core.parquet import Row
 from cutline.core.state import State
 from cutline.core.summaries import results_of
+from cutline.corpus.artifact import in_splits, read_captions
 from cutline.corpus.recall import at_chance, gallery_of, recall_rows
 from cutline.vl.folder import VlFolder
 from cutline.vl.inference_loop import Running
 from cutline.vl.networks.uniter import UniterPretraining
-from cutline.vl.stages import Retrieve
+from cutline.vl.stages import LinearRetrieval, Retrieve
+from cutline.vl.tasks.frozen_vectors import MOST_EXAMPLES, FrozenVectors
 from cutline.vl.training.collate import Collator, Example
 from cutline.vl.training.pictures import Pictures
 
@@ -29,6 +33,37 @@ def retrieve(stage: Retrieve, state: State) -> None:
         pictures.require_shape(running.folder.net)
         collator = running.collator(pictures)
         scores = score_pairs(running, collator, [row["text"] for row in rows], gallery)
+    _write(stage, scores, rows, gallery)
+
+
+def retrieve_linearly(stage: LinearRetrieval, state: State) -> None:
+    """The baseline. A corpus that is only scored lends it the captions outside the gallery."""
+    settings = stage.settings
+    gallery, rows = gallery_of(stage.data.captions, settings.score_on, settings.gallery)
+    captions = read_captions(stage.data.captions).sort_by("id")
+    if not len(train := in_splits(captions, ["train"])):
+        train = captions.filter(~pc.field("image_id").isin(gallery))
+    drawn = train.take(np.sort(np.random.default_rng(0).permutation(len(train))[:MOST_EXAMPLES]))
+    learned, asked = (
+        [Example.of(row["text"], row["image_id"]) for row in own]
+        for own in (drawn.to_pylist(), rows)
+    )
+    scores = np.zeros((len(rows), len(gallery)))  # with nothing to learn from, all are ties
+    if learned:
+        with state.scratch() as scratch:
+            frozen = FrozenVectors(stage.encoder.model, stage.data, learned, asked, scratch)
+        shown = frozen.pictures([Example.of("", name) for name in gallery])
+        scores = frozen.imagined(learned)(asked) @ shown.T
+    _write(stage, scores, rows, gallery)
+
+
+def _write(
+    stage: Retrieve | LinearRetrieval,
+    scores: np.ndarray,
+    rows: Sequence[Row],
+    gallery: Sequence[str],
+) -> None:
+    settings = stage.settings
     own = np.array([row["image_id"] for row in rows])[:, None] == np.array(gallery)
     predictions = as_table(recall_rows(scores, own, rows, gallery))
     results = [

@@ -71,6 +71,10 @@ class Task(Generic[AnyTask]):
         """For the linear baselines: every text, with its picture, that the items have."""
         return [Example.of(row["text"], row["image_id"]) for row in items.to_pylist()]
 
+    def matched(self, train: pa.Table) -> pa.Table:
+        """The items whose text describes their picture, if the task is to tell those apart."""
+        return train[:0]
+
     def linear_problem(self, train: pa.Table, features: Features) -> tuple[Any, np.ndarray]:
         """The rows and the classes of a logistic regression, if its settings are `linear`."""
         raise NotImplementedError

@@ -5,12 +5,14 @@ from pathlib import Path
 
 from cutline.core import ranks
 from cutline.core.errors import CutlineError
-from cutline.core.folders import file_digest
+from cutline.core.folders import file_digest, read_manifest
+from cutline.core.model_card import VL_KIND
 from cutline.core.state import State
 from cutline.corpus.artifact import in_splits, read_captions
 from cutline.dynamics import pairs
 from cutline.learn.callbacks import Curves, ProgressBar
 from cutline.learn.loop import Validation, evenly_spaced, train
+from cutline.learn.weights_file import WEIGHTS
 from cutline.vl import texts
 from cutline.vl.folder import VlFolder
 from cutline.vl.stages import PretrainVl
@@ -20,7 +22,7 @@ from cutline.vl.training.collate import Collator
 from cutline.vl.training.pictures import Pictures
 from cutline.vl.training.schedule import fit_hardware, prepare, recipe
 from cutline.vl.training.sources import Source, caption_source, text_source
-from cutline.vl.training.start import describe, standardise, starting_model
+from cutline.vl.training.start import describe, go_on_from, standardise, starting_model
 from cutline.vl.training.store import store_model
 from cutline.vl.wordpieces import WordPieces
 
@@ -44,7 +46,9 @@ def pretrain_vl(stage: PretrainVl, state: State) -> None:
             for source in sources.values()
             if isinstance(source.collator.pictures, Pictures)
         ]
-        if settings.standardise:
+        if stage.start:
+            go_on_from(model, VlFolder.read(stage.start))
+        elif settings.standardise:
             standardise(model.net, regions)
         text = None
         if stage.text:
@@ -93,6 +97,7 @@ def _digests(stage: PretrainVl) -> list[str]:
     files = [Path(corpus.captions, "captions.parquet") for corpus in stage.corpora.values()]
     files += [Path(corpus.pairs, pairs.FILE) for corpus in stage.corpora.values() if corpus.pairs]
     files += [Path(stage.text, texts.FILE)] if stage.text else []
+    files += [stage.start / WEIGHTS] if stage.start else []
     if bert := stage.settings.bert_folder:
         files += sorted(path for path in Path(bert).iterdir() if path.is_file())
     return list(map(file_digest, files))
@@ -108,9 +113,11 @@ def _summary(stage: PretrainVl, folder: VlFolder, sources: dict[str, Source], st
         for name, source in sources.items()
     ]
     corpora += [f"the text {stage.text.name}"] if stage.text else []
+    how = f"trained by {', '.join(objectives)} for {steps:,} steps on {' and '.join(corpora)}."
+    if stage.start:
+        return f"{read_manifest(stage.start, VL_KIND)['summary']} Then {how}"
     return (
         f"{FAMILIES[settings.family]} of {folder.net.layers} layers of width {folder.net.width} "
         f"from {'random weights' if settings.width else start}, on "
-        f"{'pixels' if settings.pixels else 'stored regions'}, trained by {', '.join(objectives)} "
-        f"for {steps:,} steps on {' and '.join(corpora)}."
+        f"{'pixels' if settings.pixels else 'stored regions'}, {how}"
     )

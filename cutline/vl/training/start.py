@@ -64,6 +64,14 @@ def starting_model(folder: VlFolder, extractor: Path | None) -> Pretraining:
     return model
 
 
+def go_on_from(model: Pretraining, first: VlFolder) -> None:
+    """Take its weights. A DCE head that it lacks stays new."""
+    if first.net != model.net.spec:
+        raise CutlineError(f"{first.path}: was trained on regions of another shape")
+    given = first.load_pretrained().state_dict()
+    model.load_state_dict({key: given.get(key, own) for key, own in model.state_dict().items()})
+
+
 def settings_of(folder: VlFolder) -> VlSettings:
     return VlSettings(**{key: value for key, value in folder.recipe.items() if key != "seed"})
 

@@ -1,7 +1,7 @@
 # Generated from params.yaml by `cutline check`. Edit that file, not this one.
 stages:
   plan:
-    cmd: python -m stages.plan --graph 380fee86
+    cmd: python -m stages.plan --graph 3adc0be3
     deps:
     - params.yaml
     - hub.lock
@@ -314,6 +314,15 @@ stages:
     - data/captions/scenes
     outs:
     - data/scores/retrieval/uniter_dce
+  linear_retrieval-retrieval:
+    cmd: python -m stages.run data/plan/linear_retrieval-retrieval.json
+    deps:
+    - data/plan/linear_retrieval-retrieval.json
+    - data/corpora/scenes
+    - data/regions/grid/scenes
+    - data/captions/scenes
+    outs:
+    - data/scores/retrieval/frozen_linear
   cosines-uniter_dce-dce_pairs:
     cmd: python -m stages.run data/plan/cosines-uniter_dce-dce_pairs.json
     deps:
@@ -598,6 +607,7 @@ stages:
     - data/vl/uniter_dce
     - data/vl/vlbert_dce
     - data/scores/retrieval/uniter_dce
+    - data/scores/retrieval/frozen_linear
     - data/scores/dce_pairs/uniter_dce
     - data/scores/dce_pairs/vlbert_dce
     - data/scores/vqa/uniter_dce
@@ -631,6 +641,7 @@ params:
 metrics:
 - data/metrics/causality/metrics.json
 - data/scores/retrieval/uniter_dce/metrics.json
+- data/scores/retrieval/frozen_linear/metrics.json
 - data/scores/dce_pairs/uniter_dce/metrics.json
 - data/scores/dce_pairs/vlbert_dce/metrics.json
 - data/scores/vqa/uniter_dce/metrics.json

@@ -176,24 +176,32 @@ tasks:
     max_tokens: 30
     start_from_words: true
     train:
-      epochs: 10
+      epochs: 8
       batch_size: 64
       lr: 0.00025
       head_rate: 4
       dropout: 0.15
       feature_dropout: 0.4
       freeze_words: true
-      validations: 2
+      validations: 4
   event_order:
     kind: event_order
     sequences: storybooks
     max_tokens: 32
-    train: {epochs: 3, batch_size: 40, lr: 0.0001, freeze_words: true, validations: 6}
+    train:
+      steps: 240
+      batch_size: 40
+      lr: 0.0001
+      head_rate: 5
+      dropout: 0.0
+      feature_dropout: 0.3
+      freeze_words: true
+      validations: 6
   image_order:
+    extends: event_order
     kind: image_order
-    sequences: storybooks
-    max_tokens: 32
-    train: {epochs: 1, batch_size: 40, lr: 0.0001, freeze_words: true, validations: 6}
+    drop_captions: 0.1
+    train: {steps: 150, head_rate: 1, feature_dropout: 0.4}
 
 events:
   rocstories:

@@ -15,6 +15,11 @@ from cutline.corpus.artifact import read_captions
 CLASSES = "Classes"
 _KINDS = {"GPE": "Countries and towns", "NORP": "Nationalities", "ORG": "Makers and units"}
 KINDS = (*_KINDS.values(), CLASSES)
+_SAME = {
+    **dict.fromkeys(("unitedstates", "unitedstatesofamerica", "usa"), "us"),
+    **dict.fromkeys(("unitedkingdom", "greatbritain", "britain"), "uk"),
+    "sovietunion": "ussr",
+}
 TOPICS = TableArtifact("topics", schema(image_id=pa.string(), kind=pa.string(), name=pa.string()))
 
 
@@ -27,7 +32,13 @@ def write_topics(corpus: Path, domain: Sequence[str], spacy_model: str, out: Pat
         for image_id, text, tags in zip(ids, texts, tag(texts, spacy_model), strict=True)
         for topic in topics_in(text, tags, nouns)
     ]
-    key = pl.col("name").str.to_lowercase().str.replace_all(".", "", literal=True)
+    words = {word for text in texts for word in text.split() if word.islower()}
+    # spaCy takes any word of a heading in capitals for a firm.
+    rows = [
+        r for r in rows if not (r[1] == _KINDS["ORG"] and r[2].isupper() and r[2].lower() in words)
+    ]
+    key = pl.col("name").str.to_lowercase().str.replace_all(r"[. ]", "").replace(_SAME)
+    key = key.str.strip_suffix("s")
     found = pl.DataFrame(rows, dict.fromkeys(("image_id", "kind", "name"), pl.String), orient="row")
     found = found.with_columns(pl.col("name").mode().max().over("kind", key))
     TOPICS.write(out, found.unique(maintain_order=True).to_dicts())
@@ -36,6 +47,6 @@ def write_topics(corpus: Path, domain: Sequence[str], spacy_model: str, out: Pat
 def topics_in(text: str, tags: Sequence[Tagged], domain: Domain) -> Iterator[tuple[str, str]]:
     for each in tags:
         name = re.sub(r"(?i)^the |['’]s$", "", text[each.start : each.end])
-        if each.label in _KINDS and not domain.noun_in(name):  # spaCy takes TANKS for a firm
+        if each.label in _KINDS and not domain.noun_in(name):
             yield _KINDS[each.label], name
     yield from ((CLASSES, noun) for noun in domain.nouns(text))

@@ -1,13 +1,17 @@
 import re
+from collections import Counter
 
 import numpy as np
 
 import cutline
+from cutline.core.parquet import write_rows
+from cutline.corpus.artifact import CAPTIONS
+from cutline.evaluation.topics import TOPICS, write_topics
 from tests.helpers import TINY, photo, rows, write, write_params
 from tests.towers import tiny_base
 from tests.vl_helpers import run_stages
 
-CAPTIONS = (
+TEXTS = (
     "Two German tanks stand in a field in France, beside another tank.",
     "A bomber built by Boeing flies over France.",
     "Snow falls.",
@@ -21,7 +25,7 @@ def test_the_report_counts_what_captions_name_and_scores_each_model_on_it(tmp_pa
         split = "train" if n < 24 else "test"
         write(w / f"mine/{n}.jpg", photo(n))
         write(w / f"copies/{99 - n}.jpg", photo(n))
-        captions.append(f'{n}.jpg,"{CAPTIONS[n % 3]}",{split}')
+        captions.append(f'{n}.jpg,"{TEXTS[n % 3]}",{split}')
         labels.append(f"{99 - n}.jpg,{'ab'[n % 2]},{split}")
     write(w / "mine/captions.csv", "\n".join(captions))
     write(w / "copies/labels.csv", "\n".join(labels))
@@ -67,3 +71,14 @@ def test_the_report_counts_what_captions_name_and_scores_each_model_on_it(tmp_pa
     np.testing.assert_allclose(
         [adapted, by_task, probe], 100 * np.array([mrr, mrr, right]), atol=0.06
     )
+
+
+def test_spellings_of_one_name_count_together(tmp_path):
+    texts = ["A base in the U.S. is shut.", "They sail to the United States.", "Snow in the U.S."]
+    texts += ["The Germans left.", "A German officer waits.", "A German sailor waits."]
+    captions = [
+        {"id": str(n), "image_id": str(n), "text": t, "split": "train"} for n, t in enumerate(texts)
+    ]
+    write_rows(tmp_path / "captions.parquet", CAPTIONS, captions)
+    write_topics(tmp_path, [], "en_core_web_sm", tmp_path / "topics")
+    assert Counter(r["name"] for r in TOPICS.read(tmp_path / "topics")) == {"U.S.": 3, "German": 3}

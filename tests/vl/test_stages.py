@@ -16,7 +16,7 @@ from cutline.core.results import read_results
 from cutline.core.settings import merge
 from cutline.vl.tasks.vqa_accuracy import accuracy
 from tests.helpers import TINY, edit_params, photo, rows, write, write_params
-from tests.towers import landscape
+from tests.towers import HUES, landscape
 from tests.vl_helpers import TINY_BERT, run_stages
 
 TRAIN = {"steps": 3, "batch_size": 4}
@@ -275,7 +275,7 @@ def test_the_frozen_baselines_learn_which_text_goes_with_which_picture(workspace
     lines, rng = ["book,page,image,text,split"], np.random.default_rng(0)
     for book in range(26):
         split = "train" if book < 20 else "val" if book < 25 else "test"
-        for page, sky in enumerate(rng.permutation(["red", "green", "blue", "yellow", "white"])):
+        for page, sky in enumerate(rng.permutation(list(HUES)[-5:])):
             write(workspace / f"mine/{book}-{page}.jpg", landscape(sky, "black", 5 * book + page))
             lines.append(f"{book},{page},{book}-{page}.jpg,the sky is {sky},{split}")
     write(workspace / "mine/pages.csv", "\n".join(lines))

@@ -16,6 +16,7 @@ from cutline.backbones.folder import ModelFolder
 from cutline.backbones.settings import NetworkSettings
 from cutline.backbones.start import save_baseline
 from cutline.pictures.augment import center_crop
+from cutline.search.indexing import encoded
 from tests.colours import COLOURS, coloured, write_colours
 from tests.helpers import rows, run, write, zipped
 
@@ -112,16 +113,16 @@ def test_zips_and_corpora_give_original_paths(loaded, photos, tmp_path):
 
 def test_an_index_outlives_ctrl_c_and_a_growing_pattern(loaded, photos, monkeypatch):
     monkeypatch.setenv("CUTLINE_MICRO_BATCH", "2")
-    files, encode, seen = sorted(photos.glob("*/*.jpg")), loaded._encode, []
+    files, seen = sorted(photos.glob("*/*.jpg")), []
 
-    def watched(pictures):
-        for part in encode(pictures):
+    def watched(embedder, pictures):
+        for part in encoded(embedder, pictures):
             seen.append(len(part[0]))
             if len(seen) == 3:
                 raise KeyboardInterrupt
             yield part
 
-    monkeypatch.setattr(loaded, "_encode", watched)
+    monkeypatch.setattr("cutline.search.model.encoded", watched)
     with pytest.raises(KeyboardInterrupt):
         loaded.search(files[:8], text="red")
     assert {hit.path for hit in loaded.search(files, text="red", top=3)} == set(map(str, files[6:]))

@@ -44,10 +44,9 @@ def both(trained, workspace, pairs):
     folder = AdaptedFolder.read(trained / "data/backbones/model")
     base = folder.load_base()
     fitted = folder.load_fitted(base)
-    with closing(StateCache(base, 0, workspace / CACHE)) as cache:
-        encoded = Encoded(
-            cache, cache.add_pictures(workspace / "data/corpora/photos", pairs.ids, ())
-        )
+    corpus = workspace / "data/corpora/photos"
+    with closing(StateCache(base, 0, workspace / CACHE, corpus)) as cache:
+        encoded = Encoded(cache, cache.add_pictures(pairs.ids, ()))
         encoded.add_texts(pairs.texts, ())
         judged = [Judged(mix, encoded, pairs, []) for mix in (fitted and fitted.mix, None)]
         scores = [each.captions for each in judged]

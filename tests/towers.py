@@ -25,7 +25,7 @@ WORDS += "a the of sky ground over lies in this old photo picture there is and ,
 WINDOW = 12
 
 
-def tiny_base(folder, family="siglip"):
+def tiny_base(folder, family="siglip", width=32):
     tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(WORDS)}, "<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.post_processor = processors.TemplateProcessing(
@@ -39,7 +39,7 @@ def tiny_base(folder, family="siglip"):
         eos_token="</s>",
         padding_side="right",
     ).save_pretrained(folder)
-    size = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 3}
+    size = {"hidden_size": width, "intermediate_size": 48, "num_hidden_layers": 3}
     size["num_attention_heads"] = 2
     text = size | {"vocab_size": len(WORDS), "max_position_embeddings": WINDOW}
     text |= {"pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3}

@@ -39,8 +39,8 @@ def compare(stage: Compare) -> None:
     base = folder.load_base()
     fitted = folder.load_fitted(base)
     absent = absent_things(test.captions, "test") if folder.phrases else []
-    with closing(StateCache(base, folder.blocks, Path(stage.cache))) as cache:
-        keys = cache.add_pictures(stage.corpus, test.ids, test.ids * bool(folder.blocks))
+    with closing(StateCache(base, folder.blocks, Path(stage.cache), stage.corpus)) as cache:
+        keys = cache.add_pictures(test.ids, test.ids * bool(folder.blocks))
         encoded = Encoded(cache, keys)
         encoded.add_texts(test.texts, test.texts, folder.phrases + absent)
         encoded.tops = list(fitted.tops) if fitted else []

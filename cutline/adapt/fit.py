@@ -53,10 +53,10 @@ def adapt(stage: Adapt, state: State) -> None:
     phrases = [] if refusal else common_phrases(sample.captions, min(PHRASES, len(train) // 3))
     absent = absent_things(train.captions + val.captions, "val") if phrases else []
 
-    with closing(StateCache(base, 0 if refusal else settings.blocks, Path(stage.cache))) as cache:
+    blocks = 0 if refusal else settings.blocks
+    with closing(StateCache(base, blocks, Path(stage.cache), stage.corpus)) as cache:
         held, deep = [*val.ids, *test.ids], bool(cache.blocks)
-        log.info("encoding %s pictures, and then their captions", f"{len(used) + len(held):,}")
-        keys = cache.add_pictures(stage.corpus, used.ids + held, (tuned.ids + held) * deep)
+        keys = cache.add_pictures(used.ids + held, (tuned.ids + held) * deep)
         encoded, held_texts = Encoded(cache, keys), val.texts + test.texts
         encoded.add_texts(used.texts + held_texts, tuned.texts + held_texts, phrases + absent)
         if deep:

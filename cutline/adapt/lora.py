@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import nn
 
+from cutline.adapt.contrast import Contrast
 from cutline.adapt.mix import window_weights
 from cutline.adapt.pairs import Encoded, Pairs
 from cutline.adapt.settings import AdaptSettings
@@ -17,30 +17,11 @@ from cutline.encoders.towers import Top
 from cutline.learn.callbacks import ProgressBar
 from cutline.learn.hardware import hardware_for
 from cutline.learn.loop import train
-from cutline.learn.objective import TEXTS, Batch, Objective
+from cutline.learn.objective import TEXTS, Batch
 from cutline.learn.optimizer import Group, Recipe
 
-LOGIT_SCALE = 50.0
 # Not the pooling head's attention, which takes its layers' weights without calling them.
 _TUNED = r".*(self_attn\.\w+_proj|fc\d|head\.project)"
-
-
-class Contrast(Objective):
-    def __init__(self, picture: Top, text: Top) -> None:
-        super().__init__()
-        self.picture, self.text = picture, text
-
-    def embed(self, batch: Batch) -> Tensor:
-        pictures = self.picture(batch["patches"].float())
-        return torch.cat([pictures, self.text(batch["tokens"].float(), batch["mask"])], 1)
-
-    def contrast(self, vectors: Tensor, keys: Batch) -> dict[str, Tensor]:
-        """Symmetric InfoNCE. Pairs with the same caption are not each other's negatives."""
-        pictures, texts = vectors.chunk(2, 1)
-        same = (keys[TEXTS][:, None] == keys[TEXTS]).all(2).fill_diagonal_(False)  # (B, B)
-        logits = (LOGIT_SCALE * texts @ pictures.T).masked_fill(same, -torch.inf)
-        own = torch.arange(len(logits), device=logits.device)
-        return {"contrastive": (F.cross_entropy(logits, own) + F.cross_entropy(logits.T, own)) / 2}
 
 
 class StateBatches:

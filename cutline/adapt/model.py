@@ -18,7 +18,9 @@ from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.core.folders import file_digest, read_json, read_manifest, write_json
 from cutline.encoders.embedder import Embedder, Thresholds, refuse_overlong
-from cutline.encoders.hub import DualEncoder, HubEmbedder, windows_at_once
+from cutline.encoders.fast import FastPictures
+from cutline.encoders.hub import HubEmbedder, windows_at_once
+from cutline.encoders.network import DualEncoder
 from cutline.learn.frozen import frozen
 from cutline.learn.weights_file import WEIGHTS, load_state, save_state
 
@@ -120,6 +122,7 @@ class AdaptedEmbedder(Embedder):
     def __init__(self, folder: AdaptedFolder, base: HubEmbedder, fitted: Fitted) -> None:
         self.folder, self.base = folder, base
         self.network = AdaptedNetwork(base.network, fitted, folder.blocks).eval()
+        self.fast = FastPictures(self.network, base.network)
         self.temperature = float(folder.validation["temperature"])
 
     @cached_property
@@ -129,6 +132,9 @@ class AdaptedEmbedder(Embedder):
 
     def pixels(self, image: Image.Image, crop: float = 1.0) -> np.ndarray:
         return self.base.pixels(image)
+
+    def file_pixels(self, file: bytes) -> np.ndarray:
+        return self.base.file_pixels(file)
 
     def texts(self, texts: Sequence[str], names: bool = False) -> np.ndarray:
         refuse_overlong(texts)

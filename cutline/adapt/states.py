@@ -1,7 +1,8 @@
 """Pass each picture and text through the base once, and keep what fitting needs of it."""
 
+import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -9,64 +10,73 @@ import torch
 from torch import Tensor
 
 from cutline.core import ranks
-from cutline.core.chunks import in_chunks
+from cutline.core.chunks import in_chunks, mapped_ahead
 from cutline.core.errors import CutlineError
 from cutline.core.machine import Machine
 from cutline.core.memo import Memo, key_of
 from cutline.core.progress import Meter
-from cutline.corpus.shards import read_images
-from cutline.encoders import towers
-from cutline.encoders.hub import HubEmbedder, windows_at_once
-from cutline.encoders.towers import Pass
-from cutline.learn.frozen import frozen
-from cutline.pictures.decode import decode
+from cutline.corpus.artifact import read_captions
+from cutline.corpus.shards import StoredImage, read_images
+from cutline.encoders import int8, towers
+from cutline.encoders.hub import HubEmbedder
+from cutline.encoders.precision import (
+    CHECKED,
+    Precision,
+    converted,
+    keeps_vectors,
+    offered,
+    running,
+)
+from cutline.encoders.towers import Pass, Tower
+from cutline.learn.lanes import lanes
+
+log = logging.getLogger(__name__)
 
 _HALF = float(np.finfo(np.float16).max)
+_Keyed = tuple[bytes, np.ndarray]
 
 
 class StateCache:
-    """Keyed by the base's weights, its code and its input, so any run may use what another left.
+    """Keyed by the base's weights, code, precision and input, so any run may use what another left.
 
     Every picture has its `vectors` and `means`, and every window its `vectors`. Only some have
     their `states`, the input of the last `blocks` blocks, which are 30 times larger.
     """
 
-    def __init__(self, base: HubEmbedder, blocks: int, file: Path) -> None:
-        self.base, self.blocks = base, blocks
+    def __init__(self, base: HubEmbedder, blocks: int, file: Path, corpus: Path) -> None:
+        self.base, self.blocks, self._corpus = base, blocks, corpus
         self._used: set[bytes] = set()
-        self._code = Path(towers.__file__).read_text(encoding="utf-8")
         self._memo, self._device = Memo(file), base.placed()
+        self._quick: dict[tuple[Tower, Precision], Tower] = {}
+        code = (Path(str(module.__file__)).read_bytes() for module in (towers, int8))
+        self._model = key_of(base.digest, *code)
+        self.precision = self._checked_precision()
 
     def key(self, given: np.ndarray) -> bytes:
         """Of a picture's pixels, or of a window."""
-        return key_of(self.base.digest, self._code, given.tobytes())
+        return key_of(self._model, self.precision, given.tobytes())
 
     def __contains__(self, key: bytes) -> bool:
         return key in self._memo
 
-    def add_pictures(
-        self, corpus: Path, ids: Collection[str], with_states: Collection[str]
-    ) -> dict[str, bytes]:
-        """Encode those of a corpus's pictures that are not here yet. Return each one's key."""
-        machine, network = Machine.from_environment(), self.base.network
+    def add_pictures(self, ids: Collection[str], with_states: Collection[str]) -> dict[str, bytes]:
+        """Encode those of the corpus's pictures that are not here yet. Return each one's key."""
+        network, threads = self.base.network, Machine.from_environment().threads
 
-        def pixels(names: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
-            with ThreadPoolExecutor(machine.threads) as pool:
-                for chunk in in_chunks(read_images(corpus, names), 64):
-                    found = pool.map(lambda each: self.base.pixels(decode(each.image)), chunk)
-                    yield from zip((each.image_id for each in chunk), found, strict=True)
+        def pixels(names: Collection[str]) -> Iterator[tuple[StoredImage, np.ndarray]]:
+            stored = read_images(self._corpus, names)
+            return mapped_ahead(self._pixels, stored, threads, 4 * threads**2)
 
-        def encode(chunk: list[np.ndarray]) -> Pass:
-            images = torch.from_numpy(np.stack(chunk)).to(self._device)
-            return network.pictures(network.normalised(images), self.blocks)
+        def encode(tower: Tower, images: Tensor) -> Pass:
+            return tower.run(network.normalised(images), None, self.blocks)
 
-        keys = {name: self.key(found) for name, found in pixels(ids)}
+        keys = {each.image_id: self.key(found) for each, found in pixels(ids)}
         deep = {keys[name] for name in with_states}
-        new = {key: name for name, key in keys.items() if self._lacks(key, deep)}
-        items = ((keys[name], found) for name, found in pixels(new.values()))
-        size = machine.micro_batch or (8 if self._device.type == "cpu" else 64)
+        if new := {key: name for name, key in keys.items() if self._lacks(key, deep)}:
+            log.info("encoding %s of %s pictures", f"{len(new):,}", f"{len(keys):,}")
+        items = ((keys[each.image_id], found) for each, found in pixels(new.values()))
         meter = Meter("picture", len(keys), len(keys) - len(new))
-        for count in self._fill(items, encode, size, deep):
+        for count in self._fill(items if new else None, network.picture_tower, encode, 1, deep):
             meter.advance(count)
         return keys
 
@@ -78,14 +88,13 @@ class StateCache:
         keyed = {self.key(window): window for window in windows}
         new = [(key, window) for key, window in keyed.items() if self._lacks(key, deep)]
 
-        def encode(chunk: list[np.ndarray]) -> Pass:
-            stacked = torch.from_numpy(np.stack(chunk)).to(self._device)
-            found = self.base.network.windows(stacked, self.blocks)
+        def encode(tower: Tower, stacked: Tensor) -> Pass:
+            found = tower.run(stacked[:, 0], stacked[:, 1], self.blocks)
             return found._replace(means=found.means[:, :1])  # nothing reads a text's
 
         each = captions / max(1, len(keyed))
         meter = Meter("caption", captions, each * (len(keyed) - len(new)))
-        for count in self._fill(new, encode, windows_at_once(self._device), deep):
+        for count in self._fill(new or None, self.base.network.text_tower, encode, 4, deep):
             meter.advance(each * count)
 
     def read(self, keys: Sequence[bytes], name: str) -> Tensor:
@@ -108,32 +117,69 @@ class StateCache:
         self._used.update(wanted)
         return not all(each in self._memo for each in wanted)
 
+    def _pixels(self, stored: StoredImage) -> np.ndarray:
+        return self.base.file_pixels(stored.image)
+
+    def _in(self, precision: Precision, tower: Tower) -> Tower:
+        if (tower, precision) not in self._quick:
+            self._quick[tower, precision] = converted(tower, tower, precision)
+        return self._quick[tower, precision]
+
+    def _checked_precision(self) -> Precision:
+        """One for all ranks and both towers. The cache remembers how the check went."""
+        precision = offered(self.base.network.picture_tower, self._device)
+        if set(ranks.exchange_json(precision)) != {precision} or precision == "float32":
+            return "float32"
+        self._used.add(key := key_of(self._model, precision))
+        if ranks.is_first() and key not in self._memo:
+            self._memo.put([(key, {"kept": np.array([self._keeps_vectors(precision)])})])
+        ranks.wait()
+        return precision if self._memo[key]["kept"][0] else "float32"
+
+    def _keeps_vectors(self, precision: Precision) -> bool:
+        network = self.base.network
+        pixels = np.stack(list(map(self._pixels, islice(read_images(self._corpus), CHECKED))))
+        texts = read_captions(self._corpus)["text"][:CHECKED].to_pylist()
+        windows = np.stack([own[0] for own in self.base.windows.of(texts)])
+        images, stacked = (torch.from_numpy(each).to(self._device) for each in (pixels, windows))
+        inputs = {
+            network.picture_tower: [network.normalised(images)],
+            network.text_tower: [stacked[:, 0], stacked[:, 1]],
+        }
+        return all(keeps_vectors(t, self._in(precision, t), *own) for t, own in inputs.items())
+
     def _fill(
         self,
-        items: Iterable[tuple[bytes, np.ndarray]],
-        encode: Callable[[list[np.ndarray]], Pass],
-        size: int,
+        items: Iterable[_Keyed] | None,
+        tower: Tower,
+        encode: Callable[[Tower, Tensor], Pass],
+        at_once: int,
         deep: Collection[bytes],
     ) -> Iterator[int]:
         """Ranks take turns, and the first stores. Yields how many each chunk has added."""
+        ranks.wait()  # until all have looked what is lacking
+        if items is None:
+            return
+        quick = self._in(self.precision, tower)
 
-        @frozen(self._device)
-        def work(chunk: list[tuple[bytes, np.ndarray]]) -> ranks.Arrays:
-            found = encode([content for _, content in chunk])
-            states = found.states[[key in deep for key, _ in chunk]].clamp(-_HALF, _HALF).half()
+        def batch(keyed: list[_Keyed]) -> ranks.Arrays:
+            inputs = torch.from_numpy(np.stack([content for _, content in keyed]))
+            with running(self.precision, self._device):
+                found = encode(quick, inputs.to(self._device))
             if not found.vectors.isfinite().all():
                 raise CutlineError(f"{self.base.name}: gives vectors that are not finite")
+            states = found.states[:, : None if deep else 0].clamp(-_HALF, _HALF).half()
             return {k: t.cpu().numpy() for k, t in found._replace(states=states)._asdict().items()}
 
-        ranks.wait()  # until all have looked what is lacking
-        for chunk, found in ranks.in_turns(in_chunks(items, size), work):
-            if ranks.is_first():
-                keys = [key for key, _ in chunk]
-                rows = zip(keys, found["vectors"], found["means"], strict=True)
-                kept = zip((key for key in keys if key in deep), found["states"], strict=True)
-                self._memo.put(
-                    [(key, {"vectors": vector, "means": mean}) for key, vector, mean in rows]
-                    + [(self._states_key(key), {"states": states}) for key, states in kept]
-                )
-            yield len(chunk)
+        with lanes(self._device, batch, at_once, 64 * at_once) as (work, size):
+            for chunk, found in ranks.in_turns(in_chunks(items, size), work):
+                if ranks.is_first():
+                    keys = [key for key, _ in chunk]
+                    rows = zip(keys, found["vectors"], found["means"], strict=True)
+                    states = zip(keys, found["states"], strict=True)
+                    self._memo.put(
+                        [(key, {"vectors": vector, "means": mean}) for key, vector, mean in rows]
+                        + [(self._states_key(k), {"states": own}) for k, own in states if k in deep]
+                    )
+                yield len(chunk)
         ranks.wait()

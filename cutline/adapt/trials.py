@@ -8,6 +8,7 @@ from cutline.adapt.stages import Adapt
 from cutline.core.trial import Cost, Sample, process_age, timed
 from cutline.corpus.artifact import read_captions
 from cutline.corpus.shards import read_images
+from cutline.encoders.fast import FEWEST
 from cutline.encoders.hub import HubEmbedder
 
 
@@ -15,14 +16,14 @@ def try_adapt(stage: Adapt, folder: Path) -> Cost:
     """Encoding, and tuning by the operations that it takes. Fitting takes under a minute."""
     sample, settings = Sample.read(folder), stage.settings
     base, texts = HubEmbedder(settings.base), read_captions(sample.corpus)["text"].to_pylist()
-    files = [stored.image for stored in read_images(sample.corpus)][:16]
-    base.files(files[:2])
+    files = [stored.image for stored in read_images(sample.corpus)][:FEWEST]
+    base.files(files)
     start, train = process_age(), min(sample.train, settings.max_pictures)
     pictures = train + min(max(0, sample.pictures - sample.train), 2 * HELD_OUT)
     each = min(CAPTIONS_EACH, sample.captions / sample.pictures)
     each *= sum(map(len, base.windows.of(list(set(texts))))) / len(texts)
     picture = timed(lambda: base.files(files)) / len(files)
-    window = timed(lambda: base.texts(texts[:24])) / len(texts[:24])
+    window = picture * base.state_sizes[1] / base.state_sizes[0]
     seconds = pictures * (picture + each * window) + min(PHRASES, train / 3) * window
     weights = sum(parameter.nbytes for parameter in base.network.parameters())
     disk = 2 * weights + pictures * (1 + each) * 12_000

@@ -13,7 +13,7 @@ def try_score_pairs(settings: ScorerSettings, folder: Path) -> Cost:
     sample, scorer = Sample.read(folder), HubEmbedder(settings.model)
     pictures = [stored.image for stored in read_images(sample.corpus)][:16]
     texts = read_captions(sample.corpus)["text"].to_pylist()[:32]
-    scorer.files(pictures[:2])
+    scorer.files(pictures)
     start, captions = process_age(), sample.captions * sample.train_share
     seconds = timed(lambda: scorer.files(pictures)) * sample.train / len(pictures)
     seconds += timed(lambda: scorer.texts(texts)) * captions / len(texts)

@@ -1,12 +1,32 @@
 """A stream, some items at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def in_chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     waiting = iter(items)
     return iter(lambda: list(islice(waiting, size)), [])
+
+
+def mapped_ahead(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int
+) -> Iterator[tuple[Item, Result]]:
+    """Each item with its result, in order. Threads go on with the next while the caller is busy."""
+    waiting: deque[tuple[Item, Future[Result]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            for item in items:
+                waiting.append((item, pool.submit(work, item)))
+                if len(waiting) > ahead:
+                    first, future = waiting.popleft()
+                    yield first, future.result()
+            yield from ((item, future.result()) for item, future in waiting)
+        finally:
+            pool.shutdown(cancel_futures=True)

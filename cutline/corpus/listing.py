@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from cutline.core.cache import stamp_of
-from cutline.core.chunks import in_chunks
+from cutline.core.chunks import mapped_ahead
 from cutline.core.errors import CutlineError
 from cutline.core.folders import MANIFEST
 from cutline.core.machine import Machine
@@ -100,20 +99,22 @@ def listed(images: Images) -> Iterator[Listed]:
 
 
 def prepared(
-    pictures: Iterable[Listed], prepare: Callable[[Image.Image], np.ndarray]
+    pictures: Iterable[Listed], prepare: Callable[[bytes], np.ndarray]
 ) -> Iterator[tuple[Listed, np.ndarray]]:
-    """Each that can be read, with the pixels that a model takes."""
+    """Each that can be read, with the pixels that a model makes of its file."""
 
-    def load(picture: Listed) -> np.ndarray | None:
-        image = picture.decoded()
-        return None if image is None else prepare(image)
+    def load(picture: Listed) -> np.ndarray | BadImageError:
+        try:
+            return prepare(picture.read())
+        except BadImageError as error:
+            return error
 
     threads = Machine.from_environment().threads
-    with ThreadPoolExecutor(threads) as pool:
-        for chunk in in_chunks(pictures, 8 * threads):
-            for picture, pixels in zip(chunk, list(pool.map(load, chunk)), strict=True):
-                if pixels is not None:
-                    yield picture, pixels
+    for picture, found in mapped_ahead(load, pictures, threads, 4 * threads**2):
+        if isinstance(found, BadImageError):
+            log.warning("skipped %s: %s", picture.path, found)
+        else:
+            yield picture, found
 
 
 def _zip_stamp(source: Path, name: str) -> str:

@@ -14,6 +14,8 @@ from cutline.pictures.decode import decode
 if TYPE_CHECKING:  # A search of an index loads no torch.
     from torch import nn
 
+    from cutline.encoders.fast import FastPictures
+
 Item = TypeVar("Item")
 Arrays = Mapping[str, np.ndarray]
 MAX_TEXT_LENGTH = 100_000
@@ -41,6 +43,7 @@ class Embedder(ABC):
     """Pictures to vectors and, if it `reads_text`, texts to vectors in the same space."""
 
     network: "nn.Module"  # (B, S, S, 3) bytes to `features` and, if it has one, their `embedding`
+    fast: "FastPictures | None" = None  # a quicker way through the network
     reads_text: bool = True
     has_base: bool = False  # it was adapted from a model whose vectors its own still hold
     temperature: float = 1.0  # turns cosines with the classes into their shares
@@ -79,20 +82,29 @@ class Embedder(ABC):
         self, items: Iterable[Item], pixels: Callable[[Item], np.ndarray], total: int | None = None
     ) -> Iterator[tuple[list[Item], Arrays]]:
         """Some items at a time, with their `features` for a probe and their unit `embedding`."""
-        from cutline.learn.encoding import encode_all
-
-        for chunk, found in encode_all(self.network, items, pixels, total):
+        for chunk, found in self._encode(items, pixels, total, shared=True):
             yield chunk, _with_embedding(found)
 
     def files(self, files: Sequence[bytes]) -> np.ndarray:
         """(N, D) unit vectors for the contents of picture files. No other rank takes part."""
-        from cutline.learn.encoding import encode_all
-
-        parts = encode_all(self.network, files, self._file_pixels, len(files), shared=False)
+        parts = self._encode(files, self.file_pixels, len(files), shared=False)
         return np.concatenate([_with_embedding(found)["embedding"] for _, found in parts])
 
-    def _file_pixels(self, file: bytes) -> np.ndarray:
+    def file_pixels(self, file: bytes) -> np.ndarray:
         return self.pixels(decode(file))
+
+    def _encode(
+        self,
+        items: Iterable[Item],
+        pixels: Callable[[Item], np.ndarray],
+        total: int | None,
+        shared: bool,
+    ) -> Iterator[tuple[list[Item], Arrays]]:
+        from cutline.learn.encoding import encode_all
+
+        if self.fast:
+            return self.fast.encode(items, pixels, total, shared)
+        return encode_all(self.network, items, pixels, total, shared=shared)
 
 
 def refuse_overlong(texts: Sequence[str]) -> None:

@@ -11,59 +11,26 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor, nn
 
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError, fetching
 from cutline.core.machine import Machine
 from cutline.core.revisions import revision_of
 from cutline.encoders.embedder import Embedder, Thresholds
+from cutline.encoders.fast import FastPictures
+from cutline.encoders.network import DualEncoder
 from cutline.encoders.quiet import quiet_transformers
-from cutline.encoders.towers import FAMILIES, Pass, towers_of
+from cutline.encoders.towers import FAMILIES
 from cutline.encoders.windows import Windows
 from cutline.learn.device import pick_device
 from cutline.learn.frozen import frozen
+from cutline.pictures.decode import decode_reduced, open_image
 
 # SigLIP learned among some 32,000 wrong pairs for each right one, so a short query that fits
 # gets a probability far under a half. This one still makes a pair 30 times likelier than chance.
 LEAST_PROBABILITY = 0.001
+_OVERSAMPLED = 2  # a JPEG decoded nearer to the model's size gives other vectors
 _HASHED = 1 << 22  # numbers of one tensor
-
-
-class DualEncoder(nn.Module):
-    """Both towers, with what a picture's bytes need before they enter."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(
-        self, model: Any, mean: Sequence[float], std: Sequence[float], side: int | None = None
-    ) -> None:
-        """With a `side`, it takes pictures of that many whole patches, in place of its own size."""
-        super().__init__()
-        self.picture_tower, self.text_tower = towers_of(model, any_size=bool(side))
-        config = model.config.vision_config
-        patches = getattr(config, "num_patches", None)
-        self.image_size = math.isqrt(patches) * config.patch_size if patches else config.image_size
-        self.patch_size: int = config.patch_size
-        if side:
-            self.image_size = max(1, round(side / self.patch_size)) * self.patch_size
-        self.register_buffer("mean", torch.tensor(mean), persistent=False)
-        self.register_buffer("std", torch.tensor(std), persistent=False)
-
-    def forward(self, images: Tensor) -> dict[str, Tensor]:
-        return {"features": self.pictures(self.normalised(images)).vectors}
-
-    def normalised(self, images: Tensor) -> Tensor:
-        """(B, S, S, 3) bytes to the (B, 3, S, S) that the tower takes."""
-        return ((images / 255 - self.mean) / self.std).permute(0, 3, 1, 2)
-
-    def pictures(self, images: Tensor, last: int = 0) -> Pass:
-        return self.picture_tower.run(images, None, last)
-
-    def windows(self, windows: Tensor, last: int = 0) -> Pass:
-        """For (B, 2, T) ids and masks."""
-        return self.text_tower.run(windows[:, 0], windows[:, 1], last)
 
 
 class HubEmbedder(Embedder):
@@ -88,6 +55,7 @@ class HubEmbedder(Embedder):
         self.network = DualEncoder(
             model, self._processor.image_mean, self._processor.image_std, side
         )
+        self.fast = FastPictures(self.network, self.network)
         self.resample = Image.Resampling(int(self._processor.resample))
         self.temperature = math.exp(-float(model.logit_scale))
         if hasattr(model, "logit_bias"):
@@ -114,6 +82,11 @@ class HubEmbedder(Embedder):
 
     def pixels(self, image: Image.Image, crop: float = 1.0) -> np.ndarray:
         return np.array(image.resize((self.network.image_size,) * 2, self.resample))
+
+    def file_pixels(self, file: bytes) -> np.ndarray:
+        with open_image(file) as image:
+            reduced = decode_reduced(image, (_OVERSAMPLED * self.network.image_size,) * 2)
+        return self.pixels(reduced)
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
         device, parts = self.placed(), []

@@ -40,6 +40,7 @@ class Tower(Top):
     def __init__(self, stem: nn.Module, encoder: Any, head: nn.Module, causal: bool) -> None:
         super().__init__(encoder.layers, head, causal)
         self.stem = stem
+        self.width: int = encoder.config.hidden_size
 
     def run(self, inputs: Tensor, mask: Tensor | None = None, last: int = 0) -> Pass:
         """The whole tower, keeping the states that enter its `last` blocks."""

@@ -12,7 +12,8 @@ from cutline.adapt.mix import NO_TOKEN, Texts, pool_windows
 from cutline.adapt.model import AdaptedEmbedder, AdaptedNetwork
 from cutline.core.errors import CutlineError
 from cutline.core.folders import write_artifact, write_json
-from cutline.encoders.hub import DualEncoder, HubEmbedder
+from cutline.encoders.hub import HubEmbedder
+from cutline.encoders.network import DualEncoder
 from cutline.search.onnx_file import write_onnx
 
 

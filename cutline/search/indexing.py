@@ -60,7 +60,8 @@ def encoded(
     embedder: Embedder, pictures: Iterable[Listed]
 ) -> Iterator[tuple[list[Listed], Arrays]]:
     """Those that can be read, some at a time, with the model's outputs."""
-    for chunk, found in embedder.pictures(prepared(pictures, embedder.pixels), itemgetter(1)):
+    readable = prepared(pictures, embedder.file_pixels)
+    for chunk, found in embedder.pictures(readable, itemgetter(1)):
         yield [picture for picture, _ in chunk], found
 
 

@@ -12,7 +12,7 @@ from cutline.adapt.states import StateCache
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.corpus.artifact import Corpus
-from cutline.corpus.listing import Listed
+from cutline.corpus.listing import Listed, prepared
 from cutline.encoders.hub import HubEmbedder
 from cutline.search.caption_vectors import CaptionVectors
 from cutline.search.indexing import default_folder, kept_index
@@ -29,9 +29,10 @@ def preindex(model: Path, corpus: Path, cache_file: Path) -> None:
     assert isinstance(base, HubEmbedder)
 
     def encode(pictures: Iterable[Listed]) -> Iterator[tuple[list[Listed], np.ndarray]]:
-        for chunk in in_chunks(pictures, CHUNK):
-            keys = {p.name: cache.key(base.pixels(image)) for p in chunk if (image := p.decoded())}
-            if known := [p for p in chunk if p.name in keys and keys[p.name] in cache]:
+        keyed = ((p, cache.key(pixels)) for p, pixels in prepared(pictures, base.file_pixels))
+        for chunk in in_chunks(keyed, CHUNK):
+            keys = {picture.name: key for picture, key in chunk}
+            if known := [picture for picture, key in chunk if key in cache]:
                 found = Encoded(cache, keys).pictures([picture.name for picture in known])
                 mix = adapted.network.mix if adapted else None
                 vectors = mix.pictures(mix.picture_parts(found)) if mix else found.vectors
@@ -46,7 +47,7 @@ def preindex(model: Path, corpus: Path, cache_file: Path) -> None:
                 captions.put(known, found.base_texts(known) if mixed is None else mixed)
 
     # It only saves time, and the search says what is wrong if anything is.
-    with suppress(CutlineError, OSError), closing(StateCache(base, 0, cache_file)) as cache:
+    with suppress(CutlineError, OSError), closing(StateCache(base, 0, cache_file, corpus)) as cache:
         embedder.network.cpu()
         kept_index(default_folder(embedder.digest, [corpus]), embedder.digest, [corpus], encode)
         with closing(CaptionVectors(embedder)) as captions:

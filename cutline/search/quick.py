@@ -60,6 +60,9 @@ class QuickEmbedder(Embedder):
     def pixels(self, image: Image.Image, crop: float = 1.0) -> np.ndarray:
         return self.full.pixels(image, crop)
 
+    def file_pixels(self, file: bytes) -> np.ndarray:
+        return self.full.file_pixels(file)
+
     def pictures(
         self, items: Iterable[Item], pixels: Callable[[Item], np.ndarray], total: int | None = None
     ) -> Iterator[tuple[list[Item], Arrays]]:

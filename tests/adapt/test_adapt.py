@@ -205,7 +205,8 @@ def test_other_weights_share_nothing_in_the_cache(tmp_path, base):
 
     models = [HubEmbedder(str(base)) for _ in range(3)]
     models[2].network.picture_tower.blocks[0].mlp.fc1.bias.add_(1)
-    keys = [StateCache(model, 0, tmp_path / "cache.sqlite").key(np.ones(3)) for model in models]
+    caches = [StateCache(model, 0, tmp_path / "cache.sqlite", tmp_path) for model in models]
+    keys = [cache.key(np.ones(3)) for cache in caches]
     assert keys[0] == keys[1] != keys[2]
 
 

@@ -1,0 +1,97 @@
+"""Pictures to vectors with SigLIP 2, beside transformers in float32 with its own processor.
+
+    python benchmarks/encode.py DATA [COUNT]
+
+It takes COUNT of ww2photos's test pictures, by default all, as they are. It then takes 24 synthetic
+camera files of 12 megapixels, made from those photos. Loading is not timed, nor converting.
+For plain AVX2 on a newer processor, set ONEDNN_MAX_CPU_ISA=AVX2, ATEN_CPU_CAPABILITY=avx2 and
+MKL_ENABLE_INSTRUCTIONS=AVX2.
+"""
+
+import csv
+import io
+import sys
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from transformers import AutoModel, AutoProcessor
+
+from cutline.adapt.settings import SIGLIP2
+from cutline.encoders.embedder import unit
+from cutline.encoders.hub import HubEmbedder
+from cutline.search.model import Model
+
+TURN = 64  # pictures for each side in turn, so that a machine's drift falls on both
+
+
+def photos(data, count):
+    with (data / "ww2photos/captions.csv").open(encoding="utf-8", newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["split"] == "test"][:count]
+    with zipfile.ZipFile(data / "ww2photos/images.zip") as archive:
+        names = {Path(name).name: name for name in archive.namelist()}
+        files = [archive.read(names[Path(row["image"]).name]) for row in rows]
+    return files, [row["caption"] for row in rows]
+
+
+def camera_files(files):
+    """A photo, with the fine detail of small ones laid faintly over it."""
+    opened = [Image.open(io.BytesIO(file)).convert("RGB") for file in files[:24]]
+    tiles = np.hstack([np.asarray(each.resize((250, 200))) for each in opened[:16]])
+    detail = Image.fromarray(np.tile(tiles, (15, 1, 1)))
+    for each in opened:
+        Image.blend(each.resize(detail.size), detail, 0.1).save(out := io.BytesIO(), "JPEG")
+        yield out.getvalue()
+
+
+def compare(title, files, ours, theirs):
+    seconds, vectors = np.zeros(2), ([], [])
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{number}.jpg") for number in range(len(files))]
+        for path, file in zip(paths, files, strict=True):
+            path.write_bytes(file)
+        for turn in np.array_split(paths, max(1, len(paths) // TURN)):
+            for side, encode in enumerate((ours, theirs)):
+                began = time.perf_counter()
+                vectors[side].append(encode(list(turn)))
+                seconds[side] += time.perf_counter() - began
+    (own, plain), rates = map(np.concatenate, vectors), len(files) / seconds
+    cosines = (own * plain).sum(1)
+    print(
+        f"{title}: {rates[0]:.1f} a second against {rates[1]:.1f}, ratio {rates[0] / rates[1]:.2f};"
+        f" mean cosine {cosines.mean():.4f}, least {cosines.min():.4f}"
+    )
+    return own, plain
+
+
+def main(data, count=None):
+    files, captions = photos(Path(data), count and int(count))
+    embedder = HubEmbedder(SIGLIP2)
+    model, processor = AutoModel.from_pretrained(SIGLIP2), AutoProcessor.from_pretrained(SIGLIP2)
+
+    @torch.inference_mode()
+    def theirs(paths):
+        batches = ([Image.open(p) for p in paths[at : at + 8]] for at in range(0, len(paths), 8))
+        inputs = (processor(images=batch, return_tensors="pt") for batch in batches)
+        found = [model.get_image_features(**each).pooler_output for each in inputs]
+        return unit(torch.cat(found).numpy())
+
+    def ours(paths):
+        return Model(embedder).embed(paths).vectors
+
+    embedder.files(files[:16])
+    theirs([io.BytesIO(file) for file in files[:8]])
+    print(f"{embedder.fast.precision} on {torch.get_num_threads()} threads")
+    both = compare(f"{len(files)} photos", files, ours, theirs)
+    compare("camera files", list(camera_files(files)), ours, theirs)
+    texts = embedder.texts(captions)
+    for name, scores in zip(("cutline", "float32"), (texts @ own.T for own in both), strict=True):
+        print(f"MRR, {name}: {np.mean(1 / (scores >= scores.diagonal()[:, None]).sum(1)):.4f}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

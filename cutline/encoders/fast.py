@@ -1,0 +1,91 @@
+"""Many pictures through SigLIP or CLIP, as quickly as this machine allows."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from cutline.core import ranks
+from cutline.core.chunks import in_chunks
+from cutline.core.errors import CutlineError
+from cutline.core.machine import Machine
+from cutline.core.progress import Meter
+from cutline.core.ranks import Arrays
+from cutline.encoders.network import DualEncoder
+from cutline.encoders.precision import (
+    CHECKED,
+    Precision,
+    converted,
+    keeps_vectors,
+    offered,
+    running,
+)
+from cutline.learn.device import pick_device
+from cutline.learn.encoding import encode_all
+from cutline.learn.lanes import lanes
+
+Item = TypeVar("Item")
+
+FEWEST = 16  # pictures, which repay converting
+
+
+class FastPictures:
+    """`network` is `base`, or is built on it. Its first pictures decide the precision."""
+
+    def __init__(self, network: nn.Module, base: DualEncoder) -> None:
+        self._network, self._base, self._lock = network, base, threading.Lock()
+        self.precision: Precision | None = None
+
+    def encode(
+        self,
+        items: Iterable[Item],
+        pixels: Callable[[Item], np.ndarray],
+        total: int | None,
+        shared: bool,
+    ) -> Iterator[tuple[list[Item], Arrays]]:
+        first = list(islice(waiting := iter(items), FEWEST))
+        if len(first) < FEWEST:
+            yield from encode_all(self._network, first, pixels, total, shared=shared)
+            return
+        device = pick_device((machine := Machine.from_environment()).device)
+        precision, network = self._chosen(map(pixels, first[:CHECKED]), device)
+
+        def encode(batch: list[Item]) -> Arrays:
+            decoded = map(pixels, batch) if device.type == "cpu" else pool.map(pixels, batch)
+            images = torch.from_numpy(np.stack(list(decoded))).to(device)
+            with running(precision, device):
+                found = {key: t.cpu().numpy() for key, t in network(images).items()}
+            if not np.isfinite(found["features"]).all():
+                raise CutlineError("the model's features are not finite; check its weights")
+            return found
+
+        meter = Meter("picture", total)
+        with (
+            ThreadPoolExecutor(machine.threads) as pool,
+            lanes(device, encode, on_a_core=1, on_a_gpu=64) as (work, size),
+        ):
+            chunks = in_chunks(chain(first, waiting), size)
+            done = ranks.in_turns(chunks, work) if shared else ((c, work(c)) for c in chunks)
+            for chunk, found in done:
+                yield chunk, found
+                meter.advance(len(chunk))
+
+    def _chosen(self, sample: Iterable[np.ndarray], device: torch.device) -> tuple[Precision, Any]:
+        with self._lock:
+            self._network.to(device).eval()
+            if self.precision is None:
+                tower = self._base.picture_tower
+                precision = offered(tower, device)
+                both = nn.ModuleList([self._network, tower])
+                self._quick, quick_tower = converted(both, tower, precision)
+                if precision != "float32":
+                    images = torch.from_numpy(np.stack(list(sample))).to(device)
+                    if not keeps_vectors(tower, quick_tower, self._base.normalised(images)):
+                        precision, self._quick = "float32", self._network
+                self.precision = precision
+            return self.precision, self._quick

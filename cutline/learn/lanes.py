@@ -1,0 +1,58 @@
+"""Run a frozen network on several small batches at once.
+
+On the CPU each core takes its own batch, so none waits for another between layers. Batches have
+one size, so an item's result does not depend on what else is encoded. On a GPU, one batch is
+prepared while another runs.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from cutline.core import ranks
+from cutline.core.chunks import in_chunks
+from cutline.core.machine import Machine
+
+Item = TypeVar("Item")
+Work = Callable[[list[Item]], ranks.Arrays]
+
+MOST = 16  # lanes; more would wait for Python's lock
+_ROUNDS = 8  # batches for each lane in a chunk, at whose end some lanes are idle
+
+
+@contextmanager
+def lanes(
+    device: torch.device, encode: Work[Item], on_a_core: int, on_a_gpu: int
+) -> Iterator[tuple[Work[Item], int]]:
+    """A function that encodes a chunk, in batches of the device's size, and a size for chunks."""
+    threads, on_cpu = torch.get_num_threads(), device.type == "cpu"
+    count = min(threads, MOST) if on_cpu else 2
+    size = on_a_core if on_cpu else Machine.from_environment().micro_batch or on_a_gpu
+    all_started = threading.Barrier(count)
+    card = torch.cuda.current_device() if device.type == "cuda" else None
+
+    def start(_: int) -> None:
+        torch.get_num_threads()  # a thread's first call resets its number
+        torch.set_num_threads(max(1, threads // count))
+        if card is not None:
+            torch.cuda.set_device(card)
+        all_started.wait()
+
+    def padded(batch: list[Item]) -> ranks.Arrays:
+        spare = batch[:1] * (size - len(batch)) if on_cpu else []
+        return {key: rows[: len(batch)] for key, rows in encode(batch + spare).items()}
+
+    def work(chunk: list[Item]) -> ranks.Arrays:
+        found = list(pool.map(padded, in_chunks(chunk, size)))
+        return {key: np.concatenate([own[key] for own in found]) for key in found[0]}
+
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(start, range(count)))
+        torch.set_num_threads(threads)  # for threads yet to start
+        # Ranks must cut the same chunks, whatever cores they have.
+        yield work, size * _ROUNDS * (count if ranks.size() == 1 else 4)

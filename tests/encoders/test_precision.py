@@ -1,0 +1,134 @@
+"""The quicker precisions, against transformers' own float32."""
+
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+
+import cutline
+from cutline.adapt.states import StateCache
+from cutline.corpus.artifact import read_captions
+from cutline.encoders import fast, precision
+from cutline.encoders.hub import HubEmbedder
+from cutline.encoders.int8 import Int8Linear
+from cutline.pictures.decode import decode
+from tests.helpers import environment, photo
+from tests.towers import tiny_base, write_landscapes
+
+FILES = [photo(seed, (48, 40)) for seed in range(21)]
+on_x86 = pytest.mark.skipif(
+    not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="integers are for x86"
+)
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    return str(tiny_base(tmp_path_factory.mktemp("wide"), width=256))
+
+
+def in_transformers(folder, files):
+    model, own = transformers.AutoModel.from_pretrained(folder), HubEmbedder(folder)
+    images = own.network.normalised(torch.from_numpy(np.stack(list(map(own.file_pixels, files)))))
+    with torch.no_grad():
+        return torch.nn.functional.normalize(model.get_image_features(images).pooler_output).numpy()
+
+
+@on_x86
+@pytest.mark.parametrize("width", [64, 75])
+def test_a_layer_keeps_its_product_at_any_width(width):
+    torch.manual_seed(0)
+    layer, rows = torch.nn.Linear(width, 40).requires_grad_(False), torch.randn(9, width)
+    rows[:, 3], rows[0] = 40, 0
+    found, expected = Int8Linear([layer], 7)(rows.clone()), layer(rows)
+    assert torch.allclose(found[0], layer.bias)
+    assert (found - expected).norm() < 0.03 * expected.norm()
+
+
+@on_x86
+@pytest.mark.parametrize("family", ["siglip", "siglip2", "clip"])
+@pytest.mark.parametrize(("name", "width"), [("int7", 64), ("int7", 48), ("bfloat16", 64)])
+def test_each_family_keeps_its_vectors_and_its_own_weights(tmp_path, family, name, width):
+    model = HubEmbedder(str(tiny_base(tmp_path, family, width)))
+    images = model.network.normalised(torch.from_numpy(np.stack([*map(model.file_pixels, FILES)])))
+    windows = torch.from_numpy(np.stack([w[0] for w in model.windows.of(["red sky", "blue"])]))
+    for tower, inputs in (
+        (model.network.picture_tower, [images]),
+        (model.network.text_tower, [windows[:, 0], windows[:, 1]]),
+    ):
+        expected = tower.run(*inputs).vectors
+        found = precision.converted(tower, tower, name).run(*inputs).vectors
+        assert (found * expected).sum(1).min() > 0.998 and not torch.equal(found, expected)
+        assert torch.equal(tower.run(*inputs).vectors, expected)
+
+
+@on_x86
+def test_a_picture_has_the_same_bits_whatever_comes_with_it(wide):
+    model, threads = HubEmbedder(wide), torch.get_num_threads()
+    found = model.files(FILES)
+    assert model.fast.precision in ("int7", "int8") and torch.get_num_threads() == threads
+    assert (found * in_transformers(wide, FILES)).sum(1).min() > 0.999
+    np.testing.assert_array_equal(HubEmbedder(wide).files(FILES[:3:-1]), found[:3:-1])
+
+
+@on_x86
+@pytest.mark.skipif(torch.cpu.get_capabilities().get("avx_vnni", False), reason="AVX2 with VNNI")
+def test_a_processor_with_only_avx2_gets_right_vectors(wide):
+    code = (
+        "import sys; from cutline.encoders.hub import HubEmbedder; from tests.helpers import photo;"
+        "from cutline.encoders import precision; precision.LEAST_COSINE = 0.999;"
+        "model = HubEmbedder(sys.argv[1]); model.files([photo(n, (48, 40)) for n in range(16)]);"
+        "print(model.fast.precision)"
+    )
+    limits = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+    done = subprocess.run(
+        [sys.executable, "-c", code, wide], env=environment() | limits, capture_output=True
+    )
+    assert done.stdout.strip() == b"int7", done.stderr
+
+
+@on_x86
+def test_a_conversion_that_spoils_the_vectors_is_not_used(wide, monkeypatch, tmp_path):
+    product = Int8Linear.__call__
+    monkeypatch.setattr(Int8Linear, "__call__", lambda self, rows: -product(self, rows))
+    model = HubEmbedder(wide)
+    np.testing.assert_allclose(model.files(FILES), in_transformers(wide, FILES), atol=1e-5)
+    assert len(FILES) >= fast.FEWEST and model.fast.precision == "float32"
+    cutline.ingest(write_landscapes(tmp_path / "photos", 6, 0, 0), tmp_path / "corpus")
+    assert StateCache(model, 0, tmp_path / "a.sqlite", tmp_path / "corpus").precision == "float32"
+
+
+@on_x86
+def test_a_cache_that_grew_holds_the_bits_of_a_new_one(wide, tmp_path, monkeypatch, caplog):
+    cutline.ingest(write_landscapes(tmp_path / "photos", 20, 0, 0), corpus := tmp_path / "corpus")
+    model = HubEmbedder(wide)
+    ids = sorted(read_captions(corpus)["image_id"].to_pylist())
+    hues = ("red", "blue", "green")
+    windows = [own[0] for own in model.windows.of([f"{a} {b}" for a in hues for b in hues])]
+    grown, new = (StateCache(model, 0, tmp_path / name, corpus) for name in "ab")
+    grown.add_pictures(ids[3:], ())
+    grown.add_windows(windows[2:], (), 7)
+    with caplog.at_level("INFO"):
+        keys = grown.add_pictures(ids, ())
+    assert "encoding 3 of 20 pictures" in caplog.text and new.add_pictures(ids, ()) == keys
+    for cache in (grown, new):
+        cache.add_windows(windows, (), 9)
+    every = [*keys.values(), *map(new.key, windows)]
+    assert torch.equal(grown.read(every, "vectors"), new.read(every, "vectors"))
+
+    monkeypatch.setattr(precision, "NARROWEST", 1000)
+    plain = StateCache(model, 0, tmp_path / "a", corpus)
+    assert plain.precision != grown.precision and plain.key(windows[0]) not in plain
+
+
+def test_a_large_jpeg_is_decoded_small_and_upright(wide):
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[274] = 6
+    decode(photo(1, (64, 40))).resize((1600, 1000)).save(file, "JPEG", exif=exif)
+    model = HubEmbedder(wide)
+    found, whole = model.file_pixels(file.getvalue()), model.pixels(decode(file.getvalue()))
+    assert 0 < np.abs(found.astype(int) - whole).mean() < 2

@@ -27,6 +27,9 @@ def train(
     labels: Annotated[
         Path | None, Option(help="Labelled pictures, to score a linear probe on.")
     ] = None,
+    fit: Annotated[
+        bool, Option(help="With --no-fit, new pictures are only added, for the model to search.")
+    ] = True,
     images: options.Images = None,
     format: options.Format = None,
     image_column: Annotated[str | None, Option(help="The column of files or addresses.")] = None,

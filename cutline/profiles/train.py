@@ -46,13 +46,17 @@ def train(
     out: str | os.PathLike[str],
     *,
     labels: str | os.PathLike[str] | None = None,
+    fit: bool = True,
     **settings: Any,
 ) -> Trained:
     """Make a workspace at `out` and run it. If it is there already, go on where it stopped.
 
+    If nothing is left to do there, its sites are crawled again for what is new.
+
     Args:
         source: Whatever `ingest` or `scrape` takes, or several of them.
         labels: A labelled set, which adds a linear probe against ImageNet supervision.
+        fit: If false, only bring the corpus up to date, for the present model to search.
         **settings: Any key of an entry of `adapted`, `corpora` or `sites`, such as `base`.
     """
     if "images" in settings:
@@ -62,24 +66,37 @@ def train(
     request = Request.of(
         path_strings(source), None if labels is None else os.fspath(labels), settings
     )
+    model, corpus = root / artifact("backbones", MODEL), root / artifact("corpora", CORPUS)
+    if not fit and not (root / artifact("comparisons", MODEL)).exists():
+        raise CutlineError(f"{root}: has no model yet; leave out --no-fit")
     if (root / RECORD).exists():
         with chdir(root):
             _renew(request, root)
     else:
         _create(request, root)
-    with chdir(root), session() as run:
-        for node in (node for node in run.nodes if node.stale):
-            run.run(node, Slot(machine.cores), _Shown(quiet=node.kind == "report"))
-        if run.trouble:
-            log.warning("%s", run.trouble)
-        ran = {node.kind for node in run.nodes if node.stale}
-    model, corpus = root / artifact("backbones", MODEL), root / artifact("corpora", CORPUS)
+    with chdir(root):
+        ran = _run([] if fit else [f"ingest-{CORPUS}"], machine.cores)
     if "adapt" in ran:
         from cutline.search.preindex import preindex  # it loads torch
 
         preindex(model, corpus, root / cache_path(MODEL))
     summary = Comparison.read(root / artifact("comparisons", MODEL)).verdict
+    if not fit:
+        summary = ["The corpus is up to date. The model and its report are as they were."]
     return Trained(model, corpus, root / REPORT / "index.html", summary, results(root))
+
+
+def _run(targets: list[str], cores: int, refresh: bool = False) -> set[str]:
+    """The kinds of stage that had to run."""
+    with session(targets, refresh=refresh) as run:
+        stale = [node for node in run.nodes if node.stale]
+        ran = {n.kind for n in stale if run.run(n, Slot(cores), _Shown(quiet=n.kind == "report"))}
+        if run.trouble:
+            log.warning("%s", run.trouble)
+    is_finished = all(node.kind == "plan" for node in stale)
+    if is_finished and not refresh and any(node.kind == "scrape" for node in run.nodes):
+        return _run(targets, cores, refresh=True)
+    return ran
 
 
 def _create(request: Request, root: Path) -> None:

@@ -64,6 +64,14 @@ def test_a_table_a_pdf_and_a_site_make_one_corpus(base, site, tmp_path, caplog):
     assert len(cutline.load(done.model).search(done.corpus, text="sky")) == 6
     assert str(tmp_path) not in (tmp_path / "study/params.yaml").read_text()
 
+    site.routes["/"] = f"<html><body>{figure}{figure.replace('a.jpg', 'b.jpg')}</body></html>"
+    site.routes["/b.jpg"] = photo(6, (400, 300))
+    del site.routes["/a.jpg"]  # it is not fetched again
+    fitted = (done.model / "config.json").stat().st_mtime_ns
+    cutline.train(sources, "study", base=base, delay=0, fit=False)
+    assert len(cutline.load(done.model).search(done.corpus, text="sky")) == 7
+    assert (done.model / "config.json").stat().st_mtime_ns == fitted
+
 
 def test_labels_add_a_probe_against_imagenet(landscapes, base, tmp_path):
     lines = (
@@ -104,6 +112,7 @@ def test_mistakes_say_why_and_leave_nothing(landscapes, tmp_path):
         (landscapes, "study", {"block": 2}, "did you mean 'blocks'"),
         (landscapes, "study", {"blocks": -1}, "blocks: should be greater"),
         (landscapes, "study", {"labels": "gone.csv"}, "gone.csv: no such file"),
+        (landscapes, "study", {"fit": False}, "has no model yet"),
         (landscapes, "taken", {}, "already holds params.yaml"),
         ("photos", "photos/study", {}, "lies among the pictures"),
     ):

@@ -1,15 +1,14 @@
-"""Time the whole `cutline mine` command beside FAISS's flat search, and compare their scores.
+"""Time exact top-1 DCS beside FAISS's flat search, search against search, and compare their scores.
 
     python benchmarks/mine.py real METRIC DATA SCRATCH
-    python benchmarks/mine.py random METRIC ROWS SCRATCH
-    python benchmarks/mine.py memory METRIC ROWS SCRATCH
+    python benchmarks/mine.py random|crowded|memory METRIC ROWS SCRATCH
 
 METRIC is data/metrics/causality of the small profile. `real` embeds DATA's Flickr8k captions and
-ROCStories sentences once, into SCRATCH. `random` draws vectors with no structure. `memory` draws
-them as close twins, which are quick to search, and runs no baseline.
+ROCStories sentences once, into SCRATCH. `random` draws vectors with no structure, and `crowded`
+puts half of them within 0.1% of one. `memory` draws close twins, which are quick to search, and
+gives the whole command's peak, with no baseline.
 """
 
-import json
 import subprocess
 import sys
 import time
@@ -18,11 +17,14 @@ from pathlib import Path
 import faiss
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from cutline.dynamics.dcs import Similarity
 from cutline.dynamics.embed import embed
 from cutline.dynamics.embeddings import Embeddings, write_embeddings
 from cutline.dynamics.metric import Metric
+from cutline.dynamics.mine import splits
+from cutline.dynamics.neighbours import nearest
+from cutline.dynamics.settings import MiningSettings
 from cutline.encoders.settings import MINILM, EncoderSettings
 
 PER_IMAGE = 5
@@ -39,10 +41,12 @@ def real(data: Path, out: Path) -> None:
     embed(_keys(list(images)), pa.chunked_array([texts]), EncoderSettings(model=MINILM), out)
 
 
-def synthetic(count: int, metric: Metric, twinned: bool, out: Path) -> None:
+def synthetic(count: int, metric: Metric, kind: str, out: Path) -> None:
     rng = np.random.default_rng(0)
     vectors = rng.standard_normal((count, len(metric.w)), np.float32)
-    if twinned:
+    if kind == "crowded":
+        vectors[1::2] = vectors[0] + 0.001 * vectors[1::2]
+    elif kind == "memory":
         vectors[1::2] = vectors[: count - 1 : 2] + 0.001 * vectors[1::2]
     images = [str(image) for image in rng.permutation(count) // PER_IMAGE]
     write_embeddings(out, _keys(images), vectors, np.arange(count), metric.encoder or "")
@@ -52,26 +56,28 @@ def _keys(images: list[str]) -> pa.Table:
     return pa.table({"id": [f"{row:08d}" for row in range(len(images))], "image_id": images})
 
 
-def command(embeddings: Path, metric: Path, *flags: str) -> tuple[float, np.ndarray]:
+def command(embeddings: Path, metric: Path) -> None:
     out, start = embeddings.with_suffix(".parquet"), time.perf_counter()
-    arguments = ["cutline", "mine", embeddings, "--metric", metric, "--out", out, *flags]
+    arguments = ["cutline", "mine", embeddings, "--metric", metric, "--out", out]
     # Started from a small process, as Linux counts the parent's memory in a child's peak.
     done = subprocess.run(
         [sys.executable, "-c", _WATCH, *arguments], stdout=subprocess.PIPE, check=True
     )
-    seconds, (facts, peak) = time.perf_counter() - start, done.stdout.splitlines()
-    recall = json.loads(facts).get("recall")
-    print(
-        f"cutline mine {' '.join(flags)}: {seconds:.1f} s, peak {int(peak) * 1024 / 1e9:.2f} GB"
-        + (f", recall {recall:.3f}" if recall else "")
-    )
-    return seconds, pq.read_table(out)["score"].to_numpy()
+    seconds, peak = time.perf_counter() - start, int(done.stdout.splitlines()[-1])
+    print(f"cutline mine: {seconds:.1f} s, peak {peak * 1024 / 1e9:.2f} GB")
 
 
 _WATCH = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
+
+
+def search(embeddings: Embeddings, metric: Metric) -> tuple[float, np.ndarray]:
+    """With its own features and projection, though FAISS is given its features."""
+    ((_, rows),), start = splits(embeddings, Path()), time.perf_counter()
+    found = nearest(Similarity.of(metric), rows, MiningSettings())
+    return time.perf_counter() - start, found.scores[:, 0]
 
 
 def flat(embeddings: Embeddings, metric: Metric) -> tuple[float, np.ndarray]:
@@ -95,16 +101,19 @@ def main(kind: str, folder: str, source: str, scratch: str) -> None:
         if kind == "real":
             real(Path(source), path)
         else:
-            synthetic(int(source), metric, kind == "memory", path)
-    ours, scores = command(path, Path(folder))
-    if kind == "real":
-        command(path, Path(folder), "--approximate")
-    if kind != "memory":
-        theirs, expected = flat(Embeddings.read(path), metric)
-        print(
-            f"IndexFlatIP on {len(scores):,} rows: {theirs:.1f} s; ratio {theirs / ours:.1f}; "
-            f"scores differ by at most {np.abs(scores - expected).max():.0e}"
-        )
+            synthetic(int(source), metric, kind, path)
+    if kind == "memory":
+        command(path, Path(folder))
+        return
+    embeddings = Embeddings.read(path)
+    turns = 1 if len(embeddings.keys) > 20_000 else 5
+    found = [(search(embeddings, metric), flat(embeddings, metric)) for _ in range(turns)]
+    ours, theirs = np.median([[own[0] for own in turn] for turn in found], 0)
+    (_, scores), (_, expected) = found[0]
+    print(
+        f"{len(scores):,} rows: {ours:.2f} s, IndexFlatIP {theirs:.2f} s; ratio "
+        f"{theirs / ours:.1f}; scores differ by at most {np.abs(scores - expected).max():.0e}"
+    )
 
 
 if __name__ == "__main__":

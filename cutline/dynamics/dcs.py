@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cutline.core.errors import CutlineError
-from cutline.dynamics.metric import Metric
+
+if TYPE_CHECKING:  # The check of a GPU mines without pyarrow.
+    from cutline.dynamics.metric import Metric
 
 CHUNK = 2048  # rows at once
 
@@ -30,7 +33,7 @@ class Similarity:
     centre: np.ndarray | None = None  # what is taken from a unit vector before any map
 
     @classmethod
-    def of(cls, metric: Metric | None) -> "Similarity":
+    def of(cls, metric: "Metric | None") -> "Similarity":
         """DCS or, with no metric, plain caption similarity."""
         if metric is None:
             return cls()
@@ -39,7 +42,7 @@ class Similarity:
         return cls(tuple(term for term in terms if term[0] > 0))
 
     @classmethod
-    def directed(cls, metric: Metric) -> "Similarity":
+    def directed(cls, metric: "Metric") -> "Similarity":
         if metric.direction is None or not metric.direction.map.any():
             raise CutlineError("the metric has no directed map; learn it again, with this release")
         scaled = metric.direction.map.astype(np.float64) / np.abs(metric.direction.map).max()

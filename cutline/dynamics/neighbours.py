@@ -10,6 +10,7 @@ import numpy as np
 
 from cutline.core import ranks
 from cutline.core.machine import Machine
+from cutline.dynamics.crowds import crowd_matches
 from cutline.dynamics.dcs import Similarity, chunks, unit
 from cutline.dynamics.score_bounds import Projection
 from cutline.dynamics.settings import MiningSettings
@@ -62,12 +63,21 @@ def nearest(
             lambda a, b: needed.scores(similarity, a, b) / similarity.total,
         )
 
-    shortlist, recall = new_shortlist(), None
+    def features(own: np.ndarray) -> np.ndarray:
+        return similarity.features(needed.vectors[needed.places[own]].astype(np.float64))
+
+    shortlist, recall, crowds = new_shortlist(), None, []
     if queries is None:
+        if not settings.approximate:
+            crowds = list(crowd_matches(projection, needed.images, k, features))
+        for members, _, _ in crowds:
+            shortlist.floor[members] = 2  # over any score
         _search(shortlist, settings)
     else:
         search_rows(shortlist, np.unique(repeats.stand_in[queries]))
     found, scores = shortlist.result()
+    for members, matches, best in crowds:
+        found[members], scores[members] = matches, best
     if settings.approximate and queries is None:
         sample = np.random.default_rng(0).permutation(len(needed))[:RECALL_SAMPLE]
         search_rows(exact := new_shortlist(), sample)

@@ -10,7 +10,7 @@ from cutline.dynamics.score_bounds import SLACK, Projection
 
 Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _PENDING = 1 << 20  # pairs that may wait to be scored, beyond four for each place
-_GRID = 2.0**36  # scores, which are at most 1 here, tie if they agree on a grid this fine
+GRID = 2.0**36  # scores, which are at most 1 here, tie if they agree on a grid this fine
 
 
 class Shortlist:
@@ -86,7 +86,7 @@ class Shortlist:
         matches, scores = self.result()
         found = ranks.exchange_arrays({"matches": matches, "scores": scores})
         matches, scores = (np.hstack([own[key] for own in found]) for key in ("matches", "scores"))
-        best = np.lexsort((matches, -np.round(scores * _GRID)))[:, : self.k]
+        best = np.lexsort((matches, -np.round(scores * GRID)))[:, : self.k]
         self._matches, self._scores = (np.take_along_axis(a, best, 1) for a in (matches, scores))
 
     def _settle(self) -> None:
@@ -100,7 +100,7 @@ class Shortlist:
         owners = np.concatenate([np.repeat(touched, self.k), rows])
         matches = np.concatenate([self._matches[touched].ravel(), others])
         scores = np.concatenate([self._scores[touched].ravel(), self._score(rows, others)])
-        best = _firsts(owners, (matches, -np.round(scores * _GRID)), self.k)
+        best = _firsts(owners, (matches, -np.round(scores * GRID)), self.k)
         self._matches[touched], self._scores[touched] = matches[best], scores[best]
 
 

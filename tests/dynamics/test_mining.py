@@ -124,6 +124,27 @@ def test_a_vector_that_w_wipes_out_scores_by_its_own_cosine_alone():
     assert found.scores[:, 0] == pytest.approx([1, 1, 1, 1, 2 / 130**0.5])
 
 
+@pytest.mark.parametrize("k", [1, 3])
+@pytest.mark.parametrize("spread", [1e-3, 3e-2, 1e-7])
+def test_crowds_are_searched_apart_and_exactly(spread, k, monkeypatch):
+    """The third crowd is all of one picture, so its matches lie far from it."""
+    rng = np.random.default_rng(0)
+    x, images = rng.normal(size=(700, 12)), np.arange(700) // 2
+    for rows_ in (slice(0, 300, 2), slice(300, 450), slice(450, 550)):
+        x[rows_] = rng.normal(size=12) + spread * x[rows_]
+    images[450:550] = -1
+    x, metric, offered = x.astype(np.float32), some_metric(12, rng), []
+    offer = shortlist.Shortlist.offer
+    monkeypatch.setattr(
+        shortlist.Shortlist, "offer", lambda *a: offered.append(len(a[1])) or offer(*a)
+    )
+    found = nearest(Similarity.of(metric), Rows(x, np.arange(700), images), MiningSettings(top_k=k))
+    scores = np.where(images[:, None] == images, -np.inf, equation_6(x, metric))
+    assert found.scores == pytest.approx(-np.sort(-scores)[:, :k], abs=1e-9)
+    assert np.take_along_axis(scores, found.rows, 1) == pytest.approx(found.scores, abs=1e-9)
+    assert sum(offered) < 2 * 150**2
+
+
 def test_near_copies_give_the_same_matches_on_any_number_of_threads(monkeypatch):
     rng = np.random.default_rng(0)
     x = (rng.normal(size=16) + 3e-5 * rng.normal(size=(300, 16))).astype(np.float32)

@@ -1,0 +1,126 @@
+"""What one device makes of the seeded work: updates, pictures' vectors and mined pairs."""
+
+import io
+import sys
+import time
+from collections.abc import Iterator
+from importlib.util import find_spec
+from operator import itemgetter
+
+import numpy as np
+import safetensors.numpy
+import torch
+from PIL import Image
+from torch.nn.utils import parameters_to_vector
+from transformers import SiglipConfig, SiglipModel
+
+from cutline.core.chunks import mapped_ahead
+from cutline.core.machine import Machine
+from cutline.device_check.losses import cases
+from cutline.dynamics.dcs import Similarity
+from cutline.dynamics.score_bounds import Projection
+from cutline.dynamics.shortlist import Shortlist
+from cutline.dynamics.sweep import sweep
+from cutline.encoders.fast import FEWEST, FastPictures
+from cutline.encoders.network import DualEncoder
+from cutline.encoders.precision import converted, running
+from cutline.learn.device import pick_device
+from cutline.learn.frozen import frozen
+from cutline.learn.loop import Hardware, train
+from cutline.learn.optimizer import Group, Recipe
+
+Results = Iterator[tuple[str, np.ndarray]]
+
+
+def updates(device: torch.device) -> Results:
+    """Two steps of the train loop, in micro-batches. Devices would draw different dropout."""
+    torch.manual_seed(0)
+    for name, model, batch in cases():
+        for layer in model.modules():
+            if isinstance(layer, torch.nn.Dropout):
+                layer.p = 0
+        before = _weights(model)
+        groups = [Group(list(model.parameters()), 1e-3)]
+        train(model, groups, [batch, batch], Recipe(2), Hardware(device, micro_batch=8))
+        yield name, _weights(model) - before
+        torch.manual_seed(0)
+
+
+def vectors(device: torch.device, layers: int, is_reference: bool) -> Results:
+    """Of a network like SigLIP 2, from JPEGs. The reference is in float32."""
+    torch.manual_seed(0)
+    text = {"num_hidden_layers": 1, "vocab_size": 50_000}
+    config = SiglipConfig(text_config=text, vision_config={"num_hidden_layers": layers})
+    network = DualEncoder(SiglipModel(config).eval().requires_grad_(False), [0.5] * 3, [0.5] * 3)
+    files = list(map(_jpeg, range(FEWEST)))
+    images = torch.from_numpy(np.stack(list(map(_pixels, files))))
+    if is_reference:
+        with frozen(device):
+            yield "encoder", network(images)["features"].numpy()
+        return
+    fast, threads = FastPictures(network, network), Machine.from_environment().threads
+
+    def encode(given: list[bytes]) -> np.ndarray:
+        decoded = mapped_ahead(_pixels, given, threads, 4 * threads**2)
+        found = fast.encode(decoded, itemgetter(1), None, shared=False)
+        return np.concatenate([own["features"] for _, own in found])
+
+    yield "encoder", encode(files)
+    assert fast.precision
+    quick = converted(network, network.picture_tower, fast.precision)
+    size, turns = (4, 4) if device.type == "cpu" else (64, 80)
+    held, seconds = images.repeat(4, 1, 1, 1)[:size].to(device), []
+    for count in (1, turns):  # the first warms it up
+        began = time.perf_counter()
+        with running(fast.precision, device):
+            torch.cat([quick(held)["features"] for _ in range(count)]).cpu()
+        seconds = [time.perf_counter() - began]
+    began = time.perf_counter()
+    encode(files * (size * turns // FEWEST))
+    yield "rates", size * turns / np.array([time.perf_counter() - began, *seconds])
+
+
+def matches(device: torch.device, is_reference: bool) -> Results:
+    """None for a device that FAISS cannot use."""
+    rng = np.random.default_rng(0)
+    rows, places = rng.standard_normal((3000, 32), np.float32), np.arange(3000)
+    similarity = Similarity(((1.0, None), (0.5, rng.standard_normal((32, 32)))))
+    shortlist = Shortlist(
+        Projection.of(similarity, rows, places),
+        places // 5,
+        3,
+        lambda a, b: similarity.scores(rows, a, b) / similarity.total,
+    )
+    if is_reference:
+        sweep(shortlist, 1)
+    elif find_spec("faiss"):
+        from cutline.dynamics import indexes
+
+        if device.type != "cpu" and not indexes.gpus():
+            return
+        indexes.search_flat(shortlist)
+    else:
+        return
+    yield "mining", shortlist.result()[0]
+
+
+def _weights(model: torch.nn.Module) -> np.ndarray:
+    return parameters_to_vector(p.detach().cpu().contiguous() for p in model.parameters()).numpy()
+
+
+def _jpeg(seed: int) -> bytes:
+    """Of the size that a corpus stores."""
+    cells = np.random.default_rng(seed).integers(256, size=(24, 32, 3), dtype=np.uint8)
+    Image.fromarray(cells).resize((384, 288)).save(file := io.BytesIO(), "JPEG", quality=90)
+    return file.getvalue()
+
+
+def _pixels(file: bytes) -> np.ndarray:
+    return np.array(Image.open(io.BytesIO(file)).resize((224, 224), Image.Resampling.BILINEAR))
+
+
+if __name__ == "__main__":
+    role, layers, out = sys.argv[1:]
+    device, is_reference = pick_device(Machine.from_environment().device), role == "reference"
+    found = dict(updates(device)) | dict(vectors(device, int(layers), is_reference))
+    safetensors.numpy.save_file(found | dict(matches(device, is_reference)), out)

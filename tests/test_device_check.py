@@ -1,0 +1,34 @@
+"""The check of a GPU, run on the CPU."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+from cutline.backbones.objectives.kinds import OBJECTIVES
+from cutline.device_check.__main__ import verdicts
+from tests.helpers import environment
+
+
+def test_the_cpu_agrees_with_itself_with_no_network():
+    done = subprocess.run(
+        [sys.executable, "-m", "cutline.device_check", "--layers", "1"],
+        env=environment() | {"CUTLINE_DEVICE": "cpu", "HF_HUB_OFFLINE": "1"},
+        capture_output=True,
+        text=True,
+    )
+    *lines, rate = done.stdout.splitlines() or [""]
+    assert done.returncode == 0 and "pictures a second" in rate, done.stdout + done.stderr
+    names = {line[8:32].strip() for line in lines if line.startswith("ok")}
+    assert len(names) == len(lines)
+    assert names >= {"encoder", "mining", "vlbert, dce", *(f"backbone, {o}" for o in OBJECTIVES)}
+
+
+def test_a_device_that_errs_is_found_out():
+    update = np.array([3.0, 4.0])
+    expected = {"encoder": np.eye(2), "mining": np.array([1, 0]), "absent": update}
+    expected |= dict.fromkeys(("turned", "long", "nan", "near"), update)
+    found = {"encoder": np.eye(2) * 0.99, "mining": np.array([1, 1]), "turned": np.array([5.0, 0])}
+    found |= {"long": 2 * update, "nan": np.nan * update, "near": update + 0.1}
+    said = {name: agrees for name, agrees, _ in verdicts(expected, found)}
+    assert said == dict.fromkeys(expected, False) | {"near": True, "absent": None}

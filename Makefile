@@ -12,8 +12,7 @@ export PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY := false
 
 demo: install
 	@test -e .git || git init --quiet
-	.venv/bin/cutline check
-	.venv/bin/dvc repro
+	.venv/bin/python -m pipeline
 	@.venv/bin/cutline results
 
 ui: install
@@ -21,12 +20,20 @@ ui: install
 
 install: .venv/installed-$(FAISS)
 
+# uv reads none of pip's settings, so it is told where pip would look.
+PIP_INDEXES = .venv/bin/python -m pip config list \
+	| sed -nE "s/^(:env:|global|install)\.(index-url|extra-index-url|find-links)='(.+)'/\2 \3/p" \
+	| awk '{ for (n = 2; n <= NF; n++) if ($$1 != "index-url" || !seen++) print "--" $$1, $$n }'
+
 .venv/installed-%: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("cutline needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	test -e $@ || .venv/bin/python -m pip uninstall --quiet --quiet --yes faiss-cpu faiss-gpu
+	test -x .venv/bin/uv || .venv/bin/python -m pip install --quiet --constraint constraints.txt uv
+	test -e $@ || .venv/bin/uv pip uninstall --quiet --python .venv faiss-cpu faiss-gpu
 	@rm -f $(filter-out $@,$(wildcard .venv/installed*))
-	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,$*]'
+	@$(PIP_INDEXES) > .venv/indexes.txt
+	.venv/bin/uv pip install --quiet --python .venv --system-certs --index-strategy unsafe-best-match \
+		--requirement .venv/indexes.txt --constraint constraints.txt --editable '.[dev,$*]'
 	@.venv/bin/python -c 'import en_core_web_sm' 2>/dev/null || $(MAKE) --no-print-directory spacy-model
 	@touch $@
 

@@ -31,9 +31,9 @@ PIP_INDEXES = .venv/bin/python -m pip config list \
 	test -x .venv/bin/uv || .venv/bin/python -m pip install --quiet --constraint constraints.txt uv
 	test -e $@ || .venv/bin/uv pip uninstall --quiet --python .venv faiss-cpu faiss-gpu
 	@rm -f $(filter-out $@,$(wildcard .venv/installed*))
-	@$(PIP_INDEXES) > .venv/indexes.txt
-	.venv/bin/uv pip install --quiet --python .venv --system-certs --index-strategy unsafe-best-match \
-		--requirement .venv/indexes.txt --constraint constraints.txt --editable '.[dev,$*]'
+	@echo "Installing cutline and its libraries in .venv"
+	@$(PIP_INDEXES) | .venv/bin/uv pip install --quiet --python .venv --system-certs \
+		--index-strategy unsafe-best-match --requirement - --constraint constraints.txt --editable '.[dev,$*]'
 	@.venv/bin/python -c 'import en_core_web_sm' 2>/dev/null || $(MAKE) --no-print-directory spacy-model
 	@touch $@
 

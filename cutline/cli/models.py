@@ -21,9 +21,12 @@ def embed(
     model: Model,
     images: Pictures,
     out: Annotated[Path, Option(help="The Parquet file to write.")],
+    shard: Annotated[int, Option(help="Which of the --shards to encode, from 0.")] = 0,
+    shards: Annotated[int, Option(help="Among how many machines the pictures are split.")] = 1,
 ) -> None:
     """Write each picture's path and vector to Parquet."""
-    print(f"Wrote {cutline.load(model).embed_to(images, out):,} vectors to {out}.")
+    count = cutline.load(model).embed_to(images, out, shard=shard, shards=shards)
+    print(f"Wrote {count:,} vectors to {out}.")
 
 
 def search(

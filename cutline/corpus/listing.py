@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cutline.core.cache import stamp_of
+from cutline.core.cache import short_hash, stamp_of
 from cutline.core.chunks import mapped_ahead
 from cutline.core.errors import CutlineError
 from cutline.core.folders import MANIFEST
@@ -93,9 +93,15 @@ def pictures_in(source: Path, wanted: Wanted = lambda name, stamp: True) -> Iter
             yield Listed(source, name, path, stamp, partial(read_image_file, file))
 
 
-def listed(images: Images) -> Iterator[Listed]:
+def listed(images: Images, shard: int = 0, shards: int = 1) -> Iterator[Listed]:
     """A path that is missing is an error at once."""
-    return (picture for source in sources_of(images) for picture in pictures_in(source))
+
+    def of_shard(source: Path) -> Iterator[Listed]:
+        return pictures_in(
+            source, lambda name, _: int(short_hash(name or source.name), 16) % shards == shard
+        )
+
+    return (picture for source in sources_of(images) for picture in of_shard(source))
 
 
 def prepared(

@@ -46,7 +46,8 @@ def _results(role: str, device: str, layers: int) -> Arrays:
     """In a process of its own, since Accelerate holds a process to one device."""
     with TemporaryDirectory() as folder:
         out = Path(folder, "results.safetensors")
-        command = [sys.executable, "-m", "cutline.device_check.results", role, str(layers), out]
+        command = [sys.executable, "-m", "cutline.device_check.results", role, str(layers)]
+        command.append(str(out))
         if subprocess.run(command, env=os.environ | {"CUTLINE_DEVICE": device}).returncode:
             raise CutlineError(f"the work failed on {device}, as shown above")
         return safetensors.numpy.load(out.read_bytes())

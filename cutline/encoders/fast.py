@@ -81,7 +81,7 @@ class FastPictures:
             if self.precision is None:
                 tower = self._base.picture_tower
                 precision = offered(tower, device)
-                both = nn.ModuleList([self._network, tower])
+                both: Any = nn.ModuleList([self._network, tower])
                 self._quick, quick_tower = converted(both, tower, precision)
                 if precision != "float32":
                     images = torch.from_numpy(np.stack(list(sample))).to(device)

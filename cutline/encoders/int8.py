@@ -52,7 +52,8 @@ class Int8Linear:
     def __init__(
         self, layers: Sequence[nn.Linear], bits: int, turns_last: bool = False, turns: bool = True
     ) -> None:
-        weights, biases = [each.weight for each in layers], [each.bias for each in layers]
+        weights: list[Tensor] = [each.weight for each in layers]
+        biases: list[Tensor] = [each.bias for each in layers]
         if turns_last:
             weights[-1], biases[-1] = _turned(weights[-1].T).T, _turned(biases[-1])[0]
         whole, scales = _rounded(_turned(torch.cat(weights)), 127 if bits == 8 else 64)
@@ -90,7 +91,8 @@ class Int8Block(nn.Module):
     def forward(self, states: Tensor, mask: None, is_causal: bool = False) -> Tensor:
         rows = states.flatten(0, 1)  # (B * T, H)
         three = self.into(self.first_norm(rows)).view(*states.shape[:2], 3, self.heads, -1)
-        seen = F.scaled_dot_product_attention(*three.permute(2, 0, 3, 1, 4), is_causal=is_causal)
+        query, key, value = three.permute(2, 0, 3, 1, 4)
+        seen = F.scaled_dot_product_attention(query, key, value, is_causal=is_causal)
         rows = self.out(seen.transpose(1, 2).reshape(rows.shape)).add_(rows)
         return (
             self.down(self.activation(self.up(self.second_norm(rows)))).add_(rows).view_as(states)

@@ -60,14 +60,19 @@ class Model:
 
     def embed(self, images: Images) -> Embedded:
         """The pictures' paths and vectors. A model that reads text gives them in its space."""
-        paths, vectors = zip(*self._embedded(images), strict=True)
+        paths, vectors = zip(*self._embedded(listed(images)), strict=True)
         return Embedded([path for own in paths for path in own], np.concatenate(vectors))
 
-    def embed_to(self, images: Images, out: Pathlike) -> int:
-        """Stream the same to a Parquet file, and return its number of rows."""
+    def embed_to(self, images: Images, out: Pathlike, *, shard: int = 0, shards: int = 1) -> int:
+        """Stream the same to a Parquet file, and return its number of rows.
+
+        Each picture is in one of the `shards`, by its name within its folder, zip or corpus.
+        """
         from cutline.dynamics.embeddings import write_picture_vectors
 
-        out, parts = Path(out), self._embedded(images)
+        if not 0 <= shard < shards:
+            raise CutlineError(f"shard is {shard} of {shards}; shards count from 0")
+        out, parts = Path(out), self._embedded(listed(images, shard, shards))
         if out.suffix.lower() != ".parquet" or out.is_dir():
             raise CutlineError(f"{out}: give the name of a .parquet file")
         refuse_to_replace(out, ["path", "vector"], "output of embed")
@@ -204,8 +209,8 @@ class Model:
         yield first
         yield from parts
 
-    def _embedded(self, images: Images) -> Iterator[Embedded]:
-        parts = self._all(listed(images))
+    def _embedded(self, pictures: Iterable[Listed]) -> Iterator[Embedded]:
+        parts = self._all(pictures)
         return (
             Embedded([picture.path for picture in own], found["embedding"]) for own, found in parts
         )

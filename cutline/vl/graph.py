@@ -159,7 +159,7 @@ class Vl(Feature):
             else:
                 data = _captions(needs, entry, pictures)
                 yield Retrieve(**scoring(run, run), data=data)
-                if run == first:
+                if run == first and isinstance(settings, RetrievalTask):
                     yield LinearRetrieval(
                         of=[name],
                         model_name=FROZEN,

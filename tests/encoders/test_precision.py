@@ -17,7 +17,7 @@ from cutline.encoders import fast, precision
 from cutline.encoders.hub import HubEmbedder
 from cutline.encoders.int8 import Int8Linear
 from cutline.pictures.decode import decode
-from tests.helpers import environment, photo
+from tests.helpers import environment, photo, rows
 from tests.towers import tiny_base, write_landscapes
 
 FILES = [photo(seed, (48, 40)) for seed in range(21)]
@@ -42,9 +42,9 @@ def in_transformers(folder, files):
 @pytest.mark.parametrize("width", [64, 75])
 def test_a_layer_keeps_its_product_at_any_width(width):
     torch.manual_seed(0)
-    layer, rows = torch.nn.Linear(width, 40).requires_grad_(False), torch.randn(9, width)
-    rows[:, 3], rows[0] = 40, 0
-    found, expected = Int8Linear([layer], 7)(rows.clone()), layer(rows)
+    layer, x = torch.nn.Linear(width, 40).requires_grad_(False), torch.randn(9, width)
+    x[:, 3], x[0] = 40, 0
+    found, expected = Int8Linear([layer], 7)(x.clone()), layer(x)
     assert torch.allclose(found[0], layer.bias)
     assert (found - expected).norm() < 0.03 * expected.norm()
 
@@ -94,7 +94,7 @@ def test_a_processor_with_only_avx2_gets_right_vectors(wide):
 @on_x86
 def test_a_conversion_that_spoils_the_vectors_is_not_used(wide, monkeypatch, tmp_path):
     product = Int8Linear.__call__
-    monkeypatch.setattr(Int8Linear, "__call__", lambda self, rows: -product(self, rows))
+    monkeypatch.setattr(Int8Linear, "__call__", lambda self, x: -product(self, x))
     model = HubEmbedder(wide)
     np.testing.assert_allclose(model.files(FILES), in_transformers(wide, FILES), atol=1e-5)
     assert len(FILES) >= fast.FEWEST and model.fast.precision == "float32"
@@ -123,6 +123,14 @@ def test_a_cache_that_grew_holds_the_bits_of_a_new_one(wide, tmp_path, monkeypat
     monkeypatch.setattr(precision, "NARROWEST", 1000)
     plain = StateCache(model, 0, tmp_path / "a", corpus)
     assert plain.precision != grown.precision and plain.key(windows[0]) not in plain
+
+
+def test_shards_hold_each_picture_once(wide, tmp_path):
+    model, photos = cutline.load(wide), write_landscapes(tmp_path / "photos", 30, 0, 0)
+    files = [tmp_path / f"{shard}.parquet" for shard in range(3)]
+    counts = [model.embed_to(photos, file, shard=n, shards=3) for n, file in enumerate(files)]
+    paths = sorted(row["path"] for file in files for row in rows(file))
+    assert paths == sorted(map(str, photos.glob("*.jpg"))) and max(counts) < 20
 
 
 def test_a_large_jpeg_is_decoded_small_and_upright(wide):

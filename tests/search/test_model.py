@@ -185,6 +185,7 @@ def test_mistakes_say_why_and_destroy_nothing(custom, loaded, model, photos, tmp
         (lambda: loaded.search("photos", text="red", top=0), "give 1 or more"),
         (lambda: loaded.search("photos", text="red", sheet="s.txt"), "is a .png or a .jpg"),
         (lambda: loaded.search("junk", text="red"), "no picture that could be read"),
+        (lambda: loaded.embed_to("photos", "a.parquet", shard=2, shards=2), "count from 0"),
         (lambda: loaded.embed("gone"), "gone: no such file"),
         (lambda: loaded.embed_to("junk", "kept.parquet"), "no picture that could be read"),
         (lambda: loaded.embed_to("photos", "photos/red/0.jpg"), "name of a .parquet file"),

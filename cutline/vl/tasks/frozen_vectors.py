@@ -65,7 +65,7 @@ class FrozenVectors:
             folds = np.array([fold_of.get(each.image_id, len(matched)) for each in examples])
             found = np.zeros((len(examples), 1), np.float32)
             for at in np.unique(folds):
-                own = [examples[row] for row in np.flatnonzero(folds == at)]
+                own = [examples[row] for row in np.flatnonzero(folds == at).tolist()]
                 found[folds == at, 0] = (maps[at](own) * self.pictures(own)).sum(1)
             return found
 

@@ -1,6 +1,7 @@
 """The stages adapt and compare, on synthetic landscapes and tiny bases with random weights."""
 
 import csv
+import itertools
 import json
 import re
 import shutil
@@ -8,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import load_file
 
 import cutline
@@ -157,22 +159,22 @@ def test_captions_that_do_not_differ_teach_nothing(tmp_path, landscapes, base, c
     assert "tell nothing" in (tmp_path / "w/data/report/index.html").read_text("utf-8")
 
 
-def test_a_stopped_run_encodes_no_picture_again(tmp_path, landscapes, base, monkeypatch):
+def test_a_stopped_run_loses_only_the_chunk_in_hand(tmp_path, landscapes, base, monkeypatch):
     folder, encoded, whole = workspace(tmp_path / "w", landscapes, base), [], Tower.run
+    calls, chunk = itertools.count(), 8 * min(torch.get_num_threads(), 16)
 
     def counted(tower, inputs, *others):
         if inputs.dim() == 4:
-            encoded.append(len(inputs))
-            if len(encoded) == 20:
-                encoded[-1] = 0
+            if next(calls) == 300:
                 raise KeyboardInterrupt
+            encoded.append(len(inputs))
         return whole(tower, inputs, *others)
 
     monkeypatch.setattr(Tower, "run", counted)
     with pytest.raises(SystemExit):
         run_stages(folder, "adapt")
     run_stages(folder, "compare")
-    assert sum(encoded) == len(rows(folder / "data/captions/photos/captions.parquet"))
+    assert 0 <= sum(encoded) - len(rows(folder / "data/captions/photos/captions.parquet")) < chunk
 
 
 def test_tuned_blocks_learn_and_are_what_users_load(tuned, landscapes):

@@ -40,7 +40,7 @@ def test_maps_merge_deeply_and_lists_replace(load):
         ),
         ("backbones: {a: {train: {steps: true}}}", "a.train.steps: .*integer"),
         ("backbones: {a: {train: {head_lr: .nan}}}", "a.train.head_lr"),
-        ("backbones: {a: {objective: clip}}", "a.objective: .*mlm, tokens, contrastive"),
+        ("backbones: {a: {objective: clip}}", "a.objective: .*mlm, tokens, mrm, contrastive"),
         ("backbones: {a: {head: {width: 130, attention_heads: 4}}}", "a.head: width 130"),
         ("corpora: {c: {}}", "corpora.c.source: is required"),
         ("corpora: {c: {source: x, encoding: klingon}}", "corpora.c.encoding"),

@@ -65,7 +65,7 @@ class StateCache:
 
         def pixels(names: Collection[str]) -> Iterator[tuple[StoredImage, np.ndarray]]:
             stored = read_images(self._corpus, names)
-            return mapped_ahead(self._pixels, stored, threads, 4 * threads**2)
+            return mapped_ahead(self._pixels, stored, threads)
 
         def encode(tower: Tower, images: Tensor) -> Pass:
             return tower.run(network.normalised(images), None, self.blocks)

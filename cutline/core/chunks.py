@@ -16,7 +16,7 @@ def in_chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def mapped_ahead(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[tuple[Item, Result]]:
     """Each item with its result, in order. Threads go on with the next while the caller is busy."""
     waiting: deque[tuple[Item, Future[Result]]] = deque()
@@ -24,7 +24,7 @@ def mapped_ahead(
         try:
             for item in items:
                 waiting.append((item, pool.submit(work, item)))
-                if len(waiting) > ahead:
+                if len(waiting) > 4 * threads**2:
                     first, future = waiting.popleft()
                     yield first, future.result()
             yield from ((item, future.result()) for item, future in waiting)

@@ -116,7 +116,7 @@ def prepared(
             return error
 
     threads = Machine.from_environment().threads
-    for picture, found in mapped_ahead(load, pictures, threads, 4 * threads**2):
+    for picture, found in mapped_ahead(load, pictures, threads):
         if isinstance(found, BadImageError):
             log.warning("skipped %s: %s", picture.path, found)
         else:

@@ -61,7 +61,7 @@ def vectors(device: torch.device, layers: int, is_reference: bool) -> Results:
     fast, threads = FastPictures(network, network), Machine.from_environment().threads
 
     def encode(given: list[bytes]) -> np.ndarray:
-        decoded = mapped_ahead(_pixels, given, threads, 4 * threads**2)
+        decoded = mapped_ahead(_pixels, given, threads)
         found = fast.encode(decoded, itemgetter(1), None, shared=False)
         return np.concatenate([own["features"] for _, own in found])
 

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from matplotlib.path import Path as Polygon
 
 from cutline.app.archive import Archive, NotReadyError, View
 from cutline.core.cache import cache_folder
@@ -35,8 +36,6 @@ class Atlas:
 
     def inside(self, region: str) -> np.ndarray:
         """Whether each picture lies within a lasso: the map's key, and x,y of each corner."""
-        from matplotlib.path import Path as Polygon  # slow to import
-
         key, *numbers = region.split(",")
         if key != self._folder.name[:6]:
             raise CutlineError("The map has changed since this part was chosen; choose it again.")

@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 import numpy as np
+import pypdfium2 as pdfium
 from PIL import Image
 
 from cutline.core.errors import CutlineError
@@ -23,6 +24,7 @@ from cutline.corpus.readers.records import read_image_file
 from cutline.pictures.decode import BadImageError, decode, decode_reduced, open_image
 from cutline.search.catalogue import Catalogue, workspace_of
 from cutline.search.sources import CorpusSource, Row
+from cutline.workspace.params import PARAMS, load_params
 
 _PRINTED = re.compile(r"(?s)(.*)#page=(\d+)&box=(-?\d+),(-?\d+),(-?\d+),(-?\d+)")
 _PAGE_SIDE, _FINEST, _LARGEST = 1600, 300 / 72, 4000
@@ -88,8 +90,6 @@ class Originals:
 def _roots(corpus: Path, stamp: str) -> list[Folder]:
     """A workspace's sources. For any other corpus, the folders around it, and the current one."""
     if workspace := workspace_of(corpus):
-        from cutline.workspace.params import PARAMS, load_params  # it loads every feature
-
         try:
             params = load_params(workspace / PARAMS).params
         except CutlineError:
@@ -118,8 +118,6 @@ def _on_page(file: File, data: bytes, number: int, *box: int) -> tuple[Page, Ima
             size, cut = whole.size, whole.crop((left, top, right, bottom))
         whole.thumbnail((_PAGE_SIDE, _PAGE_SIDE))
     else:
-        import pypdfium2 as pdfium
-
         try:
             with _PDFIUM, closing(pdfium.PdfDocument(data)) as document:
                 size = (page := document[number - 1]).get_size()

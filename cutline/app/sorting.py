@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
 
 from cutline.app.archive import Archive, View
 from cutline.app.marks import NONE
@@ -36,9 +38,6 @@ def fit_probe(x: np.ndarray, prior: np.ndarray, possible: np.ndarray) -> np.ndar
         prior: (M, K) their logits before any weights.
         possible: (M, K) one class for a picture marked right, and the others for one marked wrong.
     """
-    from scipy.optimize import minimize  # slow to import
-    from scipy.special import logsumexp, softmax
-
     basis = np.linalg.svd(x, full_matrices=False)[2]  # the weights lie in the examples' span
     x = x @ basis.T
 

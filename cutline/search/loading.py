@@ -1,6 +1,7 @@
 """Any model's folder or name, as an `Embedder`. The modules that need torch load on demand."""
 
 import os
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,10 +12,16 @@ from cutline.encoders.embedder import Embedder
 
 # What a converted model was made by.
 _CODE = ("search/convert", "search/export_towers", "adapt/mix", "encoders/towers")
+_OPENING = threading.Lock()  # a second thread would be handed modules that are half imported
 
 
 def open_embedder(model: str | os.PathLike[str]) -> Embedder:
     """`model` is a folder that cutline wrote, or SigLIP or CLIP by its folder or its hub name."""
+    with _OPENING:
+        return _open(model)
+
+
+def _open(model: str | os.PathLike[str]) -> Embedder:
     from cutline.adapt.model import KIND, AdaptedFolder
     from cutline.encoders.hub import HubEmbedder
 

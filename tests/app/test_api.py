@@ -3,6 +3,7 @@
 import json
 import shutil
 import socket
+import subprocess
 import sys
 import tarfile
 
@@ -206,3 +207,10 @@ def test_mistakes_end_the_command_with_a_message(api, trained, tmp_path):
         ([trained, "--port", api.base_url.port], "cannot listen"),
     ):
         assert words in run("cutline", "serve", *arguments, ok=False).stderr
+
+
+def test_requests_load_no_library_that_another_thread_may_be_loading():
+    code = "import sys, cutline.app.server; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    used = {"matplotlib.path", "scipy.optimize", "pypdfium2", "cutline.workspace.params"}
+    assert used <= set(loaded.split()) and "torch" not in loaded.split()

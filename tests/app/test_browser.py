@@ -57,6 +57,15 @@ def test_search_by_words_scrolls_on_and_back_returns(page, api):
     expect(tiles(page).first).to_have_attribute("data-id", browsed[0])
 
 
+def test_a_reply_that_is_cut_short_is_not_taken_for_an_answer(page):
+    page.route("**/api/sources", lambda route: route.fulfill(body='{"sources": ['))
+    page.route("**/api/search?*", lambda route: route.fulfill(body='{"hits": ['), times=1)
+    page.goto("/?q=crimson")
+    expect(page.locator("main .empty")).to_contain_text("cutline does not answer")
+    page.locator("main .empty").get_by_role("button").click()
+    expect(tiles(page).first).to_contain_text("crimson")
+
+
 @pytest.mark.parametrize("how", ["upload", "paste"])
 def test_search_by_a_picture_and_then_with_words(page, trained, how):
     example = trained / "input/photos/b17.jpg"

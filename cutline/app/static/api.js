@@ -11,11 +11,12 @@ export function address(path, values = {}) {
 }
 
 async function ask(path, options) {
-  const reply = await fetch(`/api/${path}`, options).catch((error) => {
-    throw error.name === "AbortError" ? error : new Error("cutline does not answer. Is `cutline serve` still running?");
-  });
+  const broken = (error) => {
+    throw options.signal?.aborted ? options.signal.reason : new Error("cutline does not answer. Is `cutline serve` still running?", { cause: error });
+  };
+  const reply = await fetch(`/api/${path}`, options).catch(broken);
+  if (reply.ok) return reply.json().catch(broken);
   const body = await reply.json().catch(() => ({}));
-  if (reply.ok) return body;
   throw Object.assign(new Error(body.detail ?? `The server gave error ${reply.status}.`), { status: reply.status });
 }
 

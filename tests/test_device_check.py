@@ -21,6 +21,7 @@ def test_the_cpu_agrees_with_itself_with_no_network():
     assert done.returncode == 0 and "pictures a second" in rate, done.stdout + done.stderr
     names = {line[8:32].strip() for line in lines if line.startswith("ok")}
     assert len(names) == len(lines)
+    assert names >= {"probe", "uniter, vcr", "vlbert, vqa", "uniter, image_order"}
     assert names >= {"encoder", "mining", "vlbert, dce", *(f"backbone, {o}" for o in OBJECTIVES)}
 
 
@@ -30,5 +31,12 @@ def test_a_device_that_errs_is_found_out():
     expected |= dict.fromkeys(("turned", "long", "nan", "near"), update)
     found = {"encoder": np.eye(2) * 0.99, "mining": np.array([1, 1]), "turned": np.array([5.0, 0])}
     found |= {"long": 2 * update, "nan": np.nan * update, "near": update + 0.1}
+    found["precisions"] = np.array([2, 2])
     said = {name: agrees for name, agrees, _ in verdicts(expected, found)}
     assert said == dict.fromkeys(expected, False) | {"near": True, "absent": None}
+
+
+def test_falling_back_to_float32_is_no_pass():
+    expected = {"encoder": np.eye(2)}
+    [(_, agrees, figure)] = verdicts(expected, expected | {"precisions": np.array([2, 3])})
+    assert not agrees and figure.endswith("in float32, as bfloat16 failed")

@@ -11,12 +11,14 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import get_args
 
 import numpy as np
 import safetensors.numpy
 
 from cutline.core.errors import CutlineError
 from cutline.core.machine import Machine
+from cutline.encoders.precision import Precision
 from cutline.learn.device import pick_device
 
 Arrays = Mapping[str, np.ndarray]
@@ -34,7 +36,11 @@ def verdicts(expected: Arrays, found: Arrays) -> Iterator[tuple[str, bool | None
             yield name, bool((own == wanted).all()), f"{(own == wanted).mean():.1%} of pairs alike"
         elif name == "encoder":
             cosine = (own * wanted).sum(1).mean()
-            yield name, bool(cosine >= VECTOR_COSINE), f"cosine {cosine:.4f}"
+            offered, used = (get_args(Precision)[n] for n in found["precisions"])
+            figure = f"cosine {cosine:.4f}, in {used}" + f", as {offered} failed" * (
+                used != offered
+            )
+            yield name, bool(cosine >= VECTOR_COSINE and used == offered), figure
         else:
             length = np.linalg.norm(own) / np.linalg.norm(wanted)
             cosine = own @ wanted / (np.linalg.norm(own) * np.linalg.norm(wanted))

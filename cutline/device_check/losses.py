@@ -1,12 +1,15 @@
-"""A small model with random weights, and one batch, for each kind of pretraining."""
+"""A small model with random weights, and one batch, for each kind of training."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import torch
 from transformers import SiglipConfig, SiglipModel
 
 from cutline.adapt.contrast import Contrast
+from cutline.backbones.encoder import ImageEncoder
 from cutline.backbones.model import CaptionObjective
 from cutline.backbones.network import Backbone, BackboneSpec
 from cutline.backbones.objectives.head import heads_of
@@ -16,9 +19,11 @@ from cutline.backbones.text_map import TextMapSpec
 from cutline.dynamics.causality import Causality
 from cutline.dynamics.dce import DceSpec
 from cutline.encoders.towers import towers_of
+from cutline.evaluation.linear_probe import LinearProbe
 from cutline.learn.objective import NO_NEGATIVES, PAIRED, TEXTS, TWINS, Batch, Objective
-from cutline.vl.networks.encoder import JointSpec
-from cutline.vl.networks.pretraining import NO_TARGET
+from cutline.vl.networks.encoder import TEXT_KEYS, JointSpec
+from cutline.vl.networks.pretraining import NO_TARGET, Pretraining
+from cutline.vl.networks.task_model import TaskModel, TaskSpec
 from cutline.vl.networks.uniter import UniterPretraining
 from cutline.vl.networks.vlbert import VlBertPretraining
 
@@ -59,6 +64,8 @@ def _backbones() -> Iterator[Case]:
             rngs = np.random.default_rng(0).spawn(B)
             batch |= heads_of([name])[name].targets(batch["tokens"].tolist(), rngs, 0.3, V)
         yield f"backbone, {name}", model, batch
+    probe = LinearProbe(ImageEncoder(Backbone(BackboneSpec("test_resnet", 64))), 4)
+    yield "probe", probe, {"images": batch["images"], "labels": torch.arange(B) % 4}
 
 
 def _joint() -> Iterator[Case]:
@@ -79,10 +86,34 @@ def _joint() -> Iterator[Case]:
         ("uniter", UniterPretraining, ("itm", "mlm", "mrfr", "mrc", "mrc_kl", "dce")),
         ("vlbert", VlBertPretraining, ("mlm", "mvrc", "dce")),
     ):
+        spec = JointSpec(family, V, 32, H, 2, 2, H, 1e-12, H, 8, readout="mean")
+        yield from _finetuning(partial(kind, spec), family, batch)
         for name in names:
-            model = kind(JointSpec(family, V, 32, H, 2, 2, H, 1e-12, H, 8, readout="mean"))
+            model = kind(spec)
             model.add_dce(DceSpec())
             yield f"{family}, {name}", model, batch | tasks[name]
+
+
+def _finetuning(pretrained: Callable[[], Pretraining], family: str, batch: Batch) -> Iterator[Case]:
+    try:
+        from cutline.vl.tasks import event_order, image_order, vcr, vqa
+    except ModuleNotFoundError as error:
+        print(f"finetuning {family} is left out, as it needs {error.name}", file=sys.stderr)
+        return
+
+    def side_by_side(key: str, count: int) -> torch.Tensor:
+        return torch.stack([batch[key].roll(n, 0) for n in range(count)], 1)
+
+    choices = {key: side_by_side(key, 4) for key in TEXT_KEYS if key in batch}
+    choices |= {"target": torch.arange(B) % 4, "rationale": torch.zeros(B, dtype=torch.bool)}
+    heads: dict[str, tuple[type[TaskModel], Batch]] = {
+        "vqa": (vqa.VqaModel, {"target": torch.eye(3)[torch.arange(B) % 3]}),
+        "vcr": (vcr.VcrModel, choices),
+        "event_order": (event_order.EventOrderModel, {"target": torch.arange(B) % 3}),
+        "image_order": (image_order.ImageOrderModel, {key: side_by_side(key, 2) for key in batch}),
+    }
+    for name, (head, own) in heads.items():
+        yield f"{family}, {name}", head(pretrained(), TaskSpec(name, list("abc"))), batch | own
 
 
 def _units(width: int) -> torch.Tensor:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from importlib.util import find_spec
 from operator import itemgetter
+from typing import get_args
 
 import numpy as np
 import safetensors.numpy
@@ -23,7 +24,7 @@ from cutline.dynamics.shortlist import Shortlist
 from cutline.dynamics.sweep import sweep
 from cutline.encoders.fast import FEWEST, FastPictures
 from cutline.encoders.network import DualEncoder
-from cutline.encoders.precision import converted, running
+from cutline.encoders.precision import Precision, converted, offered, running
 from cutline.learn.device import pick_device
 from cutline.learn.frozen import frozen
 from cutline.learn.loop import Hardware, train
@@ -67,6 +68,8 @@ def vectors(device: torch.device, layers: int, is_reference: bool) -> Results:
 
     yield "encoder", encode(files)
     assert fast.precision
+    names = offered(network.picture_tower, device), fast.precision
+    yield "precisions", np.array([get_args(Precision).index(name) for name in names])
     quick = converted(network, network.picture_tower, fast.precision)
     size, turns = (4, 4) if device.type == "cpu" else (64, 80)
     held, seconds = images.repeat(4, 1, 1, 1)[:size].to(device), []

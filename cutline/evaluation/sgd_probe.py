@@ -4,46 +4,26 @@ Kern augments the test pictures too. Here they get the centre crop, so a score i
 """
 
 import math
-from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
-from cutline.backbones.encoder import ImageEncoder
 from cutline.backbones.folder import ModelFolder
 from cutline.core.folders import file_digest
 from cutline.core.state import State
 from cutline.corpus.shards import ImageFile
 from cutline.evaluation.features import Features
+from cutline.evaluation.linear_probe import LinearProbe
 from cutline.evaluation.probe import Splits
 from cutline.evaluation.settings import SgdProbeSettings
 from cutline.learn.callbacks import ProgressBar
 from cutline.learn.hardware import fit_hardware
 from cutline.learn.loop import train
-from cutline.learn.objective import Batch, Objective
+from cutline.learn.objective import Batch
 from cutline.learn.optimizer import Group, Recipe
 from cutline.learn.order import Shuffled
 from cutline.learn.weights_file import WEIGHTS
 from cutline.pictures.augment import augment
-
-
-class LinearProbe(Objective):
-    def __init__(self, backbone: ImageEncoder, classes: int) -> None:
-        super().__init__()
-        self.backbone = backbone.requires_grad_(False)
-        self.linear = nn.Linear(backbone.width, classes)
-        nn.init.normal_(self.linear.weight, std=0.01)
-        nn.init.zeros_(self.linear.bias)
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        self.backbone.eval()  # its BatchNorm statistics are frozen too
-        return self
-
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        logits = self.linear(self.backbone(batch["images"])["features"])
-        return {"probe": nn.functional.cross_entropy(logits, batch["labels"])}
 
 
 class LabelBatches:

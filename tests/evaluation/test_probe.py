@@ -12,9 +12,10 @@ from cutline.corpus.artifact import LabelledSet
 from cutline.corpus.shards import read_images
 from cutline.evaluation.extract import extract_features
 from cutline.evaluation.features import Features, write_vectors
+from cutline.evaluation.linear_probe import LinearProbe
 from cutline.evaluation.probe import Splits, draw_shots, probe
 from cutline.evaluation.settings import ProbeSettings, SgdProbeSettings
-from cutline.evaluation.sgd_probe import LinearProbe, sgd_predictions
+from cutline.evaluation.sgd_probe import sgd_predictions
 from cutline.pictures.augment import center_crop
 from cutline.pictures.decode import decode
 from tests.helpers import encode, write

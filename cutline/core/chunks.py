@@ -24,7 +24,7 @@ def mapped_ahead(
         try:
             for item in items:
                 waiting.append((item, pool.submit(work, item)))
-                if len(waiting) > 4 * threads**2:
+                if len(waiting) > max(16, 4 * threads) * threads:
                     first, future = waiting.popleft()
                     yield first, future.result()
             yield from ((item, future.result()) for item, future in waiting)

@@ -3,9 +3,8 @@
 import hashlib
 import logging
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from cutline.core.addresses import masked
+from cutline.core.chunks import mapped_ahead
 from cutline.core.errors import CutlineError
 from cutline.core.machine import Machine
 from cutline.core.memo import Memo, key_of
@@ -121,21 +121,19 @@ def decode_each(
         stored = StoredImage(picture.image_id, jpeg, width, height, picture.path)
         return stored, split, look
 
-    threads = Machine.from_environment().threads
     seen: set[str] = set()
-    waiting: deque[tuple[Record, Future[Decoded] | None]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for record in records:
-            future = None
-            if isinstance(record.picture, Picture) and record.picture.image_id not in seen:
-                seen.add(record.picture.image_id)
-                future = pool.submit(store, record.picture)
-            waiting.append((record, future))
-            if len(waiting) > 16 * threads:
-                record, future = waiting.popleft()
-                yield record, future.result() if future else None
-        for record, future in waiting:
-            yield record, future.result() if future else None
+
+    def with_new_picture(record: Record) -> tuple[Record, Picture | None]:
+        if not isinstance(record.picture, Picture) or record.picture.image_id in seen:
+            return record, None
+        seen.add(record.picture.image_id)
+        return record, record.picture
+
+    marked, threads = map(with_new_picture, records), Machine.from_environment().threads
+    for (record, _), decoded in mapped_ahead(
+        lambda m: store(m[1]) if m[1] else None, marked, threads
+    ):
+        yield record, decoded
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -10,11 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from cutline.core import ranks
-from cutline.core.chunks import in_chunks
-from cutline.core.errors import CutlineError
 from cutline.core.machine import Machine
-from cutline.core.progress import Meter
 from cutline.core.ranks import Arrays
 from cutline.encoders.network import DualEncoder
 from cutline.encoders.precision import (
@@ -27,7 +23,6 @@ from cutline.encoders.precision import (
 )
 from cutline.learn.device import pick_device
 from cutline.learn.encoding import encode_all
-from cutline.learn.lanes import lanes
 
 Item = TypeVar("Item")
 
@@ -52,30 +47,12 @@ class FastPictures:
         if len(first) < FEWEST:
             yield from encode_all(self._network, first, pixels, total, shared=shared)
             return
-        device = pick_device((machine := Machine.from_environment()).device)
-        precision, network = self._chosen(map(pixels, first[:CHECKED]), device)
+        precision, network = self._chosen(map(pixels, first[:CHECKED]))
+        way: dict[str, Any] = {"running": partial(running, precision), "in_lanes": True}
+        yield from encode_all(network, chain(first, waiting), pixels, total, shared=shared, **way)
 
-        def encode(batch: list[Item]) -> Arrays:
-            decoded = map(pixels, batch) if device.type == "cpu" else pool.map(pixels, batch)
-            images = torch.from_numpy(np.stack(list(decoded))).to(device)
-            with running(precision, device):
-                found = {key: t.cpu().numpy() for key, t in network(images).items()}
-            if not np.isfinite(found["features"]).all():
-                raise CutlineError("the model's features are not finite; check its weights")
-            return found
-
-        meter = Meter("picture", total)
-        with (
-            ThreadPoolExecutor(machine.threads) as pool,
-            lanes(device, encode, on_a_core=1, on_a_gpu=64) as (work, size),
-        ):
-            chunks = in_chunks(chain(first, waiting), size)
-            done = ranks.in_turns(chunks, work) if shared else ((c, work(c)) for c in chunks)
-            for chunk, found in done:
-                yield chunk, found
-                meter.advance(len(chunk))
-
-    def _chosen(self, sample: Iterable[np.ndarray], device: torch.device) -> tuple[Precision, Any]:
+    def _chosen(self, sample: Iterable[np.ndarray]) -> tuple[Precision, Any]:
+        device = pick_device(Machine.from_environment().device)
         with self._lock:
             self._network.to(device).eval()
             if self.precision is None:

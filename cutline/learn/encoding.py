@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from cutline.core.machine import Machine
 from cutline.core.progress import Meter
 from cutline.learn.device import pick_device, pictures_at_once
 from cutline.learn.frozen import frozen
+from cutline.learn.lanes import lanes
 
 Item = TypeVar("Item")
 
@@ -25,6 +27,8 @@ def encode_all(
     total: int | None = None,
     noun: str = "picture",
     shared: bool = True,
+    running: Callable[[torch.device], AbstractContextManager[None]] = frozen,
+    in_lanes: bool = False,
 ) -> Iterator[tuple[list[Item], ranks.Arrays]]:
     """Some items at a time, with the encoder's outputs. Ranks take turns at a `shared` pass."""
     machine = Machine.from_environment()
@@ -34,19 +38,24 @@ def encode_all(
     if device.type == "cpu":  # small batches stay in the processor's cache
         at_once = max(2, at_once // 4)
 
-    @frozen(device)
-    def encode(chunk: list[Item]) -> ranks.Arrays:
-        images = torch.from_numpy(np.stack(list(pool.map(pixels, chunk))))  # (B, S, S, 3)
-        found = {key: t.cpu().numpy() for key, t in encoder(images.to(device)).items()}
+    def encode(batch: list[Item]) -> ranks.Arrays:
+        decoded = map(pixels, batch) if len(batch) == 1 else pool.map(pixels, batch)
+        images = torch.from_numpy(np.stack(list(decoded))).to(device)  # (B, S, S, 3)
+        with running(device):
+            found = {key: t.cpu().numpy() for key, t in encoder(images).items()}
         if not np.isfinite(found["features"]).all():
-            raise CutlineError("the backbone's features are not finite; check its weights")
+            raise CutlineError("the model's features are not finite; check its weights")
         return found
 
     meter = Meter(noun, total)
-    with ThreadPoolExecutor(machine.threads) as pool:
-        chunks = in_chunks(items, machine.micro_batch or at_once)
-        for chunk, found in (
-            ranks.in_turns(chunks, encode) if shared else ((c, encode(c)) for c in chunks)
-        ):
+    batching = (
+        lanes(device, encode, on_a_core=1, on_a_gpu=64)
+        if in_lanes
+        else nullcontext((encode, machine.micro_batch or at_once))
+    )
+    with ThreadPoolExecutor(machine.threads) as pool, batching as (work, size):
+        chunks = in_chunks(items, size)
+        done = ranks.in_turns(chunks, work) if shared else ((c, work(c)) for c in chunks)
+        for chunk, found in done:
             yield chunk, found
             meter.advance(len(chunk))

@@ -46,7 +46,7 @@ def both(trained, workspace, pairs):
     fitted = folder.load_fitted(base)
     corpus = workspace / "data/corpora/photos"
     with closing(StateCache(base, 0, workspace / CACHE, corpus)) as cache:
-        encoded = Encoded(cache, cache.add_pictures(pairs.ids, ()))
+        encoded = Encoded(cache, cache.add_pictures(pairs.ids, ()), exact=True)
         encoded.add_texts(pairs.texts, ())
         judged = [Judged(mix, encoded, pairs, []) for mix in (fitted and fitted.mix, None)]
         scores = [each.captions for each in judged]

@@ -41,7 +41,7 @@ def compare(stage: Compare) -> None:
     absent = absent_things(test.captions, "test") if folder.phrases else []
     with closing(StateCache(base, folder.blocks, Path(stage.cache), stage.corpus)) as cache:
         keys = cache.add_pictures(test.ids, test.ids * bool(folder.blocks))
-        encoded = Encoded(cache, keys)
+        encoded = Encoded(cache, keys, exact=True)
         encoded.add_texts(test.texts, test.texts, folder.phrases + absent)
         encoded.tops = list(fitted.tops) if fitted else []
         both = [

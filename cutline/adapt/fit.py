@@ -57,8 +57,9 @@ def adapt(stage: Adapt, state: State) -> None:
     with closing(StateCache(base, blocks, Path(stage.cache), stage.corpus)) as cache:
         held, deep = [*val.ids, *test.ids], bool(cache.blocks)
         keys = cache.add_pictures(used.ids + held, (tuned.ids + held) * deep)
-        encoded, held_texts = Encoded(cache, keys), val.texts + test.texts
-        encoded.add_texts(used.texts + held_texts, tuned.texts + held_texts, phrases + absent)
+        encoded = Encoded(cache, keys)
+        encoded.add_texts(used.texts + val.texts, tuned.texts + val.texts, phrases + absent)
+        Encoded(cache, keys, exact=True).add_texts(test.texts, test.texts, phrases)
         if deep:
             from cutline.adapt.lora import tune  # it loads the train loop
 

@@ -86,10 +86,14 @@ def joined_windows(
 
 
 class Encoded:
-    """Reads from the cache what the mix takes, and passes states through the tuned `tops`."""
+    """Reads from the cache what the mix takes, and passes states through the tuned `tops`.
 
-    def __init__(self, cache: StateCache, keys: Mapping[str, bytes]) -> None:
-        self.cache, self.keys = cache, keys
+    Args:
+        exact: Encode texts in float32, as a search does. Test scores are then those of a search.
+    """
+
+    def __init__(self, cache: StateCache, keys: Mapping[str, bytes], exact: bool = False) -> None:
+        self.cache, self.keys, self._exact = cache, keys, exact
         self.tops: Sequence[nn.Module] = ()  # the picture tower's and the text tower's, if tuned
 
     def add_texts(
@@ -103,7 +107,8 @@ class Encoded:
                     yield from each
 
         deep = [*with_states, *queries] if self.cache.blocks else []
-        self.cache.add_windows(windows([*captions, *queries]), windows(deep), len(captions))
+        every = windows([*captions, *queries])
+        self.cache.add_windows(every, windows(deep), len(captions), self._exact)
 
     def pictures(self, ids: Sequence[str], tuned: bool = True) -> Pictures:
         keys = [self.keys[name] for name in ids]
@@ -114,7 +119,7 @@ class Encoded:
         tokens = self.cache.base.windows.tokens(texts)
         windows = list(map(self.cache.base.windows.cut, tokens))
         flat = np.concatenate(windows)
-        keys = list(map(self.cache.key, flat))
+        keys = [self.cache.key(window, self._exact) for window in flat]
         top = self.tops[1] if self.tops and tuned else None
         found = self._tuned(top, keys, torch.from_numpy(flat[:, 1]))
         return joined_windows(self.cache.read(keys, "vectors"), found, windows, tokens)
@@ -124,7 +129,7 @@ class Encoded:
 
     def base_texts(self, texts: Sequence[str]) -> np.ndarray:
         """As the base gives them, from their first windows."""
-        keys = [self.cache.key(own[0]) for own in self.cache.base.windows.of(texts)]
+        keys = [self.cache.key(own[0], self._exact) for own in self.cache.base.windows.of(texts)]
         return self.cache.read(keys, "vectors").numpy()
 
     def _tuned(

@@ -52,9 +52,9 @@ class StateCache:
         self._model = key_of(base.digest, *code)
         self.precision = self._checked_precision()
 
-    def key(self, given: np.ndarray) -> bytes:
-        """Of a picture's pixels, or of a window."""
-        return key_of(self._model, self.precision, given.tobytes())
+    def key(self, given: np.ndarray, exact: bool = False) -> bytes:
+        """Of a picture's pixels, or of a window. One that is `exact` is encoded in float32."""
+        return key_of(self._model, "float32" if exact else self.precision, given.tobytes())
 
     def __contains__(self, key: bytes) -> bool:
         return key in self._memo
@@ -81,11 +81,15 @@ class StateCache:
         return keys
 
     def add_windows(
-        self, windows: Iterable[np.ndarray], with_states: Iterable[np.ndarray], captions: int
+        self,
+        windows: Iterable[np.ndarray],
+        with_states: Iterable[np.ndarray],
+        captions: int,
+        exact: bool = False,
     ) -> None:
         """Likewise for (2, T) windows of text. Progress is given in so many `captions`."""
-        deep = {self.key(window) for window in with_states}
-        keyed = {self.key(window): window for window in windows}
+        deep = {self.key(window, exact) for window in with_states}
+        keyed = {self.key(window, exact): window for window in windows}
         new = [(key, window) for key, window in keyed.items() if self._lacks(key, deep)]
 
         def encode(tower: Tower, stacked: Tensor) -> Pass:
@@ -93,8 +97,9 @@ class StateCache:
             return found._replace(means=found.means[:, :1])  # nothing reads a text's
 
         each = captions / max(1, len(keyed))
-        meter = Meter("caption", captions, each * (len(keyed) - len(new)))
-        for count in self._fill(new or None, self.base.network.text_tower, encode, 4, deep):
+        noun, tower = "test caption" if exact else "caption", self.base.network.text_tower
+        meter = Meter(noun, captions, each * (len(keyed) - len(new)))
+        for count in self._fill(new or None, tower, encode, 4, deep, exact):
             meter.advance(each * count)
 
     def read(self, keys: Sequence[bytes], name: str) -> Tensor:
@@ -155,16 +160,18 @@ class StateCache:
         encode: Callable[[Tower, Tensor], Pass],
         at_once: int,
         deep: Collection[bytes],
+        exact: bool = False,
     ) -> Iterator[int]:
         """Ranks take turns, and the first stores. Yields how many each chunk has added."""
         ranks.wait()  # until all have looked what is lacking
         if items is None:
             return
-        quick = self._in(self.precision, tower)
+        precision: Precision = "float32" if exact else self.precision
+        quick = self._in(precision, tower)
 
         def batch(keyed: list[_Keyed]) -> ranks.Arrays:
             inputs = torch.from_numpy(np.stack([content for _, content in keyed]))
-            with running(self.precision, self._device):
+            with running(precision, self._device):
                 found = encode(quick, inputs.to(self._device))
             if not found.vectors.isfinite().all():
                 raise CutlineError(f"{self.base.name}: gives vectors that are not finite")

@@ -24,7 +24,9 @@ def try_adapt(stage: Adapt, folder: Path) -> Cost:
     each *= sum(map(len, base.windows.of(list(set(texts))))) / len(texts)
     picture = timed(lambda: base.files(files)) / len(files)
     window = picture * base.state_sizes[1] / base.state_sizes[0]
-    seconds = pictures * (picture + each * window) + min(PHRASES, train / 3) * window
+    phrases, test = min(PHRASES, train / 3), (pictures - train) / 2
+    # Test captions, and the phrases again, are encoded in float32, at half the rate.
+    seconds = pictures * (picture + each * window) + (3 * phrases + test * each) * window
     weights = sum(parameter.nbytes for parameter in base.network.parameters())
     disk = 2 * weights + pictures * (1 + each) * 12_000
     if settings.blocks:

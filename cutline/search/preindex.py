@@ -38,11 +38,12 @@ def preindex(model: Path, corpus: Path, cache_file: Path) -> None:
                 vectors = mix.pictures(mix.picture_parts(found)) if mix else found.vectors
                 yield known, vectors.numpy()
 
-    def remember_captions() -> None:
-        found, texts = Encoded(cache, {}), Corpus.read(corpus).captions["text"].unique().to_pylist()
-        for chunk in in_chunks(texts, CHUNK):
-            cut = zip(chunk, base.windows.of(chunk), strict=True)
-            if known := [text for text, own in cut if all(cache.key(w) in cache for w in own)]:
+    def remember_captions(exact: bool) -> None:
+        found = Encoded(cache, {}, exact)
+        for chunk in in_chunks(Corpus.read(corpus).captions["text"].unique().to_pylist(), CHUNK):
+            keys = ([cache.key(w, exact) for w in own] for own in base.windows.of(chunk))
+            cut = zip(chunk, keys, strict=True)
+            if known := [text for text, own in cut if all(key in cache for key in own)]:
                 mixed = adapted.network.mix.texts(found.texts(known)).numpy() if adapted else None
                 captions.put(known, found.base_texts(known) if mixed is None else mixed)
 
@@ -51,4 +52,6 @@ def preindex(model: Path, corpus: Path, cache_file: Path) -> None:
         embedder.network.cpu()
         kept_index(default_folder(embedder.digest, [corpus]), embedder.digest, [corpus], encode)
         with closing(CaptionVectors(embedder)) as captions:
-            remember_captions()
+            remember_captions(exact=False)
+            if cache.precision != "float32":  # test captions are kept apart
+                remember_captions(exact=True)

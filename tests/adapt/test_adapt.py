@@ -13,9 +13,14 @@ import torch
 from safetensors.numpy import load_file
 
 import cutline
+from cutline.adapt import compare
+from cutline.adapt.measures import own_ranks
+from cutline.adapt.pairs import Pairs
 from cutline.adapt.states import StateCache
 from cutline.core.memo import Memo
+from cutline.corpus.shards import read_images
 from cutline.encoders.towers import Tower
+from cutline.search.loading import open_embedder
 from tests.helpers import REPOSITORY, edit_params, rows, run, write
 from tests.towers import HUES, landscape, tiny_base, write_landscapes
 from tests.vl_helpers import run_stages
@@ -86,6 +91,19 @@ def test_the_reported_scores_are_those_of_the_models_that_users_load(adapted, la
     page = (adapted / "data/report/index.html").read_text("utf-8")
     assert "The model beats its base" in page and "Where it gained most" in page
     assert page.count('<img class="right"') >= 6
+
+
+def test_the_scores_of_a_quickly_encoded_model_are_those_of_a_search(
+    tmp_path, landscapes, monkeypatch
+):
+    wide, reported = tiny_base(tmp_path / "b", width=256), []
+    monkeypatch.setattr(compare, "own_ranks", lambda s, o: reported.append(s) or own_ranks(s, o))
+    run_stages(workspace(tmp_path / "w", landscapes, wide))
+    test = Pairs.read(tmp_path / "w/data/corpora/photos", "test")
+    stored = {each.image_id: each.image for each in read_images(tmp_path / "w/data/corpora/photos")}
+    embedder = open_embedder(tmp_path / "w" / MODEL)
+    searched = embedder.texts(test.texts) @ embedder.files([stored[name] for name in test.ids]).T
+    np.testing.assert_allclose(reported[0], searched, atol=2e-5)
 
 
 def test_search_ranks_as_the_inner_product_and_finds_what_a_word_names(adapted, landscapes):

@@ -9,14 +9,15 @@ puts half of them within 0.1% of one. `memory` draws close twins, which are quic
 gives the whole command's peak, with no baseline.
 """
 
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import faiss
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import threadpool_info
 
 from cutline.dynamics.dcs import Similarity
 from cutline.dynamics.embed import embed
@@ -80,9 +81,21 @@ def search(embeddings: Embeddings, metric: Metric) -> tuple[float, np.ndarray]:
     return time.perf_counter() - start, found.scores[:, 0]
 
 
+def faiss_at_its_best():
+    """Its old OpenBLAS takes some processors for a Pentium 4, and is then six times slower."""
+    found = {each.get("architecture") for each in threadpool_info()}
+    if found & {"SkylakeX", "Cooperlake", "SapphireRapids"}:
+        os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX")
+    elif found & {"Haswell", "Zen"}:
+        os.environ.setdefault("OPENBLAS_CORETYPE", "Haswell")
+    import faiss
+
+    return faiss
+
+
 def flat(embeddings: Embeddings, metric: Metric) -> tuple[float, np.ndarray]:
     """Only the index's own work is timed."""
-    x, terms = embeddings.vectors, []
+    faiss, x, terms = faiss_at_its_best(), embeddings.vectors, []
     for weight, part in ((metric.delta, x @ metric.w.T), (1, x), (metric.delta_t, x @ metric.w)):
         terms.append(weight**0.5 * part / np.linalg.norm(part, axis=1, keepdims=True))
     joined, start = np.concatenate(terms, axis=1), time.perf_counter()
@@ -95,6 +108,7 @@ def flat(embeddings: Embeddings, metric: Metric) -> tuple[float, np.ndarray]:
 
 
 def main(kind: str, folder: str, source: str, scratch: str) -> None:
+    faiss_at_its_best()  # before mining loads it
     metric = Metric.read(Path(folder))
     path = Path(scratch, kind if kind == "real" else f"{kind}-{source}")
     if not path.exists():

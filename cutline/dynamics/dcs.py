@@ -1,13 +1,16 @@
 """Dynamic Contexts based Similarity (Ma et al., Eq. 6)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from cutline.core.errors import CutlineError
+from cutline.core.machine import Machine
 
 if TYPE_CHECKING:  # The check of a GPU mines without pyarrow.
     from cutline.dynamics.metric import Metric
@@ -23,6 +26,14 @@ def unit(rows: np.ndarray) -> np.ndarray:
 
 def chunks(count: int, size: int = CHUNK) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def on_all_cores(work: Callable[[slice], None], count: int, size: int = 256) -> None:
+    """A core takes a whole chunk, which stays in its cache. NumPy alone shares only products."""
+    if count <= size:
+        return work(slice(0, count))
+    with threadpool_limits(1), ThreadPoolExecutor(Machine.from_environment().cores) as pool:
+        list(pool.map(work, chunks(count, size)))
 
 
 @dataclass(frozen=True)
@@ -58,10 +69,9 @@ class Similarity:
         if self.centre is not None:
             vectors = unit(vectors) - self.centre
         x = unit(vectors)
-        parts = [
-            (weight / self.total) ** 0.5 * (x if matrix is None else _mapped(x, vectors, matrix))
-            for weight, matrix in self.terms
-        ]
+        parts = [x if matrix is None else _mapped(x, vectors, matrix) for _, matrix in self.terms]
+        for part, (weight, _) in zip(parts, self.terms, strict=True):
+            part *= (weight / self.total) ** 0.5
         return np.concatenate(parts, axis=1)
 
     def scores(self, vectors: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -70,13 +80,15 @@ class Similarity:
         def features(rows: np.ndarray) -> np.ndarray:
             return self.features(vectors[rows].astype(np.float64))
 
+        def score(part: slice) -> None:
+            scores[part] = np.einsum("ij,ij->i", features(first[part]), features(second[part]))
+
         scores = np.empty(len(first))
         rows, at = np.unique([first, second], return_inverse=True)
         tile, (i, j) = np.divmod(at.reshape(2, -1), CHUNK)
         tiles = -(-len(rows) // CHUNK)
         if len(first) <= 8 * len(rows) * tiles:
-            for part in chunks(len(first)):
-                scores[part] = np.einsum("ij,ij->i", features(first[part]), features(second[part]))
+            on_all_cores(score, len(first))
             return scores * self.total
         for a, b in product(range(tiles), repeat=2):  # many pairs of few rows, as near-copies give
             if (here := (tile[0] == a) & (tile[1] == b)).any():

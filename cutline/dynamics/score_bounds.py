@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cutline.dynamics.dcs import Similarity, chunks
+from cutline.dynamics.dcs import Similarity, on_all_cores, unit
 
 SLACK = 2e-5  # covers single precision's error in an inner product of unit rows
 _SAMPLE = 8192
 _TAIL = 2e-4  # the share of the energy that is left out
+_BEYOND_SPAN = 1e-3  # and that which may be, to find the axes sooner
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,15 @@ class Projection:
         axes = _principal_axes(similarity, vectors, rows)
         width = len(similarity.terms) * vectors.shape[1] if axes is None else axes.shape[1]
         projection = cls(np.zeros((len(rows), width + 1), np.float32))
-        for part in chunks(len(rows)):
+
+        def project(part: slice) -> None:
             features = similarity.features(vectors[rows[part]])
             projection.body[part] = features if axes is None else features @ axes
             if axes is not None:
                 lost = squares(features) - squares(projection.body[part])
                 projection.rest[part] = np.sqrt(lost.clip(0) + SLACK / 4)
+
+        on_all_cores(project, len(rows), 512)
         return projection
 
     @property
@@ -59,8 +63,15 @@ def _principal_axes(
     width = len(similarity.terms) * vectors.shape[1]
     if len(rows) <= 4 * width:
         return None
-    drawn = np.random.default_rng(0).permutation(rows)[: max(_SAMPLE, 4 * width)]
-    sample = similarity.features(vectors[drawn])
-    energy, axes = np.linalg.eigh((sample.T @ sample).astype(np.float64))  # smallest first
-    dropped = np.searchsorted(np.cumsum(energy), _TAIL * energy.sum())
-    return np.ascontiguousarray(axes[:, dropped:][:, ::-1], np.float32)
+    drawn = vectors[
+        np.random.default_rng(0).permutation(rows)[: max(2 * width, min(len(rows) // 8, _SAMPLE))]
+    ]
+    sample = similarity.features(drawn)
+    # Where the lengths vary little, the axes lie in the span of what is linear in the vectors.
+    span = np.linalg.qr(sample.T @ unit(drawn))[0]
+    within, total = sample @ span, squares(sample).sum(dtype=np.float64)
+    if len(similarity.terms) == 1 or total - squares(within).sum() > _BEYOND_SPAN * total:
+        span, within = None, sample
+    energy, axes = np.linalg.eigh((within.T @ within).astype(np.float64))  # smallest first
+    axes = axes[:, np.searchsorted(np.cumsum(energy), _TAIL * total) :][:, ::-1]
+    return np.ascontiguousarray(axes if span is None else span @ axes, np.float32)

@@ -20,7 +20,12 @@ class Shortlist:
     """
 
     def __init__(self, projection: Projection, images: np.ndarray, k: int, score: Score) -> None:
-        self.projection, self.images, self.k, self._score = projection, images, k, score
+        self.projection, self.images, self.k, self._score = (
+            projection,
+            images.astype(np.int32),
+            k,
+            score,
+        )
         self._rest = projection.rest.copy()  # side by side in memory
         count = len(images)
         self.floor = np.full(count, -2, np.float32)  # a pair whose bound is under this is out
@@ -50,16 +55,24 @@ class Shortlist:
             if self._waiting > _PENDING + 4 * self._lows.size:
                 self._settle()
 
-    def offer_tile(self, rows: np.ndarray, others: np.ndarray, products: np.ndarray) -> None:
-        """All of (len(rows), len(others)) products, of which only each row's best go further."""
-        products = np.where(self.images[rows, None] == self.images[others], -3, products)
-        margin = self._rest[rows] * self._rest[others].max()
-        bar = self.floor[rows]
+    def offer_tile(
+        self, rows: np.ndarray, others: np.ndarray, products: np.ndarray, both_ways: bool = False
+    ) -> None:
+        """All of (len(rows), len(others)) products, which it overwrites. Only the best go on."""
+        np.putmask(products, self.images[rows, None] == self.images[others], -3)
+        i, j = where(products >= self._bars(rows, others, products)[:, None])
+        self.offer(rows[i], others[j], products[i, j])
+        if both_ways:
+            i, j = where(products >= self._bars(others, rows, products.T))
+            self.offer(others[j], rows[i], products[i, j])
+
+    def _bars(self, rows: np.ndarray, others: np.ndarray, products: np.ndarray) -> np.ndarray:
+        """For each row, the product under which a pair of this tile is not among its best."""
+        margin, bar = self._rest[rows] * self._rest[others].max(), self.floor[rows]
         if len(others) >= self.k:
             kth = products.max(1) if self.k == 1 else np.partition(products, -self.k)[:, -self.k]
             bar = np.maximum(bar, kth - margin - 2 * SLACK)
-        i, j = np.divmod(np.flatnonzero(products >= (bar - margin)[:, None]), len(others))
-        self.offer(rows[i], others[j], products[i, j])
+        return np.asarray(bar - margin)
 
     def keep_only_floors(self) -> None:
         """So that every pair may be offered again, and few get in."""
@@ -102,6 +115,11 @@ class Shortlist:
         scores = np.concatenate([self._scores[touched].ravel(), self._score(rows, others)])
         best = _firsts(owners, (matches, -np.round(scores * GRID)), self.k)
         self._matches[touched], self._scores[touched] = matches[best], scores[best]
+
+
+def where(is_true: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.nonzero` of a matrix, and many times quicker if few are true."""
+    return np.divmod(np.flatnonzero(is_true), is_true.shape[1])
 
 
 def _firsts(owners: np.ndarray, keys: tuple[np.ndarray, ...], k: int) -> np.ndarray:

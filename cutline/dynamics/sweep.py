@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations_with_replacement
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -11,11 +12,12 @@ from threadpoolctl import threadpool_limits
 from cutline.core import ranks
 from cutline.dynamics.dcs import chunks
 from cutline.dynamics.score_bounds import squares
-from cutline.dynamics.shortlist import Shortlist
+from cutline.dynamics.shortlist import Shortlist, where
 
 log = logging.getLogger(__name__)
 
 TILE = 1024  # rows a side, at most
+_FEW = 10  # blocks, up to which all tiles are simply worked out
 _WIDTHS = (15, 31, 47, 63, 95, 127, 159, 191, 255, 319, 383, 511, 767)
 _GATHER = 100  # the cost of a multiplication in a lone pair, against one in a matrix product
 
@@ -29,6 +31,11 @@ def sweep(shortlist: Shortlist, threads: int) -> None:
     """
     own = slice(ranks.rank(), None, ranks.size())
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+        if (count := len(shortlist.images)) <= _FEW * TILE:
+            blocks = [np.arange(part.start, part.stop) for part in chunks(count, TILE)]
+            tiles = list(combinations_with_replacement(blocks, 2))[own]
+            list(pool.map(lambda pair: _dense(shortlist, *pair), tiles))
+            return
         close = _close_blocks(shortlist.projection.body)[own]
         list(pool.map(lambda pair: _dense(shortlist, *pair), close))
         shortlist.share_floors()
@@ -68,12 +75,11 @@ class _Sweeper:
             bounds = space[: len(rows) * len(others)].reshape(len(rows), -1)
             np.matmul(heads, self._heads(others, width).T, out=bounds)
             bar = np.minimum(shortlist.floor[rows], shortlist.floor[others].min())
-            open_ = np.flatnonzero(bounds >= bar[:, None])
-            if len(open_) * _GATHER > 2 * bounds.size:
+            i, j = where(bounds >= bar[:, None])
+            if len(i) * _GATHER > 2 * bounds.size:
                 _dense(shortlist, rows, others)
-            elif len(open_):
-                i, j = np.divmod(open_, len(others))
-                pieces = ((own[i[p]], self._body[others[j[p]]]) for p in chunks(len(i), 256))
+            elif len(i):
+                pieces = ((own[i[p]], self._body[others[j[p]]]) for p in chunks(len(i), 128))
                 products = np.concatenate([np.einsum("ij,ij->i", *piece) for piece in pieces])
                 pair = rows[i], others[j]
                 shortlist.offer(
@@ -101,9 +107,7 @@ class _Sweeper:
 
 def _dense(shortlist: Shortlist, rows: np.ndarray, others: np.ndarray) -> None:
     products = shortlist.projection.body[rows] @ shortlist.projection.body[others].T
-    shortlist.offer_tile(rows, others, products)
-    if others is not rows:
-        shortlist.offer_tile(others, rows, np.ascontiguousarray(products.T))
+    shortlist.offer_tile(rows, others, products, both_ways=others is not rows)
 
 
 def _close_blocks(body: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

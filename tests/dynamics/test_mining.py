@@ -79,8 +79,9 @@ def test_mining_equals_brute_force(route, problem, gather):
     """Small tiles and limits bring every branch into play. The flat index is the GPU's route."""
     x, images, metric, k = problem
     queries = np.arange(0, len(x), 3) if route == "few queries" else None
+    sizes = {"TILE": 16, "_FEW": 3, "_WIDTHS": (2, 5, 11), "_GATHER": gather}
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in {"TILE": 16, "_WIDTHS": (2, 5, 11), "_GATHER": gather}.items():
+        for name, value in sizes.items():
             patch.setattr(sweep, name, value)
         patch.setattr(shortlist, "_PENDING", -3 * len(x))
         if route == "flat index":
@@ -149,7 +150,7 @@ def test_near_copies_give_the_same_matches_on_any_number_of_threads(monkeypatch)
     rng = np.random.default_rng(0)
     x = (rng.normal(size=16) + 3e-5 * rng.normal(size=(300, 16))).astype(np.float32)
     metric, found = some_metric(16, rng), []
-    monkeypatch.setattr(sweep, "TILE", 64)
+    monkeypatch.setattr(sweep, "TILE", 24)
     monkeypatch.setattr(shortlist, "_PENDING", 5000)
     for threads in "12":
         monkeypatch.setenv("CUTLINE_WORKERS", threads)

@@ -35,6 +35,8 @@ PIP_INDEXES = .venv/bin/python -m pip config list \
 	@$(PIP_INDEXES) | .venv/bin/uv pip install --quiet --python .venv --system-certs \
 		--index-strategy unsafe-best-match --requirement - --constraint constraints.txt --editable '.[dev,$*]'
 	@.venv/bin/python -c 'import en_core_web_sm' 2>/dev/null || $(MAKE) --no-print-directory spacy-model
+	@echo "Compiling Python's files and UMAP's kernels, so that no first command waits for that"
+	@.venv/bin/python -m compileall -qq .venv/lib cutline pipeline & .venv/bin/python -c 'import umap' && wait
 	@touch $@
 
 # spaCy's English model is not on the package index.

@@ -54,8 +54,8 @@ class Schedule:
             least = min(machine.cores, machine.ranks) if node.runs_on == "ranks" else 1
             is_small = node.runs_on in ("network", "one core")
             self._cores[node.name] = 1 if is_small else max(least, share)
-        # Those with the most after them go first.
-        self._waiting.sort(key=lambda node: -len(networkx.ancestors(graph, node.name)))
+        # Those with the most after them go first, and then those that read most.
+        self._waiting.sort(key=lambda n: (-len(networkx.ancestors(graph, n.name)), -len(n.needs)))
 
     @property
     def is_done(self) -> bool:

@@ -18,6 +18,7 @@ from cutline.app.marks import Marks
 from cutline.app.subject import Subject
 from cutline.core.errors import CutlineError
 from cutline.core.folders import MANIFEST
+from cutline.core.imports import IMPORTING
 from cutline.corpus.listing import NONE_READ, Listed, is_corpus
 from cutline.encoders.embedder import Embedder
 from cutline.search.catalogue import Catalogue
@@ -167,7 +168,8 @@ class Archive:
     def _convert(self, embedder: Embedder) -> "subprocess.Popen[bytes] | None":
         if isinstance(embedder, QuickEmbedder):
             return None
-        from cutline.search.convert import can_convert
+        with IMPORTING:
+            from cutline.search.convert import can_convert
 
         return (
             self.spawn("cutline.search.convert", self.subject.model)
@@ -178,7 +180,8 @@ class Archive:
     def _take_from_training(self, view: View, folder: Path) -> None:
         corpus, *others = self.subject.sources
         if (encodings := self.subject.encodings) and is_corpus(corpus) and not others:
-            from cutline.search.preindex import preindex
+            with IMPORTING:
+                from cutline.search.preindex import preindex
 
             preindex(Path(self.subject.model), corpus, encodings)
             self._read_index(view, folder)

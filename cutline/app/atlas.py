@@ -6,12 +6,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from matplotlib.path import Path as Polygon
 
 from cutline.app.archive import Archive, NotReadyError, View
 from cutline.core.cache import cache_folder
 from cutline.core.errors import CutlineError
 from cutline.core.folders import atomic_folder, read_json, write_json
+from cutline.core.imports import IMPORTING
 
 DRAWN = 10_000
 _MOST_CORNERS, _BLOCK = 500, 2048
@@ -36,6 +36,9 @@ class Atlas:
 
     def inside(self, region: str) -> np.ndarray:
         """Whether each picture lies within a lasso: the map's key, and x,y of each corner."""
+        with IMPORTING:
+            from matplotlib.path import Path as Polygon
+
         key, *numbers = region.split(",")
         if key != self._folder.name[:6]:
             raise CutlineError("The map has changed since this part was chosen; choose it again.")

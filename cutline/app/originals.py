@@ -19,12 +19,12 @@ from PIL import Image
 
 from cutline.core.errors import CutlineError
 from cutline.core.folders import root_of
+from cutline.core.imports import IMPORTING
 from cutline.corpus.readers.files import File, Folder, is_zip, open_folder
 from cutline.corpus.readers.records import read_image_file
 from cutline.pictures.decode import BadImageError, decode, decode_reduced, open_image
 from cutline.search.catalogue import Catalogue, workspace_of
 from cutline.search.sources import CorpusSource, Row
-from cutline.workspace.params import PARAMS, load_params
 
 _PRINTED = re.compile(r"(?s)(.*)#page=(\d+)&box=(-?\d+),(-?\d+),(-?\d+),(-?\d+)")
 _PAGE_SIDE, _FINEST, _LARGEST = 1600, 300 / 72, 4000
@@ -90,8 +90,12 @@ class Originals:
 def _roots(corpus: Path, stamp: str) -> list[Folder]:
     """A workspace's sources. For any other corpus, the folders around it, and the current one."""
     if workspace := workspace_of(corpus):
+        with IMPORTING:
+            from cutline.workspace.params import PARAMS, load_params  # it loads every feature
+
         try:
-            params = load_params(workspace / PARAMS).params
+            with IMPORTING:  # and its checks load more
+                params = load_params(workspace / PARAMS).params
         except CutlineError:
             return []
         own = (p for key, p in params.paths() if key.startswith(("corpora.", "sites.")))

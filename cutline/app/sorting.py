@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import logsumexp, softmax
 
 from cutline.app.archive import Archive, View
 from cutline.app.marks import NONE
+from cutline.core.imports import IMPORTING
 from cutline.encoders.embedder import phrasings, unit
 
 C = 100.0  # the inverse strength of the penalty, for vectors that are centred and of about length 1
@@ -38,6 +37,10 @@ def fit_probe(x: np.ndarray, prior: np.ndarray, possible: np.ndarray) -> np.ndar
         prior: (M, K) their logits before any weights.
         possible: (M, K) one class for a picture marked right, and the others for one marked wrong.
     """
+    with IMPORTING:
+        from scipy.optimize import minimize
+        from scipy.special import logsumexp, softmax
+
     basis = np.linalg.svd(x, full_matrices=False)[2]  # the weights lie in the examples' span
     x = x @ basis.T
 

@@ -25,8 +25,10 @@ from cutline.dynamics.sweep import sweep
 from cutline.encoders.fast import FEWEST, FastPictures
 from cutline.encoders.network import DualEncoder
 from cutline.encoders.precision import Precision, converted, offered, running
+from cutline.encoders.quiet import quiet_transformers
 from cutline.learn.device import pick_device
 from cutline.learn.frozen import frozen
+from cutline.learn.lanes import lanes
 from cutline.learn.loop import Hardware, train
 from cutline.learn.optimizer import Group, Recipe
 
@@ -50,7 +52,7 @@ def updates(device: torch.device) -> Results:
 def vectors(device: torch.device, layers: int, is_reference: bool) -> Results:
     """Of a network like SigLIP 2, from JPEGs. The reference is in float32."""
     torch.manual_seed(0)
-    text = {"num_hidden_layers": 1, "vocab_size": 50_000}
+    text = {"num_hidden_layers": 1}
     config = SiglipConfig(text_config=text, vision_config={"num_hidden_layers": layers})
     network = DualEncoder(SiglipModel(config).eval().requires_grad_(False), [0.5] * 3, [0.5] * 3)
     files = list(map(_jpeg, range(FEWEST)))
@@ -71,16 +73,25 @@ def vectors(device: torch.device, layers: int, is_reference: bool) -> Results:
     names = offered(network.picture_tower, device), fast.precision
     yield "precisions", np.array([get_args(Precision).index(name) for name in names])
     quick = converted(network, network.picture_tower, fast.precision)
-    size, turns = (4, 4) if device.type == "cpu" else (64, 80)
-    held, seconds = images.repeat(4, 1, 1, 1)[:size].to(device), []
-    for count in (1, turns):  # the first warms it up
-        began = time.perf_counter()
-        with running(fast.precision, device):
-            torch.cat([quick(held)["features"] for _ in range(count)]).cpu()
-        seconds = [time.perf_counter() - began]
+    count = 64 if device.type == "cpu" else 5120
+    limit = _own_rate(quick, fast.precision, images.to(device), count)
     began = time.perf_counter()
-    encode(files * (size * turns // FEWEST))
-    yield "rates", size * turns / np.array([time.perf_counter() - began, *seconds])
+    encode(files * (count // FEWEST))
+    yield "rates", np.array([count / (time.perf_counter() - began), limit])
+
+
+def _own_rate(network: DualEncoder, precision: Precision, held: torch.Tensor, count: int) -> float:
+    """Pictures a second, from some that are decoded and on the device already."""
+
+    def encode(batch: list[int]) -> dict[str, np.ndarray]:
+        with running(precision, held.device):
+            return {"features": network(held[batch])["features"].cpu().numpy()}
+
+    with lanes(held.device, encode, on_a_core=1, on_a_gpu=64) as (work, size):
+        work([0] * size)  # warms it up
+        began = time.perf_counter()
+        work([0] * count)
+        return count / (time.perf_counter() - began)
 
 
 def matches(device: torch.device, is_reference: bool) -> Results:
@@ -125,5 +136,6 @@ def _pixels(file: bytes) -> np.ndarray:
 if __name__ == "__main__":
     role, layers, out = sys.argv[1:]
     device, is_reference = pick_device(Machine.from_environment().device), role == "reference"
-    found = dict(updates(device)) | dict(vectors(device, int(layers), is_reference))
+    with quiet_transformers():
+        found = dict(updates(device)) | dict(vectors(device, int(layers), is_reference))
     safetensors.numpy.save_file(found | dict(matches(device, is_reference)), out)

@@ -1,23 +1,22 @@
 """Any model's folder or name, as an `Embedder`. The modules that need torch load on demand."""
 
 import os
-import threading
 from contextlib import suppress
 from pathlib import Path
 
 from cutline.core.cache import cache_folder, stamp_of
 from cutline.core.errors import CutlineError
 from cutline.core.folders import MANIFEST, read_json
+from cutline.core.imports import IMPORTING
 from cutline.encoders.embedder import Embedder
 
 # What a converted model was made by.
 _CODE = ("search/convert", "search/export_towers", "adapt/mix", "encoders/towers")
-_OPENING = threading.Lock()  # a second thread would be handed modules that are half imported
 
 
 def open_embedder(model: str | os.PathLike[str]) -> Embedder:
     """`model` is a folder that cutline wrote, or SigLIP or CLIP by its folder or its hub name."""
-    with _OPENING:
+    with IMPORTING:
         return _open(model)
 
 

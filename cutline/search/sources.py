@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from cutline.core.cache import short_hash, stamp_of
 from cutline.core.errors import CutlineError
+from cutline.core.imports import IMPORTING
 from cutline.core.parquet import open_parquet, read_table
 from cutline.corpus import uncaptioned
 from cutline.corpus.artifact import ORIGIN, read_captions
@@ -41,7 +42,8 @@ class CorpusSource:
         self._group = lru_cache(16)(self._read_group)
 
     def rows(self, captions: bool) -> Iterator[Row]:
-        import polars as pl  # slow to import, and a catalogue is seldom built
+        with IMPORTING:
+            import polars as pl  # a catalogue is seldom built
 
         about = pl.DataFrame(read_captions(self.path))
         about = about.group_by("image_id").agg(
@@ -117,9 +119,10 @@ class FolderSource:
         return self._pictures[place].read()
 
     def _captions(self) -> dict[str, Row]:
-        from cutline.corpus.collect import screen  # these load every reader
-        from cutline.corpus.readers.captioned import caption_records
-        from cutline.corpus.settings import CorpusSettings
+        with IMPORTING:
+            from cutline.corpus.collect import screen  # these load every reader
+            from cutline.corpus.readers.captioned import caption_records
+            from cutline.corpus.settings import CorpusSettings
 
         settings, found = (
             CorpusSettings(source=[str(self.path)], keep_splits=False),

@@ -1,16 +1,18 @@
 """The server as a program meets it."""
 
+import ast
 import json
 import shutil
 import socket
-import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
 import httpx
 import pytest
 
 import cutline
+import cutline.app
 from tests.helpers import REPOSITORY, photo, repro, rows, run, write
 from tests.services import until
 from tests.towers import landscape
@@ -209,8 +211,16 @@ def test_mistakes_end_the_command_with_a_message(api, trained, tmp_path):
         assert words in run("cutline", "serve", *arguments, ok=False).stderr
 
 
-def test_requests_load_no_library_that_another_thread_may_be_loading():
-    code = "import sys, cutline.app.server; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    used = {"matplotlib.path", "scipy.optimize", "pypdfium2", "cutline.workspace.params"}
-    assert used <= set(loaded.split()) and "torch" not in loaded.split()
+def test_the_servers_threads_import_one_at_a_time():
+    files = [
+        file for file in Path(cutline.app.__file__).parent.rglob("*.py") if file.stem != "layout"
+    ]
+    trees = [ast.parse(file.read_text("utf-8")) for file in files]  # the layout has its own process
+    holders = [
+        ast.unparse(node).partition("\n")[0]
+        for tree in trees
+        for node in ast.walk(tree)
+        if node is not tree
+        and any(isinstance(n, ast.Import | ast.ImportFrom) for n in ast.iter_child_nodes(node))
+    ]
+    assert set(holders) == {"with IMPORTING:"}

@@ -68,7 +68,7 @@ def _principal_axes(
     ]
     sample = similarity.features(drawn)
     # Where the lengths vary little, the axes lie in the span of what is linear in the vectors.
-    span = np.linalg.qr(sample.T @ unit(drawn))[0]
+    span: np.ndarray | None = np.linalg.qr(sample.T @ unit(drawn))[0]
     within, total = sample @ span, squares(sample).sum(dtype=np.float64)
     if len(similarity.terms) == 1 or total - squares(within).sum() > _BEYOND_SPAN * total:
         span, within = None, sample

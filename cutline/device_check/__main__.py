@@ -37,9 +37,8 @@ def verdicts(expected: Arrays, found: Arrays) -> Iterator[tuple[str, bool | None
         elif name == "encoder":
             cosine = (own * wanted).sum(1).mean()
             offered, used = (get_args(Precision)[n] for n in found["precisions"])
-            figure = f"cosine {cosine:.4f}, in {used}" + f", as {offered} failed" * (
-                used != offered
-            )
+            why = "" if used == offered else f", as {offered} failed"
+            figure = f"cosine {cosine:.4f}, in {used}{why}"
             yield name, bool(cosine >= VECTOR_COSINE and used == offered), figure
         else:
             length = np.linalg.norm(own) / np.linalg.norm(wanted)

@@ -82,6 +82,13 @@ def vectors(device: torch.device, layers: int, is_reference: bool) -> Results:
 
 def _own_rate(network: DualEncoder, precision: Precision, held: torch.Tensor, count: int) -> float:
     """Pictures a second, from some that are decoded and on the device already."""
+    if held.device.type != "cpu":  # with no wait between batches, which would lower the limit
+        images = held.repeat(4, 1, 1, 1)[:64]
+        for turns in (1, count // len(images)):  # the first warms it up
+            began = time.perf_counter()
+            with running(precision, held.device):
+                torch.cat([network(images)["features"] for _ in range(turns)]).cpu()
+        return count / (time.perf_counter() - began)
 
     def encode(batch: list[int]) -> dict[str, np.ndarray]:
         with running(precision, held.device):

@@ -69,9 +69,10 @@ class Similarity:
         if self.centre is not None:
             vectors = unit(vectors) - self.centre
         x = unit(vectors)
-        parts = [x if matrix is None else _mapped(x, vectors, matrix) for _, matrix in self.terms]
-        for part, (weight, _) in zip(parts, self.terms, strict=True):
-            part *= (weight / self.total) ** 0.5
+        parts = [
+            (weight / self.total) ** 0.5 * (x if matrix is None else _mapped(x, vectors, matrix))
+            for weight, matrix in self.terms
+        ]
         return np.concatenate(parts, axis=1)
 
     def scores(self, vectors: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -63,15 +63,15 @@ def _principal_axes(
     width = len(similarity.terms) * vectors.shape[1]
     if len(rows) <= 4 * width:
         return None
-    drawn = vectors[
-        np.random.default_rng(0).permutation(rows)[: max(2 * width, min(len(rows) // 8, _SAMPLE))]
-    ]
+    count = max(2 * width, min(len(rows) // 8, _SAMPLE))
+    drawn = vectors[np.random.default_rng(0).permutation(rows)[:count]]
     sample = similarity.features(drawn)
-    # Where the lengths vary little, the axes lie in the span of what is linear in the vectors.
-    span: np.ndarray | None = np.linalg.qr(sample.T @ unit(drawn))[0]
-    within, total = sample @ span, squares(sample).sum(dtype=np.float64)
-    if len(similarity.terms) == 1 or total - squares(within).sum() > _BEYOND_SPAN * total:
-        span, within = None, sample
+    span, within, total = None, sample, squares(sample).sum(dtype=np.float64)
+    if len(similarity.terms) > 1:
+        # Where the lengths vary little, the axes lie in the span of what is linear in the vectors.
+        linear = np.linalg.qr(sample.T @ unit(drawn))[0]
+        if total - squares(inside := sample @ linear).sum() <= _BEYOND_SPAN * total:
+            span, within = linear, inside
     energy, axes = np.linalg.eigh((within.T @ within).astype(np.float64))  # smallest first
     axes = axes[:, np.searchsorted(np.cumsum(energy), _TAIL * total) :][:, ::-1]
     return np.ascontiguousarray(axes if span is None else span @ axes, np.float32)

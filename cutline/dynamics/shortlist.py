@@ -20,12 +20,8 @@ class Shortlist:
     """
 
     def __init__(self, projection: Projection, images: np.ndarray, k: int, score: Score) -> None:
-        self.projection, self.images, self.k, self._score = (
-            projection,
-            images.astype(np.int32),
-            k,
-            score,
-        )
+        self.projection, self.k, self._score = projection, k, score
+        self.images = images.astype(np.int32)
         self._rest = projection.rest.copy()  # side by side in memory
         count = len(images)
         self.floor = np.full(count, -2, np.float32)  # a pair whose bound is under this is out

@@ -38,20 +38,24 @@ def preindex(model: Path, corpus: Path, cache_file: Path) -> None:
                 vectors = mix.pictures(mix.picture_parts(found)) if mix else found.vectors
                 yield known, vectors.numpy()
 
-    def remember_captions(exact: bool) -> None:
-        found = Encoded(cache, {}, exact)
+    def remember_captions() -> None:
+        """Test captions are kept apart, unless all are in float32."""
         for chunk in in_chunks(Corpus.read(corpus).captions["text"].unique().to_pylist(), CHUNK):
-            keys = ([cache.key(w, exact) for w in own] for own in base.windows.of(chunk))
-            cut = zip(chunk, keys, strict=True)
-            if known := [text for text, own in cut if all(key in cache for key in own)]:
-                mixed = adapted.network.mix.texts(found.texts(known)).numpy() if adapted else None
-                captions.put(known, found.base_texts(known) if mixed is None else mixed)
+            cut = list(zip(chunk, base.windows.of(chunk), strict=True))
+            for exact in (False,) if cache.precision == "float32" else (False, True):
+                remember(
+                    [t for t, own in cut if all(cache.key(w, exact) in cache for w in own)], exact
+                )
+
+    def remember(texts: list[str], exact: bool) -> None:
+        if texts:
+            found = Encoded(cache, {}, exact)
+            mixed = adapted.network.mix.texts(found.texts(texts)).numpy() if adapted else None
+            captions.put(texts, found.base_texts(texts) if mixed is None else mixed)
 
     # It only saves time, and the search says what is wrong if anything is.
     with suppress(CutlineError, OSError), closing(StateCache(base, 0, cache_file, corpus)) as cache:
         embedder.network.cpu()
         kept_index(default_folder(embedder.digest, [corpus]), embedder.digest, [corpus], encode)
         with closing(CaptionVectors(embedder)) as captions:
-            remember_captions(exact=False)
-            if cache.precision != "float32":  # test captions are kept apart
-                remember_captions(exact=True)
+            remember_captions()

@@ -12,6 +12,12 @@ _QUERY = re.compile(
     r"(?i)(\bhttps?://[^\s?;#]*|(?<=\S)(?=[?;][\w.-]+=))([?;#]\S*?)(?=[:,]?(?:\s|$))"
 )
 _PARAMETER = re.compile(r"(?<=[?&;#])(?:([^?&;#=]{1,40})=(?!=*(?:[?&;#]|$)))?([^?&;#]+)")
+_PARTS = re.compile(r"(?s)((?:[^/]*//)?[^/?;#]*)([^?;#]*)(.*)")
+# A UUID, sixteen letters and digits that are mixed, or twenty in which letter case keeps changing.
+_TOKEN = re.compile(
+    r"(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?=[a-z]{0,15}\d)(?=\d{0,15}[a-z])[a-z\d]{16})"
+    r"|^(?=[\w=-]{20,}$)(?:.*?[a-z\d][A-Z]|.*?[A-Z][A-Z\d]){2}"
+)
 _MASK = re.compile(r"REDACTED(?:-[0-9a-f]{12})?")
 # These say which page or size is meant. Any other might be a key, whatever it is called.
 _PLAIN = re.compile(
@@ -26,10 +32,23 @@ def masked(text: str) -> str:
     def parameter(found: re.Match[str]) -> str:
         if _PLAIN.fullmatch(found[0]) or _MASK.fullmatch(found[2]):
             return found[0]
-        digest = hashlib.sha256(unquote(found[0]).encode(errors="replace")).hexdigest()[:12]
-        return f"{found[1]}=" * bool(found[1]) + f"REDACTED-{digest}"
+        return f"{found[1]}=" * bool(found[1]) + _mask(found[0])
 
     return _QUERY.sub(lambda m: m[1] + _PARAMETER.sub(parameter, m[2]), _PASSWORD.sub("", text))
+
+
+def masked_with_path(address: str) -> str:
+    """Mask an address's parameters, and any part of its path that looks like a key and no word."""
+    site, path, rest = _PARTS.fullmatch(masked(address)).groups()  # type: ignore[union-attr]
+    parts = (
+        _mask(part) if _TOKEN.search(part) and not _MASK.fullmatch(part) else part
+        for part in path.split("/")
+    )
+    return f"{site}{'/'.join(parts)}{rest}"
+
+
+def _mask(text: str) -> str:
+    return f"REDACTED-{hashlib.sha256(unquote(text).encode(errors='replace')).hexdigest()[:12]}"
 
 
 def with_addresses(tree: Any, change: Callable[[str], str]) -> Any:

@@ -1,6 +1,8 @@
 """The errors that a user can put right."""
 
 import difflib
+import errno
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -51,3 +53,27 @@ def blamed_on(key: str) -> Iterator[None]:
         yield
     except CutlineError as error:
         raise CutlineError(f"params.yaml: {key}: {error}") from None
+
+
+@contextmanager
+def explaining_full_disk() -> Iterator[None]:
+    """Make one message of the many ways in which libraries tell that the disk is full."""
+    try:
+        yield
+    except Exception as error:
+        if not _is_full_disk(error):
+            raise
+        raise CutlineError(
+            "the disk is full; free some space, and the same command goes on from here"
+        ) from None
+
+
+def _is_full_disk(error: BaseException | None) -> bool:
+    """Libraries that are written in Rust or C++ keep only the system's words for the error."""
+    if error is None:
+        return False
+    if getattr(error, "sqlite_errorname", None) == "SQLITE_FULL":
+        return True
+    if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+        return True
+    return _is_full_disk(error.__cause__ or error.__context__)

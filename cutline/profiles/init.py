@@ -3,20 +3,24 @@
 import json
 import os
 import shutil
-from collections.abc import Callable
-from contextlib import chdir
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
 from ruamel.yaml import YAML
 
+from cutline.core.cache import cache_folder
 from cutline.core.errors import CutlineError, listing, suggest
-from cutline.core.revisions import HUB_LOCK
+from cutline.core.folders import atomic_folder, read_json, write_json
+from cutline.core.hub import HUB_LOCK
 from cutline.core.stage import CORRECTIONS
 from cutline.profiles.paper_data import locate_paper_data
 from cutline.profiles.thesis_data import locate_thesis_data
 from cutline.workspace.check import Status, data_folder, update
-from cutline.workspace.links import LIBRARY
+from cutline.workspace.keys import KEYS
+from cutline.workspace.links import LIBRARY, LINKS
 from cutline.workspace.params import PARAMS, resolve
 from cutline.workspace.paths import missing_paths
 from cutline.workspace.repository import create_repositories, first_commit
@@ -44,6 +48,7 @@ _COMMITTED = (
     str(RECORD),
 )
 _OURS = (*_COMMITTED, "data", "input", ".lib")
+_UNFINISHED = ".cutline-unfinished.json"
 
 Edit = Callable[[Any], None]
 
@@ -67,21 +72,57 @@ def init(
 
 
 def create(root: Path, profile: str, folder: Path | None, edit: Edit | None = None) -> Status:
-    """`edit` changes the profile's params in place, with the workspace as the current folder."""
+    """Make a workspace, whole or not at all.
+
+    `edit` changes the profile's params in place, with the workspace as the current folder.
+    """
+    with only_maker(root), _new_workspace(root) as workspace, chdir(workspace):
+        return _fill(profile, folder, edit)
+
+
+def is_workspace(root: Path) -> bool:
+    return (root / RECORD).exists() and not (root / _UNFINISHED).exists()
+
+
+@contextmanager
+def only_maker(root: Path) -> Iterator[None]:
+    """Refuse a second process that would make the same workspace, which may not exist yet."""
+    file = cache_folder("locks", str(root.resolve()))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(file, is_singleton=True).acquire(timeout=0)
+    except Timeout:
+        raise CutlineError(f"{root}: another cutline is running there; wait for it") from None
+    with lock:
+        yield
+
+
+@contextmanager
+def _new_workspace(root: Path) -> Iterator[Path]:
+    """The folder to fill. A new one appears by a rename, and an old one is marked meanwhile."""
+    if not root.exists():
+        with atomic_folder(root) as folder:
+            yield folder
+        return
+    _remove_unfinished(root)
     if taken := [name for name in _OURS if os.path.lexists(root / name)]:
         raise CutlineError(f"{root}: already holds {listing(taken)}; choose a new folder")
-    is_new = not root.exists()
-    root.mkdir(parents=True, exist_ok=True)
-    before = set(root.iterdir())
+    ours = [*_OURS, ".git", ".gitignore", str(LINKS), str(KEYS.parent)]
+    write_json(root / _UNFINISHED, {"adds": [n for n in ours if not os.path.lexists(root / n)]})
     try:
-        with chdir(root):
-            return _fill(profile, folder, edit)
-    except BaseException:
-        for path in set(root.iterdir()) - before:
+        yield root
+        (root / _UNFINISHED).unlink()
+    finally:
+        _remove_unfinished(root)
+
+
+def _remove_unfinished(root: Path) -> None:
+    """Take out what an attempt that failed or was killed has added to the user's folder."""
+    if (marker := root / _UNFINISHED).exists():
+        added = read_json(marker)["adds"]
+        for path in [path for path in root.iterdir() if path.name in added]:
             shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-        if is_new:
-            root.rmdir()
-        raise
+        marker.unlink()
 
 
 def params_editor() -> YAML:

@@ -11,19 +11,19 @@ from typing import Any
 
 from cutline.adapt.comparison import Comparison
 from cutline.adapt.graph import cache_path
-from cutline.core.errors import CutlineError, listing
+from cutline.core.errors import CutlineError, explaining_full_disk, listing
 from cutline.core.machine import Machine
 from cutline.core.results import Result
 from cutline.core.stage import artifact
 from cutline.corpus.ingest import Paths, path_strings
-from cutline.profiles.init import create, params_editor
+from cutline.profiles.init import create, is_workspace, only_maker, params_editor
 from cutline.profiles.train_params import CORPUS, MODEL, Request
 from cutline.report.headlines import results
 from cutline.report.stage import REPORT
 from cutline.workspace.params import PARAMS, load_params
 from cutline.workspace.schedule import Slot
-from cutline.workspace.session import session
-from cutline.workspace.template import RECORD, Record, link_input, relative_to_workspace
+from cutline.workspace.session import only_run, session
+from cutline.workspace.template import Record, link_input, relative_to_workspace
 
 log = logging.getLogger(__name__)
 
@@ -69,13 +69,13 @@ def train(
     model, corpus = root / artifact("backbones", MODEL), root / artifact("corpora", CORPUS)
     if not fit and not (root / artifact("comparisons", MODEL)).exists():
         raise CutlineError(f"{root}: has no model yet; leave out --no-fit")
-    if (root / RECORD).exists():
-        with chdir(root):
-            _renew(request, root)
-    else:
-        _create(request, root)
-    with chdir(root):
-        ran = _run([] if fit else [f"ingest-{CORPUS}"], machine.cores)
+    with explaining_full_disk(), only_maker(root):
+        if is_new := not is_workspace(root):
+            _create(request, root)
+        with chdir(root), only_run():
+            if not is_new:
+                _renew(request, root)
+            ran = _run([] if fit else [f"ingest-{CORPUS}"], machine.cores)
     if "adapt" in ran:
         from cutline.search.preindex import preindex  # it loads torch
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from cutline.adapt.settings import AdaptSettings
 from cutline.cleaning.settings import CorpusEntry
-from cutline.core.addresses import is_address
+from cutline.core.addresses import is_address, masked_with_path
 from cutline.core.errors import CutlineError, suggest
 from cutline.core.folders import root_of
 from cutline.core.settings import as_list, validate
@@ -60,8 +60,8 @@ class Request:
 
     def left_out(self, params: Any) -> list[str]:
         """The sources in these params that are still there, and are not asked for now."""
-        asked = {*self.sources.corpus, *self.sources.site}
-        earlier = [_absolute(source) for own in _sources_in(params) for source in own]
+        asked = {*map(_as_recorded, [*self.sources.corpus, *self.sources.site])}
+        earlier = [_as_recorded(source) for own in _sources_in(params) for source in own]
         return [s for s in earlier if s not in asked and (is_address(s) or Path(s).exists())]
 
     def apply(self, params: Any) -> None:
@@ -121,6 +121,10 @@ def _site_part(settings: Mapping[str, Any]) -> dict[str, Any]:
     }
     sizes = {key: settings[key] for key in ("short_side", "long_side") if key in settings}
     return own | sizes | list_settings(settings)
+
+
+def _as_recorded(source: str) -> str:
+    return masked_with_path(source) if is_address(source) else _absolute(source)
 
 
 def _absolute(source: str) -> str:

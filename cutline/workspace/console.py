@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cutline.core.errors import CutlineError, visible
+from cutline.core.errors import CutlineError, explaining_full_disk, visible
 
 
 class _Formatter(logging.Formatter):
@@ -25,7 +25,8 @@ def console() -> Iterator[None]:
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)
     try:
-        yield
+        with explaining_full_disk():
+            yield
     except BrokenPipeError:  # the reader, such as head, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise SystemExit(141) from None

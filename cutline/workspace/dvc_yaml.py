@@ -9,7 +9,8 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from cutline.core.revisions import HUB_LOCK
+from cutline.core.folders import write_atomically
+from cutline.core.hub import HUB_LOCK
 from cutline.core.stage import CORRECTIONS, PLANS, Stage
 from cutline.workspace.links import LIB
 
@@ -62,7 +63,5 @@ def write_dvc_yaml(contents: dict[str, Any]) -> bool:
     writer, text = YAML(), io.StringIO()
     writer.width = 4096
     writer.dump(contents, text)
-    partial = DVC_YAML.with_name(".dvc.yaml.partial")
-    partial.write_text(_HEADER + text.getvalue(), encoding="utf-8", newline="\n")
-    partial.replace(DVC_YAML)
+    write_atomically(DVC_YAML, _HEADER + text.getvalue())
     return True

@@ -9,13 +9,14 @@ from typing import Any
 from cutline.core.addresses import masked, with_addresses
 from cutline.core.errors import CutlineError, blamed_on
 from cutline.core.folders import atomic_folder, write_json
-from cutline.core.revisions import record_revisions
+from cutline.core.hub import record_revisions
 from cutline.core.settings import Settings
 from cutline.core.stage import CORRECTIONS, PLANS, ReadingStage, Stage
 from cutline.features import Params
 from cutline.workspace.code_hash import code_hash
 from cutline.workspace.dvc_yaml import document, write_dvc_yaml
 from cutline.workspace.graph import build_graph
+from cutline.workspace.keys import move_keys_out_of_params, with_keys
 from cutline.workspace.links import check_dependency, link
 from cutline.workspace.params import PARAMS, load_params
 from cutline.workspace.paths import localise, require_paths
@@ -42,6 +43,8 @@ class Plan(Settings):
 
 
 def blueprint() -> Blueprint:
+    load_params(PARAMS)  # before a file is changed that may be no params
+    move_keys_out_of_params()
     resolved = load_params(PARAMS)
     require_paths(resolved.params)
     params, links = localise(resolved.params)
@@ -73,12 +76,10 @@ def write_plans(stages: Sequence[Stage], *, online: bool = True) -> None:
 
 
 def read_plan(path: Path) -> tuple[Plan, Stage]:
-    """With its addresses whole again, from params.yaml, which is checked on the way."""
-    require_paths(params := load_params(PARAMS).params)
-    whole: dict[str, str] = {}
-    with_addresses(params.model_dump(), lambda each: whole.setdefault(masked(each), each))
+    """With its addresses whole again. params.yaml is checked on the way."""
+    require_paths(load_params(PARAMS).params)
     try:
-        plan = Plan(**with_addresses(json.loads(path.read_bytes()), lambda a: whole.get(a, a)))
+        plan = Plan(**with_keys(json.loads(path.read_bytes())))
         return plan, plan.load()
     except (OSError, KeyError, ValueError):
         raise CutlineError(f"{path}: is missing or out of date; run `cutline check`") from None

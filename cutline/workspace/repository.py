@@ -11,7 +11,16 @@ from cutline.core.errors import CutlineError
 log = logging.getLogger(__name__)
 
 LOCK = Path("dvc.lock")
-GIT_IGNORED = ("/data/", "/input", "/.lib", "/.links/", "/.state/", "/dvc_plots/", "__pycache__/")
+GIT_IGNORED = (
+    "/data/",
+    "/input",
+    "/.lib",
+    "/.links/",
+    "/.keys/",
+    "/.state/",
+    "/dvc_plots/",
+    "__pycache__/",
+)
 DVC_IGNORED = ("__pycache__", ".DS_Store")
 
 
@@ -47,12 +56,12 @@ def first_commit(paths: Sequence[str]) -> None:
 
 
 def mend_lock() -> None:
-    """A kill can leave dvc.lock empty, which breaks every DVC command."""
-    if not LOCK.exists() or LOCK.read_bytes().strip():
+    """A kill or a full disk can leave dvc.lock empty or cut short, which breaks DVC's commands."""
+    if not LOCK.exists() or (LOCK.read_bytes().strip() and LOCK.read_bytes().endswith(b"\n")):
         return
     committed = git("show", f"HEAD:./{LOCK}", required=False)
     if committed.returncode == 0 and committed.stdout.strip():
         LOCK.write_bytes(committed.stdout)
     else:
         LOCK.unlink()
-    log.warning("dvc.lock was empty and is reset; DVC restores finished stages from its run cache")
+    log.warning("dvc.lock was cut short and is reset; DVC restores finished stages from its cache")

@@ -8,18 +8,20 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from dvc.exceptions import DvcException
 from dvc.repo import Repo, lock_repo
 from dvc.stage.exceptions import StageCmdFailedError
 
-from cutline.core.errors import CutlineError
+from cutline.core.errors import CutlineError, explaining_full_disk
 from cutline.core.stage import PLANS
 from cutline.core.state import STATE, State
 from cutline.workspace import remote
 from cutline.workspace.console import console
 from cutline.workspace.plan import read_plan
+from cutline.workspace.previous_outputs import restored_on_failure
 from cutline.workspace.processes import stop_descendants, when_abandoned
 
 log = logging.getLogger("cutline")
@@ -35,7 +37,8 @@ def reproduce(name: str, *, refresh: bool, share: bool) -> None:
             # First what the last crawl gave, if DVC has it, so that this one can add to it.
             _restore(repo, name)
             read_plan(PLANS / f"{name}.json")[1].recover(State(STATE / name))
-        done = repo.reproduce(name, single_item=True, force=refresh)
+        with restored_on_failure([Path(out.def_path) for out in _stage(repo, name).outs]):
+            done = repo.reproduce(name, single_item=True, force=refresh)
         if share:
             with _tolerated():
                 remote.push(repo, done or [_stage(repo, name)])
@@ -85,7 +88,8 @@ def main() -> None:
     when_abandoned(_stop, pass_on=False)
     with console():
         try:
-            reproduce(given.stage, refresh=given.refresh, share=given.share)
+            with explaining_full_disk():
+                reproduce(given.stage, refresh=given.refresh, share=given.share)
         except DvcException as error:
             if isinstance(error.__cause__, StageCmdFailedError):  # it has given its own message
                 sys.exit(1)

@@ -6,8 +6,9 @@ from importlib import import_module
 from pathlib import Path
 
 from cutline.core.errors import CutlineError
-from cutline.core.revisions import pin, read_revisions
+from cutline.core.hub import pin, read_revisions
 from cutline.core.state import FINISHED, STATE, State
+from cutline.workspace.keys import require_keys
 from cutline.workspace.launch import shared_among_ranks
 from cutline.workspace.plan import read_plan
 from cutline.workspace.repository import LOCK
@@ -21,6 +22,8 @@ def run_stage(path: Path) -> None:
     _forget_finished(state, path)
     pin(read_revisions() | plan.revisions)
     try:
+        if stage.needs == "network":
+            require_keys(plan.job)
         with shared_among_ranks(stage.needs == "ranks"):
             if (own := override_of(stage.kind)) is None:
                 stage.run(state)

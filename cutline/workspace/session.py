@@ -106,15 +106,24 @@ class Session:
 
 
 @contextmanager
+def only_run() -> Iterator[None]:
+    """Refuse a second run in the current workspace. The thread that has the lock may nest this."""
+    _LOCK.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(_LOCK.resolve(), is_singleton=True).acquire(timeout=0)
+    except Timeout:
+        raise CutlineError(
+            "another flow or `cutline train` is running in this workspace; wait for it"
+        ) from None
+    with lock:
+        yield
+
+
+@contextmanager
 def session(targets: Sequence[str] = (), *, refresh: bool = False) -> Iterator[Session]:
     """Bring dvc.yaml and the plans up to date, as `cutline check` does, and ask what is stale."""
     load_params(PARAMS)  # before anything is written into what may be no workspace
-    _LOCK.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(_LOCK).acquire(timeout=0)
-    except Timeout:
-        raise CutlineError("another flow is running in this workspace; wait for it") from None
-    with lock:
+    with only_run():
         stages = update(Record.read(), None).stages
         mend_lock()
         with opened() as repo:

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from cutline.core.errors import CutlineError
-from cutline.core.folders import FORMAT_VERSION, read_json, write_json
+from cutline.core.folders import FORMAT_VERSION, read_json, write_atomically, write_json
 from cutline.workspace.links import INPUT, LIBRARY, link
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ def refresh_stages(record: Record) -> None:
         if present in (None, record.copies.get(name), _hash(text)):
             if present != _hash(text):
                 copy.parent.mkdir(exist_ok=True)
-                copy.write_text(text, encoding="utf-8", newline="\n")
+                write_atomically(copy, text)
             record.copies[name] = _hash(text)
         elif record.copies.get(name) != _hash(text):
             log.warning("%s has your edits, so it is kept; delete it to get this release's", name)

@@ -10,7 +10,7 @@ import networkx
 from pydantic import ValidationError
 
 from cutline.core.addresses import masked, with_addresses
-from cutline.core.revisions import read_revisions
+from cutline.core.hub import read_revisions
 from cutline.core.stage import Stage
 from cutline.workspace.plan import Plan
 

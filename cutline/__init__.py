@@ -7,6 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from cutline.core.errors import CutlineError
+from cutline.core.telemetry import disable_telemetry
+
+disable_telemetry()  # before any library is imported
 
 __all__ = [
     "CutlineError",

@@ -12,6 +12,7 @@ from prefect.exceptions import ObjectAlreadyExists
 from prefect.workers.process import ProcessWorker
 
 from cutline.core.errors import CutlineError
+from cutline.core.telemetry import OPT_OUTS
 from cutline.workspace.session import session
 
 
@@ -39,13 +40,14 @@ def deploy(pool: str, name: str | None, cron: str | None, parameters: dict[str, 
             cron=cron,
             parameters=parameters,
             concurrency_limit=1,
-            job_variables={"working_dir": str(workspace)},
+            # A worker imports Prefect before it loads the flow.
+            job_variables={"working_dir": str(workspace), "env": OPT_OUTS},
             print_next_steps=False,
             ignore_warnings=True,
         )
     except ValueError as error:
         raise CutlineError(f"--deploy: {error}") from None
     return (
-        f"Start a worker:  prefect worker start --pool {shlex.quote(pool)}\n"
-        f"Run it now:      prefect deployment run {shlex.quote(f'cutline/{name}')}"
+        f"Start a worker:  DO_NOT_TRACK=1 prefect worker start --pool {shlex.quote(pool)}\n"
+        f"Run it now:      DO_NOT_TRACK=1 prefect deployment run {shlex.quote(f'cutline/{name}')}"
     )

@@ -12,7 +12,7 @@ from tests.server import serving
 # Test processes run side by side, and more threads than cores slow torch many times over.
 if os.environ.get("PYTEST_XDIST_WORKER"):
     os.environ["OMP_NUM_THREADS"] = "1"
-os.environ.update(DVC_NO_ANALYTICS="1", CUTLINE_DEVICE="cpu")
+os.environ.update(CUTLINE_DEVICE="cpu")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -114,4 +114,4 @@ def custom(tmp_path_factory):
 def chromium():
     from cutline.harvest.web.browser import installed_chromium
 
-    return installed_chromium() or pytest.skip("Chromium is not installed; run `make chromium`")
+    return installed_chromium() or pytest.skip("Chromium is not installed; run `make test-tools`")

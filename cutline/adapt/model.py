@@ -17,10 +17,11 @@ from cutline.adapt.pairs import joined_windows
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.core.folders import file_digest, read_json, read_manifest, write_json
-from cutline.encoders.embedder import Embedder, Thresholds, refuse_overlong
+from cutline.encoders.embedder import Arrays, Embedder, Thresholds, refuse_overlong
 from cutline.encoders.fast import FastPictures
 from cutline.encoders.hub import HubEmbedder, windows_at_once
 from cutline.encoders.network import DualEncoder
+from cutline.learn.device import exclusive, in_fitting_batches
 from cutline.learn.frozen import frozen
 from cutline.learn.weights_file import WEIGHTS, load_state, save_state
 
@@ -139,17 +140,29 @@ class AdaptedEmbedder(Embedder):
     def texts(self, texts: Sequence[str], names: bool = False) -> np.ndarray:
         refuse_overlong(texts)
         device, parts = self.base.placed(), []
-        self.network.to(device)
+        with exclusive(device):
+            self.network.to(device)
+
+        @in_fitting_batches
+        def encode(windows: list[np.ndarray]) -> Arrays:
+            with exclusive(device), frozen(device):
+                outputs = self.network.windows(torch.from_numpy(np.stack(windows)).to(device))
+                return {"vectors": outputs[0].cpu().numpy(), "tuned": outputs[1].cpu().numpy()}
+
         for chunk in in_chunks(texts, 256):
             tokens = self.base.windows.tokens(chunk)
             windows = list(map(self.base.windows.cut, tokens))
-            pieces = torch.from_numpy(np.concatenate(windows)).split(windows_at_once(device))
-            with frozen(device):
-                found = [self.network.windows(piece.to(device)) for piece in pieces]
-                vectors, tuned = (torch.cat(own).cpu() for own in zip(*found, strict=True))
-                joined = joined_windows(vectors, tuned, windows, tokens)
-                parts.append(self.network.mix.texts(Texts(*(t.to(device) for t in joined)), names))
-        return torch.cat(parts).cpu().numpy()
+            batches = in_chunks(np.concatenate(windows), windows_at_once(device))
+            encoded = list(map(encode, batches))
+            vectors, tuned = (
+                torch.from_numpy(np.concatenate([each[key] for each in encoded]))
+                for key in ("vectors", "tuned")
+            )
+            joined = joined_windows(vectors, tuned, windows, tokens)
+            with exclusive(device), frozen(device):
+                mixed = self.network.mix.texts(Texts(*(t.to(device) for t in joined)), names).cpu()
+            parts.append(mixed)
+        return torch.cat(parts).numpy()
 
     def names(self, names: Sequence[str]) -> np.ndarray:
         return self.texts(names, names=True)

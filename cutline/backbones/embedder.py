@@ -12,8 +12,10 @@ from cutline.backbones.encoder import ImageEncoder
 from cutline.backbones.folder import TEXT_ENCODER, ModelFolder
 from cutline.core.errors import CutlineError
 from cutline.core.folders import file_digest
+from cutline.core.machine import Machine
 from cutline.encoders.embedder import TEMPLATES, Embedder, phrasings, unit
 from cutline.encoders.sentences import load_encoder
+from cutline.learn.device import exclusive, pick_device
 from cutline.learn.weights_file import WEIGHTS
 from cutline.pictures.augment import center_crop
 
@@ -43,7 +45,9 @@ class BackboneEmbedder(Embedder):
         """The same, from the sentence encoder's own vectors."""
         text_map = self.network.text_map
         assert text_map
-        return text_map.texts(torch.from_numpy(vectors).to(text_map.text_mean.device)).cpu().numpy()
+        with exclusive(pick_device(Machine.from_environment().device)):
+            on_device = torch.from_numpy(vectors).to(text_map.text_mean.device)
+            return text_map.texts(on_device).cpu().numpy()
 
     def classes(self, names: Sequence[str]) -> np.ndarray:
         """Less what the names have in common, in place of what the captions have."""
@@ -53,7 +57,8 @@ class BackboneEmbedder(Embedder):
 
     def _sentence_vectors(self, texts: Sequence[str]) -> np.ndarray:
         options = {"normalize_embeddings": True, "show_progress_bar": False}
-        return np.asarray(self._encoder.encode(list(texts), **options))
+        with exclusive(pick_device(Machine.from_environment().device)):
+            return np.asarray(self._encoder.encode(list(texts), **options))
 
     @cached_property
     def _encoder(self) -> Any:
@@ -63,4 +68,4 @@ class BackboneEmbedder(Embedder):
                 "objective contrastive, on an encoder that cutline runs itself. Give example "
                 "pictures instead"
             )
-        return load_encoder(str((self.folder.path / TEXT_ENCODER).resolve()), offline=True)
+        return load_encoder(str((self.folder.path / TEXT_ENCODER).resolve()))

@@ -22,7 +22,7 @@ from cutline.backbones.network import (
     size_options,
 )
 from cutline.core.errors import CutlineError, fetching, listing
-from cutline.core.revisions import revision_of
+from cutline.core.hub import load_pretrained
 from cutline.learn.weights_file import WEIGHTS, linear_layer
 
 # Layers on top of a backbone, which a checkpoint may hold beside it.
@@ -83,12 +83,22 @@ def fetch_weights(name: str, architecture: str, image_size: int = 224) -> Weight
         if name.startswith(dinov2.REPOSITORIES):
             from transformers.utils import cached_file
 
-            file = cached_file(name, WEIGHTS, revision=revision_of(name))
+            file = load_pretrained(
+                name, lambda at, commit: cached_file(at, WEIGHTS, revision=commit)
+            )
             return Weights(name, read_weights(Path(file or "")).tensors)
-        source = f"hf-hub:{name}" if "/" in name else name
-        if revision := revision_of(repository := name if "/" in name else f"timm/{name}"):
-            source = f"hf-hub:{repository}@{revision}"
-        donor = timm.create_model(source, pretrained=True, **size_options(architecture, image_size))
+
+        def load(source: str, commit: str | None) -> Any:
+            if Path(source).is_dir():
+                source = f"local-dir:{source}"
+            elif commit or "/" in name:
+                source = f"hf-hub:{source}@{commit or 'main'}"
+            else:
+                source = name  # timm knows where these weights lie, which may be off the hub
+            options = size_options(architecture, image_size)
+            return timm.create_model(source, pretrained=True, **options)
+
+        donor = load_pretrained(name if "/" in name else f"timm/{name}", load)
     config = timm.data.resolve_model_data_config(donor)
     return Weights(name, dict(donor.state_dict()), tuple(config["mean"]), tuple(config["std"]))
 

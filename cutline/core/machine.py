@@ -20,6 +20,7 @@ class Machine:
     checkpoint_seconds: int = 60
     decode_on_device: bool = False
     compile: bool = False
+    browser_sandbox: bool = True
     ranks: int = 1  # processes on each host
     hosts: tuple[str, ...] = ()  # this machine first
     remote_shell: str = "ssh -o BatchMode=yes -o ServerAliveInterval=15 {host}"
@@ -43,6 +44,7 @@ class Machine:
             ranks=_number("CUTLINE_RANKS", 1) or 1,
             decode_on_device=bool(_switch("CUTLINE_DECODE_ON_DEVICE")),
             compile=bool(_switch("CUTLINE_COMPILE")),
+            browser_sandbox=_switch("CUTLINE_BROWSER_SANDBOX") is not False,
             hosts=hosts,
             remote_shell=shell,
             device=device,

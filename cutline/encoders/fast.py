@@ -21,7 +21,7 @@ from cutline.encoders.precision import (
     offered,
     running,
 )
-from cutline.learn.device import pick_device
+from cutline.learn.device import exclusive, pick_device
 from cutline.learn.encoding import encode_all
 
 Item = TypeVar("Item")
@@ -53,7 +53,7 @@ class FastPictures:
 
     def _chosen(self, sample: Iterable[np.ndarray]) -> tuple[Precision, Any]:
         device = pick_device(Machine.from_environment().device)
-        with self._lock:
+        with self._lock, exclusive(device):
             self._network.to(device).eval()
             if self.precision is None:
                 tower = self._base.picture_tower

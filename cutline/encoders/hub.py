@@ -4,7 +4,7 @@ import hashlib
 import math
 import shutil
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,15 @@ from PIL import Image
 
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError, fetching
+from cutline.core.hub import TOKENIZER_FILES, load_pretrained, revision_of
 from cutline.core.machine import Machine
-from cutline.core.revisions import revision_of
-from cutline.encoders.embedder import Embedder, Thresholds
+from cutline.encoders.embedder import Arrays, Embedder, Thresholds
 from cutline.encoders.fast import FastPictures
 from cutline.encoders.network import DualEncoder
 from cutline.encoders.quiet import quiet_transformers
 from cutline.encoders.towers import FAMILIES
 from cutline.encoders.windows import Windows
-from cutline.learn.device import pick_device
+from cutline.learn.device import exclusive, in_fitting_batches, pick_device
 from cutline.learn.frozen import frozen
 from cutline.pictures.decode import decode_reduced, open_image
 
@@ -41,17 +41,25 @@ class HubEmbedder(Embedder):
     def __init__(self, name: str, side: int | None = None, revision: str | None = None) -> None:
         from transformers import AutoImageProcessor, AutoModel, AutoTokenizer  # slow to import
 
-        self.revision = revision = revision or revision_of(name)
-        config = read_config(name, revision)
-        with fetching(f"the image-text model '{name}'"), quiet_transformers():
+        def load(source: str, commit: str | None) -> tuple[Any, Any, Any]:
+            config = _config(name, source, commit)
             options = {"dtype": torch.float32, "attn_implementation": "sdpa"}
-            model = AutoModel.from_pretrained(name, config=config, revision=revision, **options)
-            self._processor = AutoImageProcessor.from_pretrained(name, revision=revision)
-            tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
+            return (
+                AutoModel.from_pretrained(source, config=config, revision=commit, **options),
+                AutoImageProcessor.from_pretrained(source, revision=commit),
+                AutoTokenizer.from_pretrained(source, revision=commit),
+            )
+
+        self.revision = revision or revision_of(name)
+        with fetching(f"the image-text model '{name}'"), quiet_transformers():
+            model, self._processor, tokenizer = load_pretrained(
+                name, load, needs=TOKENIZER_FILES, revision=revision
+            )
         self._model = model.eval().requires_grad_(False)
         self.name = name
         self.tokenizer = tokenizer
-        self.windows = Windows.of_tokenizer(tokenizer, config.text_config.max_position_embeddings)
+        window = model.config.text_config.max_position_embeddings
+        self.windows = Windows.of_tokenizer(tokenizer, window)
         self.network = DualEncoder(
             model, self._processor.image_mean, self._processor.image_std, side
         )
@@ -69,8 +77,9 @@ class HubEmbedder(Embedder):
         about = [self._processor.image_mean, self._processor.image_std]
         digest = hashlib.sha256(repr([*map(list, about), int(self.resample)]).encode())
         for parameter in self.network.parameters():
-            rows = parameter[:: math.ceil(parameter.numel() / _HASHED)]
-            digest.update(rows.detach().cpu().contiguous().numpy().data)
+            with exclusive(parameter.device):
+                rows = parameter[:: math.ceil(parameter.numel() / _HASHED)].detach().cpu()
+            digest.update(rows.contiguous().numpy().data)
         return digest.hexdigest()
 
     @property
@@ -89,17 +98,22 @@ class HubEmbedder(Embedder):
         return self.pixels(reduced)
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
-        device, parts = self.placed(), []
-        for chunk in in_chunks(texts, windows_at_once(device)):
+        device = self.placed()
+
+        @in_fitting_batches
+        def encode(chunk: list[str]) -> Arrays:
             windows = torch.from_numpy(np.stack([own[0] for own in self.windows.of(chunk)]))
-            with frozen(device):
-                parts.append(self.network.windows(windows.to(device)).vectors.cpu().numpy())
-        return np.concatenate(parts)
+            with exclusive(device), frozen(device):
+                return {"vectors": self.network.windows(windows.to(device)).vectors.cpu().numpy()}
+
+        chunks = in_chunks(texts, windows_at_once(device))
+        return np.concatenate([encode(chunk)["vectors"] for chunk in chunks])
 
     def placed(self) -> torch.device:
         """Move the network to this machine's device, and return that."""
         device = pick_device(Machine.from_environment().device)
-        self.network.to(device)
+        with exclusive(device):
+            self.network.to(device)
         return device
 
     def save(self, folder: Path) -> None:
@@ -112,14 +126,16 @@ class HubEmbedder(Embedder):
             shutil.copymode(folder / "config.json", file)
 
 
-def read_config(name: str, revision: str | None = None) -> Any:
-    """Refuses another kind of model before its weights are fetched."""
+def read_config(name: str) -> Any:
+    """Read a model's config, and refuse another kind of model before its weights are fetched."""
+    with fetching(f"the image-text model '{name}'"), quiet_transformers():
+        return load_pretrained(name, partial(_config, name))
+
+
+def _config(name: str, source: str, commit: str | None) -> Any:
     from transformers import AutoConfig
 
-    with fetching(f"the image-text model '{name}'"), quiet_transformers():
-        config = AutoConfig.from_pretrained(
-            name, revision=revision or revision_of(name), trust_remote_code=False
-        )
+    config = AutoConfig.from_pretrained(source, revision=commit, trust_remote_code=False)
     if config.model_type not in FAMILIES:
         raise CutlineError(f"{name}: is no image-text model that cutline runs; give SigLIP or CLIP")
     return config

@@ -2,13 +2,24 @@
 
 import logging
 import re
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from typing import TypeVar
 
+import numpy as np
 import torch
 
 from cutline.core.errors import CutlineError
+from cutline.core.ranks import Arrays
 
 log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+
+SINGLE_THREADED = {"mps"}  # torch crashes if two threads use such a device at once
+_DEVICE_LOCK = threading.RLock()
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -35,6 +46,42 @@ def _has_kernels() -> bool:
     if too_old := bool(built) and 10 * major + minor < min(built):
         log.warning("this torch needs a card of sm_%d or later, so the CPU is used", min(built))
     return not too_old
+
+
+def exclusive(device: torch.device) -> AbstractContextManager[object]:
+    """Make other threads wait while this one uses a device that can serve only one."""
+    return _DEVICE_LOCK if device.type in SINGLE_THREADED else nullcontext()
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """CUDA raises an error of its own kind. Apple's GPU raises a plain one."""
+    said = ("MPS backend out of memory", "Invalid buffer size")
+    return isinstance(error, torch.OutOfMemoryError) or str(error).startswith(said)
+
+
+def in_fitting_batches(encode: Callable[[list[Item]], Arrays]) -> Callable[[list[Item]], Arrays]:
+    """Wrap `encode`, so that a batch which exhausts the device is halved, and later ones too."""
+    limit: int | None = None
+
+    def fitted(batch: list[Item]) -> Arrays:
+        nonlocal limit
+        while True:
+            size = min(limit or len(batch), len(batch))
+            try:
+                parts = [encode(batch[at : at + size]) for at in range(0, len(batch), size)]
+                return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+            if size == 1:
+                raise CutlineError(
+                    "the device runs out of memory on one input; set CUTLINE_DEVICE=cpu, or "
+                    "choose a smaller model"
+                )
+            limit = size // 2
+            log.warning("out of memory: going on in batches of %d", limit)
+
+    return fitted
 
 
 def pictures_at_once(image_size: int) -> int:

@@ -13,7 +13,7 @@ from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.core.machine import Machine
 from cutline.core.progress import Meter
-from cutline.learn.device import pick_device, pictures_at_once
+from cutline.learn.device import exclusive, in_fitting_batches, pick_device, pictures_at_once
 from cutline.learn.frozen import frozen
 from cutline.learn.lanes import lanes
 
@@ -33,16 +33,17 @@ def encode_all(
     """Some items at a time, with the encoder's outputs. Ranks take turns at a `shared` pass."""
     machine = Machine.from_environment()
     device = pick_device(machine.device)
-    encoder.to(device).eval()
+    with exclusive(device):
+        encoder.to(device).eval()
     at_once = pictures_at_once(encoder.image_size)
     if device.type == "cpu":  # small batches stay in the processor's cache
         at_once = max(2, at_once // 4)
 
     def encode(batch: list[Item]) -> ranks.Arrays:
         decoded = map(pixels, batch) if len(batch) == 1 else pool.map(pixels, batch)
-        images = torch.from_numpy(np.stack(list(decoded))).to(device)  # (B, S, S, 3)
-        with running(device):
-            found = {key: t.cpu().numpy() for key, t in encoder(images).items()}
+        images = torch.from_numpy(np.stack(list(decoded)))  # (B, S, S, 3)
+        with exclusive(device), running(device):
+            found = {key: t.cpu().numpy() for key, t in encoder(images.to(device)).items()}
         if not np.isfinite(found["features"]).all():
             raise CutlineError("the model's features are not finite; check its weights")
         return found
@@ -51,7 +52,7 @@ def encode_all(
     batching = (
         lanes(device, encode, on_a_core=1, on_a_gpu=64)
         if in_lanes
-        else nullcontext((encode, machine.micro_batch or at_once))
+        else nullcontext((in_fitting_batches(encode), machine.micro_batch or at_once))
     )
     with ThreadPoolExecutor(machine.threads) as pool, batching as (work, size):
         chunks = in_chunks(items, size)

@@ -1,8 +1,8 @@
 """Run a frozen network on several small batches at once.
 
 On the CPU each core takes its own batch, so none waits for another between layers. Batches have
-one size, so an item's result does not depend on what else is encoded. On a GPU, one batch is
-prepared while another runs.
+one size, so an item's result does not depend on what else is encoded. On a CUDA card, one batch
+is prepared while another runs.
 """
 
 import threading
@@ -17,6 +17,7 @@ import torch
 from cutline.core import ranks
 from cutline.core.chunks import in_chunks
 from cutline.core.machine import Machine
+from cutline.learn.device import SINGLE_THREADED, in_fitting_batches
 
 Item = TypeVar("Item")
 Work = Callable[[list[Item]], ranks.Arrays]
@@ -32,6 +33,8 @@ def lanes(
     """A function that encodes a chunk, in batches of the device's size, and a size for chunks."""
     threads, on_cpu = torch.get_num_threads(), device.type == "cpu"
     count = min(threads, MOST) if on_cpu else 2
+    count = 1 if device.type in SINGLE_THREADED else count
+    encode = in_fitting_batches(encode)
     size = on_a_core if on_cpu else Machine.from_environment().micro_batch or on_a_gpu
     all_started = threading.Barrier(count)
     card = torch.cuda.current_device() if device.type == "cuda" else None

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from cutline.core import ranks
 from cutline.core.errors import CutlineError
-from cutline.learn.device import keep_channels_first
+from cutline.learn.device import is_out_of_memory, keep_channels_first
 from cutline.learn.device_augment import rendered
 from cutline.learn.objective import CONTRASTED, Batch, Objective, Step
 from cutline.learn.optimizer import Optimizer
@@ -72,7 +72,9 @@ class Runner:
                 for batch in batches_in(step):
                     sums.update(self._run(batch))
                 return dict(sums)
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 largest = max(map(rows_in, batches_in(step)))
                 self._micro_batch = math.ceil(min(self._micro_batch or math.inf, largest) / 2)
                 if self._micro_batch < 2:

@@ -4,6 +4,7 @@ It is built from the sources, kept in the user's cache, and the same for every m
 """
 
 import json
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,7 +33,7 @@ from cutline.search.sources import CorpusSource, Row, open_source
 if TYPE_CHECKING:
     from cutline.corpus.corrections import Correction
 
-_LAYOUT = "1"
+_LAYOUT, _BUILT = "2", "built"
 _TEXTS = "name stamp path caption credit title date document page_url image_url duplicates".split()
 _TABLES = f"""
 PRAGMA journal_mode = OFF;
@@ -81,11 +82,15 @@ class Catalogue:
         if not self.is_whole:
             self._scratch = TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True)
             folder = Path(self._scratch.name, "bare")
+        # Each state has a folder of its own, as Windows cannot move one whose database is open.
         with FileLock(folder.with_name(f".{folder.name}.lock")):
-            if not (folder / self.stamp).exists():
-                with atomic_folder(folder) as partial:
+            if not (folder / self.stamp / _BUILT).exists():
+                with atomic_folder(folder / self.stamp) as partial:
                     self._build(partial)
-            self._open(folder)
+                for earlier in set(folder.iterdir()) - {folder / self.stamp}:
+                    with suppress(OSError):  # it is still open, and goes next time
+                        shutil.rmtree(earlier) if earlier.is_dir() else earlier.unlink()
+            self._open(folder / self.stamp)
         self.corrections: dict[int, Correction] = {}
         self.read_corrections()
 
@@ -210,7 +215,7 @@ class Catalogue:
             columns = read_table(self._keys, _COLUMNS)
         except (sqlite3.Error, OSError, CutlineError):
             with suppress(OSError):
-                (folder / self.stamp).unlink()
+                (folder / _BUILT).unlink()
             raise CutlineError(f"{folder}: was damaged; the same command makes it anew") from None
         documents = columns["document"].combine_chunks().dictionary_encode()
         self.document_names: list[str] = documents.dictionary.to_pylist()
@@ -235,7 +240,7 @@ class Catalogue:
                     own = {"first": first, "last": last, "captioned": bool(row.get("caption"))}
                     table.add(own | {name: row[name] for name in ("document", *_KEYS.names)})
             database.executescript(_INDEXES)
-        (folder / self.stamp).touch()
+        (folder / _BUILT).touch()
 
     def _rows(self) -> Iterator[Row]:
         count = 0

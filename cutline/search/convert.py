@@ -4,7 +4,7 @@ import logging
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -72,7 +72,8 @@ def _write(embedder: Embedder, stamp: str, out: Path) -> None:
             TextGraph(embedder, outputs).write(folder / GRAPH)
         write_vocabulary(base.tokenizer.backend_tokenizer, folder)
         write_json(folder / "config.json", config)
-        found = QuickEmbedder(folder, lambda: embedder).texts(_SAMPLES)
+        with closing(QuickEmbedder(folder, lambda: embedder)) as converted:
+            found = converted.texts(_SAMPLES)
         if not np.allclose((found * expected).sum(1), 1, atol=1e-3):
             raise CutlineError("it gives other vectors in ONNX Runtime")
         facts["stamp"] = stamp

@@ -7,6 +7,7 @@ from pathlib import Path
 from cutline.core.cache import cache_folder, stamp_of
 from cutline.core.errors import CutlineError
 from cutline.core.folders import MANIFEST, read_json
+from cutline.core.hub import cached_snapshot
 from cutline.core.imports import IMPORTING
 from cutline.encoders.embedder import Embedder
 
@@ -72,13 +73,7 @@ def is_converted(model: str) -> bool:
 
 def model_stamp(model: str) -> str:
     """Changes when its files do, or the code that converts it. Empty if it has none here."""
-    folder = Path(model)
-    if is_on_hub(model):
-        from huggingface_hub import try_to_load_from_cache
-
-        with suppress(ValueError):  # a name that the hub would refuse
-            if isinstance(config := try_to_load_from_cache(model, "config.json"), str):
-                folder = Path(config).parent
+    folder = (cached_snapshot(model) if is_on_hub(model) else None) or Path(model)
     if not (folder / "config.json").is_file():
         return ""
     files = sorted(each for own in ("*", "base/*") for each in folder.glob(own) if each.is_file())

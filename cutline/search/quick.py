@@ -34,7 +34,8 @@ class QuickEmbedder(Embedder):
         self._full: Embedder | None = None
         self.temperature, self.has_base = config["temperature"], config["has_base"]
         self.thresholds = config["thresholds"] and Thresholds(**config["thresholds"])
-        self._windows = Windows(Vocabulary(folder).ids, **config["windows"])
+        self._vocabulary = Vocabulary(folder)
+        self._windows = Windows(self._vocabulary.ids, **config["windows"])
         options: Any = onnxruntime.SessionOptions()
         options.intra_op_num_threads = min(8, Machine.from_environment().cores)
         options.log_severity_level = 4
@@ -43,6 +44,11 @@ class QuickEmbedder(Embedder):
         self._session = onnxruntime.InferenceSession(
             folder / GRAPH, options, providers=["CPUExecutionProvider"]
         )
+
+    def close(self) -> None:
+        """Release its files, so that Windows lets their folder be moved."""
+        self._vocabulary.close()
+        del self._session
 
     @property
     def digest(self) -> str:

@@ -49,6 +49,10 @@ class Vocabulary:
             address = f"{(folder / _TOKENS).absolute().as_uri()}?immutable=1"
             self._database = sqlite3.connect(address, uri=True, check_same_thread=False)
 
+    def close(self) -> None:
+        if self._longest:
+            self._database.close()
+
     def ids(self, texts: list[str]) -> list[list[int]]:
         own = self._for_texts(texts) if self._longest else self._least
         return [own.encode(text, add_special_tokens=False).ids for text in texts]

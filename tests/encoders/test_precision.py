@@ -1,8 +1,8 @@
 """The quicker precisions, against transformers' own float32."""
 
 import io
-import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,10 +17,11 @@ from cutline.encoders import fast, precision
 from cutline.encoders.hub import HubEmbedder
 from cutline.encoders.int8 import Int8Linear
 from cutline.pictures.decode import decode
-from tests.helpers import environment, photo, rows
+from tests.helpers import REPOSITORY, photo, rows, run
 from tests.towers import tiny_base, write_landscapes
 
 FILES = [photo(seed, (48, 40)) for seed in range(21)]
+MEAN_COSINE = {"int8": 0.999, "int7": 0.998}  # with float32, as docs/scale.md states them
 on_x86 = pytest.mark.skipif(
     not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="integers are for x86"
 )
@@ -66,29 +67,36 @@ def test_each_family_keeps_its_vectors_and_its_own_weights(tmp_path, family, nam
         assert torch.equal(tower.run(*inputs).vectors, expected)
 
 
+def offered_here():
+    """This processor's own precision, and 7 bits, which every x86 processor can run."""
+    return sorted({precision.offered(SimpleNamespace(width=256), torch.device("cpu")), "int7"})
+
+
 @on_x86
-def test_a_picture_has_the_same_bits_whatever_comes_with_it(wide):
+@pytest.mark.parametrize("name", offered_here())
+def test_a_picture_has_the_same_bits_whatever_comes_with_it(wide, name, monkeypatch):
+    monkeypatch.setattr(fast, "offered", lambda *_: name)
     model, threads = HubEmbedder(wide), torch.get_num_threads()
     found = model.files(FILES)
-    assert model.fast.precision in ("int7", "int8") and torch.get_num_threads() == threads
-    assert (found * in_transformers(wide, FILES)).sum(1).min() > 0.999
+    assert model.fast.precision == name and torch.get_num_threads() == threads
+    assert (found * in_transformers(wide, FILES)).sum(1).mean() > MEAN_COSINE[name]
     np.testing.assert_array_equal(HubEmbedder(wide).files(FILES[:3:-1]), found[:3:-1])
 
 
 @on_x86
-@pytest.mark.skipif(torch.cpu.get_capabilities().get("avx_vnni", False), reason="AVX2 with VNNI")
 def test_a_processor_with_only_avx2_gets_right_vectors(wide):
-    code = (
-        "import sys; from cutline.encoders.hub import HubEmbedder; from tests.helpers import photo;"
-        "from cutline.encoders import precision; precision.LEAST_COSINE = 0.999;"
-        "model = HubEmbedder(sys.argv[1]); model.files([photo(n, (48, 40)) for n in range(16)]);"
-        "print(model.fast.precision)"
-    )
+    code = """if True:
+        import sys, torch
+        from tests.encoders.test_precision import FILES, HubEmbedder, in_transformers
+        has = dict(torch.cpu.get_capabilities(), avx_vnni=False)
+        torch.cpu.get_capabilities = lambda: has
+        model = HubEmbedder(sys.argv[1])
+        cosines = (model.files(FILES) * in_transformers(sys.argv[1], FILES)).sum(1)
+        print(model.fast.precision, cosines.mean())
+    """
     limits = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
-    done = subprocess.run(
-        [sys.executable, "-c", code, wide], env=environment() | limits, capture_output=True
-    )
-    assert done.stdout.strip() == b"int7", done.stderr
+    name, cosine = run(sys.executable, "-c", code, wide, cwd=REPOSITORY, **limits).stdout.split()
+    assert name == "int7" and float(cosine) > MEAN_COSINE[name]
 
 
 @on_x86

@@ -1,10 +1,17 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
 import pytest
 import torch
 
 from cutline.backbones.network import Backbone, BackboneSpec
+from cutline.core.errors import CutlineError
+from cutline.encoders.hub import HubEmbedder
 from cutline.learn import device
 from cutline.learn.device import keep_channels_first
 from cutline.learn.hardware import fit_hardware
+from tests.helpers import photo
+from tests.towers import HUES, tiny_base
 
 
 @pytest.mark.parametrize(
@@ -35,3 +42,47 @@ def test_pictures_are_decoded_on_the_processor_unless_asked(monkeypatch):
     monkeypatch.delenv("CUTLINE_DECODE_ON_DEVICE", raising=False)
     monkeypatch.setattr("cutline.learn.hardware.pick_device", lambda _: torch.device("cuda"))
     assert not fit_hardware(224).decode_on_device
+
+
+APPLE_OUT_OF_MEMORY = "MPS backend out of memory (MPS allocated: 9.06 GiB, max allowed: 9.07 GiB)."
+
+
+@pytest.fixture
+def embedder(tmp_path):
+    return HubEmbedder(str(tiny_base(tmp_path)))
+
+
+def test_threads_take_turns_on_a_device_that_serves_only_one(embedder, monkeypatch):
+    monkeypatch.setattr(device, "SINGLE_THREADED", {"cpu"})  # which stands in for Apple's GPU
+    has_turn = []
+    for module in embedder.network.modules():
+        module.register_forward_pre_hook(
+            lambda *_: has_turn.append(device._DEVICE_LOCK._is_owned())
+        )
+    files = [photo(seed, (40, 40)) for seed in range(20)]
+    jobs = [(embedder.files, files), (embedder.files, files[:2]), (embedder.texts, ["blue sky"])]
+    with ThreadPoolExecutor(3) as pool:
+        assert [len(vectors) for vectors in pool.map(lambda j: j[0](j[1]), jobs)] == [20, 2, 1]
+    assert has_turn and all(has_turn)
+
+
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError(APPLE_OUT_OF_MEMORY)])
+def test_encoding_goes_on_in_smaller_batches_when_memory_runs_out(embedder, error):
+    files, texts = [photo(seed, (40, 40)) for seed in range(11)], list(HUES)
+    expected, fits = (embedder.files(files), embedder.texts(texts)), 3
+
+    def exhaust(_, inputs):
+        if len(inputs[0]) > fits:
+            raise error
+
+    for tower in (embedder.network.picture_tower, embedder.network.text_tower):
+        tower.blocks[0].register_forward_pre_hook(exhaust)
+    np.testing.assert_allclose(embedder.files(files), expected[0], atol=1e-5)
+    np.testing.assert_allclose(embedder.texts(texts), expected[1], atol=1e-5)
+    fits = 0
+    with pytest.raises(CutlineError, match="out of memory on one input"):
+        embedder.files(files)
+
+
+def test_another_error_is_not_taken_for_a_lack_of_memory():
+    assert not device.is_out_of_memory(RuntimeError("shapes cannot be multiplied"))

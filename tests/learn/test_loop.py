@@ -28,7 +28,9 @@ class Regression(Objective):
 
     def forward(self, batch):
         if len(batch["x"]) > self.fits:
-            raise torch.OutOfMemoryError
+            # As CUDA says it at first, and then as Apple's GPU does.
+            is_whole = len(batch["x"]) == 11
+            raise torch.OutOfMemoryError if is_whole else RuntimeError("MPS backend out of memory")
         errors = (self.net(batch["x"])[:, 0] - batch["x"].sum(1)) ** 2
         return {"error": errors[batch["kept"]].sum() / max(1, self.terms(batch))}
 

@@ -1,6 +1,7 @@
 """Start from a BERT-style checkpoint: its sizes, its tokenizer and its weights."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from cutline.core.errors import CutlineError, fetching, listing
-from cutline.core.revisions import revision_of
+from cutline.core.hub import TOKENIZER_FILES, load_pretrained
 from cutline.encoders.quiet import quiet_transformers
 from cutline.vl.networks.pretraining import Pretraining
 
@@ -46,7 +47,7 @@ class Checkpoint:
         from transformers import AutoConfig
 
         with fetching(f"the text model '{name}'"), quiet_transformers():
-            config = AutoConfig.from_pretrained(name, revision=revision_of(name))
+            config = load_pretrained(name, _loader(AutoConfig))
         activation = getattr(config, "hidden_act", None) or getattr(config, "activation", None)
         narrowed = getattr(config, "embedding_size", None) not in (None, config.hidden_size)
         if config.model_type not in _PLAIN + _OFFSET or activation != "gelu" or narrowed:
@@ -93,7 +94,7 @@ class Checkpoint:
         from transformers import AutoTokenizer
 
         with fetching(f"the tokenizer of '{self.name}'"), quiet_transformers():
-            loaded = AutoTokenizer.from_pretrained(self.name, revision=revision_of(self.name))
+            loaded = load_pretrained(self.name, _loader(AutoTokenizer), needs=TOKENIZER_FILES)
             ids = {
                 name: int(getattr(loaded, f"{name}_token_id")) for name in ("cls", "sep", "mask")
             }
@@ -135,7 +136,11 @@ class Checkpoint:
         from transformers import AutoModelForPreTraining
 
         with fetching(f"the text model '{self.name}'"), quiet_transformers():
-            donor, report = AutoModelForPreTraining.from_pretrained(
-                self.name, revision=revision_of(self.name), output_loading_info=True
+            donor, report = load_pretrained(
+                self.name, _loader(AutoModelForPreTraining, output_loading_info=True)
             )
         return {k: t for k, t in donor.state_dict().items() if k not in report["missing_keys"]}
+
+
+def _loader(kind: Any, **options: bool) -> Callable[[str, str | None], Any]:
+    return lambda source, commit: kind.from_pretrained(source, revision=commit, **options)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from cutline.backbones.network import TORCHVISION
 from cutline.core.errors import CutlineError, fetching, suggest
 from cutline.core.folders import read_json, write_json
-from cutline.core.revisions import revision_of
+from cutline.core.hub import load_pretrained
 from cutline.encoders.quiet import quiet_transformers
 from cutline.learn.weights_file import WEIGHTS, load_state, save_state
 
@@ -41,17 +41,16 @@ def load_detector(name: str, saved: Path | None = None) -> Detector:
     with fetching(f"the detector '{saved or name}'"):
         if name.startswith(TORCHVISION):
             return _Torchvision(name.removeprefix(TORCHVISION), saved).eval()
-        return _Hub(str(saved or name)).eval()
+        return load_pretrained(str(saved or name), _Hub).eval()
 
 
 class _Hub(Detector):
     """DETR and its kin, which give a box and class logits for each of their queries."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, revision: str | None) -> None:
         from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
         super().__init__()
-        revision = revision_of(name)
         with quiet_transformers():
             self.net = AutoModelForObjectDetection.from_pretrained(name, revision=revision).float()
             self._processor = AutoImageProcessor.from_pretrained(name, revision=revision)

@@ -122,3 +122,11 @@ def s3_server(folder):
             url,
             s3fs.S3FileSystem(key=KEY, secret=SECRET, endpoint_url=url, use_listings_cache=False),
         )
+
+
+def installed(program):
+    """The path of a Debian program that a test needs. CI must have it."""
+    path = shutil.which(program) or shutil.which(program, path="/usr/sbin")
+    return path or (pytest.fail if os.environ.get("CI") else pytest.skip)(
+        f"no {program}; run `make test-tools`"
+    )

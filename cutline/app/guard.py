@@ -1,6 +1,7 @@
 """Keep other sites and other people out: every request passes here first."""
 
 import ipaddress
+import re
 import secrets
 from contextlib import suppress
 from urllib.parse import urlencode, urlsplit
@@ -10,8 +11,14 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from cutline.app.forwarding import is_forwarded
+
 MAX_UPLOAD_MB, MAX_BODY_MB = 50, 1
 UPLOADS = "/api/uploads"
+PAGES = ("", "map", "sort", "check", "selections", "compare")
+# What follows the prefix under which a proxy serves the app, if the proxy has left that on.
+_OWN_PATH = re.compile(rf"/(api/.*|static/.*|report|{'|'.join(PAGES)})$")
+_NEEDS_TOKEN = "Open the address with ?token= and the token that `cutline serve` printed."
 _HEADERS = {
     # The map's library writes styles, and compiles its WebGL programs.
     "Content-Security-Policy": "default-src 'self'; script-src 'self' 'unsafe-eval'; "
@@ -31,10 +38,14 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    """With no `token`, only this machine's own names are served, which stops DNS rebinding."""
+    """Every request needs the token, except a direct one from this machine if `trusts_local`.
 
-    def __init__(self, app: ASGIApp, token: str | None, port: int) -> None:
+    A direct request also has to name this machine as its host, which stops DNS rebinding.
+    """
+
+    def __init__(self, app: ASGIApp, token: str, port: int, *, trusts_local: bool) -> None:
         self._app, self._token, self._cookie = app, token, f"cutline-{port}"
+        self._trusts_local = trusts_local
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
@@ -44,29 +55,27 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
+        if own_part := _OWN_PATH.search(scope["path"]):
+            scope = {**scope, "path": own_part[0]}
         await (self._answer(Request(scope)) or self._app)(scope, receive, with_headers)
 
     def _answer(self, request: Request) -> Response | None:
-        headers, name = request.headers, ""
-        with suppress(ValueError):
-            name = urlsplit(f"//{headers.get('host', '')}").hostname or ""
-        if not self._token and not is_loopback(name):
-            return _refusal(403, "This server answers only to localhost.")
-        origin, path = headers.get("origin"), request.scope["path"]
-        if origin is not None and origin.partition("://")[2] != headers.get("host"):
-            return _refusal(403, "The request comes from another site.")
-        is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        if is_foreign and (headers.get("sec-fetch-dest") != "document" or path.startswith("/api/")):
+        headers, path = request.headers, request.scope["path"]
+        bearer = headers.get("authorization", "").removeprefix("Bearer ")
+        given = bearer, request.cookies.get(self._cookie), request.query_params.get("token")
+        has_token = any(map(self._is_token, given))
+        if not has_token and (not self._trusts_local or is_forwarded(request)):
+            return _refusal(401, _NEEDS_TOKEN)
+        if not has_token and not _names_this_machine(request):
+            return _refusal(403, f"This server answers only to localhost. {_NEEDS_TOKEN}")
+        if _is_from_another_site(request, has_token):
             return _refusal(403, "The request comes from another site.")
         if self._is_token(request.query_params.get("token")) and not path.startswith("/api/"):
             rest = urlencode([p for p in request.query_params.multi_items() if p[0] != "token"])
             response = RedirectResponse(f"?{rest}", 303)
-            response.set_cookie(self._cookie, str(self._token), httponly=True, samesite="lax")
+            # With no path, the browser sends it only under the prefix that a proxy has given.
+            response.set_cookie(self._cookie, self._token, path=None, httponly=True, samesite="lax")
             return response
-        bearer = headers.get("authorization", "").removeprefix("Bearer ")
-        given = bearer, request.cookies.get(self._cookie), request.query_params.get("token")
-        if self._token and not any(map(self._is_token, given)):
-            return _refusal(401, "Open the address that `cutline serve` printed, with its token.")
         limit = MAX_UPLOAD_MB if path == UPLOADS else MAX_BODY_MB
         if "transfer-encoding" in headers:
             return _refusal(411, "State the length of the request.")
@@ -75,9 +84,28 @@ class Guard:
         return None
 
     def _is_token(self, given: str | None) -> bool:
-        return bool(self._token and given) and secrets.compare_digest(
-            str(given).encode(errors="replace"), str(self._token).encode()
-        )
+        return secrets.compare_digest((given or "").encode(errors="replace"), self._token.encode())
+
+
+def _names_this_machine(request: Request) -> bool:
+    with suppress(ValueError):
+        return is_loopback(urlsplit(f"//{request.headers.get('host', '')}").hostname or "")
+    return False
+
+
+def _is_from_another_site(request: Request, has_token: bool) -> bool:
+    """Whether another site's page has made the request, other than by a link to one of ours."""
+    headers = request.headers
+    if headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+        is_api = request.scope["path"].startswith("/api/")
+        if is_api or headers.get("sec-fetch-dest") != "document":
+            return True
+    origin = headers.get("origin")
+    if origin is None or origin.partition("://")[2] == headers.get("host"):
+        return False
+    # A proxy may have replaced the host. A browser lets no other site read the reply to a GET, or
+    # add a header to a request, since this server grants no cross-origin access.
+    return not (has_token and (request.method == "GET" or "x-requested-with" in headers))
 
 
 def _refusal(status: int, why: str) -> Response:

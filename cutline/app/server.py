@@ -1,5 +1,6 @@
 """`cutline serve`: put the app together, and run it until it is stopped."""
 
+import logging
 import os
 import re
 import secrets
@@ -15,7 +16,7 @@ from fastapi.responses import FileResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 
 from cutline.app.archive import Archive, NotReadyError
-from cutline.app.guard import Guard, is_loopback
+from cutline.app.guard import PAGES, Guard, is_loopback
 from cutline.app.routes import checking, classes, pictures, search, selections
 from cutline.app.routes.common import Served, Services
 from cutline.app.subject import Subject
@@ -24,9 +25,10 @@ from cutline.corpus.listing import Images, Pathlike
 from cutline.corpus.readers.files import printable
 from cutline.pictures.decode import BadImageError
 
+log = logging.getLogger(__name__)
+
 PORT = 8765
 _STATIC = Path(__file__).with_name("static")
-_PAGES = ("", "map", "sort", "check", "selections", "compare")
 _STATUSES = {NotReadyError: 503, CutlineError: 400, BadImageError: 404, OSError: 500}
 
 
@@ -40,15 +42,14 @@ def serve(
     """Serve a workspace, or a model with the `images`, until Ctrl-C.
 
     Args:
-        host: On any address but this machine's own, requests need the token in CUTLINE_TOKEN, or
-            the one that is made and printed.
+        host: On any address but this machine's own, or through a proxy, requests need the token
+            that is printed. If CUTLINE_TOKEN gives one, all requests need it.
         port: By default 8765 or, if that is taken, any free one.
     """
     subject, failures = Subject.of(workspace_or_model, images), list[Exception]()
-    token = os.environ.get("CUTLINE_TOKEN") or (
-        None if is_loopback(host) else secrets.token_urlsafe()
-    )
-    if token and not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
+    token = os.environ.get("CUTLINE_TOKEN") or secrets.token_urlsafe()
+    trusts_local = is_loopback(host) and not os.environ.get("CUTLINE_TOKEN")
+    if not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
         raise CutlineError("CUTLINE_TOKEN: give 16 or more letters, digits, - or _")
 
     def fail(error: Exception) -> None:
@@ -57,9 +58,10 @@ def serve(
 
     with _listen(host, port) as listener:
         archive, port = Archive(subject, fail), int(listener.getsockname()[1])
-        app = Guard(build_app(archive), token, port)
-        options = {"lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 3}
-        server = uvicorn.Server(uvicorn.Config(app, log_level="error", access_log=False, **options))  # type: ignore[arg-type]
+        app = Guard(build_app(archive), token, port, trusts_local=trusts_local)
+        options: dict[str, Any] = {"lifespan": "off", "ws": "none", "proxy_headers": False}
+        options["timeout_graceful_shutdown"] = 3
+        server = uvicorn.Server(uvicorn.Config(app, log_level="error", access_log=False, **options))
         name = (
             socket.gethostname()
             if host in ("0.0.0.0", "::")
@@ -67,7 +69,9 @@ def serve(
             if ":" in host
             else host
         )
-        print(f"Open http://{name}:{port}/{f'?token={token}' if token else ''}", flush=True)
+        print(f"Open http://{name}:{port}/{'' if trusts_local else f'?token={token}'}", flush=True)
+        if trusts_local:
+            log.info("through a proxy, add ?token=%s to the address", token)
         archive.start()
         try:
             server.run([listener])
@@ -82,7 +86,7 @@ def build_app(archive: Archive) -> FastAPI:
     app.state.services = Services(archive)
     for module in (search, pictures, classes, checking, selections):
         app.include_router(module.router, prefix="/api")
-    for page in _PAGES:
+    for page in PAGES:
         app.get(f"/{page}", include_in_schema=False)(lambda: FileResponse(_STATIC / "index.html"))
     app.get("/report", include_in_schema=False)(_report)
     app.get("/static/plotly.js", include_in_schema=False)(_plotly)

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import httpx
 import pytest
+from PIL import Image
 
 import cutline
 import cutline.app
-from tests.helpers import REPOSITORY, photo, repro, rows, run, write
+from tests.helpers import REPOSITORY, encode, photo, repro, rows, run, write
 from tests.services import until
 from tests.towers import landscape
 from tests.vl_helpers import run_stages
@@ -224,3 +225,10 @@ def test_the_servers_threads_import_one_at_a_time():
         and any(isinstance(n, ast.Import | ast.ImportFrom) for n in ast.iter_child_nodes(node))
     ]
     assert set(holders) == {"with IMPORTING:"}
+
+
+def test_a_huge_upload_is_refused_by_its_size_unless_it_can_be_decoded_small(api):
+    reply = api.post("/api/uploads", content=encode(Image.new("1", (12_000, 12_000)), "PNG"))
+    assert reply.status_code == 413 and "12000 x 12000" in reply.json()["detail"]
+    reply = api.post("/api/uploads", content=encode(Image.new("L", (16_320, 12_240)), "JPEG"))
+    assert hits(api, like=reply.json()["id"])

@@ -6,9 +6,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, TiffImagePlugin
 
-from cutline.pictures.decode import BadImageError, decode, to_stored_jpeg
+from cutline.pictures.decode import (
+    BadImageError,
+    decode,
+    decode_reduced,
+    open_image,
+    to_stored_jpeg,
+)
 from tests.helpers import encode, picture
 
 
@@ -178,3 +184,55 @@ def test_a_printers_profile_is_applied():
     profile = icc_profile(b"prtrCMYKLab ", {b"A2B0": table, b"A2B1": table})
     cyan = encode(Image.new("CMYK", (8, 8), (255, 0, 0, 0)), "TIFF", icc_profile=profile)
     np.testing.assert_allclose(decode(cyan).getpixel((0, 0)), 119, atol=2)
+
+
+@pytest.mark.parametrize(
+    ("size", "dpi", "orientation", "expected"),
+    [
+        ((612, 196), (204, 98), 1, (612, 408)),
+        ((294, 408), (98, 204), 1, (612, 408)),
+        ((612, 196), (204, 98), 6, (408, 612)),
+        ((612, 196), (300, 1), 1, (612, 196)),  # a wrong tag
+    ],
+)
+def test_a_tiffs_pixels_are_made_square(size, dpi, orientation, expected):
+    data = encode(Image.new("L", size), "TIFF", dpi=dpi, tiffinfo={274: orientation})
+    assert decode(data).size == expected
+    assert to_stored_jpeg(data, 204, 1000, 90)[1 + (expected[0] > expected[1])] == min(
+        204, *expected
+    )
+    assert max(to_stored_jpeg(data, 1000, 306, 90)[1:]) == 306
+
+
+def test_a_tiffs_thumbnail_is_not_taken_for_its_picture():
+    with TiffImagePlugin.AppendingTiffWriter(file := io.BytesIO(), new=True) as frames:
+        for side, kind in ((16, 1), (64, 0)):
+            Image.new("RGB", (side, side)).save(frames, "TIFF", tiffinfo={254: kind})
+            frames.newFrame()
+        data = file.getvalue()
+    assert decode(data).size == (64, 64)
+
+
+def test_a_200_megapixel_jpeg_is_decoded_at_reduced_size():
+    large = Image.new("L", (16320, 12240), 40)
+    large.paste(220, (0, 0, 8160, 12240))
+    data = encode(large, "JPEG")
+    jpeg, width, height = to_stored_jpeg(data, 384, 768, 90)
+    assert (width, height) == (512, 384)
+    assert [decode(jpeg).getpixel((x, 9))[0] for x in (9, 500)] == pytest.approx([220, 40], abs=2)
+    assert decode(data).size == (8160, 6120)
+    with pytest.raises(BadImageError, match="16320 x 12240 is over max_pixels"):
+        to_stored_jpeg(data, 384, 768, 90, max_pixels=10**8)
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "P", "I;16"])
+def test_converting_in_strips_gives_the_same_picture(mode, monkeypatch):
+    rng = np.random.default_rng(0)
+    deep = np.linspace(0, 4000, 90 * 70).astype(np.uint16).reshape(90, 70)
+    image = Image.fromarray(deep if mode == "I;16" else rng.integers(0, 256, (90, 70, 4), np.uint8))
+    data = encode(image.convert(mode), "PNG")
+    whole = decode(data)
+    monkeypatch.setattr("cutline.pictures.decode._STRIP_PIXELS", 2000)
+    assert decode(data).tobytes() == whole.tobytes()
+    with open_image(data) as opened:
+        assert decode_reduced(opened, (11, 14)).tobytes() == whole.reduce(3).tobytes()

@@ -1,6 +1,7 @@
 """Status, search, and the map."""
 
 import hashlib
+import threading
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,13 +16,21 @@ from cutline.app.guard import MAX_UPLOAD_MB
 from cutline.app.queries import Queries
 from cutline.app.routes.common import Id, Offset, Picture, Served, Top, pictures_at, present
 from cutline.corpus.readers.files import tidy
-from cutline.pictures.decode import BadImageError, to_stored_jpeg
+from cutline.pictures.decode import (
+    OVERSIZED,
+    BadImageError,
+    decodes_reduced,
+    open_image,
+    to_stored_jpeg,
+)
 from cutline.search.loading import is_on_hub
 from cutline.search.ranking import Filters, rank
 
 router = APIRouter()
 
 MOST_SOURCES = 2000
+MAX_UPLOAD_PIXELS = 64_000_000
+_DECODING = threading.Lock()
 
 
 class Status(BaseModel):
@@ -138,12 +147,24 @@ async def upload(request: Request, services: Served) -> dict[str, str]:
     """The body is a picture's file. Its `id` can be given as `like`."""
     data = await request.body()
     try:
-        jpeg, *_ = await run_in_threadpool(to_stored_jpeg, data, 512, 1024, 95)
+        jpeg = await run_in_threadpool(_shrink_upload, data)
     except BadImageError as error:
+        if error.reason == OVERSIZED:
+            raise HTTPException(413, f"That picture is too large: {error.detail}.") from None
         raise HTTPException(400, f"That is no picture that can be read ({error}).") from None
     name = "u" + hashlib.sha256(jpeg).hexdigest()[:16]
     await run_in_threadpool(services.marks.add_upload, name, jpeg)
     return {"id": name}
+
+
+def _shrink_upload(data: bytes) -> bytes:
+    """One upload at a time, and with a limit of its own, so that the server's memory is bounded."""
+    with _DECODING:
+        with open_image(data) as image:
+            if not decodes_reduced(image) and image.width * image.height > MAX_UPLOAD_PIXELS:
+                size, limit = f"{image.width} x {image.height}", MAX_UPLOAD_PIXELS // 10**6
+                raise BadImageError(OVERSIZED, f"{size} is over the limit of {limit} megapixels")
+        return to_stored_jpeg(data, 512, 1024, 95)[0]
 
 
 @router.get("/map")

@@ -2,6 +2,11 @@
 
 export const status = {};
 
+// A proxy may serve the app under a prefix. The code names paths without it, as "/map" or "/api/status".
+const PREFIX = new URL("..", import.meta.url).pathname.slice(0, -1);
+export const prefixed = (path) => PREFIX + path;
+export const unprefixed = (path) => path.slice(PREFIX.length);
+
 export function address(path, values = {}) {
   const query = new URLSearchParams(values instanceof URLSearchParams ? values : {});
   for (const [key, value] of values instanceof URLSearchParams ? [] : Object.entries(values)) {
@@ -14,7 +19,8 @@ async function ask(path, options) {
   const broken = (error) => {
     throw options.signal?.aborted ? options.signal.reason : new Error("cutline does not answer. Is `cutline serve` still running?", { cause: error });
   };
-  const reply = await fetch(`/api/${path}`, options).catch(broken);
+  const headers = { ...options.headers, "X-Requested-With": "cutline" }; // which no other site's page can send
+  const reply = await fetch(prefixed(`/api/${path}`), { ...options, headers }).catch(broken);
   if (reply.ok) return reply.json().catch(broken);
   const body = await reply.json().catch(() => ({}));
   throw Object.assign(new Error(body.detail ?? `The server gave error ${reply.status}.`), { status: reply.status });

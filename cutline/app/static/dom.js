@@ -1,11 +1,14 @@
 // Elements are built from nodes and text, never from markup, so that captions stay text.
 
+import { prefixed } from "./api.js";
+
 export function h(name, attributes = {}, ...children) {
   const [tag, ...classes] = name.split(".");
   const element = document.createElement(tag);
   if (classes.length) element.classList.add(...classes);
   for (const [key, value] of Object.entries(attributes)) {
     if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
+    else if ((key === "href" || key === "src") && value?.startsWith?.("/")) element.setAttribute(key, prefixed(value));
     else if (value !== false && value != null) element.setAttribute(key, value === true ? "" : value);
   }
   return fill(element, ...children);

@@ -1,13 +1,13 @@
 // Draw the page that the address names, and keep the server's status in view.
 
-import { get, pause, status } from "./api.js";
+import { get, pause, prefixed, status, unprefixed } from "./api.js";
 import { checkPage } from "./check.js";
 import { comparePage } from "./compare.js";
 import { count, fill, h, isPlain, isTyping, number, toast } from "./dom.js";
 import { onGridKey } from "./grid.js";
 import { mapPage } from "./map.js";
 import { showPicture } from "./picture.js";
-import { go, here, params, redraw } from "./route.js";
+import { go, here, pagePath, params, redraw } from "./route.js";
 import { searchByFile, searchPage } from "./search.js";
 import { selectionsPage } from "./selections.js";
 import { sortPage } from "./sort.js";
@@ -27,7 +27,7 @@ function route({ detail } = {}) {
     leaving = new AbortController();
     if (here() !== drawn) scrollTo(0, 0);
     drawn = here();
-    update = PAGES[location.pathname](main, leaving.signal);
+    update = PAGES[pagePath()](main, leaving.signal);
     if (wasTyping || !location.search) main.querySelector("[name=q]")?.focus();
     main.querySelector("[name=q]")?.setSelectionRange(1e6, 1e6);
     for (const link of document.querySelectorAll("header nav a")) {
@@ -93,10 +93,11 @@ for (const type of ["dragover", "dragleave", "drop"]) {
   });
 }
 addEventListener("click", (event) => {
-  const link = event.target.closest("a[href^='/']");
-  if (!link || event.defaultPrevented || !isPlain(event) || event.shiftKey || !(link.pathname in PAGES)) return;
+  const link = event.target.closest("a[href]");
+  if (link?.origin !== location.origin || event.defaultPrevented || !isPlain(event) || event.shiftKey) return;
+  if (!Object.keys(PAGES).map(prefixed).includes(link.pathname)) return;
   event.preventDefault();
-  go(link.pathname + link.search);
+  go(unprefixed(link.pathname) + link.search);
 });
 addEventListener("keydown", (event) => {
   if (isTyping(event) || !isPlain(event)) return;
@@ -112,7 +113,7 @@ byId("help").onclick = () => byId("keys").showModal();
 byId("theme").onclick = () => {
   const isDark = (localStorage.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
   setTheme(isDark ? "light" : "dark");
-  if (location.pathname === "/map") redraw();
+  if (pagePath() === "/map") redraw();
 };
 
 setTheme(localStorage.theme);

@@ -1,19 +1,20 @@
 // Everything that a page shows follows from its address, so bookmarks and Back work.
 
-import { address } from "./api.js";
+import { address, prefixed, unprefixed } from "./api.js";
 
+export const pagePath = () => unprefixed(location.pathname);
 export const params = () => new URLSearchParams(location.search);
 
 // This page's address with some values changed. An empty one is dropped.
 export function here(changes = {}) {
   const now = params();
   const values = Object.fromEntries([...now.keys()].map((key) => [key, now.getAll(key)]));
-  return address(location.pathname, { ...values, open: null, ...changes });
+  return address(pagePath(), { ...values, open: null, ...changes });
 }
 
 export function go(target, { replace = false, state = null } = {}) {
-  const isSame = target === location.pathname + location.search;
-  history[replace || isSame ? "replaceState" : "pushState"](state, "", target);
+  const isSame = target === pagePath() + location.search;
+  history[replace || isSame ? "replaceState" : "pushState"](state, "", prefixed(target));
   dispatchEvent(new CustomEvent("route", { detail: { again: isSame } }));
 }
 

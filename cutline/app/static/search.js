@@ -3,7 +3,7 @@
 import { get, status, upload } from "./api.js";
 import { choice, count, empty, fill, h, number, onSubmit } from "./dom.js";
 import { endless, tile } from "./grid.js";
-import { go, here, params } from "./route.js";
+import { go, here, pagePath, params } from "./route.js";
 import { tick } from "./tray.js";
 
 const FILTERS = ["source", "since", "until", "captioned", "region"];
@@ -20,7 +20,7 @@ export function queryBox(placeholder, ...more) {
 }
 
 export async function searchByFile(file) {
-  const like = await upload(file), isHere = location.pathname === "/";
+  const like = await upload(file), isHere = pagePath() === "/";
   const q = isHere ? document.querySelector("[name=q]").value.trim() : null;
   go(isHere ? here({ q, like: [...params().getAll("like"), like], anyway: null }) : `/?like=${like}`);
 }

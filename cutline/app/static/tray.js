@@ -2,7 +2,7 @@
 
 import { address, get, send } from "./api.js";
 import { count, fill, h, onSubmit, toast } from "./dom.js";
-import { redraw } from "./route.js";
+import { pagePath, redraw } from "./route.js";
 
 const ticked = new Set(JSON.parse(sessionStorage.ticked ?? "[]"));
 const tray = document.getElementById("tray");
@@ -31,7 +31,7 @@ async function keep(form) {
   localStorage.selection = name;
   tick(add, false);
   toast(`Kept ${count(add.length, "picture")} in `, h("a", { href: address("/selections", { name }) }, name));
-  if (location.pathname === "/selections") redraw();
+  if (pagePath() === "/selections") redraw();
 }
 
 fill(tray, h("form.row", { onsubmit: onSubmit(keep) },

@@ -6,23 +6,43 @@ the pace, the size limits and the rules on addresses and secrets hold for it too
 
 import asyncio
 import shutil
+from collections.abc import Coroutine
 from contextlib import suppress
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeVar
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
 from cutline.core.errors import CutlineError
+from cutline.core.machine import Machine
 from cutline.corpus.readers.records import Problem
 from cutline.harvest.web.fetcher import Fetcher
+
+Result = TypeVar("Result")
 
 MAX_REQUESTS = 200  # of one page
 _TABS, _KEPT_SCRIPTS = 2, 100
 _QUIET_SECONDS = 0.5
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome", "msedge")
 _HANDLER = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
+# A picture or style that fails to load runs its `onerror`, which may swap in a placeholder.
+_STAND_INS = {
+    "image": (
+        "image/svg+xml",
+        '<svg xmlns="http://www.w3.org/2000/svg" width="640" height="480"/>',
+    ),
+    "stylesheet": ("text/css", ""),
+}
+# Screen by screen, since lazy pictures load only once they have been in view.
+_SCROLL = """async () => {
+    const end = document.documentElement.scrollHeight;
+    for (let screen = 0; screen < 100 && scrollY + innerHeight < end; screen++) {
+        scrollBy({top: innerHeight, behavior: "instant"});
+        await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+    }
+}"""
 _PASSED_ON = ("accept", "content-type", "x-requested-with")
 
 
@@ -50,7 +70,11 @@ def with_browser(settings: dict[str, Any]) -> dict[str, Any]:
     ]
     return settings | {
         "DOWNLOAD_HANDLERS": handlers,
-        "PLAYWRIGHT_LAUNCH_OPTIONS": {"executable_path": installed_chromium(), "args": flags},
+        "PLAYWRIGHT_LAUNCH_OPTIONS": {
+            "executable_path": installed_chromium(),
+            "args": flags,
+            "chromium_sandbox": Machine.from_environment().browser_sandbox,
+        },
         "PLAYWRIGHT_DEFAULT_NAVIGATION_TIMEOUT": 0,  # the pace may hold a script up for long
     }
 
@@ -84,15 +108,33 @@ class Browser:
                     return await self._crawler.engine.download_async(request)
             except Exception as error:  # A page's scripts can cause nearly any kind.
                 if tab.page is None:
-                    raise NoBrowserError(
-                        "Chromium did not start; install it, or run `playwright install chromium`"
-                    ) from error
+                    raise NoBrowserError(_why_not_started(error)) from error
                 with suppress(Exception):
-                    await tab.page.close()
+                    await tab.close()
                 return Problem("unreadable page", "its scripts did not finish")
 
 
+def _why_not_started(error: Exception) -> str:
+    if Machine.from_environment().browser_sandbox and "sandbox" in str(error).lower():
+        return (
+            "Chromium could not start its sandbox, which keeps a site's scripts from your files. "
+            "It cannot as root, or where user namespaces are barred. Run as an ordinary user or, "
+            "if you trust the site, set CUTLINE_BROWSER_SANDBOX=0"
+        )
+    return "Chromium did not start; install it, or run `playwright install chromium`"
+
+
+async def _run_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, Result]) -> Result:
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+
+
 class _Tab:
+    """One page in the browser.
+
+    On Windows, Playwright has an event loop of its own in another thread, and calls `attach`,
+    `settle` and `_answer` there. Downloads and the deadline belong to the crawl's loop.
+    """
+
     deadline: asyncio.Timeout
 
     def __init__(
@@ -104,27 +146,35 @@ class _Tab:
     ) -> None:
         self._reply, self._fetcher, self._scripts, self._timeout = reply, fetcher, scripts, timeout
         self._asked = self._waiting = 0
+        self._crawl_loop = self._page_loop = asyncio.get_running_loop()
         self.page: Any = None
 
     async def attach(self, page: Any, _: Request) -> None:
-        self.page = page
+        self.page, self._page_loop = page, asyncio.get_running_loop()
         self._restart_clock()
         page.on("popup", lambda popup: popup.close())
         await page.route("**", self._answer)
+
+    async def close(self) -> None:
+        await _run_on(self._page_loop, self.page.close())
 
     async def settle(self, page: Any) -> None:
         await page.wait_for_load_state("load")
         seen = -1
         while self._waiting or seen != self._asked:
             seen = self._asked
-            await page.evaluate("scrollTo(0, document.documentElement.scrollHeight)")
+            await page.evaluate(_SCROLL)
             await asyncio.sleep(_QUIET_SECONDS)
 
     def _restart_clock(self) -> None:
         """Only the scripts' own time counts, as each download has a limit of its own."""
-        with suppress(RuntimeError):  # it has run out
-            now = asyncio.get_running_loop().time()
-            self.deadline.reschedule(None if self._waiting else now + self._timeout)
+
+        def reschedule(is_waiting: bool) -> None:
+            with suppress(RuntimeError):  # it has run out
+                end = self._crawl_loop.time() + self._timeout
+                self.deadline.reschedule(None if is_waiting else end)
+
+        self._crawl_loop.call_soon_threadsafe(reschedule, bool(self._waiting))
 
     async def _answer(self, route: Any) -> None:
         request, is_first = route.request, not self._asked
@@ -136,7 +186,7 @@ class _Tab:
         elif request.resource_type in ("script", "xhr", "fetch") and self._asked < MAX_REQUESTS:
             self._asked, self._waiting = self._asked + 1, self._waiting + 1
             self._restart_clock()
-            found = await self._fetch(request)
+            found = await _run_on(self._crawl_loop, self._fetch(request))
             self._waiting -= 1
             self._restart_clock()
             if isinstance(found, Problem):
@@ -144,6 +194,9 @@ class _Tab:
             else:
                 kind = (found.headers.get("Content-Type") or b"").decode("latin-1")
                 await route.fulfill(body=found.body, content_type=kind)
+        elif request.resource_type in _STAND_INS:
+            kind, body = _STAND_INS[request.resource_type]
+            await route.fulfill(body=body, content_type=kind)
         else:
             await route.abort()
 

@@ -1,14 +1,9 @@
 PYTHON ?= python3
 # `make install FAISS=gpu` is remembered by later commands.
 FAISS ?= $(if $(wildcard .venv/installed-gpu),gpu,cpu)
-VENV := $(CURDIR)/.venv
-export PATH := $(VENV)/bin:$(PATH)
-export DVC_NO_ANALYTICS := 1
-export DO_NOT_TRACK := 1
-export PREFECT_SERVER_ANALYTICS_ENABLED := false
-export PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY := false
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo install test test-demo acceptance lint ui spacy-model seaweedfs chromium
+.PHONY: demo install test test-demo acceptance lint ui spacy-model seaweedfs test-tools
 
 demo: install
 	@test -e .git || git init --quiet
@@ -26,8 +21,8 @@ PIP_INDEXES = .venv/bin/python -m pip config list \
 	| awk '{ for (n = 2; n <= NF; n++) if ($$1 != "index-url" || !seen++) print "--" $$1, $$n }'
 
 .venv/installed-%: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit("cutline needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
-	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	@"$(PYTHON)" -c 'import sys; sys.exit("cutline needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	test -x .venv/bin/pip || "$(PYTHON)" -m venv .venv
 	test -x .venv/bin/uv || .venv/bin/python -m pip install --quiet --constraint constraints.txt uv
 	test -e $@ || .venv/bin/uv pip uninstall --quiet --python .venv faiss-cpu faiss-gpu
 	@rm -f $(filter-out $@,$(wildcard .venv/installed*))
@@ -42,9 +37,10 @@ PIP_INDEXES = .venv/bin/python -m pip config list \
 # spaCy's English model is not on the package index.
 spacy-model:
 ifneq ($(shell command -v micromamba),)
-	micromamba create --quiet --yes --no-deps --prefix $(VENV)/spacy-model --channel conda-forge 'spacy-model-en_core_web_sm=3.8'
-	find $(VENV)/spacy-model -type d -name 'en_core_web_sm*' -prune -exec mv {} $(VENV)/lib/python3*/site-packages \;
-	rm -r $(VENV)/spacy-model
+	unpacked="$$(mktemp -d)" && trap 'rm -r "$$unpacked"' EXIT \
+		&& micromamba create --quiet --yes --no-deps --prefix "$$unpacked/model" --channel conda-forge 'spacy-model-en_core_web_sm=3.8' \
+		&& packages="$$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')" \
+		&& find "$$unpacked" -type d -name 'en_core_web_sm*' -prune -exec cp -R {} "$$packages" \;
 else
 	.venv/bin/python -m spacy download en_core_web_sm
 endif
@@ -54,11 +50,12 @@ test: install
 
 # The S3 server that the tests of the shared cache start.
 seaweedfs: install
-	test -x .venv/seaweedfs/bin/weed || micromamba create --quiet --yes --prefix $(VENV)/seaweedfs --channel conda-forge seaweedfs
+	test -x .venv/seaweedfs/bin/weed || micromamba create --quiet --yes --prefix ./.venv/seaweedfs --channel conda-forge seaweedfs
 
-# The browser that the tests drive.
-chromium:
-	command -v chromium || (apt-get update --quiet && apt-get install --quiet --yes chromium)
+# The programs that the tests drive, from Debian: a browser, a proxy and a tracer of system calls.
+TEST_TOOLS := chromium nginx strace
+test-tools:
+	dpkg --status $(TEST_TOOLS) >/dev/null 2>&1 || (apt-get update --quiet && apt-get install --quiet --yes $(TEST_TOOLS))
 
 test-demo: install
 	.venv/bin/pytest -m demo

@@ -1,14 +1,13 @@
 """A table beside the files, `documents.csv`, that gives their titles and dates."""
 
-import re
 from dataclasses import replace
 
 from cutline.core.errors import CutlineError
-from cutline.corpus.dates import typed_date
+from cutline.corpus.dates import certain_date
 from cutline.corpus.readers.columns import Role
 from cutline.corpus.readers.decoding import name_key
 from cutline.corpus.readers.files import File, Folder
-from cutline.corpus.readers.records import Problem
+from cutline.corpus.readers.records import NO_VALUE, Problem
 from cutline.corpus.readers.tables import TABLE_SUFFIXES, as_text, read_rows
 from cutline.corpus.settings import TableSettings
 from cutline.harvest.journal import Find
@@ -34,7 +33,7 @@ class DocumentTable:
                 if isinstance(row, Problem):
                     raise CutlineError(f"{where}: {row.reason}")
                 name, title, date = (as_text(next(iter(row.get(r.name, ())), None)) for r in _ROLES)
-                given = {"title": title, "date": _date(date, where) if date else ""}
+                given = {"title": title, "date": _date(date, where)}
                 key = name_key(name.replace("\\", "/").strip("/"))
                 self._rows[key] = {column: text for column, text in given.items() if text}
 
@@ -46,7 +45,7 @@ class DocumentTable:
 
 
 def _date(text: str, where: str) -> str:
-    found = typed_date(text)
-    if not found or (len(found) == 4 and re.match(r"\d\d?[-/.]", text)):
-        raise CutlineError(f"{where}: write the date '{text}' as YYYY, YYYY-MM or YYYY-MM-DD")
-    return found
+    try:
+        return "" if text in NO_VALUE else certain_date(text) or ""
+    except CutlineError as error:
+        raise CutlineError(f"{where}: {error}") from None

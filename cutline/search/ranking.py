@@ -1,15 +1,14 @@
 """Rank a catalogue's pictures by a model and by the words of their captions together."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 from statistics import NormalDist
 
 import numpy as np
 
 from cutline.core.errors import CutlineError, suggest
+from cutline.corpus.dates import certain_date
 from cutline.corpus.listing import sources_of
 from cutline.search.catalogue import Catalogue, days
 from cutline.search.index import SearchIndex
@@ -31,15 +30,13 @@ class Filters:
     captioned: bool | None = None
 
     def __post_init__(self) -> None:
-        for given in filter(None, (self.since, self.until)):
-            try:
-                if not re.fullmatch(r"\d{4}(-\d\d){0,2}", given):
-                    raise ValueError
-                date.fromisoformat(f"{given}-01-01"[:10])
-            except ValueError:
-                raise CutlineError(
-                    f"write the date '{given:.40}' as YYYY, YYYY-MM or YYYY-MM-DD"
-                ) from None
+        for name in ("since", "until"):
+            if given := getattr(self, name):
+                if not (date := certain_date(given)):
+                    raise CutlineError(
+                        f"write the date '{given:.40}' as YYYY, YYYY-MM or YYYY-MM-DD"
+                    )
+                object.__setattr__(self, name, date)
 
     def allowed(self, catalogue: Catalogue) -> np.ndarray:
         """A picture dated 1944 passes for any part of 1944, and one with no date for none."""

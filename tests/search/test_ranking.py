@@ -104,10 +104,14 @@ def test_filters(catalogue, filters, expected):
     assert found(catalogue, **filters) == expected
 
 
-@pytest.mark.parametrize("date", ["44", "1944-13", "1944-02-30", "6/1944"])
+@pytest.mark.parametrize("date", ["44", "1944-13", "1944-02-30", "3/4/1944", "6/6/44", "soon", "?"])
 def test_a_bad_date_is_refused(date):
     with pytest.raises(CutlineError, match="YYYY"):
         Filters(since=date)
+
+
+def test_a_date_may_be_typed_in_any_clear_way():
+    assert Filters(since="6/1944", until="23-Nov-1944") == Filters((), "1944-06", "1944-11-23")
 
 
 def test_captions_come_first_with_the_uncaptioned_that_look_as_likely(catalogue):

@@ -3,8 +3,10 @@
 import ast
 import hashlib
 import json
+import logging
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -21,6 +23,8 @@ from cutline.corpus.readers.image_column import SAMPLE_ROWS, image_column
 from cutline.corpus.readers.records import NO_VALUE, SPLIT_NAMES, Picture, Problem, Record, log_once
 from cutline.corpus.readers.spreadsheets import Grid, read_delimited, read_workbook
 from cutline.corpus.settings import StoreSettings, TableSettings
+
+log = logging.getLogger(__name__)
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 TABLE_SUFFIXES = (*DELIMITED, ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json", ".parquet")
@@ -61,11 +65,13 @@ def table_records(
     file: File, rows: Iterable[TableRow], text: Role, finder: Finder, split: str | None
 ) -> Iterator[Record]:
     """One record for each caption or label. `split` is for rows that state none."""
+    dates = _Dates()
     for where, row in rows:
         if isinstance(row, Problem):
             yield Record(where, row)
             continue
         picture = picture_in(file, where, row, finder)
+        about = _about(row, where, dates)
         given = as_text(row["split"][0]) if row["split"] else ""
         cells = [cell for each in row[text.name] for cell in listed(each) if as_text(cell)]
         if text.name == "caption":
@@ -78,13 +84,37 @@ def table_records(
             foldered = None
             if isinstance(picture, Picture) and as_text(cell).lower() not in SPLIT_NAMES:
                 foldered = picture.split
-            yield Record(where, picture, as_text(cell), given or split or foldered, _about(row))
+            yield Record(where, picture, as_text(cell), given or split or foldered, about)
+    dates.warn()
 
 
-def _about(row: dict[str, list[Any]]) -> dict[str, str | None]:
+class _Dates:
+    """Reads a table's dates, and counts those that are unclear by what is unclear about them."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, bool]] = Counter()
+        self._examples: dict[tuple[str, bool], str] = {}
+
+    def read(self, cell: str, where: str) -> str | None:
+        date, doubt = typed_date(cell)
+        if doubt:
+            outcome = f"is kept as {date}" if date else "is not kept"
+            self._counts[kind := (doubt, bool(date))] += 1
+            self._examples.setdefault(
+                kind, f"{where}: the date '{printable(cell):.40}' {outcome}: {doubt}"
+            )
+        return date
+
+    def warn(self) -> None:
+        for kind, count in self._counts.items():
+            more = f" ({count - 1:,} more like it)" if count > 1 else ""
+            log.warning("%s%s. Write dates as YYYY-MM-DD.", self._examples[kind], more)
+
+
+def _about(row: dict[str, list[Any]], where: str, dates: _Dates) -> dict[str, str | None]:
     credit, date = ("".join(map(as_text, row.get(role.name, ()))) for role in ABOUT)
     found = {"credit": None if credit in NO_VALUE else " ".join(printable(credit).split())}
-    found["date"] = date and typed_date(date)
+    found["date"] = None if date in NO_VALUE else dates.read(date, where)
     return {name: value for name, value in found.items() if value}
 
 

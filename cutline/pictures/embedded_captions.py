@@ -10,13 +10,29 @@ from cutline.pictures.decode import open_image
 _DESCRIPTION = "{http://purl.org/dc/elements/1.1/}description"
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _IPTC_CAPTION = (2, 120)
-# What cameras and editors write when nobody typed a caption.
-_FILLERS = frozenset({
-    "olympus digital camera", "sony dsc", "digital camera", "minolta digital camera",
-    "konica minolta digital camera", "samsung digital camera", "samsung camera pictures",
-    "sanyo digital camera", "exif_jpeg_picture", "exif_jpeg_420", "default", "screenshot",
-    "created with gimp",
-})  # fmt: skip
+# What cameras, scanners and editors write when nobody typed a caption.
+_FILLERS = re.compile(
+    r"my beautiful picture|default|screenshot|untitled|no (?:title|description|caption)"
+    r"|(?:image )?description|(?:user )?comments?|ascii|unknown|exif[ _]\w+(?: \w+)?|dcim.*"
+    r"|(?:created|processed|edited|made) (?:with|by|using) (?:the )?"
+    r"(?:gimp|vsco(?:cam)?|snapseed|picsart|moldiv|rookie(?: cam)?|focos)(?: with \S+ preset)?\.?"
+    r"|(?:lead technologies inc|intel\(r\) jpeg library|creator: gd-jpeg|maker:\S+,date:).*"
+    r"|file written by adobe photoshop.*|acd systems digital imaging|applemark"
+    r"|scanned (?:image|document|picture)|scanned (?:with|by) camscanner"
+    r"|<[^<>]*(?:samsung|digimax|kenox|vluu)[^<>]*>"
+    r"|(?:img|dsc[fn]?|pict|imag|sdc|mvc|p)[-_ ]?\d{4,}(?:\.\w+)?"
+)
+# Of these words alone, with a model's number at most, cameras make their own descriptions.
+_MAKERS = frozenset(
+    "agfa agfaphoto aiptek benq canon casio concord dji epson fuji fujifilm ge gopro hp jenoptik "
+    "jvc kodak konica kyocera leica lg maginon medion minolta mustek nikon olympus panasonic "
+    "pentacon pentax polaroid praktica premier ricoh rollei samsung sanyo sharp sigma sony "
+    "toshiba traveler trust vivitar yakumo".split()
+)
+_DEVICE_WORDS = frozenset(
+    "digital still video camera camcorder cam dsc dv csc picture pictures photo image jpeg "
+    "mega megapixel pixel pixels mp zoom techwin imaging optical co ltd corp inc".split()
+)
 
 
 def embedded_captions(data: bytes, max_pixels: int) -> list[bytes]:
@@ -29,7 +45,18 @@ def embedded_captions(data: bytes, max_pixels: int) -> list[bytes]:
 
 
 def is_filler(caption: str) -> bool:
-    return caption.lower() in _FILLERS or caption.upper().startswith("DCIM")
+    """Whether a device or a program wrote the whole of it, as in MEDION DIGITAL CAMERA."""
+    text = " ".join(caption.replace("\0", " ").split())
+    words = re.findall(r"\w+", text.lower())
+    others = [word for word in words if word not in _DEVICE_WORDS and word not in _MAKERS]
+    names = [word for word in others if not re.fullmatch(r"[a-z]{0,3}\d{1,4}[a-z]{0,2}", word)]
+    is_device = not {"digital", "dsc", "csc", "techwin", "camcorder", "pictures"}.isdisjoint(words)
+    # Makers are too many to list, but write in capitals. A person puts an article or a verb too.
+    is_brand = re.fullmatch(r"(?!(?:A|AN|THE|MY|OLD|NEW) )\S+ DIGITAL (?:STILL )?CAMERA", text)
+    is_maker = text.isupper() and not others and not _MAKERS.isdisjoint(words)
+    return bool(
+        _FILLERS.fullmatch(text.lower()) or (is_device and not names) or is_brand or is_maker
+    )
 
 
 def xmp_caption(packet: bytes) -> bytes:

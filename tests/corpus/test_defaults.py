@@ -5,6 +5,7 @@ import io
 import json
 import unicodedata
 import zipfile
+from xml.sax.saxutils import quoteattr
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -203,6 +204,31 @@ def test_what_phones_write_is_no_caption(read, source):
         tags = Image.Exif()
         tags[270], tags[271] = text, "ACME"
         write(source / f"{number}.jpg", picture(number, exif=tags))
+    assert [text for _, text in read(max_reject_share=1.0)] == kept
+
+
+@pytest.mark.parametrize("place", ["exif", "xmp"])
+def test_a_cameras_default_description_is_no_caption(read, source, place):
+    kept = [
+        *("A digital camera", "My beautiful picture of Rome", "Soldier with a Kodak camera"),
+        *("THE FIRST DIGITAL CAMERA", "Kodak camera, 1912", "Pictures at an exhibition", "Concord"),
+        "Created with care by the crew",
+    ]
+    defaults = [
+        *("MEDION DIGITAL CAMERA", "My beautiful picture", "KODAK Digital Still Camera"),
+        *("OLYMPUS DIGITAL CAMERA         ", "SONY DSC", "SAMSUNG CSC", "GE DIGITAL CAMERA"),
+        *("ZORKI DIGITAL CAMERA", "<KENOX S630  / Samsung S630>", "Exif JPEG", "Digital image"),
+        *("Processed with VSCO with c1 preset", "LEAD Technologies Inc. V1.01", "IMG 0042"),
+        *("Maker:S,Date:2017-9-20,Ver:6,Lens:Kan03", "DCIM\\100GOPRO", "5MP Digital Camera"),
+    ]
+    for number, text in enumerate([*kept, *defaults]):
+        tags = Image.Exif()
+        tags[270] = text
+        packet = (
+            f'<a xmlns:dc="http://purl.org/dc/elements/1.1/" dc:description={quoteattr(text)}/>'
+        )
+        stored = tags if place == "exif" else packet.encode()
+        write(source / f"{number:02}.jpg", picture(number, **{place: stored}))
     assert [text for _, text in read(max_reject_share=1.0)] == kept
 
 

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from cutline.core.errors import CutlineError
 from cutline.corpus.dates import date_in
 from cutline.corpus.readers.files import READ_ERRORS, File, describe, is_zip, open_file, open_folder
+from cutline.corpus.readers.page_text import is_ocr_file
 from cutline.corpus.readers.records import Problem, read_image_file
 from cutline.harvest.documents import About, decode_page, page_entries, pdf_entries, printed_entries
 from cutline.harvest.figures import BadDocumentError
@@ -32,6 +33,9 @@ def documents_in(path: Path) -> list[File]:
     if not (path.is_dir() or is_zip(path)):
         return [open_file(path)[0]]
     files = [f for f in open_folder(path).walk() if not f.parent.name.endswith("_files")]
+    files = [
+        f for f in files if not (is_document(f.name) and is_ocr_file(f))
+    ]  # hOCR is no web page
     pages = [file for file in files if file.name.lower().endswith(PAGE_SUFFIXES)]
     shown = (
         {name for page in pages for name in _names_in(page)}

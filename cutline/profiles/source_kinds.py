@@ -13,6 +13,7 @@ from cutline.core.settings import validate
 from cutline.corpus.inputs import PEEK_ROWS, peek_corpus
 from cutline.corpus.readers.captioned import caption_records
 from cutline.corpus.readers.files import File, is_zip, open_file, open_folder
+from cutline.corpus.readers.page_text import ocr_file_among
 from cutline.corpus.readers.records import Picture
 from cutline.corpus.readers.tables import TABLE_SUFFIXES
 from cutline.corpus.settings import CorpusSettings
@@ -65,6 +66,8 @@ def _are_scans(files: Sequence[File], reading: Mapping[str, Any]) -> bool:
     )
     if not images or has_table or "format" in reading:
         return False
+    if ocr_file_among(files):
+        return True
     from cutline.harvest.scans.page_images import are_pages  # it loads PDFium
 
     return are_pages(images)

@@ -13,6 +13,7 @@ from cutline.corpus.readers.files import File, Folder
 from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.flickr import split_lists
 from cutline.corpus.readers.formats import READERS, detect, split_of_file
+from cutline.corpus.readers.page_text import ocr_file_among, scanned_pages_error
 from cutline.corpus.readers.records import Picture, Problem, Record, log_once, split_of_folder
 from cutline.corpus.readers.roots import Roots
 from cutline.corpus.readers.sidecars import sidecar_records, unused_files
@@ -32,6 +33,8 @@ def caption_records(settings: CorpusSettings) -> Iterator[Record]:
         elif lone and not (layout in READERS and READERS[layout].takes(lone)):
             raise CutlineError(f"{path}: is not of the format '{layout}'; leave format out")
         if not lone and settings.format == "auto":
+            if layout == "folder" and (evidence := ocr_file_among(root.walk())):
+                raise scanned_pages_error(path, evidence.path)
             log_once(f"{path}: reading it as the format '{layout}'; set format for another")
         if layout == "corpus":
             yield from _corpus_records(path, root.tag)

@@ -9,6 +9,12 @@ from contextlib import suppress
 from cutline.core.parquet import open_parquet
 from cutline.corpus.readers.decoding import BadTextError, decode_text, name_key
 from cutline.corpus.readers.files import READ_ERRORS, File, is_hidden, printable
+from cutline.corpus.readers.page_text import (
+    HEAD_BYTES,
+    MARKUP_SUFFIXES,
+    is_ocr_markup,
+    scanned_pages_error,
+)
 from cutline.corpus.readers.records import Picture, Problem, Record
 from cutline.corpus.readers.sidecars import MAX_SIDECAR_BYTES
 from cutline.corpus.readers.tables import as_text
@@ -40,6 +46,10 @@ def tar_records(file: File, split: str | None, encoding: str | None) -> Iterator
             elif suffix in _CAPTIONS:
                 caption = _caption(read(MAX_SIDECAR_BYTES), suffix, encoding)
                 captions.setdefault(name_key(stem), {})[suffix] = caption
+            elif suffix in MARKUP_SUFFIXES and is_ocr_markup(
+                (read(MAX_SIDECAR_BYTES) or b"")[:HEAD_BYTES]
+            ):
+                raise scanned_pages_error(file.path, stem + suffix, is_packed=True)
             else:
                 others.append(stem + suffix)
     except _DAMAGE as error:

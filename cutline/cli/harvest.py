@@ -35,6 +35,7 @@ def scrape(
     pdfs: Annotated[bool, Option(help="Read linked PDFs.")] = True,
     render: options.Render = None,
     selector: Selector = None,
+    ocr_languages: options.OcrLanguages = None,
     delay: options.Delay = None,
     concurrency: Annotated[
         int | None, Option(help="Requests at once to a host (default: 1).")
@@ -64,11 +65,14 @@ def extract(
     files: Annotated[list[str], Argument(help="Saved pages, PDFs or scans, or folders of them.")],
     url: Annotated[str | None, Option(help="The page's address, for its relative links.")] = None,
     selector: Selector = None,
+    ocr_languages: options.OcrLanguages = None,
     uncaptioned: Annotated[bool, Option(help="Also list pictures with no caption.")] = False,
 ) -> None:
     """Print the captioned pictures of saved pages, PDFs and scans as JSON lines."""
     chosen = _selectors(selector)
-    for row in cutline.extract(files, url=url, selectors=chosen, uncaptioned=uncaptioned):
+    for row in cutline.extract(
+        files, url=url, selectors=chosen, uncaptioned=uncaptioned, ocr_languages=ocr_languages or ()
+    ):
         print(json.dumps(row))
 
 

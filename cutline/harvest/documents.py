@@ -20,6 +20,7 @@ from cutline.harvest.web.pictures import web_pictures
 from cutline.pictures.decode import BadImageError
 
 NO_CAPTION = "no caption"
+UNREAD_CAPTION = "unread caption"
 
 
 class About(NamedTuple):
@@ -91,6 +92,8 @@ def printed_entries(
     find = Find(
         where, [], None, figure.caption, figure.credit, where, about.date, title=about.title
     )
+    if picture.why_unread:
+        yield where, Problem(UNREAD_CAPTION, picture.why_unread)
     yield from _at_hand(find, f"{where}&box={box}", outcome)
 
 

@@ -26,3 +26,11 @@ class PrintedPicture:
     page: int  # from 1
     box: Box  # in a PDF's points, or an image's pixels
     figure: Figure
+
+    @property
+    def why_unread(self) -> str:
+        """Why it has no caption although one is printed by it. Empty if none is."""
+        return self.figure.unread and (
+            f"a caption seems to be in {self.figure.unread}, which the installed OCR cannot read; "
+            "name its language in ocr_languages (--ocr-language)"
+        )

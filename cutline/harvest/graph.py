@@ -52,10 +52,12 @@ class Harvest(Feature):
         for name, site in self.params.sites.items():
             from cutline.harvest.lists import list_entries  # these load Scrapy and PDFium
             from cutline.harvest.saved import documents_in
+            from cutline.harvest.scans.tesseract import require_languages
             from cutline.harvest.web.credentials import Credentials
 
             with blamed_on(f"sites.{name}"):
                 Credentials.from_environment()
+                require_languages(site.ocr_languages)
                 if site.serve and not is_generated(site.serve) and not Path(site.serve).is_dir():
                     raise CutlineError(f"serve: {site.serve} is not a folder")
                 for path in filterfalse(is_generated, map(Path, site.files)):

@@ -78,7 +78,7 @@ def local_entries(
     site: SiteSettings, files: list[str | None] | None = None, memo: Memo | None = None
 ) -> Iterator[Entry]:
     """`files` is given a hash of the path of each find's file."""
-    scanner = Scanner(memo)
+    scanner = Scanner(memo, site.ocr_languages)
     for path in map(Path, site.files):
         found, is_folder = documents_in(path), path.is_dir() or is_zip(path)
         if len(site.files) > 1 and path.is_dir():  # two folders may hold the same names
@@ -182,7 +182,8 @@ def _facts(corpus: Path) -> dict[str, Any]:
 
 
 def _recipe(site: SiteSettings) -> str:
-    unused = set() if site.render else {"render"}  # as in corpora that were crawled without it
+    # Corpora that were crawled before these settings existed keep their recipe.
+    unused = {name for name in ("render", "ocr_languages") if not getattr(site, name)}
     return hashlib.sha256(site.model_dump_json(exclude=_INCIDENTAL | unused).encode()).hexdigest()[
         :16
     ]

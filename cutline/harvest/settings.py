@@ -39,6 +39,12 @@ def _pattern(text: str) -> str:
     return text
 
 
+def _split_languages(names: list[str]) -> list[str]:
+    """Tesseract's own spelling of several is ell+rus."""
+    return list(dict.fromkeys(re.findall(r"[^+,\s]+", " ".join(names))))
+
+
+Languages = Annotated[Texts, AfterValidator(_split_languages)]
 Selector = Annotated[Text, AfterValidator(_selector)]
 Patterns = Annotated[list[Annotated[Text, AfterValidator(_pattern)]], BeforeValidator(as_list)]
 
@@ -75,6 +81,8 @@ class SiteSettings(StoreSettings):
     pdfs: bool = True  #: Read linked PDFs
     render: bool = False  #: Run the pages' scripts in Chromium
     selectors: Selectors = Selectors()
+    #: Further languages of scans, for Tesseract to read, such as `ell` or `rus`
+    ocr_languages: Languages = Field(default_factory=list)
     caption_column: Texts = Field(default_factory=list)
     max_reject_share: Share = 1.0
     delay: NonNegative | None = None  #: Seconds between requests to a host, 1 if unset

@@ -1,8 +1,11 @@
 """Small pages and PDFs."""
 
 import io
+from pathlib import Path
 
+import pytest
 from reportlab.lib.utils import ImageReader
+from reportlab.pdfbase import pdfmetrics, ttfonts
 from reportlab.pdfgen.canvas import Canvas
 
 from tests.helpers import photo
@@ -11,6 +14,17 @@ PROSE = (
     "The trials went on for most of the week, and the crew had little time to rest between them."
 )
 HEIGHT = 800
+
+
+def font_file(name):
+    paths = Path("/usr/share/fonts").rglob(f"{name}.ttf")
+    return next(paths, None) or pytest.skip(f"the font {name} is absent; run `make test-tools`")
+
+
+def font(name):
+    """The name of an installed font, once it can be drawn with on a `Sheet`."""
+    pdfmetrics.registerFont(ttfonts.TTFont(name, font_file(name)))
+    return name
 
 
 def figure(src, caption):

@@ -9,7 +9,7 @@ import cutline
 from cutline.corpus.dates import date_in
 from cutline.corpus.listing import pictures_in
 from cutline.harvest.pdf.text import as_printed
-from tests.harvest.pages import HEIGHT, Sheet, issue
+from tests.harvest.pages import HEIGHT, Sheet, font, issue
 from tests.harvest.test_pdf import difference, pixels, read
 from tests.helpers import encode, photo, rows, write
 
@@ -100,6 +100,44 @@ def test_an_accent_that_is_drawn_apart_joins_its_letter():
     assert as_printed("ﬁeld of 3½ m², \uf761\uf762 \uf731") == "field of 3½ m², AB 1"
 
 
+@pytest.mark.parametrize("is_first", [True, False], ids=["before", "after"])
+def test_every_spacing_accent_joins_its_letter(is_first):
+    face, captions = font("DejaVuSans"), []
+    # What is drawn over or under each letter, and how far it is raised, in points.
+    drawn = {
+        "û": ("u", "\u02c6", 0),
+        "î": ("ı", "\u02c6", 0),
+        "ï": ("ı", "¨", 0),
+        "č": ("c", "\u02c7", 0),
+        "ǰ": ("\u0237", "\u02c7", 0),
+        "É": ("E", "\xb4", 2),
+        "à": ("a", "`", 0),
+        "ñ": ("n", "\u02dc", 0),
+        "ç": ("c", "\xb8", 0),
+        "ő": ("o", "\u02dd", 0),
+        "ğ": ("g", "\u02d8", 0),
+        "å": ("a", "\u02da", 0),
+        "ż": ("z", "\u02d9", 0),
+        "ę": ("e", "\u02db", 0),
+        "ā": ("a", "\u02c9", 0),
+        "ê": ("e", "^", 0),
+        "ạ": ("a", ".", -2),
+        "ș": ("s", ",", -2),
+    }
+    for letter, accent, rise in drawn.values():
+        sheet = Sheet().picture(50, 50).prose(50, 240).text(50, 204, "En ao", font=face)
+        width = sheet.canvas.stringWidth
+        left = 50 + width("En ao")
+        parts = [
+            (left + (width(letter) - width(accent)) / 2, 204 - rise, accent),
+            (left, 204, letter),
+        ]
+        for part in [*(parts if is_first else parts[::-1]), (left + width(letter), 204, "t, x^2.")]:
+            sheet.text(*part, font=face)
+        captions.append(read(sheet.data())[0][1])
+    assert captions == [f"En ao{whole}t, x^2." for whole in drawn]
+
+
 @pytest.mark.parametrize(
     ("path", "expected"),
     [
@@ -139,9 +177,10 @@ def test_a_bare_picture_is_kept_for_search_alone_through_later_crawls_and_copies
             len(rows(corpus / "images")) == 1
             and len(list(pictures_in(corpus, lambda *_: True))) == 2
         )
-    write(tmp_path / "in/documents.csv", "file,date\na.pdf,03/04/1950\n")
-    with pytest.raises(cutline.CutlineError, match="YYYY-MM-DD"):
-        cutline.scrape(tmp_path / "in", tmp_path / "c")
+    for date, doubt in {"03/04/1950": "day and month", "23-Nov-44": "century"}.items():
+        write(tmp_path / "in/documents.csv", f"file,date\na.pdf,{date}\n")
+        with pytest.raises(cutline.CutlineError, match=f"documents.csv:2: .*YYYY-MM-DD.*{doubt}"):
+            cutline.scrape(tmp_path / "in", tmp_path / "c")
 
 
 @pytest.mark.parametrize(("words", "kept"), [("", 1), ("www.anchors.example", 0)])

@@ -1,18 +1,19 @@
 """Pages that are drawn, photographed by code, and read by the real OCR models."""
 
 import io
+import struct
+import tarfile
 
 import numpy as np
 import pypdfium2 as pdfium
 import pytest
-from PIL import Image
+from PIL import Image, TiffImagePlugin
 
 import cutline
 from cutline.harvest.pdf.boxes import Box
 from cutline.harvest.scans import page as reading
-from cutline.harvest.scans.ocr import Ocr
 from cutline.profiles.source_kinds import sort_sources
-from tests.harvest.pages import HEIGHT, Sheet, figure, issue, page
+from tests.harvest.pages import Sheet, figure, issue, page
 from tests.harvest.test_pdf import difference
 from tests.helpers import encode, pairs, photo, rows, write
 
@@ -83,16 +84,90 @@ def interrupt(*_):
     raise KeyboardInterrupt
 
 
-def test_a_hidden_text_layer_stands_in_for_a_script_that_cannot_be_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(Ocr, "read_any", lambda *_: None)
-    sheet = Sheet().picture(0, 0, 600, 800, encode(scanned(), "JPEG"))
-    assert not list(cutline.extract(write(tmp_path / "bare.pdf", sheet.data())))
-    sheet = Sheet().picture(0, 0, 600, 800, encode(scanned(), "JPEG"))
-    sheet.canvas.setFont("Helvetica", 9)
-    sheet.canvas.drawString(50, HEIGHT - 213, "Figure 1. As the library read it.", mode=3)
-    (row,) = cutline.extract(write(tmp_path / "layer.pdf", sheet.data()))
-    assert row["caption"] == "Figure 1. As the library read it."
-    assert row["box"] == pytest.approx([50, 50, 250, 200], abs=3)
+def test_a_tiffs_frames_are_read_as_their_tags_say(tmp_path):
+    sheet = scanned().crop((0, 0, 1200, 1000))
+    fax = sheet.resize((1200, round(1000 * 98 / 204)), Image.Resampling.LANCZOS)
+    fine = scanned(number=2).crop((0, 0, 1200, 1000))
+    frames = [
+        (sheet.resize((120, 100)), {"tiffinfo": {254: 1}}),  # a thumbnail
+        (fax, {"dpi": (204, 98)}),
+        (Image.new("1", sheet.size), {"tiffinfo": {254: 4}}),  # a mask
+        (sheet.resize((900, 750)), {"tiffinfo": {254: 1}}),
+        (fine.transpose(Image.Transpose.TRANSPOSE), {"dpi": (200, 200), "tiffinfo": {274: 5}}),
+        (
+            fine.resize((1200, 500)).rotate(90, expand=True),
+            {"dpi": (100, 200), "tiffinfo": {274: 6}},
+        ),
+    ]
+    with TiffImagePlugin.AppendingTiffWriter(tmp_path / "a.tif", new=True) as tiff:
+        for image, options in frames:
+            image.save(tiff, "TIFF", **options)
+            tiff.newFrame()
+    # Pillow does not write the photometric interpretation of a mask, which is 4.
+    black_is_zero, mask = (struct.pack("<HHIH", 262, 3, 1, value) for value in (1, 4))
+    data = (tmp_path / "a.tif").read_bytes()
+    assert data.count(black_is_zero) == 1
+    extracted = list(cutline.extract(write(tmp_path / "a.tif", data.replace(black_is_zero, mask))))
+    assert [(row["page"], row["caption"][:21]) for row in extracted] == [
+        (place, f"Figure {number}. The frigate") for place, number in ((1, 1), (2, 2), (3, 2))
+    ]
+    for row in extracted:
+        assert row["box"] == pytest.approx((100, 100, 500, 400), abs=8)
+
+
+def test_a_fax_pages_photo_is_stored_in_its_true_shape(tmp_path):
+    fax = scanned().resize((1200, round(1600 * 98 / 204)), Image.Resampling.LANCZOS)
+    cutline.scrape(write(tmp_path / "a.tif", encode(fax, "TIFF", dpi=(204, 98))), tmp_path / "c")
+    stored = Image.open(io.BytesIO(rows(tmp_path / "c/images")[0]["image"]))
+    assert stored.width / stored.height == pytest.approx(PHOTO.width / PHOTO.height, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "markup"),
+    [
+        (".html", "<html><body><div class='ocr_page' title='image \"1.jpg\"'></div></body></html>"),
+        (".xml", '<alto xmlns="http://www.loc.gov/standards/alto/ns-v4#"></alto>'),
+    ],
+)
+def test_pages_with_a_librarys_ocr_are_scraped_and_not_ingested(tmp_path, suffix, markup):
+    write(tmp_path / "in/1.jpg", encode(scanned(), "JPEG"))
+    write(tmp_path / "in/1.txt", "The trials went on\nfor most of the week.")
+    write(tmp_path / f"in/1{suffix}", markup)
+    with pytest.raises(cutline.CutlineError, match=r"scanned pages.*`cutline scrape`"):
+        cutline.ingest(tmp_path / "in", tmp_path / "c")
+    assert [row["caption"] for row in cutline.extract(tmp_path / "in")] == [CAPTION]
+    cutline.ingest(tmp_path / "in", tmp_path / "c", format="folder")
+    assert len(pairs(tmp_path / "c")) == 2
+
+
+def test_a_google_books_volume_is_scanned_pages(real_data, tmp_path):
+    (packed,) = (real_data / "archives/hocr").glob("*.tar.gz")
+    with tarfile.open(packed) as archive:
+        for member in archive:
+            write(tmp_path / "in" / member.name, archive.extractfile(member).read())
+    for source in (tmp_path / "in", packed):
+        with pytest.raises(cutline.CutlineError, match="holds scanned pages"):
+            cutline.ingest(source, tmp_path / "c")
+    kinds = sort_sources([str(tmp_path / "in")], {})
+    assert (kinds.site, kinds.corpus) == ([str(tmp_path / "in")], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "why"),
+    [
+        ("a.html", page(), "it has no pictures"),
+        ("a.html", '<html><body><div id="app"></div><script src="a.js"></script>', "--render"),
+        ("a.html", page('<img src="tank.jpg" width="600" height="400">'), "1 with no caption"),
+        ("a.xml", '<?xml version="1.0"?><article><fig/></article>', "it is XML"),
+        ("a.pdf", Sheet().prose(50, 50).data(), "it has no pictures"),
+        ("a.jpg", photo(1), "it is too small"),
+    ],
+    ids=lambda value: value[:12] if isinstance(value, str) else "",
+)
+def test_extract_says_why_a_file_gives_nothing(tmp_path, caplog, name, data, why):
+    assert not list(cutline.extract(write(tmp_path / name, data)))
+    (message,) = caplog.messages
+    assert message.startswith(f"{tmp_path / name} gave no captioned picture") and why in message
 
 
 def test_pages_with_their_text_beside_them_are_not_taken_for_photos(tmp_path):

@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import regex
 from scipy.optimize import linear_sum_assignment
 
 from cutline.harvest.credits import has_words, split_credit, tidy_credit
 from cutline.harvest.pdf.boxes import Box
-from cutline.harvest.pdf.text import Block, Style, as_printed, join_lines
+from cutline.harvest.pdf.characters import Style
+from cutline.harvest.pdf.right_to_left import RIGHT_TO_LEFT
+from cutline.harvest.pdf.text import Block, as_printed, join_lines
 
 LABELLED = re.compile(
     r"(?i)(?:fig(?:ure|ura)?|abb(?:ildung)?|photo|plate|illustration|map|рис)\.? ?\d[\d.–-]*[a-z]?"
@@ -18,6 +21,8 @@ LABELLED = re.compile(
 )
 _POINTER = re.compile(r"(?i)(above|below|left|right)(?: \w+)?[:,.]\s")
 _NOTICE = re.compile(r"(?i)©|copyright\b|all rights reserved")
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]{3}|[\p{Thai}\p{Lao}\p{Khmer}]{6}")
+_ANY_CAPTION = "This stands for words that were not read."
 _MAX_LENGTH = 1200
 _WORTH = 60  # of a pair, in points of distance
 
@@ -73,7 +78,7 @@ def pair_captions(sheet: Sheet, typography: Typography) -> list[tuple[str, str]]
     """A caption and a credit for each picture. Either may be empty."""
     body = typography.body_styles(sheet)
     texts = [
-        _Text(block, *_read(block.lines, typography))
+        _Text(block, *_read([] if block.unread else block.lines, typography))
         for block in sheet.blocks
         if not typography.is_running_head(block, sheet)
     ]
@@ -94,6 +99,19 @@ def pair_captions(sheet: Sheet, typography: Typography) -> list[tuple[str, str]]
         )
         for number, picture in enumerate(sheet.pictures)
     ]
+
+
+def unread_caption(picture: Box, sheet: Sheet, typography: Typography) -> str:
+    """The script of the text that stands where a picture's caption would, if OCR failed on it."""
+    body = typography.body_styles(sheet)
+    prose = [block for block in sheet.blocks if block.style in body]
+    texts = [_Text(block, _ANY_CAPTION, "") for block in sheet.blocks if block.unread]
+    offers = [
+        (cost, text.block.unread)
+        for text in texts
+        if (cost := _cost(picture, text, body, prose, is_plain=False, is_scan=True)) is not None
+    ]
+    return min(offers)[1] if offers else ""
 
 
 def _assign(offers: list[tuple[float, int, int]], shape: tuple[int, int]) -> dict[int, int]:
@@ -131,7 +149,7 @@ def _cost(
             return None
         if _is_heading(text, side, picture, body, prose):
             return None
-        if side != "below" and len(text.caption.split()) < (8 if side == "over" else 3):
+        if side != "below" and _count_words(text.caption) < (8 if side == "over" else 3):
             return None
     between = (picture | box) & (
         box._replace(top=-1e6, bottom=1e6)
@@ -152,6 +170,11 @@ def _cost(
         - 15 * marked
         - 15 * (is_scan and is_centred)
     )
+
+
+def _count_words(text: str) -> int:
+    """In scripts that are written without spaces, a few letters count as a word."""
+    return len(text.split()) + len(_UNSPACED.findall(text))
 
 
 def _position(picture: Box, box: Box) -> tuple[str | None, float]:
@@ -186,7 +209,7 @@ def _is_centred(block: Block, picture: Box, is_scan: bool) -> bool:
 def _is_credit_line(text: _Text, body: list[Style]) -> bool:
     """A few words in tiny type, which are names, or set sideways, or too small to be read."""
     block = text.block
-    if len(block.lines) > 1 or len(text.caption.split()) > 8:
+    if len(block.lines) > 1 or _count_words(text.caption) > 8:
         return False
     is_names = len(re.findall(r"\b[a-z]{4,}", text.caption)) < 2
     is_tiny = block.size <= min([6.5, *(0.7 * size for _, size in body)])
@@ -226,6 +249,7 @@ def _complete(
         box = other.block.box
         is_near = min(reach.shared_width(box), reach.shared_height(box)) > -12
         is_credit = (other.credit and not other.caption) or _is_credit_line(other, body)
+        is_credit = is_credit and not other.block.unread
         at_edge = (
             (picture & box).area < 0.5 * box.area or not other.caption or not other.block.upright
         )
@@ -240,10 +264,13 @@ def _columns(picture: Box, first: Block, spare: list[_Text]) -> Iterator[Block]:
         text.block
         for text in spare
         if text.block.style == first.style
+        and not text.block.unread
         and abs(text.block.box.top - first.box.top) < 2
         and picture.shared_width(text.block.box) > 0.8 * text.block.box.width
     ]
-    yield from sorted([first, *row], key=lambda block: block.box.left)
+    text = "".join(first.lines)
+    from_right = 2 * len(RIGHT_TO_LEFT.findall(text)) > sum(map(str.isalpha, text))
+    yield from sorted([first, *row], key=lambda block: block.box.left, reverse=from_right)
 
 
 def _read(lines: list[str], typography: Typography) -> tuple[str, str]:

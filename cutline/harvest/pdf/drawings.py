@@ -8,8 +8,9 @@ import pypdfium2.raw as raw
 from scipy import ndimage
 
 from cutline.harvest.pdf.boxes import Box
+from cutline.harvest.pdf.characters import Place
 from cutline.harvest.pdf.images import clip_paths
-from cutline.harvest.pdf.text import Block, Place
+from cutline.harvest.pdf.text import Block
 
 _GAP = 6  # points between the parts of one drawing
 _FEWEST = 3  # shapes

@@ -10,7 +10,7 @@ from PIL import Image
 
 from cutline.harvest.figures import BadDocumentError
 from cutline.harvest.pdf.boxes import Box
-from cutline.harvest.pdf.text import Place
+from cutline.harvest.pdf.characters import Place
 from cutline.pictures.decode import BadImageError
 
 MAX_IMAGES = 5000  # on a page

@@ -11,7 +11,7 @@ from operator import or_
 import networkx
 
 from cutline.harvest.pdf.boxes import Box
-from cutline.harvest.pdf.captions import LABELLED, Sheet, Typography, pair_captions
+from cutline.harvest.pdf.captions import LABELLED, Sheet, Typography, pair_captions, unread_caption
 from cutline.harvest.pdf.shared_captions import parts_of, place_parts
 from cutline.harvest.pdf.text import Block
 
@@ -30,6 +30,7 @@ class Figure:
     credit: str = ""
     is_drawing: bool = False
     facing: "Figure | None" = None  # its other half, on the next page or the one before
+    unread: str = ""  # the script of its caption, if OCR could not read that
 
 
 def arrange(
@@ -51,7 +52,12 @@ def arrange(
                 if b not in labelled and (b.style not in body or b.styles.total() < 20)
             ]
             figures += _drawn(number, sheet, drawings(number, labels), figures, typography)
-        pages.append(_shared(figures, sheet))
+        pages.append(
+            [
+                f if f.caption else replace(f, unread=unread_caption(f.box, sheet, typography))
+                for f in _shared(figures, sheet)
+            ]
+        )
     for (left, sheet), (right, _) in pairwise(zip(pages, sheets, strict=True)):
         _join_spreads(left, right, sheet.box)
     places = Counter(tuple(map(round, box)) for sheet in sheets for box in sheet.pictures)
@@ -60,6 +66,7 @@ def arrange(
         for sheet, page in zip(sheets, pages, strict=True)
         for figure in page
         if figure.caption
+        or figure.unread
         or not (
             _is_furniture(figure.box, sheet, places) or _is_advert(figure.box, sheet, typography)
         )

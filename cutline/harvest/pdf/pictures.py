@@ -17,7 +17,7 @@ from cutline.harvest.pdf.captions import Sheet
 from cutline.harvest.pdf.drawings import drawings
 from cutline.harvest.pdf.images import placed_images, placement, render
 from cutline.harvest.pdf.layout import Figure, arrange
-from cutline.harvest.pdf.text import UNREAD, Block, hidden_lines, text_blocks
+from cutline.harvest.pdf.text import Block, hidden_lines, text_blocks, text_within
 from cutline.harvest.scans.scanner import Scanner
 from cutline.pictures.decode import MAX_PIXELS
 
@@ -56,7 +56,7 @@ class Pdf:
         scans = zip(filled, scanner.read(map(self._image, filled), len(filled)), strict=True)
         self._scans = {number: scan for number, scan in scans if scan.is_page}
         for number, scan in self._scans.items():
-            self._fill_from_hidden_text(number, scan)
+            self._fill_from_hidden_text(number, scan, scanner)
         if self._scans:  # Their text has no fonts, so they are arranged apart from the others.
             blank = replace(sheets[0], pictures=[], blocks=[])
             scanned = [
@@ -104,12 +104,14 @@ class Pdf:
             return box
         return scan.on_image(box).scaled(self._document.get_page_size(index)[0] / scan.size[0])
 
-    def _fill_from_hidden_text(self, index: int, scan: "Scan") -> None:
+    def _fill_from_hidden_text(self, index: int, scan: "Scan", scanner: Scanner) -> None:
         """A library's own OCR may know a script that ours does not."""
-        for block in (block for block in scan.sheet.blocks if block.lines == [UNREAD]):
-            box = self._on_page(index, block.box)
-            with closing(self._document[index]) as page:
-                block.lines = hidden_lines(page, placement(page), box) or block.lines
+        with closing(self._document[index]) as page:
+            hidden = hidden_lines(page, placement(page))
+        for block in (block for block in scan.sheet.blocks if block.lines or block.unread):
+            lines = text_within(hidden, self._on_page(index, block.box))
+            if scanner.ocr.prefers(" ".join(lines), " ".join(block.lines), block.unread):
+                block.lines, block.unread = lines, ""
 
     def _drawings(self, index: int, labels: list[Block]) -> list[Box]:
         with closing(self._document[index]) as page:

@@ -1,31 +1,23 @@
 """A PDF page's text as blocks of lines, each block in one style and one column."""
 
-import ctypes
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-import numpy as np
 import pypdfium2 as pdfium
-import pypdfium2.raw as raw
 
 from cutline.harvest.pdf.boxes import Box
+from cutline.harvest.pdf.characters import Place, Style, page_characters, with_accents
+from cutline.harvest.pdf.right_to_left import RIGHT_TO_LEFT, in_reading_order, in_visual_order
 
-Style = tuple[str, float]  # font, and size in points
-Place = Callable[[float, float], tuple[float, float]]  # from PDF space to the page as it is seen
-Character = tuple[str, Box | None, Style, bool]  # and whether it is upright
-UNREAD = "\ufffd"  # stands for text in a script that no model at hand knows
 _BREAK = "\x02"  # PDFium's mark for a hyphen at the end of a line
 # Adobe's private codes for small capitals and old-style digits lie 0xF700 above the plain ones.
 _SMALL_CAPITALS = {0xF700 + code: chr(code).upper() for code in range(0x21, 0xFF)}
-_ACCENTS = (
-    {  # each that stands alone, with its combining form
-        accent: unicodedata.normalize("NFKD", accent)[1:]
-        for accent in "\xb4\xa8\xaf\xb8\u02d8\u02d9\u02da\u02db\u02dc\u02dd"
-    }
-    | {"`": "\u0300", "^": "\u0302", "\u02c6": "\u0302", "~": "\u0303", "\u02c7": "\u030c"}
+# Ligatures, the shapes that Hebrew and Arabic letters take in print, and mathematical letters.
+_PRESENTATION_FORMS = re.compile(
+    "[\ufb00-\ufdff\ufe70-\ufefc\u0132\u0133\u017f\u00a0\U0001d400-\U0001d7ff]"
 )
 _FIRST_PARTS = "anti self semi non well high low long short two three four".split()
 _LAST_PARTS = (
@@ -39,6 +31,9 @@ class Block:
     lines: list[str]
     styles: Counter[Style] = field(default_factory=Counter)  # characters in each
     upright: bool = True
+    unread: str = (
+        ""  # the script of a scanned block that OCR could not read, so its lines are wrong
+    )
 
     @property
     def style(self) -> Style:
@@ -57,8 +52,9 @@ class Block:
 def as_printed(text: str) -> str:
     """Ligatures, small capitals and loose accents become plain letters. ½ and ² stay."""
     text = text.translate(_SMALL_CAPITALS)
-    text = re.sub("[\ufb00-\ufb06\u0132\u0133\u017f\u00a0\U0001d400-\U0001d7ff]", _decomposed, text)
-    return unicodedata.normalize("NFC", re.sub("ı(?=[\u0300-\u036f])", "i", text))
+    text = _PRESENTATION_FORMS.sub(_decomposed, text)
+    text = re.sub("[ıȷ](?=[\u0300-\u036f])", lambda dotless: "ij"[dotless[0] == "ȷ"], text)
+    return unicodedata.normalize("NFC", text)
 
 
 def _decomposed(found: re.Match[str]) -> str:
@@ -104,14 +100,20 @@ def text_blocks(page: pdfium.PdfPage, place: Place) -> list[Block]:
         else:
             open_blocks[above][0].take(line)
             open_blocks[above] = open_blocks[above][0], line
+    for block in blocks:
+        block.lines = in_reading_order(block.lines) if block.upright else block.lines
     return blocks
 
 
-def hidden_lines(page: pdfium.PdfPage, place: Place, within: Box) -> list[str]:
-    """What an earlier OCR has laid, unseen, over a part of a scan."""
-    lines = _lines(page, place, hidden=True)
-    own = [line for line in lines if (line.box & within).area > 0.4 * line.box.area]
-    return [line.lines[0] for line in own]
+def hidden_lines(page: pdfium.PdfPage, place: Place) -> list[Block]:
+    """What an earlier OCR has laid, unseen, over a scan."""
+    return list(_lines(page, place, hidden=True))
+
+
+def text_within(lines: Iterable[Block], box: Box) -> list[str]:
+    """The text of the lines that lie mostly inside a box."""
+    inside = (line for line in lines if (line.box & box).area > 0.4 * line.box.area)
+    return in_reading_order([line.lines[0] for line in inside])
 
 
 def _continues(block: Block, last: Block, line: Block) -> bool:
@@ -128,14 +130,17 @@ def _continues(block: Block, last: Block, line: Block) -> bool:
 
 
 def _runs_on(last: Block, line: Block) -> bool:
+    if RIGHT_TO_LEFT.search(last.lines[0] + line.lines[0]):  # whose Latin words have another font
+        return abs(line.box.right - last.box.right) < 2 and line.size == last.size
     return line.lines[0][:1].islower() and abs(line.box.left - last.box.left) < 1
 
 
 def _lines(page: pdfium.PdfPage, place: Place, *, hidden: bool = False) -> Iterator[Block]:
-    """Runs of characters on one baseline. A gap as wide as a gutter ends a run."""
+    """Runs of characters on one baseline, from the left. A gap as wide as a gutter ends a run."""
     line: Block | None = None
     spaced = False
-    for character, box, style, upright in _overprinted(_characters(page, place, hidden)):
+    characters = with_accents(page_characters(page, place, hidden))
+    for character, box, style, upright in in_visual_order(characters):
         if box is None:
             spaced = True
             continue
@@ -150,53 +155,7 @@ def _lines(page: pdfium.PdfPage, place: Place, *, hidden: bool = False) -> Itera
     yield from [line] if line else []
 
 
-def _overprinted(characters: Iterator[Character]) -> Iterator[Character]:
-    """TeX draws an accent and its letter in one place, and they are one character."""
-    found = list(characters)
-    letters = [n for n, (text, box, *_) in enumerate(found) if box and text.isalpha()]
-    boxes, used = np.reshape([found[n][1] for n in letters], (-1, 4)), set[int]()
-    for number, (text, box, *_) in enumerate(found):
-        if box and text in _ACCENTS:
-            x, y = (box.left + box.right) / 2, (box.top + box.bottom) / 2
-            under = np.flatnonzero(((boxes[:, :2] < (x, y)) & (boxes[:, 2:] > (x, y))).all(1))
-            if len(under):
-                letter = found[place := letters[under[0]]]
-                found[place] = (letter[0] + _ACCENTS[text], *letter[1:])
-                used.add(number)
-    return (each for number, each in enumerate(found) if number not in used)
-
-
 def _is_next(line: Box, box: Box, size: float, upright: bool) -> bool:
     if not upright:
         return box.shared_width(line) > -0.3 * size and box.shared_height(line) > -size
     return box.shared_height(line) > 0.5 * size and -size < box.left - line.right < 1.2 * size
-
-
-def _characters(page: pdfium.PdfPage, place: Place, hidden: bool) -> Iterator[Character]:
-    """White space has no box."""
-    text = page.get_textpage()
-    matrix, name = raw.FS_MATRIX(), ctypes.create_string_buffer(128)
-    for index in range(text.count_chars()):
-        code = raw.FPDFText_GetUnicode(text, index)
-        character = chr(code) if code < 0x110000 and not 0xD800 <= code < 0xE000 else "\ufffd"
-        if character.isspace() or not code:
-            yield " ", None, ("", 0), True
-            continue
-        drawn = raw.FPDFText_GetTextObject(text, index)
-        if hidden != (
-            raw.FPDFTextObj_GetTextRenderMode(drawn) == raw.FPDF_TEXTRENDERMODE_INVISIBLE
-        ):
-            continue
-        raw.FPDFText_GetMatrix(text, index, matrix)
-        raw.FPDFText_GetFontInfo(text, index, name, len(name), None)
-        size = raw.FPDFText_GetFontSize(text, index) * abs(complex(matrix.c, matrix.d))
-        font = name.value.decode("latin-1").rpartition("+")[2]
-        x, y = place(matrix.e, matrix.f)
-        ahead = place(matrix.e + matrix.a, matrix.f + matrix.b)
-        upright = ahead[0] - x > 4 * abs(ahead[1] - y)
-        left, bottom, right, top = text.get_charbox(index, loose=True)
-        box = Box.around([place(left, bottom), place(right, top)])
-        if upright:  # Fonts state wild heights, so this one comes from the baseline and the size.
-            box = Box(box.left, y - 0.8 * size, box.right, y + 0.2 * size)
-        yield character, box, (font, round(size, 1)), upright
-    text.close()

@@ -15,6 +15,21 @@ from cutline.harvest.pdf.text import Block
 _BODY_POINTS = 10
 
 
+def ink_of(grey: np.ndarray) -> np.ndarray:
+    """1 where a line's image is printed, whether dark on light or light on dark."""
+    ink = cv2.threshold(grey, 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)[1]
+    return np.asarray(1 - ink if ink.mean() > 0.6 else ink)
+
+
+def letter_rows(ink: np.ndarray) -> tuple[int, int]:
+    """The top of a line's small letters, and its baseline."""
+    rows = ink.mean(1)
+    dense = np.flatnonzero(rows > 0.45 * np.percentile(rows[1:-1] if len(rows) > 4 else rows, 80))
+    runs = np.split(dense, np.flatnonzero(np.diff(dense) > 0.2 * len(rows) + 1) + 1)
+    longest = max(runs, key=len)
+    return (int(longest[0]), int(longest[-1]) + 1) if len(longest) else (0, 0)
+
+
 def tightened(grey: np.ndarray, line: Box) -> Iterator[Box]:
     """The line's own ink, cut where a gap is as wide as a gutter.
 
@@ -23,15 +38,10 @@ def tightened(grey: np.ndarray, line: Box) -> Iterator[Box]:
     left, top, right, bottom = (max(0, round(side)) for side in line)
     if (pixels := grey[top:bottom, left:right]).size < 16:
         return
-    ink = cv2.threshold(pixels, 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)[1]
-    ink = 1 - ink if ink.mean() > 0.6 else ink
-    rows = ink.mean(1)
-    dense = np.flatnonzero(rows > 0.45 * np.percentile(rows[1:-1] if len(rows) > 4 else rows, 80))
-    runs = np.split(dense, np.flatnonzero(np.diff(dense) > 0.2 * len(rows) + 1) + 1)
-    if not len(own := max(runs, key=len)):
+    low, high = letter_rows(ink := ink_of(pixels))
+    if low == high:
         return
-    low, high = int(own[0]), int(own[-1]) + 1
-    small = max(high - low, 0.2 * len(rows))
+    small = max(high - low, 0.2 * len(ink))
     columns = np.flatnonzero(ink[low:high].any(0))
     for run in np.split(columns, np.flatnonzero(np.diff(columns) > 4 * small) + 1):
         if len(run):

@@ -1,15 +1,22 @@
-"""Find and read lines of text, with the PaddleOCR models that RapidOCR ships."""
+"""Find and read lines of text, with the PaddleOCR models that RapidOCR's package holds."""
 
-import logging
+import math
 import threading
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image
 
-log = logging.getLogger(__name__)
+from cutline.core.errors import CutlineError
+from cutline.harvest.scans import tesseract
+from cutline.harvest.scans.legibility import Reading, is_better_text, is_illegible, unread_script
 
 _SIDE = 1280  # pixels along the page at which lines are sought
+_LINE_HEIGHT, _LEAST_WIDTH = 48, 320  # pixels of the recogniser's input
 _OPTIONS = {
     "Global.log_level": "critical",
     "Global.use_preprocess_img": False,
@@ -20,74 +27,105 @@ _OPTIONS = {
 }
 
 
-class Reading(NamedTuple):
-    text: str
-    confidence: float
+def _installed_model(task: str) -> str:
+    """The path of a model in the package. Given no path, RapidOCR downloads what it lacks."""
+    folder = files("rapidocr") / "models"
+    paths = sorted(str(file) for file in folder.iterdir() if f"_{task}_" in file.name)
+    if not paths:
+        raise CutlineError(f"{folder}: an OCR model is missing; install rapidocr again")
+    return paths[0]
 
-    @property
-    def merit(self) -> float:
-        """Grows with the letters that are read surely."""
-        return sum(map(str.isalnum, self.text)) * self.confidence**4
 
-
-class _Engines(threading.local):
+class _Detector(threading.local):
     """One for each thread, as an engine keeps each call's options."""
 
     def __init__(self) -> None:
-        from rapidocr import LangRec, ModelType, OCRVersion, RapidOCR  # slow to import
+        from rapidocr import RapidOCR  # slow to import
 
-        cyrillic = {"Rec.lang_type": LangRec.CYRILLIC, "Rec.model_type": ModelType.MOBILE}
-        self.latin: Any = RapidOCR(params=_OPTIONS)
-        self.cyrillic: Any = RapidOCR(
-            params=_OPTIONS | cyrillic | {"Rec.ocr_version": OCRVersion.PPOCRV5}
+        self.engine: Any = RapidOCR(params=_OPTIONS | {"Det.model_path": _installed_model("det")})
+
+
+class _Recogniser:
+    """The model that reads a line. It is run directly, to learn where each character lies."""
+
+    def __init__(self) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        self._session = onnxruntime.InferenceSession(
+            _installed_model("rec"), options, ["CPUExecutionProvider"]
+        )
+        characters = self._session.get_modelmeta().custom_metadata_map["character"].splitlines()
+        self._labels = ["", *characters, " "]  # the first is CTC's blank
+        self.alphabet = frozenset(characters)
+
+    def __call__(self, line: Image.Image) -> Reading:
+        width = math.ceil(_LINE_HEIGHT * line.width / line.height)
+        pixels = np.zeros((1, 3, _LINE_HEIGHT, max(width, _LEAST_WIDTH)), np.float32)
+        resized = cv2.resize(_bgr(line), (width, _LINE_HEIGHT))
+        pixels[0, :, :, :width] = resized.transpose(2, 0, 1) / 127.5 - 1
+        scores = self._session.run(None, {"x": pixels})[0][0]  # (T, labels)
+        best = scores.argmax(1)
+        starts = np.flatnonzero(np.diff(best, prepend=-1))
+        centres = (starts + np.append(starts[1:], len(best))) / 2
+        is_character = best[starts] > 0
+        starts, centres = starts[is_character], centres[is_character]
+        frame_width = pixels.shape[3] / len(best) * line.width / width
+        return Reading(
+            "".join(self._labels[label] for label in best[starts]),
+            float(scores[starts, best[starts]].mean()) if len(starts) else 0.0,
+            centres * frame_width,
         )
 
 
+_recogniser = cache(_Recogniser)
+
+
 class Ocr:
-    def __init__(self) -> None:
-        self._engines = _Engines()
-        self._has_cyrillic = True
+    """The installed models, and Tesseract for any `languages` that the user has asked for."""
+
+    def __init__(self, languages: Sequence[str] = ()) -> None:
+        self._languages = languages
+        self._detector = _Detector()
+        self.read = _recogniser()
 
     def find_lines(self, page: Image.Image) -> np.ndarray:
         """(N, 4, 2): each line's corners, clockwise from the top left, in the page's pixels."""
         scale = min(1.0, _SIDE / max(page.size))
         width, height = (max(32, 32 * round(side * scale / 32)) for side in page.size)
         small = _bgr(page.resize((width, height), Image.Resampling.BILINEAR))
-        found = self._engines.latin(small, use_det=True, use_cls=False, use_rec=False)
+        found = self._detector.engine(small, use_det=True, use_cls=False, use_rec=False)
         if getattr(found, "boxes", None) is None:
             return np.zeros((0, 4, 2))
-        return np.asarray(found.boxes, float) * np.divide(page.size, (width, height))
+        quads = np.asarray(found.boxes, float) * np.divide(page.size, (width, height))
+        # The detector can take a plain photograph for one huge letter.
+        thickness = np.linalg.norm(quads[:, [1, 3]] - quads[:, :1], axis=2).min(1)
+        return np.asarray(quads[thickness < 0.2 * max(page.size)])
 
-    def read(self, line: Image.Image) -> Reading:
-        return _read(self._engines.latin, line)
+    def merit(self, line: Image.Image) -> float:
+        """How many of a line's letters are read surely, which tells which way up it is."""
+        reading = self.read(line)
+        merit = 0.0 if is_illegible(line, reading) else reading.merit
+        if self._languages:
+            return max(merit, tesseract.read(line, self._languages, is_one_line=True).merit)
+        return merit
 
-    def read_any(self, line: Image.Image) -> str | None:
-        """None for a line in a script that no model at hand knows.
+    def read_block(self, block: Image.Image, lines: Sequence[Image.Image]) -> tuple[list[str], str]:
+        """A block's lines of text, and the name of its script if those are not to be trusted."""
+        readings = list(map(self.read, lines))
+        texts = [text for reading in readings if (text := reading.text.strip())]
+        script = unread_script(lines, readings, self.read)
+        if self._languages:
+            other = tesseract.read(block, self._languages, is_one_line=len(lines) == 1)
+            is_sure = other.confidence > tesseract.LEAST_CONFIDENCE
+            if is_sure and self.prefers(other.text, " ".join(texts), script):
+                return other.text.splitlines(), ""
+        return texts, script
 
-        The model that RapidOCR ships passes over Cyrillic letters, and so gives far too few for
-        the line's length. RapidOCR then fetches another, once.
-        """
-        found = self.read(line)
-        if _is_whole(found, line):
-            return found.text.strip()
-        if self._has_cyrillic:
-            try:
-                found = _read(self._engines.cyrillic, line)
-            except Exception as error:  # its downloader raises many kinds
-                if self._has_cyrillic:  # or another page has said so meanwhile
-                    log.warning("the OCR model for Cyrillic could not be fetched (%.200s)", error)
-                self._has_cyrillic = False
-        return found.text.strip() if _is_whole(found, line) else None
-
-
-def _read(engine: Any, line: Image.Image) -> Reading:
-    found = engine(_bgr(line), use_det=False, use_cls=False, use_rec=True)
-    return Reading(found.txts[0], float(found.scores[0])) if found.txts else Reading("", 0.0)
-
-
-def _is_whole(found: Reading, line: Image.Image) -> bool:
-    """Print has two letters or more in a length as long as the line's image is high."""
-    return sum(map(str.isalnum, found.text)) >= 0.7 * (line.width / line.height - 3)
+    def prefers(self, other: str, text: str, script: str) -> bool:
+        """Whether another OCR's text should replace ours, whose `script` is set if it failed."""
+        return is_better_text(other, text, script, self.read.alphabet)
 
 
 def _bgr(image: Image.Image) -> np.ndarray:

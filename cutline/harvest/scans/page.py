@@ -1,21 +1,23 @@
 """Read one scanned page: turn it upright, find its pictures, and read the text beside them."""
 
 import json
-import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import median
+from functools import cache, reduce
+from operator import or_
 
 import numpy as np
 from PIL import Image
 
 from cutline.harvest.pdf.boxes import Box
 from cutline.harvest.pdf.captions import Sheet
-from cutline.harvest.pdf.text import UNREAD, Block
-from cutline.harvest.scans import regions
+from cutline.harvest.pdf.text import Block
+from cutline.harvest.scans import regions, tesseract
+from cutline.harvest.scans.legibility import CYRILLIC, ILLEGIBLE
 from cutline.harvest.scans.lines import Body, as_block, paragraphs, tightened
 from cutline.harvest.scans.ocr import Ocr
+from cutline.harvest.scans.orientation import orientation, turned, turned_size
 
 _READ_SIDE = 2600  # pixels along the page, at most, from which text is read
 _REACH = 50  # points from a picture, within which text is read
@@ -35,8 +37,8 @@ class Scan:
     def on_image(self, box: Box) -> Box:
         """In the image's own pixels."""
         corners = np.array([(x, y) for x in box[::2] for y in box[1::2]]) * self.unit
-        turned = _turned(corners, -self.angle, _turned_size(self.size, self.angle), self.size)
-        return Box.around(turned.tolist()) & Box(0, 0, *self.size)
+        points = turned(corners, -self.angle, turned_size(self.size, self.angle), self.size)
+        return Box.around(points.tolist()) & Box(0, 0, *self.size)
 
     def crop(self, image: Image.Image, box: Box) -> Image.Image:
         upright = image.rotate(self.angle, Image.Resampling.BICUBIC, True, fillcolor="white")
@@ -44,14 +46,17 @@ class Scan:
         return upright.crop((left, top, right, bottom))
 
     def to_json(self) -> str:
-        blocks = [[b.box, b.lines, b.style, b.styles.total(), b.upright] for b in self.sheet.blocks]
+        blocks = [[b.box, b.lines, b.style, b.styles.total(), b.unread] for b in self.sheet.blocks]
         return json.dumps(vars(self) | {"sheet": [self.sheet.box, self.sheet.pictures, blocks]})
 
     @classmethod
     def from_json(cls, text: bytes) -> "Scan":
         stored = json.loads(text)
         page, pictures, blocks = stored.pop("sheet")
-        texts = [Block(Box(*b), own, Counter({tuple(s): n}), up) for b, own, s, n, up in blocks]
+        texts = [
+            Block(Box(*box), lines, Counter({tuple(style): count}), unread=unread)
+            for box, lines, style, count, unread in blocks
+        ]
         return cls(Sheet(Box(*page), [Box(*b) for b in pictures], texts, is_scan=True), **stored)
 
 
@@ -61,9 +66,9 @@ def read_scan(image: Image.Image, ocr: Ocr) -> Scan:
     quads = ocr.find_lines(page)
     if not len(quads):
         return Scan(Sheet(Box(0, 0, *image.size), [], [], is_scan=True), image.size, 0, 1, False)
-    angle = _angle(page, quads, ocr)
+    angle, is_vertical = orientation(page, quads, ocr)
     upright = page.rotate(angle, Image.Resampling.BICUBIC, True, fillcolor=_border_colour(page))
-    boxes = [Box.around(q.tolist()) for q in _turned(quads, angle, page.size, upright.size)]
+    boxes = [Box.around(q.tolist()) for q in turned(quads, angle, page.size, upright.size)]
 
     scale = regions.SIDE / max(upright.size)
     small = np.asarray(_scaled(upright, scale))
@@ -72,19 +77,17 @@ def read_scan(image: Image.Image, ocr: Ocr) -> Scan:
     found = regions.find_pictures(small, [box.scaled(scale) for box in printed], paper)
     pictures = [box.scaled(1 / scale) for box in found]
 
-    grey = np.asarray(upright.convert("L"))
-    lines = [own for b in boxes if b.width > 0.7 * b.height for own in tightened(grey, b)]
-    body = Body.of(grouped := paragraphs(lines), max(page.size))
-    blocks, unit = [], body.unit
-    for own in grouped:
-        block = as_block(own, [], body)
-        gaps = [picture.scaled(1 / unit).gap(block.box) for picture in pictures]
-        if min(gaps, default=0) < -0.7 * min(block.box.height, block.box.width) and len(own) < 3:
-            continue  # a label or a sign in the picture
-        if len(own) <= _MOST_LINES and min(gaps, default=_REACH) < _REACH:
-            texts = [ocr.read_any(_line_image(upright, line)) for line in own]
-            is_read = 2 * texts.count(None) < len(texts)
-            block = as_block(own, list(filter(None, texts)) if is_read else [UNREAD], body)
+    lines = _lines(upright, boxes)
+    # Turned against the clock, columns of vertical text lie as lines do, the first at the top.
+    sideways = upright.transpose(Image.Transpose.ROTATE_90) if is_vertical else upright
+    tall = [_on_its_side(box, upright.width) for box in boxes if box.height > 2 * box.width]
+    columns = _lines(sideways, tall) if is_vertical else []
+    body = Body.of(paragraphs(columns or lines), max(page.size))
+    unit, width = body.unit, upright.width
+    blocks = list(_blocks(upright, lines, pictures, body, ocr))
+    for block in _blocks(sideways, columns, [_on_its_side(p, width) for p in pictures], body, ocr):
+        left, top, right, bottom = block.box
+        block.box = Box(width / unit - bottom, left, width / unit - top, right)
         blocks.append(block)
     sheet = Sheet(
         Box(0, 0, upright.width / unit, upright.height / unit),
@@ -93,7 +96,7 @@ def read_scan(image: Image.Image, ocr: Ocr) -> Scan:
         is_scan=True,
     )
     # Much text on light paper or, for a plate, a picture with some text under it.
-    is_text = len(lines) >= 8 and (np.abs(small - paper).max(2) < 30).mean() > 0.2
+    is_text = len(lines) + len(columns) >= 8 and (np.abs(small - paper).max(2) < 30).mean() > 0.2
     is_plate = any(
         line.top > p.bottom - 2 and line.shared_width(p) > 0 for line in lines for p in pictures
     )
@@ -101,39 +104,45 @@ def read_scan(image: Image.Image, ocr: Ocr) -> Scan:
     return Scan(sheet, image.size, angle, unit / shrunk, is_page)
 
 
-def _angle(page: Image.Image, quads: np.ndarray, ocr: Ocr) -> float:
-    """By the way that most of the text runs, and then by which way up it reads."""
-    across, down = quads[:, 1] - quads[:, 0], quads[:, 3] - quads[:, 0]
-    widths, heights = np.hypot(*across.T), np.hypot(*down.T)
-    is_turned = heights[heights > 3 * widths].sum() > widths[widths > 3 * heights].sum()
-    along, lengths, others = (down, heights, widths) if is_turned else (across, widths, heights)
-    longest = [row for row in np.argsort(-lengths)[:25] if lengths[row] > 3 * others[row]]
-    if not longest:
-        return 0.0
-    angle = median(math.degrees(math.atan2(*along[row, ::-1])) for row in longest)
-    angle = round(angle, 1) if abs(angle - 90 * is_turned) > 0.25 else 90.0 * is_turned
-    upright = page.rotate(angle, Image.Resampling.BILINEAR, True)
-    lead = 0.0
-    for quad in _turned(quads[longest[:3]], angle, page.size, upright.size):
-        box = Box.around(quad.tolist())
-        start = upright.crop(box._replace(right=min(box.right, box.left + 10 * box.height)))
-        own, flipped = ocr.read(start), ocr.read(start.rotate(180))
-        lead += flipped.merit - own.merit - 2 * (not is_turned)
-    return angle + 180 * (lead > 0)
+def _lines(page: Image.Image, boxes: Sequence[Box]) -> list[Box]:
+    grey = np.asarray(page.convert("L"))
+    return [line for box in boxes if box.width > 0.7 * box.height for line in tightened(grey, box)]
 
 
-def _turned(
-    points: np.ndarray, angle: float, size: Sequence[float], new_size: Sequence[float]
-) -> np.ndarray:
-    """Where Pillow's `rotate` takes them."""
-    cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
-    centred = points - np.divide(size, 2)
-    return np.asarray(centred @ np.array([[cos, -sin], [sin, cos]]) + np.divide(new_size, 2))
+def _on_its_side(box: Box, page_width: float) -> Box:
+    """Where a box lies once its page is turned a quarter against the clock."""
+    return Box(box.top, page_width - box.right, box.bottom, page_width - box.left)
 
 
-def _turned_size(size: Sequence[float], angle: float) -> tuple[float, float]:
-    cos, sin = abs(math.cos(math.radians(angle))), abs(math.sin(math.radians(angle)))
-    return size[0] * cos + size[1] * sin, size[0] * sin + size[1] * cos
+def _blocks(
+    page: Image.Image, lines: Sequence[Box], pictures: Sequence[Box], body: Body, ocr: Ocr
+) -> Iterator[Block]:
+    """The page's paragraphs, in points. Only those that may be captions are read."""
+    grouped = paragraphs(lines)
+
+    @cache
+    def script_of_page() -> str | None:
+        """That of its longest paragraph, as a few words may not show theirs."""
+        longest = max(grouped, key=lambda paragraph: sum(line.width for line in paragraph))
+        return tesseract.script_of(_padded_crop(page, reduce(or_, longest[:_MOST_LINES]), 5))
+
+    for paragraph in grouped:
+        block = as_block(paragraph, [], body)
+        gaps = [picture.scaled(1 / body.unit).gap(block.box) for picture in pictures]
+        gap = min(gaps, default=_REACH)
+        if gap < -0.7 * min(block.box.height, block.box.width) and len(paragraph) < 3:
+            continue  # a label or a sign in the picture
+        if len(paragraph) <= _MOST_LINES and gap < _REACH:
+            whole = _padded_crop(page, reduce(or_, paragraph), 0.2 * paragraph[0].height)
+            images = [_padded_crop(page, line, 0.2 * line.height) for line in paragraph]
+            texts, script = ocr.read_block(whole, images)
+            block = as_block(paragraph, texts, body)
+            if script == ILLEGIBLE and whole.width < 1.5 * images[0].height:
+                block.lines, script = [], ""  # a speck, or a letter that labels a part
+            elif script in (ILLEGIBLE, CYRILLIC):
+                script = tesseract.script_of(whole) or script_of_page() or script
+            block.unread = script
+        yield block
 
 
 def _border_colour(page: Image.Image) -> tuple[int, ...]:
@@ -142,9 +151,8 @@ def _border_colour(page: Image.Image) -> tuple[int, ...]:
     return tuple(np.median(border, 0).astype(int).tolist())
 
 
-def _line_image(page: Image.Image, line: Box) -> Image.Image:
-    room = 0.2 * line.height
-    padded = Box(line.left - room, line.top - room, line.right + room, line.bottom + room)
+def _padded_crop(page: Image.Image, box: Box, room: float) -> Image.Image:
+    padded = Box(box.left - room, box.top - room, box.right + room, box.bottom + room)
     return page.crop(padded & Box(0, 0, *page.size))
 
 

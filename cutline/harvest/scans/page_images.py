@@ -1,6 +1,9 @@
 """Images of pages, such as a folder of them or one TIFF of many, as one document."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import count
+from typing import NamedTuple
 
 from PIL import Image
 
@@ -10,66 +13,90 @@ from cutline.harvest.figures import PrintedPicture
 from cutline.harvest.pdf.layout import Figure, arrange
 from cutline.harvest.pdf.pictures import MAX_PAGES, as_file, side_by_side
 from cutline.harvest.scans.scanner import Scanner
-from cutline.pictures.decode import BadImageError, decode_reduced, open_image
+from cutline.pictures.decode import BadImageError, decode_reduced, is_preview, open_image
 
 _LEAST_SIDE = 600  # pixels along a page, under which no caption can be read
+
+
+class _Page(NamedTuple):
+    file: File
+    frame: int  # in the file, from 0
+    number: int  # among the file's pages, from 1
 
 
 class PageImages:
     def __init__(self, files: Sequence[File], scanner: Scanner, max_pixels: int) -> None:
         self.problems: list[tuple[File, Problem]] = []
-        self._pages: list[tuple[File, int]] = []
+        self._pages: list[_Page] = []
         self._max_pixels = max_pixels
-        frames = [(file, frame) for file in files for frame in self._frames(file)]
-        self._scans = list(scanner.read(self._images(frames), len(frames)))
-        for (file, _), scan in zip(self._pages, self._scans, strict=True):
+        pages = [
+            _Page(file, frame, number)
+            for file in files
+            for number, frame in enumerate(self._frames(file), 1)
+        ]
+        self._scans = list(scanner.read(self._images(pages), len(pages)))
+        for (file, *_), scan in zip(self._pages, self._scans, strict=True):
             if not scan.is_page:
                 scan.sheet.pictures.clear()
                 self.problems.append((file, Problem("not a page", "it has no printed text", False)))
 
     def pictures(self) -> Iterator[tuple[File, PrintedPicture]]:
         for figure in arrange([scan.sheet for scan in self._scans]):
-            (file, frame), box = (
-                self._pages[figure.page],
-                self._scans[figure.page].on_image(figure.box),
-            )
-            yield file, PrintedPicture(frame + 1, box, figure)
+            page, box = self._pages[figure.page], self._scans[figure.page].on_image(figure.box)
+            yield page.file, PrintedPicture(page.number, box, figure)
 
     def pixels(self, picture: PrintedPicture) -> bytes:
         return as_file(side_by_side(picture.figure, self._crop))
 
     def _crop(self, figure: Figure) -> Image.Image:
-        return self._scans[figure.page].crop(self._image(*self._pages[figure.page]), figure.box)
+        return self._scans[figure.page].crop(self._image(self._pages[figure.page]), figure.box)
 
-    def _frames(self, file: File) -> range:
+    def _frames(self, file: File) -> list[int]:
         try:
             with open_image(read_image_file(file), self._max_pixels) as image:
-                count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
-                if count > MAX_PAGES:
-                    raise BadImageError("oversized image", f"over {MAX_PAGES:,} pages; split it")
-                if max(image.size) >= _LEAST_SIDE:
-                    return range(count)
+                sizes = dict(_page_sizes(image))
+                if max(map(max, sizes.values()), default=0) >= _LEAST_SIDE:
+                    return list(sizes)
             self.problems.append((file, Problem("not a page", "it is too small", fault=False)))
         except BadImageError as error:
             self.problems.append((file, Problem(error.reason, error.detail)))
-        return range(0)
+        return []
 
-    def _images(self, frames: Sequence[tuple[File, int]]) -> Iterator[Image.Image]:
-        for file, frame in frames:
+    def _images(self, pages: Sequence[_Page]) -> Iterator[Image.Image]:
+        for page in pages:
             try:
-                image = self._image(file, frame)
+                image = self._image(page)
             except BadImageError as error:
-                self.problems.append((file, Problem(error.reason, error.detail)))
+                self.problems.append((page.file, Problem(error.reason, error.detail)))
             else:
-                self._pages.append((file, frame))
+                self._pages.append(page)
                 yield image
 
-    def _image(self, file: File, frame: int) -> Image.Image:
-        with open_image(read_image_file(file), self._max_pixels) as image:
-            image.seek(frame)
+    def _image(self, page: _Page) -> Image.Image:
+        """Upright and in square pixels, by the frame's own tags."""
+        with open_image(read_image_file(page.file), self._max_pixels) as image:
+            image.seek(page.frame)
             if image.width * image.height > self._max_pixels:
-                raise BadImageError("oversized image", f"page {frame + 1} is over max_pixels")
+                raise BadImageError("oversized image", f"page {page.number} is over max_pixels")
             return decode_reduced(image, image.size).copy()
+
+
+def _page_sizes(image: Image.Image) -> Iterator[tuple[int, tuple[int, int]]]:
+    """Each frame that is a page, with its size. A TIFF's thumbnails and masks are none."""
+    yield image.tell(), image.size
+    for frame in count(image.tell() + 1) if image.format == "TIFF" else ():
+        try:
+            # Pillow knows no mode for a mask, but has read the frame's tags when it says so.
+            with suppress(SyntaxError):
+                image.seek(frame)
+        except EOFError:
+            return
+        if frame >= MAX_PAGES:
+            raise BadImageError("oversized image", f"over {MAX_PAGES:,} pages; split it")
+        if image.tell() != frame:
+            raise BadImageError("unreadable image", f"frame {frame + 1} is damaged")
+        if not is_preview(image):
+            yield frame, image.size
 
 
 def are_pages(files: Sequence[File]) -> bool:

@@ -36,7 +36,7 @@ def find_pictures(page: np.ndarray, lines: Sequence[Box], paper: np.ndarray) -> 
     prose = np.zeros_like(ink)
     for line in lines:
         _inside(ink, Box(line.left - 2, line.top - 1, line.right + 2, line.bottom + 1))[:] = False
-        _inside(prose, line)[:] = line.width > 7 * line.height
+        _inside(prose, line)[:] = max(line.width, line.height) > 7 * min(line.width, line.height)
     closed = cv2.morphologyEx(ink.astype(np.uint8), cv2.MORPH_CLOSE, _square(3))
     parts = _merged(list(_components(closed, prose, _CUTS)), closed, prose)
     # Blurring, and taking edges, have each widened them by a pixel.

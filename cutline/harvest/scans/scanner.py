@@ -1,7 +1,7 @@
 """Read many pages side by side, and keep what has been read through a kill."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from importlib.metadata import version
@@ -22,14 +22,19 @@ if TYPE_CHECKING:
 class Scanner:
     """It loads OCR only when a page first needs it."""
 
-    def __init__(self, memo: Memo | None = None) -> None:
-        self._memo = memo
+    def __init__(self, memo: Memo | None = None, languages: Sequence[str] = ()) -> None:
+        """`languages` are those that Tesseract is to read, and must be installed."""
+        self._memo, self._languages = memo, languages
+        if languages:
+            from cutline.harvest.scans.tesseract import require_languages
+
+            require_languages(languages)
 
     @cached_property
-    def _ocr(self) -> "Ocr":
+    def ocr(self) -> "Ocr":
         from cutline.harvest.scans.ocr import Ocr
 
-        return Ocr()
+        return Ocr(self._languages)
 
     @cached_property
     def _pool(self) -> ThreadPoolExecutor:
@@ -39,7 +44,7 @@ class Scanner:
         """In order, with few images in memory at a time."""
         meter, waiting = Meter("page", count), deque[Future["Scan"]]()
         for page in pages:
-            waiting.append(self._pool.submit(self._read, page, self._ocr))
+            waiting.append(self._pool.submit(self._read, page, self.ocr))
             if len(waiting) > min(8, Machine.from_environment().threads):
                 yield waiting.popleft().result()
                 meter.advance(1)
@@ -48,7 +53,8 @@ class Scanner:
     def _read(self, page: Image.Image, ocr: "Ocr") -> "Scan":
         from cutline.harvest.scans.page import Scan, read_scan
 
-        key = key_of(page.tobytes(), str(page.size), version("cutline")) if self._memo else b""
+        recipe = f"{page.size} {list(self._languages)} {version('cutline')}"
+        key = key_of(page.tobytes(), recipe) if self._memo else b""
         if self._memo and key in self._memo:
             return Scan.from_json(self._memo[key]["json"].tobytes())
         scan = read_scan(page, ocr)

@@ -27,7 +27,11 @@ def read_reply(
         return Visit(url), [(url, reply)]
     try:
         if is_pdf(reply.body):
-            found = pdf_entries(reply.body, url, site, Scanner()) if site.pdfs else ()
+            found = (
+                pdf_entries(reply.body, url, site, Scanner(languages=site.ocr_languages))
+                if site.pdfs
+                else ()
+            )
             return Visit(reply.url), list(found)
         if b"pdf" in (reply.headers.get("Content-Type") or b""):
             raise BadDocumentError("unreadable PDF", "it is not a PDF")

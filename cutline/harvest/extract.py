@@ -11,6 +11,7 @@ from cutline.core.errors import CutlineError
 from cutline.core.settings import validate
 from cutline.corpus.ingest import Paths, path_strings
 from cutline.corpus.readers.files import File, is_zip
+from cutline.corpus.readers.page_text import HEAD_BYTES, is_ocr_markup
 from cutline.corpus.readers.records import Problem
 from cutline.harvest.documents import NO_CAPTION, UNREAD_CAPTION, decode_page
 from cutline.harvest.figures import BadDocumentError, PrintedPicture
@@ -125,7 +126,11 @@ def _on_page(data: bytes, url: str | None, selectors: Selectors) -> Iterator[Row
 
 
 def _why_no_picture(page: Page, text: str, selectors: Selectors) -> str:
-    if text.lstrip().startswith("<?xml") and not re.search(r"(?i)<html\b", text):
+    if is_ocr_markup(text[:HEAD_BYTES].encode()):
+        return "it only describes scanned pages; give the folder of their images"
+    if re.match(r"(?i)\s*<(?:\?xml|!doctype|rss|feed|urlset|svg)", text) and not re.search(
+        r"(?i)<(?:!doctype )?html\b", text
+    ):
         return (
             "it is XML, not a web page; `cutline scrape` follows a sitemap or feed by its address"
         )

@@ -159,6 +159,8 @@ def test_a_google_books_volume_is_scanned_pages(real_data, tmp_path):
         ("a.html", '<html><body><div id="app"></div><script src="a.js"></script>', "--render"),
         ("a.html", page('<img src="tank.jpg" width="600" height="400">'), "1 with no caption"),
         ("a.xml", '<?xml version="1.0"?><article><fig/></article>', "it is XML"),
+        ("a.nxml", "<!DOCTYPE article><article><body><p>Text</p></body></article>", "it is XML"),
+        ("a.html", "<html><body><div class='ocr_page'>Text</div>", "scanned pages"),
         ("a.pdf", Sheet().prose(50, 50).data(), "it has no pictures"),
         ("a.jpg", photo(1), "it is too small"),
     ],

@@ -91,6 +91,14 @@ def test_without_tesseract_it_is_a_reject_and_its_picture_is_kept_for_search(tmp
         cutline.scrape(tmp_path / "in", tmp_path / "c", ocr_languages="rus")
 
 
+def test_a_real_russian_page_is_refused_by_its_script_and_read_on_request(real_data, caplog):
+    needs_tesseract("rus")
+    page = real_data / "harvest/scans/arkheologiya-1983-099.tif"
+    assert not list(cutline.extract(page)) and "seems to be in Cyrillic," in caplog.text
+    (row,) = cutline.extract(page, ocr_languages=["rus"])
+    assert row["caption"].startswith("Рис. 12. Взаимодействия между документальным и научным")
+
+
 def test_dot_leaders_are_no_foreign_script(tmp_path):
     page = write(
         tmp_path / "p.png", encode(plate("The harbour at dawn " + ". " * 12 + "12"), "PNG")

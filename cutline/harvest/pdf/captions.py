@@ -22,7 +22,6 @@ LABELLED = re.compile(
 _POINTER = re.compile(r"(?i)(above|below|left|right)(?: \w+)?[:,.]\s")
 _NOTICE = re.compile(r"(?i)©|copyright\b|all rights reserved")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]{3}|[\p{Thai}\p{Lao}\p{Khmer}]{6}")
-_ANY_CAPTION = "This stands for words that were not read."
 _MAX_LENGTH = 1200
 _WORTH = 60  # of a pair, in points of distance
 
@@ -105,13 +104,19 @@ def unread_caption(picture: Box, sheet: Sheet, typography: Typography) -> str:
     """The script of the text that stands where a picture's caption would, if OCR failed on it."""
     body = typography.body_styles(sheet)
     prose = [block for block in sheet.blocks if block.style in body]
-    texts = [_Text(block, _ANY_CAPTION, "") for block in sheet.blocks if block.unread]
+    texts = [_Text(block, _stand_in(block), "") for block in sheet.blocks if block.unread]
     offers = [
         (cost, text.block.unread)
         for text in texts
         if (cost := _cost(picture, text, body, prose, is_plain=False, is_scan=True)) is not None
     ]
     return min(offers)[1] if offers else ""
+
+
+def _stand_in(unread: Block) -> str:
+    """Words to weigh in place of unread ones. An early number is taken for that of a figure."""
+    is_numbered = re.match(r"\D{0,8}\d{1,3}[.:]", "".join(unread.lines))
+    return "Figure 1. " * bool(is_numbered) + "This stands for words that were not read."
 
 
 def _assign(offers: list[tuple[float, int, int]], shape: tuple[int, int]) -> dict[int, int]:

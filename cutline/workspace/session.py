@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from cutline.core.errors import CutlineError
 from cutline.workspace import remote
 from cutline.workspace.check import update
+from cutline.workspace.fork_server import fork_server
 from cutline.workspace.params import PARAMS, load_params
 from cutline.workspace.repository import mend_lock
 from cutline.workspace.schedule import Slot
@@ -38,6 +39,7 @@ class Session:
     def __init__(self, nodes: list[Node], *, has_remote: bool) -> None:
         self.nodes, self.has_remote = nodes, has_remote
         self.trouble: str | None = None  # with the remote, which stages then leave alone
+        self.environment: dict[str, str] = {}  # for every stage
         self.stopped = threading.Event()
         self._children: set[subprocess.Popen[str]] = set()
         self._lock = threading.Lock()
@@ -81,7 +83,8 @@ class Session:
             remote.push(repo, [s for s in repo.index.stages if s.addressing in names])
 
     def _start(self, node: Node, slot: Slot) -> "subprocess.Popen[str]":
-        command = [sys.executable, "-P", "-m", "cutline.workspace.reproduce", node.name]
+        command = [sys.executable, "-P", "-m", "cutline.workspace.hand_over"]
+        command += ["cutline.workspace.reproduce", node.name]
         command += ["--refresh"] * node.refresh + ["--share"] * (
             self.has_remote and not self.trouble
         )
@@ -96,7 +99,7 @@ class Session:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env=os.environ | slot.environment | own,
+                env=os.environ | slot.environment | self.environment | own,
                 encoding="utf-8",
                 errors="replace",
                 start_new_session=True,  # Ctrl-C must not reach DVC while it writes dvc.lock
@@ -135,7 +138,8 @@ def session(targets: Sequence[str] = (), *, refresh: bool = False) -> Iterator[S
                     remote.reach(repo)
             except remote.RemoteError as error:
                 run.trouble = str(error)
-        try:
-            yield run
-        finally:
-            run.stop()
+        with fork_server(sum(node.stale for node in run.nodes)) as run.environment:
+            try:
+                yield run
+            finally:
+                run.stop()

@@ -1,0 +1,123 @@
+"""Import the slow libraries once for a run of many stages, each of which is then a fork of this.
+
+A stage still has a process of its own, and ends when the command that handed it over does.
+"""
+
+import gc
+import json
+import multiprocessing
+import os
+import socket
+import socketserver
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from multiprocessing.connection import wait
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cutline.core.machine import Machine
+from cutline.workspace import hand_over
+from cutline.workspace.processes import stop_descendants
+from cutline.workspace.schedule import visible_gpus
+
+FEWEST_STAGES = 12  # that repay its start
+_LOOK_SECONDS = 0.02
+
+# None may start a thread pool that a fork would lose, as Polars and numba do.
+_PRELOADED = """
+    dvc.repo dvc.repo.reproduce dvc.repo.index dvc.scm dvc.fs dvclive pyarrow.parquet
+    pyarrow.compute scipy.stats sklearn.linear_model matplotlib.figure torch torch._dynamo
+    accelerate timm transformers.models.bert.modeling_bert sentence_transformers cutline.features
+""".split()
+
+
+@contextmanager
+def fork_server(stages: int) -> Iterator[dict[str, str]]:
+    """The environment that leads to it. CUDA, macOS and torchrun do not bear a fork."""
+    machine = Machine.from_environment()
+    is_alone = machine.ranks == 1 and not machine.hosts and not visible_gpus(machine)
+    if stages < FEWEST_STAGES or sys.platform != "linux" or not is_alone:
+        yield {}
+        return
+    with TemporaryDirectory() as folder:  # which only this user can enter
+        address = str(Path(folder, "socket"))
+        with subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, address],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,  # if it fails, stages start as they would without it
+            env=os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"},
+            start_new_session=True,
+        ) as server:
+            try:
+                yield {hand_over.ADDRESS: address}
+            finally:
+                server.kill()
+
+
+class _Supervisor(socketserver.StreamRequestHandler):
+    """A fork for each command, which runs it in a further one and reports how that ended."""
+
+    def handle(self) -> None:
+        streams = socket.recv_fds(self.connection, 1, 3)[1]
+        about = json.loads(self.rfile.readline())
+        child = multiprocessing.get_context("fork").Process(
+            target=self._run, args=[streams, *about]
+        )
+        child.start()
+        for stream in streams:
+            os.close(stream)
+        # Not by its sentinel, which its own children would hold open, nor by a pidfd, which
+        # conda-forge's and uv's builds of Python lack.
+        while child.is_alive():
+            if wait([self.connection], _LOOK_SECONDS):
+                stop_descendants()
+        child.join()
+        with suppress(OSError):
+            self.connection.sendall(str(abs(child.exitcode or 0)).encode())
+
+    def _run(
+        self,
+        streams: list[int],
+        module: str,
+        arguments: list[str],
+        environment: dict[str, str],
+        path: list[str],
+        folder: str,
+    ) -> None:
+        import torch
+        from threadpoolctl import threadpool_limits
+
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
+            os.close(stream)
+        os.chdir(folder)
+        os.environ.clear()
+        os.environ.update(environment)
+        sys.path[:], hand_over.is_forked = path, True
+        if threads := int(environment.get("OMP_NUM_THREADS", 0)):
+            threadpool_limits(threads)
+            torch.set_num_threads(threads)
+        hand_over.run_module(module, arguments)
+
+
+def _serve(address: str) -> None:
+    """Until its input closes. It has no thread, as a fork would inherit that one's locks."""
+    for name in _PRELOADED:
+        import_module(name)
+    gc.freeze()  # or each fork would copy every object while it looks for garbage
+
+    class Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
+        max_children, block_on_close = 1024, False
+
+    with Server(address, _Supervisor) as server:
+        while 0 not in wait([0, server.socket]):
+            server.handle_request()
+            server.collect_children()
+
+
+if __name__ == "__main__":
+    _serve(sys.argv[1])

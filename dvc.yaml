@@ -5,7 +5,7 @@ stages:
     deps:
     - params.yaml
     - hub.lock
-    - corrections.json
+    - changes.jsonl
     - .lib
     - stages
     outs:

@@ -30,9 +30,9 @@ import pyarrow.parquet as pq
 from cutline.core.folders import write_artifact
 from cutline.corpus.shards import ShardWriter, StoredImage, read_listing
 from cutline.encoders.embedder import unit
-from cutline.search.index import PICTURES, IndexFile, SearchIndex
-from cutline.search.indexing import default_folder, source_key
-from cutline.search.loading import open_embedder, open_quickly
+from cutline.inference.index import PICTURES, IndexFile, SearchIndex
+from cutline.inference.indexing import default_folder, source_key
+from cutline.inference.loading import open_embedder, open_quickly
 
 QUERIES, TOP = 100, 20
 NOISE = 0.3  # its length, beside a vector's 1
@@ -68,7 +68,7 @@ def start(workspace: Path) -> None:
             pass
         print(f"serve, to the first hits: {time.perf_counter() - began:.1f} s")
     search = ["cutline", "search", workspace / MODEL, workspace / CORPUS, "--text", "a ship"]
-    in_torch = "import sys; from cutline.search.loading import open_embedder as o; "
+    in_torch = "import sys; from cutline.inference.loading import open_embedder as o; "
     in_torch += "o(sys.argv[1]).texts(['a ship'])"
     seconds = []
     for command in (search, [sys.executable, "-c", in_torch, workspace / MODEL]):

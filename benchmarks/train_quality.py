@@ -19,7 +19,7 @@ from cutline.adapt.judged import Judged
 from cutline.adapt.measures import average_precisions, own_ranks
 from cutline.adapt.model import AdaptedFolder
 from cutline.adapt.pairs import Encoded, Pairs
-from cutline.adapt.states import StateCache
+from cutline.encoders.features import FeatureCache
 from cutline.core.intervals import mean_over_runs
 
 CACHE = ".state/encoded/model.sqlite"
@@ -45,7 +45,7 @@ def both(trained, workspace, pairs):
     base = folder.load_base()
     fitted = folder.load_fitted(base)
     corpus = workspace / "data/corpora/photos"
-    with closing(StateCache(base, 0, workspace / CACHE, corpus)) as cache:
+    with closing(FeatureCache(base, 0, workspace / CACHE, corpus)) as cache:
         encoded = Encoded(cache, cache.add_pictures(pairs.ids, ()), exact=True)
         encoded.add_texts(pairs.texts, ())
         judged = [Judged(mix, encoded, pairs, []) for mix in (fitted and fitted.mix, None)]

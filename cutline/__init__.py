@@ -12,7 +12,10 @@ from cutline.core.telemetry import disable_telemetry
 disable_telemetry()  # before any library is imported
 
 __all__ = [
+    "Collection",
     "CutlineError",
+    "Hit",
+    "Query",
     "ask",
     "caption",
     "check",
@@ -32,6 +35,9 @@ __all__ = [
 
 # Loaded on first use, so that `import cutline` needs no torch.
 _HOMES = {
+    "Collection": "collection.collection",
+    "Hit": "collection.query",
+    "Query": "collection.query",
     "ask": "vl.inference",
     "caption": "backbones.captioner",
     "check": "workspace.check",
@@ -40,7 +46,7 @@ _HOMES = {
     "extract": "harvest.extract",
     "ingest": "corpus.ingest",
     "init": "profiles.init",
-    "load": "search.model",
+    "load": "collection.model",
     "mine": "dynamics.mine",
     "order": "vl.inference",
     "results": "report.headlines",
@@ -53,6 +59,9 @@ if TYPE_CHECKING:
     from cutline.app.server import serve
     from cutline.backbones.captioner import caption
     from cutline.cleaning.clean import clean
+    from cutline.collection.collection import Collection
+    from cutline.collection.model import load
+    from cutline.collection.query import Hit, Query
     from cutline.corpus.ingest import ingest
     from cutline.dynamics.mine import mine
     from cutline.harvest.extract import extract
@@ -60,7 +69,6 @@ if TYPE_CHECKING:
     from cutline.profiles.init import init
     from cutline.profiles.train import train
     from cutline.report.headlines import results
-    from cutline.search.model import load
     from cutline.vl.inference import ask, order
     from cutline.workspace.check import check
     from cutline.workspace.estimate import estimate

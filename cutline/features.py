@@ -10,6 +10,7 @@ from cutline.backbones.graph import Backbones
 from cutline.backbones.settings import BackboneSettings
 from cutline.cleaning.graph import Cleaning
 from cutline.cleaning.settings import CorpusEntry
+from cutline.collection.graph import Indexes
 from cutline.core.feature import Feature
 from cutline.core.settings import Settings
 from cutline.corpus.graph import Corpora
@@ -38,6 +39,7 @@ FEATURES = (
     Dynamics,
     Backbones,
     Adaptation,
+    Indexes,
     Vl,
     Evaluation,
     Bias,

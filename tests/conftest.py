@@ -1,6 +1,7 @@
 import logging
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
@@ -13,6 +14,11 @@ from tests.server import serving
 if os.environ.get("PYTEST_XDIST_WORKER"):
     os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.update(CUTLINE_DEVICE="cpu")
+# Tests share the hub's cache with the user, and nothing that cutline keeps.
+_HOME = TemporaryDirectory(ignore_cleanup_errors=True)
+_CACHES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+os.environ.setdefault("HF_HOME", str(_CACHES / "huggingface"))
+os.environ.update(XDG_CACHE_HOME=f"{_HOME.name}/cache", XDG_DATA_HOME=f"{_HOME.name}/data")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

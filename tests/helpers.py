@@ -81,6 +81,10 @@ def pairs(corpus):
     )
 
 
+def uncaptioned(corpus):
+    return sorted(row["path"] for row in rows(corpus / "uncaptioned/images"))
+
+
 def splits(corpus):
     return {row["image_id"]: row["split"] for row in rows(corpus / "captions.parquet")}
 

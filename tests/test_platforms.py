@@ -19,7 +19,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from cutline.harvest.web.crawl import give_trust_roots
-from cutline.search.catalogue import Catalogue
+from tests.collection.plain import opened
 from tests.helpers import REPOSITORY, photo, run, write
 from tests.towers import write_landscapes
 
@@ -110,8 +110,10 @@ def test_no_folder_is_moved_while_a_file_in_it_is_open(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Path, "rename", as_on_windows)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
     photos = write_landscapes(tmp_path / "photos", 3, 0, 0)
-    served = Catalogue([photos])
+    served = opened(photos)
     write(photos / "new.jpg", photo())
-    assert (len(served), len(Catalogue([photos]))) == (3, 4)
+    assert (len(served), len(opened(photos))) == (3, 4)
+    served.refresh()
     assert moved and not any(moved)

@@ -11,10 +11,9 @@ from cutline.adapt.comparison import ABSTAINING, MAP, MRR, Comparison
 from cutline.adapt.judged import Judged
 from cutline.adapt.measures import average_precisions, own_ranks
 from cutline.adapt.model import KIND, AdaptedFolder
-from cutline.adapt.pairs import Encoded, Pairs
+from cutline.adapt.pairs import Encoded, Pairs, encode_pictures
 from cutline.adapt.settings import base_name
 from cutline.adapt.stages import Compare
-from cutline.adapt.states import StateCache
 from cutline.adapt.thresholds import absent_things
 from cutline.core.folders import read_manifest
 from cutline.core.intervals import mean_over_groups, mean_over_runs, share
@@ -23,6 +22,7 @@ from cutline.core.results import Result
 from cutline.core.summaries import AGAINST
 from cutline.corpus.shards import read_images
 from cutline.encoders.embedder import Thresholds
+from cutline.encoders.features import FeatureCache
 from cutline.pictures.decode import to_stored_jpeg
 
 FEWEST_TEST = 2
@@ -39,8 +39,8 @@ def compare(stage: Compare) -> None:
     base = folder.load_base()
     fitted = folder.load_fitted(base)
     absent = absent_things(test.captions, "test") if folder.phrases else []
-    with closing(StateCache(base, folder.blocks, Path(stage.cache), stage.corpus)) as cache:
-        keys = cache.add_pictures(test.ids, test.ids * bool(folder.blocks))
+    with closing(FeatureCache(base, folder.blocks)) as cache:
+        keys = encode_pictures(cache, stage.corpus, test.ids, test.ids * bool(folder.blocks))
         encoded = Encoded(cache, keys, exact=True)
         encoded.add_texts(test.texts, test.texts, folder.phrases + absent)
         encoded.tops = list(fitted.tops) if fitted else []

@@ -84,7 +84,7 @@ class Comparison:
             lines = [f"{who} beats its base, {self.base}, {where}."]
         else:
             lines = [f"{who} beat its base, {self.base}, in validation, but not clearly {where}."]
-        if not self.results:
+        if not self.results and self.train:
             lines.append("There are too few test pictures to score it.")
         for metric, (queries, unit) in _QUERIES.items():
             own, base = (self.result(name, metric) for name in (self.model, self.baseline))

@@ -13,11 +13,10 @@ from cutline.adapt.choose import Chooser, Queries
 from cutline.adapt.judged import Judged
 from cutline.adapt.maps import fit_maps
 from cutline.adapt.model import KIND, AdaptedFolder, Fitted
-from cutline.adapt.pairs import Encoded, Pairs
+from cutline.adapt.pairs import Encoded, Pairs, encode_pictures
 from cutline.adapt.phrases import common_phrases, holders
 from cutline.adapt.settings import AdaptSettings
 from cutline.adapt.stages import Adapt
-from cutline.adapt.states import StateCache
 from cutline.adapt.thresholds import absent_things, best_threshold
 from cutline.core import ranks
 from cutline.core.errors import CutlineError
@@ -25,6 +24,7 @@ from cutline.core.folders import write_artifact
 from cutline.core.model_card import write_card
 from cutline.core.state import State
 from cutline.encoders.embedder import Thresholds
+from cutline.encoders.features import FeatureCache
 from cutline.encoders.hub import HubEmbedder
 
 log = logging.getLogger(__name__)
@@ -54,9 +54,9 @@ def adapt(stage: Adapt, state: State) -> None:
     absent = absent_things(train.captions + val.captions, "val") if phrases else []
 
     blocks = 0 if refusal else settings.blocks
-    with closing(StateCache(base, blocks, Path(stage.cache), stage.corpus)) as cache:
+    with closing(FeatureCache(base, blocks)) as cache:
         held, deep = [*val.ids, *test.ids], bool(cache.blocks)
-        keys = cache.add_pictures(used.ids + held, (tuned.ids + held) * deep)
+        keys = encode_pictures(cache, stage.corpus, used.ids + held, (tuned.ids + held) * deep)
         encoded = Encoded(cache, keys)
         encoded.add_texts(used.texts + val.texts, tuned.texts + val.texts, phrases + absent)
         Encoded(cache, keys, exact=True).add_texts(test.texts, test.texts, phrases)
@@ -68,7 +68,6 @@ def adapt(stage: Adapt, state: State) -> None:
                 encoded.tops = tune(tuned, encoded, settings, folder)
         if not ranks.is_first():
             return
-        cache.drop_unused()
         model, fitted = AdaptedFolder(Path(), settings.model_dump(), len(train), refusal), None
         if not refusal:
             log.info("fitting to %d pictures, and choosing on %d", len(train), len(val))
@@ -81,6 +80,8 @@ def adapt(stage: Adapt, state: State) -> None:
 
 
 def _too_few(train: int, val: int) -> str | None:
+    if not train + val:
+        return "there is no caption to learn from"
     if train < FEWEST_TRAIN:
         return f"it takes {FEWEST_TRAIN} captioned pictures to learn from, and there are {train}"
     if val < FEWEST_VAL:

@@ -6,13 +6,8 @@ from typing import Any
 from cutline.adapt.settings import base_name
 from cutline.adapt.stages import Adapt, AdaptSection, Compare
 from cutline.core.errors import CutlineError, blamed_on
-from cutline.core.feature import Feature, Need, Needs, Reference, Section, of_kind
+from cutline.core.feature import Feature, Needs, Reference, Section, of_kind
 from cutline.core.stage import Stage, artifact
-
-
-def cache_path(name: str) -> str:
-    """No stage's output: it only saves time, and is too large to share."""
-    return f".state/encoded/{name}.sqlite"
 
 
 class Adaptation(Feature):
@@ -33,16 +28,12 @@ class Adaptation(Feature):
                 "of": [name],
                 "corpus": artifact("corpora", entry.corpus),
                 "captions": artifact("captions", entry.corpus),
-                "cache": cache_path(name),
             }
             model, out = artifact("backbones", name), artifact("comparisons", name)
             yield Adapt(**both, settings=entry, out=model)
             yield Compare(
                 **both, model_name=name, task_name=f"test_{entry.corpus}", model=model, out=out
             )
-
-    def splits_needed(self) -> Iterator[Need]:
-        return ((f"corpora.{entry.corpus}", ["train"]) for entry in self.params.adapted.values())
 
     def check(self, needs: Needs) -> None:
         for name, entry in self.params.adapted.items():

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +18,9 @@ from cutline.adapt.pairs import joined_windows
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.core.folders import file_digest, read_json, read_manifest, write_json
-from cutline.encoders.embedder import Arrays, Embedder, Thresholds, refuse_overlong
+from cutline.encoders.embedder import Arrays, Embedder, ReadFiles, Thresholds, refuse_overlong
 from cutline.encoders.fast import FastPictures
+from cutline.encoders.features import FeatureCache
 from cutline.encoders.hub import HubEmbedder, windows_at_once
 from cutline.encoders.network import DualEncoder
 from cutline.learn.device import exclusive, in_fitting_batches
@@ -136,6 +138,20 @@ class AdaptedEmbedder(Embedder):
 
     def file_pixels(self, file: bytes) -> np.ndarray:
         return self.base.file_pixels(file)
+
+    def cached_vectors(self, hashes: Sequence[str], read: ReadFiles) -> dict[str, np.ndarray]:
+        """From the base's features, unless tuned blocks have to run on each picture."""
+        if self.network.blocks:
+            return super().cached_vectors(hashes, read)
+        with closing(FeatureCache(self.base)) as cache:
+            known, vectors, means = cache.picture_features(hashes, read)
+        if not known:
+            return {}
+        with exclusive(device := self.base.placed()), torch.no_grad():
+            mix = self.network.mix.to(device)
+            features = Pictures(*(each.to(device) for each in (vectors, means, vectors[:, :0])))
+            mixed = mix.pictures(mix.picture_parts(features)).cpu().numpy()
+        return dict(zip(known, mixed, strict=True))
 
     def texts(self, texts: Sequence[str], names: bool = False) -> np.ndarray:
         refuse_overlong(texts)

@@ -1,5 +1,6 @@
 """The pictures and captions of one split, and what the base makes of them."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +14,18 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from cutline.adapt.mix import NO_TOKEN, Pictures, Texts, pool_windows
-from cutline.adapt.states import StateCache
 from cutline.cleaning import pair_scores
 from cutline.core.chunks import in_chunks
+from cutline.core.errors import CutlineError
 from cutline.core.memo import key_of
 from cutline.core.parquet import read_table
+from cutline.core.progress import Meter
 from cutline.corpus.artifact import in_splits, read_captions
+from cutline.corpus.shards import read_checksums, read_images
+from cutline.encoders.features import FeatureCache
 from cutline.learn.frozen import frozen
+
+log = logging.getLogger(__name__)
 
 HELD_OUT = 1000  # the most pictures of val, and of test
 CAPTIONS_EACH = 5
@@ -70,6 +76,29 @@ def _thinned(captions: pa.Table, folder: Path) -> pa.Table:
     return captions.filter(pc.invert(pc.is_in(captions["id"], gone.combine_chunks())))
 
 
+def encode_pictures(
+    cache: FeatureCache, corpus: Path, ids: Sequence[str], with_states: Sequence[str]
+) -> dict[str, bytes]:
+    """Have the base encode those of a corpus's pictures that are new, and return each one's key."""
+    checksums = read_checksums(corpus)
+    names = {checksums[name]: name for name in ids}
+
+    def read(hashes: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+        images = read_images(corpus, [names[checksum] for checksum in hashes])
+        return ((checksums[stored.image_id], stored.image) for stored in images)
+
+    progress = cache.add_pictures(names, read, [checksums[name] for name in with_states])
+    if (known := next(progress)) < len(names):
+        log.info("encoding %s of %s pictures", f"{len(names) - known:,}", f"{len(names):,}")
+    meter = Meter("picture", len(names), known)
+    for count in progress:
+        meter.advance(count)
+    keys = {name: cache.picture_key(checksums[name]) for name in ids}
+    if damaged := [name for name, key in keys.items() if key not in cache]:
+        raise CutlineError(f"{corpus}: its copy of {damaged[0]} is damaged; ingest it again")
+    return keys
+
+
 def joined_windows(
     vectors: Tensor, tuned: Tensor, windows: Sequence[np.ndarray], tokens: Sequence[Sequence[int]]
 ) -> Texts:
@@ -92,7 +121,7 @@ class Encoded:
         exact: Encode texts in float32, as a search does. Test scores are then those of a search.
     """
 
-    def __init__(self, cache: StateCache, keys: Mapping[str, bytes], exact: bool = False) -> None:
+    def __init__(self, cache: FeatureCache, keys: Mapping[str, bytes], exact: bool = False) -> None:
         self.cache, self.keys, self._exact = cache, keys, exact
         self.tops: Sequence[nn.Module] = ()  # the picture tower's and the text tower's, if tuned
 

@@ -15,7 +15,6 @@ class Adapt(Stage):
     settings: AdaptSettings
     corpus: In
     captions: In
-    cache: str
 
     def run(self, state: State) -> None:
         from cutline.adapt.fit import adapt
@@ -34,7 +33,6 @@ class Compare(ScoringStage):
     model: In
     corpus: In
     captions: In
-    cache: str
 
     def run(self, state: State) -> None:
         from cutline.adapt.compare import compare

@@ -1,32 +1,26 @@
-"""The served pictures and model, which load and are indexed while the app already answers."""
+"""The served collection, which is loaded, indexed and kept up to date while the app answers."""
 
 import logging
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cutline.app.marks import Marks
-from cutline.app.subject import Subject
+from cutline.collection.collection import Collection
+from cutline.collection.places import Places
 from cutline.core.errors import CutlineError
-from cutline.core.folders import MANIFEST
 from cutline.core.imports import IMPORTING
-from cutline.corpus.listing import NONE_READ, Listed, is_corpus
+from cutline.corpus.listing import NONE_READ
 from cutline.encoders.embedder import Embedder
-from cutline.search.catalogue import Catalogue
-from cutline.search.index import IndexFile
-from cutline.search.indexing import default_folder, encoded, kept_index, source_key
-from cutline.search.loading import is_converted, open_quickly
-from cutline.search.quick import QuickEmbedder
-from cutline.search.vectors import Vectors
+from cutline.inference.loading import is_converted, model_stamp, open_quickly
+from cutline.inference.quick import QuickEmbedder
 
 log = logging.getLogger(__name__)
 
@@ -41,16 +35,13 @@ class NotReadyError(CutlineError):
 
 @dataclass
 class View:
-    """One state of the pictures and the model. A request sees a single one."""
+    """The collection under one model."""
 
-    catalogue: Catalogue
-    vectors: Vectors
-    embedder: Embedder | None = None
+    collection: Collection
     phase: str = "loading the model"
     seconds_left: float | None = None
     version: int = field(default_factory=lambda: next(_VERSIONS))
     has_model: threading.Event = field(default_factory=threading.Event)
-    reading: threading.Lock = field(default_factory=threading.Lock)  # tokenizers take turns
     made: dict[Any, Any] = field(default_factory=dict)  # what is worked out from it, by kind
     making: threading.Lock = field(default_factory=threading.Lock)
 
@@ -59,18 +50,24 @@ class View:
         return self.phase == "ready"
 
     def model(self) -> Embedder:
-        if not self.has_model.wait(_MODEL_SECONDS) or self.embedder is None:
+        if not self.has_model.wait(_MODEL_SECONDS):
             raise NotReadyError("The model is still loading.")
-        return self.embedder
+        return self.collection.embedder
+
+    def counts(self) -> tuple[int, int]:
+        """How many pictures are listed, and how many of them are encoded."""
+        collection = self.collection
+        listed = len(collection) + collection.indexer.waiting
+        return listed, int(np.count_nonzero(collection.store.encoded()))
 
 
 class Archive:
-    def __init__(self, subject: Subject, on_failure: Callable[[Exception], None]) -> None:
-        self.subject, self.marks = subject, Marks(subject.marks)
+    def __init__(self, places: Places, on_failure: Callable[[Exception], None]) -> None:
+        self.places = places
         self.current: View | None = None
         self.trouble: str | None = None
         self.stopping, self._has_view = threading.Event(), threading.Event()
-        self._on_failure = on_failure
+        self._on_failure, self._model_stamp = on_failure, ""
         self._children: list[subprocess.Popen[bytes]] = []
         self._thread = threading.Thread(target=self._run, daemon=True)
 
@@ -89,6 +86,9 @@ class Archive:
             raise NotReadyError("The pictures are still being listed.")
         return self.current
 
+    def collection(self) -> Collection:
+        return self.view().collection
+
     def spawn(self, module: str, argument: str) -> "subprocess.Popen[bytes]":
         """For work that would hold the interpreter up."""
         command = [sys.executable, "-P", "-m", module, argument]
@@ -96,117 +96,95 @@ class Archive:
         return child
 
     def _run(self) -> None:
-        seen = self.subject.stamps()
         try:
-            self._load(keep_model=False)
+            self._open()
         except KeyboardInterrupt:
             return
         except Exception as error:
             return self._on_failure(error)
+        pause = float(WATCH_SECONDS)
         with suppress(KeyboardInterrupt):
-            while not self.stopping.wait(WATCH_SECONDS):
-                seen = self._follow(seen)
+            while not self.stopping.wait(pause):
+                began = time.monotonic()
+                is_idle = not self._follow()
+                # Looking through a large folder takes a tenth of the time at most.
+                pause = max(WATCH_SECONDS, 10 * (time.monotonic() - began) * is_idle)
 
-    def _follow(self, seen: list[str]) -> list[str]:
-        """Load what a stage has written anew. While a model is fitted, the last one serves."""
-        model, *corpora = self.subject.stamps()
-        is_ingesting = any(then and not now for then, now in zip(seen[1:], corpora, strict=True))
-        if is_ingesting or (stamps := [model or seen[0], *corpora]) == seen:
-            return seen
+    def _follow(self) -> bool:
+        """Take in what has changed, and say if anything has. During a fit, the last model stays."""
+        assert self.current
         try:
-            self._load(keep_model=stamps[0] == seen[0])
-            self.trouble = None
-        except Exception as error:  # the next change is tried again
-            self.trouble = f"What has changed could not be loaded in full: {error}"
-            log.warning("%s", self.trouble)
-        return stamps
+            if model_stamp(self.places.model) in ("", self._model_stamp):
+                has_changed = self._refresh(self.current)
+            else:
+                self._open()
+                has_changed = True
+        except Exception as error:  # It is tried again.
+            if self.trouble != (trouble := f"What has changed could not be loaded: {error}"):
+                log.warning("%s", trouble)
+            self.trouble, self.current.phase = trouble, "ready"
+            return False
+        self.trouble, self.current.phase = None, "ready"
+        return has_changed
 
-    def _load(self, keep_model: bool) -> None:
-        sources, model, earlier = self.subject.sources, self.subject.model, self.current
-        if not len(catalogue := Catalogue(sources, wait_for_captions=False)):
-            raise CutlineError(NONE_READ)
-        self.marks.relink(catalogue.ids_now)
-        view = View(catalogue, Vectors(len(catalogue)))
-        if not earlier:
+    def _open(self) -> None:
+        """The first is shown as soon as it has pictures, and a later one once it is whole."""
+        model = self.places.model
+        view = View(Collection(self.places, lambda: open_quickly(model, lasts=True)))
+        self._model_stamp, steps = model_stamp(model), view.collection.refreshing()
+        while not len(view.collection):
+            if next(steps, True):
+                raise CutlineError(NONE_READ)
+        if not self.current:
             self._show(view)
-        embedder = earlier.model() if earlier and keep_model else open_quickly(model, lasts=True)
-        self._read_index(view, folder := default_folder(embedder.digest, sources))
-        view.embedder, view.phase = embedder, "indexing"
+        converting = self._convert(view.collection.embedder)
         view.has_model.set()
-        converting = None if keep_model else self._convert(embedder)
-        if not (keep_model or view.vectors.has.any()):
-            self._take_from_training(view, folder)
+        self._take(view, steps)
         self._show(view)
-        captions = threading.Thread(target=self._read_captions, args=[view], daemon=True)
-        captions.start()
-        if not view.vectors.has.all():
-            kept_index(folder, embedder.digest, sources, self._encoder(view))
-            self._read_index(view, folder)
-        view.phase, view.seconds_left = "finishing", None
-        captions.join()
+        view.phase = "finishing"
         if converting and not converting.wait() and is_converted(model):
-            view.embedder = open_quickly(model, lasts=True)
+            view.collection.embedder = open_quickly(model, lasts=True)
         view.phase = "ready"
-        log.info("ready, with %s pictures", f"{view.vectors.has.sum():,}")
+        log.info("ready, with %s pictures", f"{view.counts()[1]:,}")
+
+    def _refresh(self, view: View) -> bool:
+        collection = view.collection
+        before = collection.store.version, collection.log.reloads
+        self._take(view, collection.refreshing())
+        if has_changed := before != (collection.store.version, collection.log.reloads):
+            view.version = next(_VERSIONS)
+        if before[0] != collection.store.version:
+            with view.making:
+                view.made.clear()
+        return has_changed
+
+    def _take(self, view: View, steps: Iterator[None]) -> None:
+        """Go through the steps of a refresh, and work out how long the rest will take."""
+        start: tuple[float, int] | None = None
+        try:
+            for _ in steps:
+                if self.stopping.is_set():
+                    raise KeyboardInterrupt
+                listed, encoded = view.counts()
+                view.phase = "indexing" if encoded < listed else view.phase
+                if start and encoded > start[1]:
+                    rate = (time.monotonic() - start[0]) / (encoded - start[1])
+                    view.seconds_left = rate * max(0, listed - encoded)
+                elif encoded:  # The first step has loaded the network.
+                    start = time.monotonic(), encoded
+        finally:
+            view.seconds_left = None
 
     def _show(self, view: View) -> None:
         self.current = view
         self._has_view.set()
 
-    def _read_index(self, view: View, folder: Path) -> None:
-        if (folder / MANIFEST).exists():
-            vectors, stored = Vectors(len(view.catalogue)), IndexFile(folder)
-            vectors.load(stored, view.catalogue.rows_in(stored.pictures))
-            view.vectors = vectors
-
-    def _read_captions(self, view: View) -> None:
-        if not view.catalogue.is_whole:
-            whole = Catalogue(self.subject.sources)
-            if whole.stamp == view.catalogue.stamp:  # or else the rows have moved
-                view.catalogue = whole
-
     def _convert(self, embedder: Embedder) -> "subprocess.Popen[bytes] | None":
         if isinstance(embedder, QuickEmbedder):
             return None
         with IMPORTING:
-            from cutline.search.convert import can_convert
+            from cutline.inference.convert import can_convert
 
-        return (
-            self.spawn("cutline.search.convert", self.subject.model)
-            if can_convert(embedder)
-            else None
-        )
-
-    def _take_from_training(self, view: View, folder: Path) -> None:
-        corpus, *others = self.subject.sources
-        if (encodings := self.subject.encodings) and is_corpus(corpus) and not others:
-            with IMPORTING:
-                from cutline.search.preindex import preindex
-
-            preindex(Path(self.subject.model), corpus, encodings)
-            self._read_index(view, folder)
-
-    def _encoder(
-        self, view: View
-    ) -> Callable[[Iterable[Listed]], Iterator[tuple[list[Listed], np.ndarray]]]:
-        """It also puts each vector in the view at once."""
-        catalogue, lacking = view.catalogue, np.flatnonzero(~view.vectors.has)
-        rows = dict(zip(catalogue.keys(lacking), lacking.tolist(), strict=True))
-        keys = {source: source_key(source) for source in self.subject.sources}
-
-        def encode(pictures: Iterable[Listed]) -> Iterator[tuple[list[Listed], np.ndarray]]:
-            began, timed, done = 0.0, 0, 0
-            for chunk, found in encoded(view.model(), pictures):
-                own = np.array([rows.get((keys[p.source], p.name), -1) for p in chunk])
-                view.vectors.put(own[own >= 0], found["embedding"][own >= 0])
-                done += len(chunk)
-                if began:  # the first chunk has loaded the network
-                    timed += len(chunk)
-                    rate = (time.monotonic() - began) / timed
-                    view.seconds_left = rate * max(0, len(rows) - done)
-                began = began or time.monotonic()
-                yield chunk, found["embedding"]
-                if self.stopping.is_set():
-                    raise KeyboardInterrupt
-
-        return encode
+        if not can_convert(embedder):
+            return None
+        return self.spawn("cutline.inference.convert", self.places.model)

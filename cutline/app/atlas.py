@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from cutline.app.archive import Archive, NotReadyError, View
+from cutline.collection.ranking import sample_of
 from cutline.core.cache import cache_folder
 from cutline.core.errors import CutlineError
 from cutline.core.folders import atomic_folder, read_json, write_json
 from cutline.core.imports import IMPORTING
+from cutline.core.user_cache import claim
 
 DRAWN = 10_000
 _MOST_CORNERS, _BLOCK = 500, 2048
@@ -21,18 +23,26 @@ class Atlas:
     def __init__(self, archive: Archive, view: View) -> None:
         if not view.is_ready:
             raise NotReadyError("The map is drawn once the pictures are indexed.")
-        self._archive, self._view, self._rows = archive, view, view.vectors.sample(DRAWN)
-        self._folder = cache_folder("maps", view.model().digest, view.catalogue.stamp)
+        self._archive, self._collection = archive, view.collection
+        with view.collection.store.lock:
+            self._encoded, stamp = view.collection.store.encoded(), view.collection.stamp
+        self._rows, self._folder = sample_of(self._encoded, DRAWN), cache_folder("maps", stamp)
+        self._claim = claim(self._folder)
         self._failure: Exception | None = None
         self._making = threading.Thread(target=self._make, daemon=True)
         self._making.start()
 
     def drawn(self) -> dict[str, Any]:
-        places, regions = self._places()[self._rows], read_json(self._folder / "regions.json")
-        x, y = places.astype(float).round(3).T.tolist()
-        ids = [each["id"] for each in self._view.catalogue.about(self._rows)]
-        about = {"key": self._folder.name[:6], "pictures": int(self._view.vectors.has.sum())}
-        return about | regions | {"ids": ids, "x": x, "y": y}
+        """Less the pictures that are left out."""
+        places, regions = self._places(), read_json(self._folder / "regions.json")
+        shown = self._collection.shown()[: len(self._encoded)] & self._encoded
+        rows = self._collection.store.rows(self._rows[shown[self._rows]], "row, id")
+        region_of = dict(zip(self._rows.tolist(), regions["region"], strict=True))
+        numbers = [row["row"] for row in rows]
+        x, y = places[numbers].astype(float).round(3).T.tolist()
+        about = {"key": self._folder.name[:6], "pictures": int(shown.sum()), "x": x, "y": y}
+        about |= {"ids": [row["id"] for row in rows], "region": [region_of[n] for n in numbers]}
+        return regions | about
 
     def inside(self, region: str) -> np.ndarray:
         """Whether each picture lies within a lasso: the map's key, and x,y of each corner."""
@@ -48,7 +58,7 @@ class Atlas:
             corners = np.zeros((0, 2))
         if not (3 <= len(corners) <= _MOST_CORNERS and np.isfinite(corners).all()):
             raise CutlineError(f"A region has 3 to {_MOST_CORNERS} corners, each as x,y.")
-        return Polygon(corners).contains_points(self._places()) & self._view.vectors.has
+        return Polygon(corners).contains_points(self._places()) & self._encoded
 
     def _places(self) -> np.ndarray:
         """(N, 2)."""
@@ -70,22 +80,22 @@ class Atlas:
             self._failure = error
 
     def _lay_out(self, work: Path) -> None:
-        captions = [each["caption"] or "" for each in self._view.catalogue.about(self._rows)]
-        np.save(work / "vectors.npy", self._view.vectors.of(self._rows))
+        captions = [each.caption or "" for each in self._collection.pictures(self._rows)]
+        np.save(work / "vectors.npy", self._collection.store.vectors.of(self._rows))
         write_json(work / "captions.json", {"captions": captions})
         if self._archive.spawn("cutline.app.layout", str(work)).wait():
             raise CutlineError("see the messages of `cutline serve`")
 
     def _place_all(self, work: Path) -> np.ndarray:
         vectors, drawn, axes = (
-            self._view.vectors,
+            self._collection.store.vectors,
             *(np.load(work / f"{n}.npy") for n in ("drawn", "axes")),
         )
-        places = np.zeros((len(vectors.has), 2), np.float32)
+        places = np.zeros((len(self._encoded), 2), np.float32)
         places[self._rows] = drawn
         sample, rest = (
             vectors.of(self._rows) @ axes,
-            np.setdiff1d(np.flatnonzero(vectors.has), self._rows),
+            np.setdiff1d(np.flatnonzero(self._encoded), self._rows),
         )
         for start in range(0, len(rest), _BLOCK):
             own = vectors.of(rows := rest[start : start + _BLOCK]) @ axes

@@ -4,11 +4,15 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from tempfile import TemporaryFile
 
-from cutline.search.sources import Row
+from cutline.app.originals import Original
+from cutline.collection.query import Hit
+from cutline.corpus.fields import as_one_text, field_key
+from cutline.pictures.decode import BadImageError
 
+_COLUMNS = ("file", "caption", "credit", "date", "title", "source", "copy", "licence")
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _DEVICE = re.compile(r"(?i)(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)")
 
@@ -39,11 +43,54 @@ def safe_name(name: str) -> str:
     return f"_{name}" if _DEVICE.match(name) else name
 
 
-def citation(about: Row) -> str:
-    """Its document, date, page and credit, and no folder of this machine."""
-    place = about["page_url"] or about["image_url"] or about["within"]
+def with_table(
+    pictures: Sequence[Hit],
+    original_of: Callable[[Hit], Original],
+    name_of: Callable[[int, Hit, str], str],
+) -> Iterator[tuple[str, bytes]]:
+    """The files of a zip: the originals where they can be reached, and pictures.csv.
+
+    Args:
+        name_of: Gives a file's name in the zip, from its number, its picture and its own name.
+    """
+    fields = field_columns((name for each in pictures for name in each.fields), _COLUMNS)
+    table: list[Sequence[object]] = [[*_COLUMNS, *fields.values()]]
+    for number, picture in enumerate(pictures, 1):
+        try:
+            original = original_of(picture)
+            file = name_of(number, picture, safe_name(original.name))
+            copy = "shrunk" if original.is_copy else "original"
+            yield file, original.data
+        except BadImageError as error:
+            file, copy = "", error.reason
+        told = [
+            text or "" for text in (picture.caption, picture.credit, picture.date, picture.title)
+        ]
+        own = [file, *told, citation(picture), copy, picture.licence or ""]
+        table.append([*own, *field_cells(picture, fields)])
+    yield "pictures.csv", as_csv(table)
+
+
+def field_columns(names: Iterable[str], taken: Sequence[str]) -> dict[str, str]:
+    """Each field's column, by its key. Credit and licence have columns of their own already."""
+    columns: dict[str, str] = {}
+    for name in names:
+        if (key := field_key(name)) not in ("credit", "licence"):
+            columns.setdefault(key, f"{name} (field)" if key in taken else name)
+    return columns
+
+
+def field_cells(picture: Hit, columns: Iterable[str]) -> list[str]:
+    values = {field_key(name): as_one_text(value) for name, value in picture.fields.items()}
+    return [values.get(key, "") for key in columns]
+
+
+def citation(picture: Hit) -> str:
+    """Its document, date, page, credit and licence, and no folder of this machine."""
+    place = picture.stored["page_url"] or picture.stored["image_url"] or picture.stored["within"]
     if page := re.search(r"#page=(\d+)", place or ""):
         place = f"{place[: page.start()]}, page {page[1]}"
-    title = f"“{about['title']}”" if about["title"] else None
-    where = ", ".join(filter(None, (title, about["date"], place or about["document"])))
-    return f"{where}. Credit: {about['credit']}" if about["credit"] else where
+    title = f"“{picture.title}”" if picture.title else None
+    where = ", ".join(filter(None, (title, picture.date, place or picture.source)))
+    rights = {"Credit": picture.credit, "Licence": picture.licence}
+    return ". ".join([where, *(f"{name}: {text}" for name, text in rights.items() if text)])

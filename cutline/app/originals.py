@@ -17,14 +17,15 @@ import numpy as np
 import pypdfium2 as pdfium
 from PIL import Image
 
+from cutline.collection.collection import Collection
+from cutline.collection.query import Hit
+from cutline.collection.sources import workspace_of
 from cutline.core.errors import CutlineError
 from cutline.core.folders import root_of
 from cutline.core.imports import IMPORTING
 from cutline.corpus.readers.files import File, Folder, is_zip, open_folder
 from cutline.corpus.readers.records import read_image_file
 from cutline.pictures.decode import BadImageError, decode, decode_reduced, open_image
-from cutline.search.catalogue import Catalogue, workspace_of
-from cutline.search.sources import CorpusSource, Row
 
 _PRINTED = re.compile(r"(?s)(.*)#page=(\d+)&box=(-?\d+),(-?\d+),(-?\d+),(-?\d+)")
 _PAGE_SIDE, _FINEST, _LARGEST = 1600, 300 / 72, 4000
@@ -52,11 +53,11 @@ class Originals:
         self._roots = lru_cache(16)(_roots)
         self._find = lru_cache(4)(self._look_up)
 
-    def of(self, catalogue: Catalogue, about: Row) -> Original:
-        data, source = catalogue.read(about), catalogue.sources[about["source"]]
-        if isinstance(source, CorpusSource):
-            return self._find(source.path, source.stamp, about["path"], data)
-        return Original(data, PurePosixPath(about["path"].replace("\\", "/")).name)
+    def of(self, collection: Collection, picture: Hit) -> Original:
+        data, source = collection.read(picture), collection.sources[picture.stored["source"]]
+        if source.has_originals:
+            return Original(data, PurePosixPath(picture.path.replace("\\", "/")).name)
+        return self._find(source.path, str(collection.store.version), picture.path, data)
 
     def _look_up(self, corpus: Path, stamp: str, path: str, copy: bytes) -> Original:
         printed = _PRINTED.fullmatch(path)

@@ -19,7 +19,7 @@ from cutline.app.archive import Archive, NotReadyError
 from cutline.app.guard import PAGES, Guard, is_loopback
 from cutline.app.routes import checking, classes, pictures, search, selections
 from cutline.app.routes.common import Served, Services
-from cutline.app.subject import Subject
+from cutline.collection.places import Places
 from cutline.core.errors import CutlineError
 from cutline.corpus.listing import Images, Pathlike
 from cutline.corpus.readers.files import printable
@@ -39,14 +39,14 @@ def serve(
     host: str = "127.0.0.1",
     port: int | None = None,
 ) -> None:
-    """Serve a workspace, or a model with the `images`, until Ctrl-C.
+    """Serve a workspace, with any further `images`, or a model with `images`, until Ctrl-C.
 
     Args:
         host: On any address but this machine's own, or through a proxy, requests need the token
             that is printed. If CUTLINE_TOKEN gives one, all requests need it.
         port: By default 8765 or, if that is taken, any free one.
     """
-    subject, failures = Subject.of(workspace_or_model, images), list[Exception]()
+    places, failures = Places.of(workspace_or_model, images), list[Exception]()
     token = os.environ.get("CUTLINE_TOKEN") or secrets.token_urlsafe()
     trusts_local = is_loopback(host) and not os.environ.get("CUTLINE_TOKEN")
     if not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
@@ -57,7 +57,7 @@ def serve(
         server.should_exit = True
 
     with _listen(host, port) as listener:
-        archive, port = Archive(subject, fail), int(listener.getsockname()[1])
+        archive, port = Archive(places, fail), int(listener.getsockname()[1])
         app = Guard(build_app(archive), token, port, trusts_local=trusts_local)
         options: dict[str, Any] = {"lifespan": "off", "ws": "none", "proxy_headers": False}
         options["timeout_graceful_shutdown"] = 3
@@ -106,7 +106,7 @@ class _Static(StaticFiles):
 
 
 def _report(services: Served) -> Response:
-    if not (report := services.archive.subject.report):
+    if not (report := services.archive.places.report):
         raise HTTPException(404, "This model has no report.")
     rules = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     return FileResponse(report, headers={"Content-Security-Policy": rules})

@@ -12,7 +12,8 @@ from functools import lru_cache
 import numpy as np
 
 from cutline.app.archive import Archive, View
-from cutline.app.marks import NONE
+from cutline.collection.ranking import sample_of
+from cutline.collection.work import NONE
 from cutline.core.imports import IMPORTING
 from cutline.encoders.embedder import phrasings, unit
 
@@ -23,7 +24,7 @@ _SAMPLE = 2000
 @dataclass(frozen=True)
 class Sorted:
     labels: list[str]  # the classes, and then NONE
-    guesses: np.ndarray  # (N,) each picture's place in `labels`, or -1 if it is not indexed
+    guesses: np.ndarray  # (N,) each picture's place in `labels`, or -1 if it is not sorted
     shares: np.ndarray  # (N,) the probability of that
     margins: np.ndarray  # (N,) its lead over the next class
     confirmed: np.ndarray  # (N,) whether it was marked as of that class
@@ -57,24 +58,34 @@ def fit_probe(x: np.ndarray, prior: np.ndarray, possible: np.ndarray) -> np.ndar
 
 class Sorter:
     def __init__(self, archive: Archive, view: View) -> None:
-        self._marks, self._view, self._lock = archive.marks, view, threading.Lock()
+        self._view, self._collection, self._lock = view, view.collection, threading.Lock()
         self._sort, self._name = lru_cache(1)(self._sorted), lru_cache(256)(self._name_vector)
 
     def sorted(self) -> Sorted:
-        marks, indexed = tuple(self._marks.marks()), int(self._view.vectors.has.sum())
         with self._lock:
-            return self._sort(tuple(self._marks.classes()), marks, indexed)
+            self._collection.log.reload()
+            return self._sort(self._collection.store.version, self._collection.log.version)
 
-    def _sorted(
-        self, classes: Sequence[str], marks: Sequence[tuple[str, str, bool]], indexed: int
-    ) -> Sorted:
-        labels, vectors = [*classes, NONE], self._view.vectors
-        logits = np.zeros((len(labels), len(vectors.has)), np.float32)
-        possible = self._possible(labels, marks)
-        if indexed and classes:
-            weights, offsets = self._fit(classes, possible)
-            for own, weight, offset in zip(logits, weights.T, offsets, strict=True):
-                own[:] = vectors.scores(weight) + offset
+    def _sorted(self, *_: int) -> Sorted:
+        """Pictures that are left out are not sorted, and their marks teach nothing."""
+        work, store = self._collection.work, self._collection.store
+        with store.lock:
+            classes, shown, marks = work.classes(), self._collection.shown(), work.marks()
+            encoded, rows = store.encoded() & shown, self._collection.rows_of([m[0] for m in marks])
+        marked = [
+            (rows[p], label, fits) for p, label, fits in marks if p in rows and shown[rows[p]]
+        ]
+        labels = [*classes, NONE]
+        logits, possible = (
+            np.zeros((len(labels), len(shown)), np.float32),
+            _possible(labels, marked),
+        )
+        if encoded.any() and classes:
+            weights, offsets = (
+                each.astype(np.float32) for each in self._fit(classes, possible, encoded)
+            )
+            for block, products in store.vectors.products(np.flatnonzero(encoded), weights):
+                logits[:, block] = (products + offsets).T
         for row, allowed in possible.items():
             logits[~allowed, row] = -np.inf
         shares = np.exp(logits - logits.max(0))
@@ -83,29 +94,16 @@ class Sorter:
         best = shares[guesses, columns]
         shares[guesses, columns] = 0
         confirmed = np.zeros(len(best), bool)
-        rows = self._view.catalogue.rows_of([picture for picture, _, fits in marks if fits])
-        confirmed[[row for row in rows if row is not None]] = True
-        guesses = np.where(vectors.has | confirmed, guesses, -1)
+        confirmed[[row for row, _, fits in marked if fits]] = True
+        guesses = np.where(encoded | confirmed, guesses, -1)
         return Sorted(labels, guesses, best, best - shares.max(0), confirmed)
 
-    def _possible(
-        self, labels: list[str], marks: Sequence[tuple[str, str, bool]]
-    ) -> dict[int, np.ndarray]:
-        """The classes that each marked picture may still be of."""
-        found: dict[int, np.ndarray] = {}
-        rows = self._view.catalogue.rows_of([picture for picture, _, _ in marks])
-        for row, (_, label, fits) in sorted(zip(rows, marks, strict=True), key=lambda m: m[1][2]):
-            if row is not None and label in labels:
-                is_own = np.array(labels) == label
-                found[row] = is_own if fits else found.get(row, True) & ~is_own
-        return {row: own if own.any() else np.array(labels) == NONE for row, own in found.items()}
-
     def _fit(
-        self, classes: Sequence[str], possible: dict[int, np.ndarray]
+        self, classes: Sequence[str], possible: dict[int, np.ndarray], encoded: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """(D, K) weights and (K,) offsets, on the pictures' own vectors."""
-        model, vectors = self._view.model(), self._view.vectors
-        sample = vectors.of(vectors.sample(_SAMPLE))
+        model, vectors = self._view.model(), self._collection.store.vectors
+        sample = vectors.of(sample_of(encoded, _SAMPLE))
         mean, weights = sample.mean(0), np.zeros((sample.shape[1], len(classes) + 1))
         offsets = np.zeros(len(classes) + 1)
         if model.reads_text:
@@ -113,7 +111,7 @@ class Sorter:
             best = np.einsum("nd,dk->nk", sample, weights[:, :-1]).max(1)
             offsets[-1] = model.thresholds.classify if model.thresholds else np.quantile(best, 0.1)
             weights, offsets = weights / model.temperature, offsets / model.temperature
-        if rows := [row for row in possible if vectors.has[row]]:
+        if rows := [row for row in possible if encoded[row]]:
             spread = max(float(np.sqrt(((sample - mean) ** 2).sum(1).mean())), 1e-6)
             own = vectors.of(np.array(rows))
             x = np.hstack([(own - mean) / spread, np.full((len(own), 1), 0.3)])  # with a bias
@@ -123,5 +121,15 @@ class Sorter:
         return weights, offsets
 
     def _name_vector(self, name: str) -> np.ndarray:
-        with self._view.reading:
+        with self._collection.reading:
             return unit(self._view.model().names(phrasings([name])).mean(0))
+
+
+def _possible(labels: list[str], marks: Sequence[tuple[int, str, bool]]) -> dict[int, np.ndarray]:
+    """The classes that each marked row may still be of."""
+    possible: dict[int, np.ndarray] = {}
+    for row, label, fits in sorted(marks, key=lambda mark: mark[2]):
+        is_named = np.array(labels) == label
+        possible[row] = is_named if fits else possible.get(row, True) & ~is_named
+    none = np.array(labels) == NONE
+    return {row: classes if classes.any() else none for row, classes in possible.items()}

@@ -1,29 +1,35 @@
-"""Small copies of pictures, each made once."""
-
-from collections.abc import Sequence
-from pathlib import Path
+"""Small copies of pictures, each made once, and the pictures that were uploaded as queries."""
 
 import numpy as np
 
-from cutline.core.cache import cache_folder
-from cutline.core.memo import Memo, key_of
+from cutline.collection.collection import Collection
+from cutline.collection.query import Hit
+from cutline.core.memo import key_of
+from cutline.core.user_cache import UserCache, upload_key
 from cutline.pictures.decode import to_stored_jpeg
-from cutline.search.catalogue import Catalogue
-from cutline.search.indexing import places_of
-from cutline.search.sources import CorpusSource, Row
 
 _SHORT_SIDE, _LONG_SIDE = 384, 768  # as a corpus stores them by default
 
 
 class Thumbnails:
-    def __init__(self, sources: Sequence[Path]) -> None:
-        self._memo = Memo(cache_folder("thumbnails", *places_of(sources)) / "jpegs.sqlite")
+    def __init__(self) -> None:
+        self._cache = UserCache()
 
-    def of(self, catalogue: Catalogue, about: Row) -> bytes:
-        if (key := key_of(about["id"], about["stamp"])) in self._memo:
-            return self._memo[key]["jpeg"].tobytes()
-        data = catalogue.read(about)
+    def of(self, collection: Collection, picture: Hit) -> bytes:
+        key = key_of("thumbnail", picture.stored["input_hash"] or picture.id)
+        if kept := self._cache.get(key):
+            return kept["jpeg"].tobytes()
+        data = collection.read(picture)
         jpeg, *_ = to_stored_jpeg(data, _SHORT_SIDE, _LONG_SIDE, 85)
-        if jpeg is not data and not isinstance(catalogue.sources[about["source"]], CorpusSource):
-            self._memo.put([(key, {"jpeg": np.frombuffer(jpeg, np.uint8)})])
+        if jpeg is not data:
+            self._put(key, jpeg)
         return jpeg
+
+    def upload(self, name: str) -> bytes | None:
+        return kept["jpeg"].tobytes() if (kept := self._cache.get(upload_key(name))) else None
+
+    def add_upload(self, name: str, jpeg: bytes) -> None:
+        self._put(upload_key(name), jpeg)
+
+    def _put(self, key: bytes, jpeg: bytes) -> None:
+        self._cache.put([(key, {"jpeg": np.frombuffer(jpeg, np.uint8)})])

@@ -116,12 +116,14 @@ def ingest(
     format: options.Format = None,
     image_column: Annotated[str | None, Option(help="The column of file names.")] = None,
     caption_column: options.CaptionColumn = None,
+    caption: options.Caption = None,
     split_column: options.SplitColumn = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     keep_splits: Annotated[bool, Option(help="Keep the splits that the source gives.")] = True,
     val_share: Annotated[float | None, Option(help="The share of pictures for val.")] = None,
     test_share: Annotated[float | None, Option(help="The share of pictures for test.")] = None,
+    keep_uncaptioned: Annotated[bool, Option(help="Keep pictures with no caption.")] = True,
     max_images: Annotated[int | None, Option(help="Cut to this many pictures.")] = None,
     max_captions: options.MaxCaptions = None,
     short_side: Annotated[int | None, Option(help="The most pixels on the short side.")] = None,
@@ -194,6 +196,30 @@ def results(
     else:
         print(*headlines(workspace), sep="\n")
     print(f"\nReport: {(workspace / 'data/report/index.html').absolute()}")
+
+
+@app.command()
+def cache(
+    clear: Annotated[bool, Option("--clear", help="Delete all that is not in use.")] = False,
+) -> None:
+    """Show the size of cutline's cache. It holds nothing that cannot be made again."""
+    from cutline.core.cache import cache_root
+    from cutline.core.machine import Machine
+    from cutline.core.user_cache import cache_sizes, trim_cache
+
+    if clear:
+        trim_cache(0)
+    sizes, bound = cache_sizes(), Machine.from_environment().cache_bytes
+    print(
+        f"{cache_root()} holds {sum(sizes.values()) / 1e6:,.0f} MB, of {bound / 1e9:g} GB at most."
+    )
+    if parts := [
+        [f"  {name}", f"{size / 1e6:,.0f} MB"] for name, size in sizes.items() if size > 5e5
+    ]:
+        _show_table(parts)
+        print(
+            "A running cutline is using these." if clear else "`cutline cache --clear` empties it."
+        )
 
 
 def main() -> None:

@@ -30,7 +30,9 @@ def embed(
 
 
 def search(
-    model: Model,
+    model: Annotated[
+        str, Argument(help="A workspace, a model folder, or a SigLIP or CLIP model's hub name.")
+    ],
     images: Annotated[
         list[Path] | None, Argument(help="The pictures to search: folders, zips or corpora.")
     ] = None,
@@ -45,7 +47,7 @@ def search(
         bool, Option("--allow-none", help="Leave out pictures that do not fit, even all of them.")
     ] = False,
     words: Annotated[
-        bool, Option("--words", help="Put first the captions that have the text's words.")
+        bool, Option("--words", help="Put first the captions and fields with the text's words.")
     ] = False,
     source: Annotated[list[str] | None, Option(help="Only from this file, folder or site.")] = None,
     since: Annotated[str | None, Option(help="Only from this year, month or day on.")] = None,
@@ -53,14 +55,22 @@ def search(
     captioned: Annotated[
         bool | None, Option("--captioned/--uncaptioned", help="Only with a caption, or without.")
     ] = None,
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="FIELD=VALUE", help="Only with this value of a field, or in LOW..HIGH."),
+    ] = None,
 ) -> None:
     """Print the path and the score of the pictures nearest to a text, or to examples."""
-    from cutline.search.loading import is_converted, open_quickly
-    from cutline.search.model import Model as AtWork
-    from cutline.search.model import WordHit
+    from cutline.collection.field_values import parse_where
+    from cutline.collection.model import Model as AtWork
+    from cutline.collection.model import WordHit
+    from cutline.collection.places import Places
+    from cutline.inference.loading import is_converted, open_quickly
 
-    hits = AtWork(embedder := open_quickly(model)).search(
-        images or (),
+    places = Places.of(model, images or (), needs_sources=False)
+    model = places.model
+    hits = AtWork(embedder := open_quickly(model), model).search(
+        places.sources,
         text=text,
         like=like or None,
         top=top,
@@ -72,6 +82,7 @@ def search(
         since=since,
         until=until,
         captioned=captioned,
+        where=parse_where(where or ()),
     )
     if not hits:
         print("No picture fits.", file=sys.stderr)
@@ -79,7 +90,7 @@ def search(
         more = ("+".join(hit.matched), hit.caption or "") if isinstance(hit, WordHit) else ()
         _print_row(hit.path, f"{hit.score:.3f}", *more)
     if text is not None and not is_converted(model):
-        from cutline.search.convert import convert
+        from cutline.inference.convert import convert
 
         convert(model, embedder)
 
@@ -87,7 +98,7 @@ def search(
 def serve(
     places: Annotated[
         list[str] | None,
-        Argument(metavar="[WORKSPACE | MODEL IMAGES...]", help="By default, this workspace."),
+        Argument(metavar="[WORKSPACE | MODEL] [IMAGES...]", help="By default, this workspace."),
     ] = None,
     port: Annotated[int | None, Option(help="By default 8765, or any free one.")] = None,
     host: Annotated[str, Option(help="Any other address demands a token.")] = "127.0.0.1",

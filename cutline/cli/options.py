@@ -8,6 +8,12 @@ from typer import Option
 Images = Annotated[list[Path] | None, Option(help="A folder or zip of the pictures.")]
 Format = Annotated[str | None, Option(help="The format, if the one detected is wrong.")]
 CaptionColumn = Annotated[list[str] | None, Option(help="A column of captions.")]
+Caption = Annotated[
+    list[str] | None,
+    Option(
+        metavar="TEMPLATE", help="Compose a caption from columns, as in '{Type} from {Origin}'."
+    ),
+]
 SplitColumn = Annotated[str | None, Option(help="The column of splits.")]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
 Encoding = Annotated[str | None, Option(help="The text encoding, such as cp1251.")]

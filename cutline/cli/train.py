@@ -34,6 +34,7 @@ def train(
     format: options.Format = None,
     image_column: Annotated[str | None, Option(help="The column of files or addresses.")] = None,
     caption_column: options.CaptionColumn = None,
+    caption: options.Caption = None,
     split_column: options.SplitColumn = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,

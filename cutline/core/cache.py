@@ -1,6 +1,7 @@
 """Where cutline keeps what only saves time, and how it tells that a file has changed."""
 
 import hashlib
+import os
 from pathlib import Path
 
 import platformdirs
@@ -10,14 +11,25 @@ def short_hash(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:16]
 
 
+def cache_root() -> Path:
+    return platformdirs.user_cache_path("cutline")
+
+
 def cache_folder(kind: str, *key: str) -> Path:
     """In the user's cache, since the pictures' own folder may be read-only or tracked by DVC."""
-    return platformdirs.user_cache_path("cutline") / kind / short_hash(*key)
+    return cache_root() / kind / short_hash(*key)
 
 
-def stamp_of(path: Path) -> str:
+def lock_file(path: Path) -> Path:
+    """The file to lock for a path, which may not exist yet, or lie where no lock should be left."""
+    file = cache_folder("locks", str(path.resolve()))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return file
+
+
+def stamp_of(path: Path | str) -> str:
     try:
-        found = path.stat()
+        found = os.stat(path)  # noqa: PTH116 (for a million files, a Path each is slow)
     except OSError:  # reading it will say why
         return ""
-    return f"{found.st_size} {found.st_mtime_ns}"
+    return f"{found.st_size} {found.st_mtime_ns} {found.st_ino}"

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import os
 import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from cutline.core.errors import CutlineError
 
 MANIFEST = "artifact.json"
 FORMAT_VERSION = 1
+CHANGES = Path("changes.jsonl")  # a workspace's log of its users' work
 
 
 @contextmanager
@@ -20,17 +23,25 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     path = path.resolve()
     partial, old = _beside(path, "partial"), _beside(path, "old")
     _recover(path)
-    shutil.rmtree(partial, ignore_errors=True)
+    remove_folder(partial)
     partial.mkdir(parents=True)
     try:
         yield partial
-        shutil.rmtree(old, ignore_errors=True)
+        remove_folder(old)
         if path.exists():
             path.rename(old)
         partial.rename(path)
-        shutil.rmtree(old, ignore_errors=True)
+        remove_folder(old)
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        remove_folder(partial)
+
+
+def remove_folder(path: Path) -> None:
+    """Delete it as far as that can be done. DVC makes files read-only, which stops Windows."""
+    for file in path.rglob("*") if os.name == "nt" else ():
+        with suppress(OSError):
+            file.chmod(stat.S_IWRITE)
+    shutil.rmtree(path, ignore_errors=True)
 
 
 def _beside(path: Path, ending: str) -> Path:
@@ -123,3 +134,22 @@ def refuse_to_destroy(path: Path, kind: str) -> None:
 def root_of(path: Path) -> Path:
     """The folder in which a caption file's pictures are sought, if no other is named."""
     return path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
+
+
+def start_changes(workspace: Path) -> None:
+    """Make a workspace's log, and tell git to merge it by keeping the lines of both sides."""
+    if not (workspace / CHANGES).exists():
+        with (workspace / CHANGES).open("ab") as log:
+            log.write(json.dumps({"format_version": FORMAT_VERSION}).encode() + b"\n")
+    file, rule = workspace / ".gitattributes", f"/{CHANGES} merge=union\n".encode()
+    present = file.read_bytes() if file.exists() else b""
+    if rule.strip() not in present:
+        file.write_bytes(present + b"\n" * (present[-1:] not in b"\n") + rule)
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """For a file that is never changed. Not every file system has hard links."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)

@@ -21,6 +21,7 @@ class Machine:
     decode_on_device: bool = False
     compile: bool = False
     browser_sandbox: bool = True
+    cache_bytes: int = 20 * 10**9
     ranks: int = 1  # processes on each host
     hosts: tuple[str, ...] = ()  # this machine first
     remote_shell: str = "ssh -o BatchMode=yes -o ServerAliveInterval=15 {host}"
@@ -32,6 +33,7 @@ class Machine:
             raise CutlineError(f"CUTLINE_DEVICE is '{device}'; choose from: {', '.join(DEVICES)}")
         affinity = getattr(os, "sched_getaffinity", None)
         seconds = _number("CUTLINE_CHECKPOINT_SECONDS", 0)
+        gigabytes = _number("CUTLINE_CACHE_GB", 0)
         present = len(affinity(0)) if affinity else os.cpu_count() or 1
         hosts = tuple(os.environ.get("CUTLINE_HOSTS", "").replace(",", " ").split())
         if odd := [host for host in hosts if not _HOST.fullmatch(host)]:
@@ -45,6 +47,7 @@ class Machine:
             decode_on_device=bool(_switch("CUTLINE_DECODE_ON_DEVICE")),
             compile=bool(_switch("CUTLINE_COMPILE")),
             browser_sandbox=_switch("CUTLINE_BROWSER_SANDBOX") is not False,
+            cache_bytes=cls.cache_bytes if gigabytes is None else gigabytes * 10**9,
             hosts=hosts,
             remote_shell=shell,
             device=device,

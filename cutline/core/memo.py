@@ -31,6 +31,7 @@ class Memo:
         self._path, self._lock = path, threading.Lock()
         self._database = sqlite3.connect(path, timeout=600, check_same_thread=False)
         with self._open() as database:
+            database.execute("pragma auto_vacuum = full")  # so that deleting gives the room back
             database.execute("create table if not exists memo (key blob primary key, value blob)")
 
     def __contains__(self, key: bytes) -> bool:
@@ -51,15 +52,6 @@ class Memo:
         ]
         with self._open() as database:
             database.executemany("insert or replace into memo values (?, ?)", rows)
-
-    def keep_only(self, keys: Iterable[bytes]) -> None:
-        """The room of the others is used again, so the file stops growing."""
-        wanted = set(keys)
-        with self._open() as database:
-            held = database.execute("select key from memo").fetchall()
-            database.executemany(
-                "delete from memo where key = ?", (r for r in held if r[0] not in wanted)
-            )
 
     def close(self) -> None:
         self._database.close()

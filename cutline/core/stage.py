@@ -15,7 +15,6 @@ from cutline.core.trial import Cost
 
 GENERATED = Path("data/demo")  # sources that a stage makes, and so may not be there yet
 PLANS = Path("data/plan")
-CORRECTIONS = Path("corrections.json")  # made by hand, and read into the plans as params are
 
 Resource = Literal["network", "one core", "cores", "a GPU", "ranks"]
 In = Annotated[Path, Field(strict=False), PlainSerializer(Path.as_posix, return_type=str)]

@@ -6,18 +6,17 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from cutline.core.addresses import masked
 from cutline.core.chunks import mapped_ahead
 from cutline.core.errors import CutlineError
 from cutline.core.machine import Machine
-from cutline.core.memo import Memo, key_of
+from cutline.core.memo import Memo
 from cutline.core.parquet import Row, RowWriter
 from cutline.corpus.artifact import REJECTS, SPLITS
 from cutline.corpus.duplicates import Register
@@ -25,16 +24,14 @@ from cutline.corpus.readers.files import printable, tidy
 from cutline.corpus.readers.records import NO_VALUE, SPLIT_NAMES, Picture, Problem, Record
 from cutline.corpus.settings import StoreSettings
 from cutline.corpus.shards import ShardWriter, StoredImage
+from cutline.corpus.shrink import Shrunk, shrink
 from cutline.corpus.uncaptioned import UncaptionedWriter
-from cutline.pictures.decode import BadImageError, to_stored_jpeg
-from cutline.pictures.fingerprint import fingerprint
-from cutline.pictures.metadata import without_metadata
 
 log = logging.getLogger(__name__)
 
 MAX_TEXT_LENGTH = 10_000
 
-Decoded = tuple[StoredImage, str, bytes] | Problem  # with its hashed split and its fingerprint
+Decoded = Shrunk | Problem
 
 
 @dataclass(frozen=True)
@@ -55,9 +52,9 @@ def unit_hash(data: bytes) -> float:
     return int.from_bytes(hashlib.sha256(data).digest()[:8]) / 2**64
 
 
-def hashed_split(data: bytes, settings: StoreSettings) -> str:
-    """By `data` alone, so that adding or renaming others moves nothing."""
-    draw = unit_hash(data)
+def hashed_split(content: str, settings: StoreSettings) -> str:
+    """By the hash of its content alone, so that adding or renaming others moves nothing."""
+    draw = int(content, 16) / 2**64
     if draw < settings.test_share:
         return "test"
     return "val" if draw >= 1 - settings.val_share else "train"
@@ -68,70 +65,57 @@ def screen(
 ) -> Iterator[Record]:
     """Tidy each record's text and split, and mark what is wrong without opening a picture.
 
-    `noun` is what the text is called. With none, a record needs no text.
+    `noun` is what the text is called. With none, a record needs no text. A picture with an empty
+    caption is kept as uncaptioned. Those come last, since a later row may caption one.
     """
+    keeps_bare, bare = getattr(settings, "keep_uncaptioned", False), list[Record]()
     for record in records:
-        if record.is_uncaptioned:
-            yield record
-            continue
-        picture = record.picture
-        text = tidy(record.text)
+        picture, text = record.picture, tidy(record.text)
         given = record.split if settings.keep_splits else None
         split = SPLIT_NAMES.get(given.lower()) if given else None
+        is_empty = not text.strip("\u200b\u200c\u200d\u2060\ufeff ")
+        is_empty |= noun == "caption" and text in NO_VALUE
+        if isinstance(picture, Picture) and (record.is_uncaptioned or (is_empty and keeps_bare)):
+            record = replace(record, text="", split=None, is_uncaptioned=True)
+            if picture.is_in_memory:  # and so cannot wait
+                yield record
+            else:
+                bare.append(record)
+            continue
         if isinstance(picture, Picture):
-            is_empty = not text.strip("\u200b\u200c\u200d\u2060\ufeff ")
-            if noun and (is_empty or (noun == "caption" and text in NO_VALUE)):
+            if noun and is_empty:
                 picture = Problem(f"empty {noun}", picture.path)
             elif len(text) > MAX_TEXT_LENGTH:
                 picture = Problem(f"oversized {noun}", f"over {MAX_TEXT_LENGTH:,} characters")
             elif given and not split:
                 picture = Problem("unknown split", f"'{given}' is not train, val or test")
-        yield Record(record.source, picture, text, split, record.origin)
+        if keeps_bare and isinstance(record.picture, Picture) and picture is not record.picture:
+            bare.append(replace(record, text="", is_uncaptioned=True, is_unlisted=True))
+        yield replace(record, picture=picture, text=text, split=split)
+    yield from bare
 
 
 def decode_each(
     records: Iterable[Record], settings: StoreSettings, memo: Memo | None = None
 ) -> Iterator[tuple[Record, Decoded | None]]:
-    """Pair each picture's first record with the outcome, in order, with few in flight.
-
-    `memo` keeps each decoded picture, so that a run which is stopped does not decode it again.
-    """
-    limits = settings.short_side, settings.long_side, settings.quality, settings.max_pixels
-
-    def shrunk(data: bytes) -> tuple[bytes, int, int, bytes]:
-        key = key_of(data, repr(limits)) if memo else b""
-        if memo and key in memo:
-            kept = memo[key]
-            width, height = kept["size"].tolist()
-            return kept["jpeg"].tobytes(), width, height, kept["look"].tobytes()
-        jpeg, width, height = to_stored_jpeg(data, *limits)
-        look = fingerprint(jpeg)
-        if memo:
-            arrays = {"jpeg": np.frombuffer(jpeg, np.uint8), "look": np.frombuffer(look, np.uint8)}
-            memo.put([(key, arrays | {"size": np.array([width, height])})])
-        return jpeg, width, height, look
-
-    def store(picture: Picture) -> Decoded:
-        try:
-            data = picture.read()
-            jpeg, width, height, look = shrunk(data)
-            split = hashed_split(without_metadata(data, settings.max_pixels), settings)
-        except BadImageError as error:
-            return Problem(error.reason, f"{picture.path}: {error.detail}")
-        stored = StoredImage(picture.image_id, jpeg, width, height, picture.path)
-        return stored, split, look
-
-    seen: set[str] = set()
+    """Pair each picture's first record with the outcome, in order, with few in flight."""
+    captioned, uncaptioned = set[str](), set[str]()
 
     def with_new_picture(record: Record) -> tuple[Record, Picture | None]:
-        if not isinstance(record.picture, Picture) or record.picture.image_id in seen:
+        seen = uncaptioned if record.is_uncaptioned else captioned
+        picture = record.picture
+        if (
+            not isinstance(picture, Picture)
+            or picture.image_id in captioned
+            or picture.image_id in seen
+        ):
             return record, None
-        seen.add(record.picture.image_id)
-        return record, record.picture
+        seen.add(picture.image_id)
+        return record, picture
 
     marked, threads = map(with_new_picture, records), Machine.from_environment().threads
     for (record, _), decoded in mapped_ahead(
-        lambda m: store(m[1]) if m[1] else None, marked, threads
+        lambda m: shrink(m[1], settings, memo) if m[1] else None, marked, threads
     ):
         yield record, decoded
 
@@ -144,6 +128,7 @@ class Tally:
     left_out: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     uncaptioned: int = 0
+    unlisted: int = 0  # those of the uncaptioned that no row names
     duplicates: dict[str, int] = field(default_factory=dict)
 
     def drop(self, source: str, problem: Problem) -> None:
@@ -158,7 +143,8 @@ class Tally:
 
     def judge(self, sources: Sequence[str], max_reject_share: float) -> None:
         """Fail if nothing was kept, or too much was rejected."""
-        kept, rejected = self.rows.total(), self.rejected.total()
+        kept = self.rows.total() + self.uncaptioned - self.unlisted
+        rejected = self.rejected.total()
         name = masked(", ".join(sources))
         hints = {
             "missing image": "If the pictures are elsewhere, set images (--images).",
@@ -166,7 +152,7 @@ class Tally:
             "(--no-keep-splits).",
         }
         hint = "".join(f"\n{text}" for reason, text in hints.items() if reason in self.rejected)
-        if not kept:
+        if not kept and (rejected or not self.uncaptioned):
             found = self.reasons() or " It holds no pictures or rows."
             raise CutlineError(f"{name}: no usable row.{found}{hint}")
         if rejected > max_reject_share * (kept + rejected):
@@ -191,6 +177,7 @@ def collect(
     table: tuple[str, pa.Schema],
     row_of: Callable[[Kept], Row | Problem],
     memo: Memo | None = None,
+    on_stored: Callable[[Record, Shrunk], None] = lambda *_: None,
 ) -> Tally:
     """Write the pictures, their fingerprints, the rejects, and the named table of good rows."""
     tally, register = Tally(), Register()
@@ -202,18 +189,26 @@ def collect(
     def settle(record: Record, decoded: Decoded | None) -> Problem | None:
         if isinstance(record.picture, Problem):
             return record.picture
-        if record.is_uncaptioned:  # with no outcome, it is a picture that is already stored
-            if isinstance(decoded, tuple):
-                uncaptioned.add(decoded[0], record.origin or {})
-            return decoded if isinstance(decoded, Problem) else None
         image_id = record.picture.image_id
+        if isinstance(decoded, Shrunk):
+            size = decoded.width, decoded.height
+            stored = StoredImage(image_id, decoded.jpeg, *size, record.picture.path)
+            on_stored(record, decoded)
+        if record.is_uncaptioned:  # with no outcome, it is a picture that is already stored
+            if isinstance(decoded, Problem):
+                return replace(decoded, fault=decoded.fault and not record.is_unlisted)
+            if decoded:
+                uncaptioned.add(stored, record.origin or {})
+                tally.unlisted += record.is_unlisted
+            return None
         if isinstance(decoded, Problem):
             outcomes[image_id] = decoded
         elif decoded:
-            shards.add(decoded[0])
-            outcomes[image_id] = first = record.split or decoded[1]
+            shards.add(stored)
+            drawn = hashed_split(decoded.content, settings)
+            outcomes[image_id] = first = record.split or drawn
             tally.images[first] += 1
-            register.add(image_id, first, bool(record.split), *decoded[1:])
+            register.add(image_id, first, bool(record.split), drawn, decoded.fingerprint)
         if isinstance(split := outcomes[image_id], Problem):
             return split
         if record.split and record.split != split:

@@ -1,55 +1,101 @@
-"""Pictures left out and captions corrected by hand, in a workspace's corrections.json."""
+"""Apply the captions that users have corrected, and the pictures that they have left out."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from filelock import FileLock
-from pydantic import Field
+from cutline.core.chunks import mapped_ahead
+from cutline.core.errors import listing
+from cutline.core.folders import CHANGES
+from cutline.core.machine import Machine
+from cutline.corpus import changes
+from cutline.corpus.changes import ChangeLog
+from cutline.corpus.identity import Sighting, assign_ids
+from cutline.corpus.migration import migrate
+from cutline.corpus.picture_table import LEFT_OUT_BY_HAND
+from cutline.corpus.readers.files import tidy
+from cutline.corpus.readers.records import Picture, Problem, Record
+from cutline.corpus.settings import Correction, StoreSettings
+from cutline.corpus.shrink import Shrunk, shrink
 
-from cutline.core.errors import CutlineError
-from cutline.core.folders import read_json, write_json
-from cutline.core.settings import Settings, validate
-from cutline.core.stage import CORRECTIONS
-
-Caption = Annotated[str, Field(pattern=r"\S", max_length=10_000)]
-
-
-class Correction(Settings):
-    left_out: bool = False
-    captions: list[Caption] = []  # in place of all that the picture has
-
-
-class _Corpus(Settings):
-    pictures: dict[str, Correction] = {}  # by their ids
+log = logging.getLogger(__name__)
 
 
-class _File(Settings):
-    corpora: dict[str, _Corpus] = {}
-
-
-def read_corrections(workspace: Path, corpus: str) -> dict[str, Correction]:
-    return _read(workspace).corpora.get(corpus, _Corpus()).pictures
-
-
-def change_corrections(workspace: Path, corpus: str, changes: Mapping[str, Correction]) -> None:
-    """An empty correction takes the earlier one back."""
-    (state := workspace / ".state").mkdir(exist_ok=True)
-    with FileLock(state / "corrections.lock"):
-        known = _read(workspace).corpora
-        own = sorted((known.get(corpus, _Corpus()).pictures | dict(changes)).items())
-        known[corpus] = _Corpus(pictures={name: each for name, each in own if each != Correction()})
-        write_json(
-            partial := state / CORRECTIONS, _File(corpora=known).model_dump(exclude_defaults=True)
+def read_corrections(workspace: Path) -> dict[str, Correction]:
+    """By the picture's id. Identical files come along, so that they can be told apart."""
+    history = ChangeLog(workspace / CHANGES)
+    migrate(history, workspace)
+    captions, left_out = history.values(changes.CAPTIONS), history.values(changes.LEFT_OUT)
+    files: dict[str, Any] = history.values(changes.FILE)
+    corrected = (captions.keys() | left_out.keys()) & files.keys()
+    contents = {files[picture]["content"] for picture in corrected} - {None}
+    return {
+        picture: Correction(
+            file=file, captions=captions.get(picture, []), left_out=picture in left_out
         )
-        partial.replace(workspace / CORRECTIONS)
+        for picture, file in sorted(files.items())
+        if picture in corrected or file["content"] in contents
+    }
 
 
-def _read(workspace: Path) -> _File:
-    if not (file := workspace / CORRECTIONS).exists():
-        return _File()
-    stored = read_json(file)
-    try:
-        return validate(_File, stored)
-    except CutlineError as error:
-        raise CutlineError(f"{file}: {error}") from None
+def corrected(
+    records: Callable[[], Iterable[Record]],
+    corrections: Mapping[str, Correction],
+    corpus: str,
+    settings: StoreSettings,
+    memo: Any = None,
+) -> Callable[[], Iterator[Record]]:
+    """The same records, corrected. Each picture is looked at first, to learn which one it is."""
+    captions: dict[str, list[str]] = {}
+
+    def pictures() -> Iterator[Picture]:
+        for record in records():
+            if isinstance(picture := record.picture, Picture):
+                is_new = picture.image_id not in captions
+                captions.setdefault(picture.image_id, []).append(tidy(record.text))
+                yield from [picture] if is_new else []
+
+    threads = Machine.from_environment().threads
+    files = [
+        Sighting(corpus, picture.image_id, shrunk.content, shrunk.sketch, shrunk.checksum)
+        for picture, shrunk in mapped_ahead(
+            lambda p: shrink(p, settings, memo), pictures(), threads
+        )
+        if isinstance(shrunk, Shrunk)
+    ]
+    known = {picture: Sighting.from_json(each.file) for picture, each in corrections.items()}
+    names = dict(zip(assign_ids(files, known), (file.path for file in files), strict=True))
+    wanted = {
+        picture: each for picture, each in corrections.items() if each.left_out or each.captions
+    }
+    by_name = {names[picture]: each for picture, each in wanted.items() if picture in names}
+    if lost := [known[p].path for p in wanted if p not in names and known[p].source == corpus]:
+        log.warning("%s corrects pictures that are not there: %s", CHANGES, listing(lost))
+
+    def apply() -> Iterator[Record]:
+        done: set[str] = set()
+        for record in records():
+            picture = record.picture
+            if not isinstance(picture, Picture) or not (
+                correction := by_name.get(picture.image_id)
+            ):
+                yield record
+            elif picture.image_id not in done:
+                done.add(picture.image_id)
+                before = "\n".join(dict.fromkeys(filter(None, captions[picture.image_id])))
+                record = replace(record, source_caption=before, is_unlisted=False)
+                if correction.left_out:
+                    # It is stored all the same, so that the app can show it and put it back.
+                    yield replace(record, text="", is_uncaptioned=True, is_left_out=True)
+                    yield Record(
+                        record.source, Problem(LEFT_OUT_BY_HAND, picture.path, fault=False)
+                    )
+                else:
+                    yield from (
+                        replace(record, text=text, is_uncaptioned=False)
+                        for text in correction.captions
+                    )
+
+    return apply

@@ -55,7 +55,7 @@ _IDLE_WORDS = re.compile(
 _NO_DATE = re.compile(r"[\W0]*|unknown|undated|no date|n\.? ?d\.?|s\.? ?d\.?|nat")
 _CENTURY = "its century is not given"
 _ORDER = "its day and month could be either way round"
-_PARTLY = "only part of it reads as a date"
+PARTLY = "only part of it reads as a date"
 _NOT_A_DATE = "it does not read as a date"
 
 
@@ -93,7 +93,7 @@ def typed_date(cell: str) -> TypedDate:
     ):
         return read
     years = {number for number in numbers if re.fullmatch(_YEAR, number)}
-    return TypedDate(min(years), _PARTLY) if years else TypedDate(None, _NOT_A_DATE)
+    return TypedDate(min(years), PARTLY) if years else TypedDate(None, _NOT_A_DATE)
 
 
 def certain_date(text: str) -> str | None:

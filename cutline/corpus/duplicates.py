@@ -58,8 +58,11 @@ class Register:
         leader = pl.col("split").sort_by(~pl.col("given"), "checksum", "split").first()
         stays = pl.col("given") | (not move)
         found = (
-            pl.DataFrame(columns | {"number": duplicate_groups(prints)})
-            .with_columns(checksum=pl.Series([crc32(row.data) for row in prints]))
+            pl.DataFrame(columns, {"image_id": pl.String, "split": pl.String, "given": pl.Boolean})
+            .with_columns(
+                number=pl.Series(duplicate_groups(prints), dtype=pl.Int64),
+                checksum=pl.Series([crc32(row.data) for row in prints], dtype=pl.Int64),
+            )
             .with_columns(
                 group=pl.first("image_id").over("number"),
                 settled=pl.when(stays).then("split").otherwise(leader.over("number")),

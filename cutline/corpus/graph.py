@@ -7,8 +7,7 @@ from typing import Any
 from cutline.core.errors import CutlineError, blamed_on
 from cutline.core.feature import Feature, Needs, Reference, Section, of_kind
 from cutline.core.stage import ReadingStage, Stage, artifact, is_generated
-from cutline.corpus.corrections import read_corrections
-from cutline.corpus.settings import CorpusSettings, LabelledSettings
+from cutline.corpus.settings import CorpusSettings, Correction, LabelledSettings
 from cutline.corpus.stages import DataSection, Ingest, IngestLabelled
 
 
@@ -19,7 +18,10 @@ class Corpora(Feature):
                 yield f"corpora.{name}", "site", "sites", corpus.site
 
     def stages(self) -> Iterator[Stage]:
-        yield from map(self._ingest, self.params.corpora)
+        from cutline.corpus.corrections import read_corrections  # it loads the readers
+
+        corrections = read_corrections(Path())
+        yield from (self._ingest(name, corrections) for name in self.params.corpora)
         for name, entry in self.params.labelled.items():
             yield IngestLabelled(
                 of=[name],
@@ -28,7 +30,7 @@ class Corpora(Feature):
                 out=artifact("labelled", name),
             )
 
-    def _ingest(self, name: str) -> Ingest:
+    def _ingest(self, name: str, corrections: dict[str, Correction]) -> Ingest:
         entry = self.params.corpora[name]
         origin, changes = entry.source, dict[str, object]()
         if entry.site:
@@ -55,7 +57,11 @@ class Corpora(Feature):
         return Ingest(
             of=[name],
             settings=CorpusSettings.part_of(entry.model_copy(update=changes)),
-            corrections=read_corrections(Path(), name),
+            corrections={
+                picture: each
+                for picture, each in corrections.items()
+                if each.file["source"] == name or each.file["source"] not in self.params.corpora
+            },
             synthetic=is_generated(*origin),
             out=artifact("corpora", name),
         )

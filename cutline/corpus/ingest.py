@@ -1,8 +1,10 @@
 """Turn a source into a corpus or a labelled set."""
 
+import json
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,16 +12,17 @@ from typing import Any
 from cutline.core.errors import CutlineError, listing
 from cutline.core.folders import MANIFEST, read_json, write_artifact
 from cutline.core.memo import Memo
-from cutline.core.parquet import Row, write_rows
+from cutline.core.parquet import Row, RowWriter, write_rows
 from cutline.core.settings import validate
+from cutline.corpus import picture_table
 from cutline.corpus.artifact import CAPTIONS, CLASSES, LABELS
 from cutline.corpus.collect import Kept, collect, screen
-from cutline.corpus.correct import corrected
-from cutline.corpus.corrections import Correction
+from cutline.corpus.corrections import corrected
 from cutline.corpus.readers.captioned import caption_records
 from cutline.corpus.readers.labelled import Classes, label_records
-from cutline.corpus.readers.records import Problem, Record
-from cutline.corpus.settings import CorpusSettings, LabelledSettings, StoreSettings
+from cutline.corpus.readers.records import Picture, Problem, Record
+from cutline.corpus.settings import CorpusSettings, Correction, LabelledSettings, StoreSettings
+from cutline.corpus.shrink import Shrunk
 from cutline.corpus.subsample import cut
 
 log = logging.getLogger(__name__)
@@ -60,9 +63,12 @@ def ingest_corpus(
             "crawl as a source too if you want both"
         )
 
+    read: Callable[[], Iterator[Record]] = partial(caption_records, settings)
+    if corrections:
+        read = corrected(read, corrections, out.name, settings, memo)
+
     def records() -> Iterator[Record]:
-        read = partial(caption_records, settings)
-        return screen(corrected(read, corrections) if corrections else read(), "caption", settings)
+        return screen(read(), "caption", settings)
 
     chosen = cut(records, settings.max_images, settings) if settings.max_images else records()
     return write_corpus(chosen, settings, out, about, settings.max_captions, memo)
@@ -82,9 +88,34 @@ def write_corpus(
         return kept.row()
 
     with write_artifact(out, "corpus") as (folder, facts):
-        tally = collect(records, settings, folder, ("captions.parquet", CAPTIONS), caption, memo)
+        table = "captions.parquet", CAPTIONS
+        with closing(RowWriter(folder / picture_table.FILE, picture_table.PICTURES)) as pictures:
+
+            def describe(record: Record, shrunk: Shrunk) -> None:
+                pictures.add(_described(record, shrunk, "read_with" in about), 2048)
+
+            tally = collect(records, settings, folder, table, caption, memo, describe)
         facts.update(tally.facts(), duplicates=tally.duplicates, **about)
     return tally.facts()
+
+
+def _described(record: Record, shrunk: Shrunk, in_workspace: bool) -> Row:
+    """A row of pictures.parquet. A picture from another corpus stays what it was there."""
+    picture = record.picture
+    assert isinstance(picture, Picture)
+    return {
+        "image_id": picture.image_id,
+        "path": picture.path,
+        "content": shrunk.content,
+        "file_hash": shrunk.file_hash,
+        "checksum": shrunk.checksum,
+        "sketch": shrunk.sketch,
+        "location": picture.location if in_workspace else None,
+        "fields": json.dumps(record.fields, ensure_ascii=False) if record.fields else None,
+        "embedded": json.dumps(shrunk.embedded, ensure_ascii=False) if shrunk.embedded else None,
+        "source_caption": record.source_caption,
+        "left_out": record.is_left_out,
+    }
 
 
 def ingest_labelled(settings: LabelledSettings, out: Path, **about: object) -> None:

@@ -44,16 +44,24 @@ def peek(
     """
     shares = {"train": 1.0, "val": settings.val_share, "test": settings.test_share}
     seen: set[str] = set()
-    example = ""
+    example, has_bare, is_faulty = "", False, False
     for record in islice(records, PEEK_ROWS):
         if isinstance(problem := record.picture, Problem):
             example = example or f", such as {record.source}: {problem.reason} ({problem.detail})"
+            is_faulty |= problem.fault
+            continue
+        if record.is_uncaptioned:
+            has_bare |= not (record.is_unlisted and is_faulty)
             continue
         seen |= {record.split} if record.split else {name for name in shares if shares[name]}
         if record.split == "train" and getattr(settings, "fill_splits", False):
             seen |= {name for name in shares if shares[name]}
         if all(seen.intersection(group) for group in needs):
             return
+    if not seen and has_bare:
+        if not needs:
+            return
+        raise CutlineError("has no captioned picture at its start; check source and caption_column")
     if not seen:
         raise CutlineError(f"found no usable row at its start{example}; check source and images")
     if next(records, None) is None:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from PIL import Image
 
 from cutline.core.cache import short_hash, stamp_of
@@ -15,7 +16,8 @@ from cutline.core.chunks import mapped_ahead
 from cutline.core.errors import CutlineError
 from cutline.core.folders import MANIFEST
 from cutline.core.machine import Machine
-from cutline.corpus import uncaptioned
+from cutline.core.parquet import read_table
+from cutline.corpus import picture_table, uncaptioned
 from cutline.corpus.readers.files import File, describe, is_zip, open_file, open_folder, printable
 from cutline.corpus.readers.records import read_image_file
 from cutline.corpus.shards import read_images, read_listing
@@ -25,7 +27,7 @@ log = logging.getLogger(__name__)
 
 Pathlike = str | os.PathLike[str]
 Images = Pathlike | Sequence[Pathlike]
-Wanted = Callable[[str, str], bool]  # asked with each picture's name and stamp, before it is read
+Wanted = Callable[[str], bool]  # asked with each picture's name, before it is read
 NONE_READ = "found no picture that could be read"
 
 
@@ -34,7 +36,7 @@ class Listed:
     source: Path
     name: str  # within its source
     path: str  # of the original
-    stamp: str  # changes when the picture does
+    stamp: str  # changes when its file does
     read: Callable[[], bytes]
 
     def decoded(self) -> Image.Image | None:
@@ -58,26 +60,27 @@ def is_corpus(source: Path) -> bool:
     return (source / MANIFEST).is_file() and any((source / "images").glob("*.parquet"))
 
 
-def corpus_stamp(source: Path) -> str:
-    """A corpus is written whole, so this serves for any of its pictures that has no checksum."""
-    return stamp_of(min((source / "images").glob("*.parquet")))
+def _left_out(corpus: Path) -> set[str]:
+    """The pictures that users had left out when the corpus was made."""
+    if not (file := corpus / picture_table.FILE).exists():
+        return set()
+    table = read_table(file, pa.schema({"image_id": pa.string(), "left_out": pa.bool_()}))
+    return set(table["image_id"].filter(table["left_out"]).to_pylist())
 
 
 def original_path(source: Path, name: str) -> str:
     return printable(str(source / name))
 
 
-def pictures_in(source: Path, wanted: Wanted = lambda name, stamp: True) -> Iterator[Listed]:
+def pictures_in(source: Path, wanted: Wanted = lambda name: True) -> Iterator[Listed]:
     if is_corpus(source):
-        stamp = corpus_stamp(source)
+        left_out = _left_out(source)
         for folder in (source, source / uncaptioned.FOLDER):
-            stamps = {
-                r["image_id"]: r["checksum"] or stamp for r in read_listing(folder).to_pylist()
-            }
-            ids = [name for name, own in stamps.items() if wanted(name, own)]
+            names = read_listing(folder)["image_id"].to_pylist()
+            ids = [name for name in names if wanted(name) and name not in left_out]
             for each in read_images(folder, ids) if ids else ():
                 name, read = each.image_id, partial(bytes, each.image)
-                yield Listed(source, name, each.path or name, stamps[name], read)
+                yield Listed(source, name, each.path or name, "", read)
         return
     if source.is_dir() or is_zip(source):
         files = {file.path: file for file in walk(source) if file.is_image}
@@ -88,7 +91,8 @@ def pictures_in(source: Path, wanted: Wanted = lambda name, stamp: True) -> Iter
         files = {"": open_file(source)[0]}
     whole = None if source.is_dir() else stamp_of(source)
     for name, file in files.items():
-        if wanted(name, stamp := whole or stamp_of(source / name) or _zip_stamp(source, name)):
+        if wanted(name):
+            stamp = whole or stamp_of(source / name) or _zip_stamp(source, name)
             path = original_path(source, name)
             yield Listed(source, name, path, stamp, partial(read_image_file, file))
 
@@ -98,7 +102,7 @@ def listed(images: Images, shard: int = 0, shards: int = 1) -> Iterator[Listed]:
 
     def of_shard(source: Path) -> Iterator[Listed]:
         return pictures_in(
-            source, lambda name, _: int(short_hash(name or source.name), 16) % shards == shard
+            source, lambda name: int(short_hash(name or source.name), 16) % shards == shard
         )
 
     return (picture for source in sources_of(images) for picture in of_shard(source))

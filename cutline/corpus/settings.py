@@ -52,6 +52,10 @@ class StoreSettings(TableSettings):
             raise ValueError("val_share and test_share leave nothing to train on")
         return self
 
+    @property
+    def limits(self) -> tuple[int, int, int, int]:
+        return self.short_side, self.long_side, self.quality, self.max_pixels
+
 
 class SourceSettings(StoreSettings):
     """The same, for pictures that lie in files."""
@@ -66,6 +70,9 @@ class CorpusSettings(SourceSettings):
     format: Text = "auto"
     fill_splits: bool = False  #: Cut a val or test split that is not given from train
     caption_column: Texts = Field(default_factory=list)  #: One or a list
+    #: In its place, a template such as `'{Type} from {Origin}'`, or a list of them
+    caption: Texts = Field(default_factory=list)
+    keep_uncaptioned: bool = True  #: Keep the pictures that have no caption, to be searched
     max_images: Count | None = None  #: Like `max_captions` for each picture, it cuts the corpus
     max_captions: Count | None = None
 
@@ -77,6 +84,24 @@ class CorpusSettings(SourceSettings):
         if name not in FORMATS:
             raise ValueError(f"there is no format '{name}'; {suggest(name, FORMATS)}")
         return name
+
+    @model_validator(mode="after")
+    def _one_way_to_captions(self) -> Self:
+        from cutline.corpus.readers.templates import columns_in
+
+        if self.caption and self.caption_column:
+            raise ValueError("give caption or caption_column, and not both")
+        if not all(map(columns_in, self.caption)):
+            raise ValueError("caption names its columns in braces, as in '{Type} from {Origin}'")
+        return self
+
+
+class Correction(Settings):
+    """What users have corrected of one picture."""
+
+    file: dict[str, str | bool | None]  # where it was last seen
+    left_out: bool = False
+    captions: list[str] = []  # in place of all that the picture has
 
 
 class LabelledSettings(SourceSettings):

@@ -11,6 +11,7 @@ import pyarrow as pa
 from cutline.core import ranks
 from cutline.core.errors import CutlineError
 from cutline.core.parquet import RowWriter, read_batches, read_table, schema
+from cutline.corpus.identity import hash_of
 
 IMAGES = schema(
     image_id=pa.string(), image=pa.binary(), width=pa.int32(), height=pa.int32()
@@ -33,21 +34,24 @@ class ShardWriter:
         self._folder = folder / "images"
         self._folder.mkdir()
         self._shard_bytes = shard_bytes
-        self._writer: RowWriter | None = None
         self._shards = self._bytes = 0
+        # There is a first shard even for no picture, as DVC keeps no empty folder.
+        self._writer: RowWriter | None = self._next_shard()
+
+    def _next_shard(self) -> RowWriter:
+        self._shards += 1
+        return RowWriter(
+            self._folder / f"{self._shards - 1:05d}.parquet",
+            IMAGES.append(_CHECKSUM),
+            compression="none",
+            use_dictionary=False,
+            write_statistics=False,
+            write_batch_size=8,  # a page ends only between batches, and is read whole
+        )
 
     def add(self, image: StoredImage) -> None:
-        if self._writer is None:
-            self._writer = RowWriter(
-                self._folder / f"{self._shards:05d}.parquet",
-                IMAGES.append(_CHECKSUM),
-                compression="none",
-                use_dictionary=False,
-                write_statistics=False,
-                write_batch_size=8,  # a page ends only between batches, and is read whole
-            )
-            self._shards += 1
-        checksum = hashlib.sha256(image.image).hexdigest()[:16]
+        self._writer = self._writer or self._next_shard()
+        checksum = hash_of(image.image)
         self._writer.add(vars(image) | {"checksum": checksum}, len(image.image))
         self._bytes += len(image.image)
         if self._bytes >= self._shard_bytes:
@@ -81,6 +85,14 @@ def read_paths(folder: Path) -> dict[str, str]:
     return {
         row["image_id"]: row["path"] or row["image_id"] for row in read_listing(folder).to_pylist()
     }
+
+
+def read_checksums(folder: Path) -> dict[str, str]:
+    """A hash of each stored picture's bytes, by id."""
+    listing = read_listing(folder)
+    if listing["checksum"].null_count:
+        return {stored.image_id: hash_of(stored.image) for stored in read_images(folder)}
+    return dict(zip(listing["image_id"].to_pylist(), listing["checksum"].to_pylist(), strict=True))
 
 
 def read_listing(folder: Path) -> pa.Table:

@@ -6,8 +6,7 @@ from cutline.core.feature import Contents, Section
 from cutline.core.stage import In, ReadingStage, artifact
 from cutline.core.state import State
 from cutline.core.trial import Cost
-from cutline.corpus.corrections import Correction
-from cutline.corpus.settings import CorpusSettings, LabelledSettings, SourceSettings
+from cutline.corpus.settings import CorpusSettings, Correction, LabelledSettings, SourceSettings
 
 
 class ReadingPictures(ReadingStage):
@@ -37,7 +36,9 @@ class Ingest(ReadingPictures):
         from cutline.corpus.ingest import ingest_corpus
 
         with Memo.until_done(state.path, state.code) as memo:
-            ingest_corpus(self.settings, self.out, memo, self.corrections, synthetic=self.synthetic)
+            # With its settings, a collection can read the sources as this stage does.
+            about = {"synthetic": self.synthetic, "read_with": self.settings.model_dump()}
+            ingest_corpus(self.settings, self.out, memo, self.corrections, **about)
 
     def trial(self, folder: Path) -> Cost:
         from cutline.corpus.trials import try_ingest

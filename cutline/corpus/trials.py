@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from cutline.core.errors import CutlineError
 from cutline.core.folders import write_json
 from cutline.core.trial import Cost, process_age, size_of, timed
 from cutline.corpus.collect import screen
@@ -21,12 +22,14 @@ def try_ingest(given: CorpusSettings, folder: Path) -> Cost:
 
     def usable() -> Iterator[tuple[str, Record]]:
         for record in screen(caption_records(given), "caption", given):
-            if isinstance(record.picture, Picture):
+            if isinstance(record.picture, Picture) and not record.is_uncaptioned:
                 yield record.picture.image_id, record
 
     for name, record in usable():
         rows[name] += 1
         splits[name] = record.split
+    if not rows:
+        raise CutlineError("there is no captioned picture, and so no training to time")
     start, chosen = process_age(), set(list(rows)[:: max(1, len(rows) // PICTURES)][:PICTURES])
     records = [replace(record, split="train") for name, record in usable() if name in chosen]
     lenient = given.model_copy(update={"max_reject_share": 1.0})

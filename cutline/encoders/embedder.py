@@ -2,14 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from PIL import Image
 
+from cutline.core.chunks import mapped_ahead
 from cutline.core.errors import CutlineError
-from cutline.pictures.decode import decode
+from cutline.core.machine import Machine
+from cutline.core.memo import key_of
+from cutline.core.user_cache import UserCache
+from cutline.pictures.decode import BadImageError, decode
 
 if TYPE_CHECKING:  # A search of an index loads no torch.
     from torch import nn
@@ -18,6 +24,7 @@ if TYPE_CHECKING:  # A search of an index loads no torch.
 
 Item = TypeVar("Item")
 Arrays = Mapping[str, np.ndarray]
+ReadFiles = Callable[[Sequence[str]], Iterable[tuple[str, bytes]]]  # picture files, by their hashes
 MAX_TEXT_LENGTH = 100_000
 
 # A bare name is unlike any caption, so a class is the mean of a few phrasings.
@@ -90,6 +97,18 @@ class Embedder(ABC):
         parts = self._encode(files, self.file_pixels, len(files), shared=False)
         return np.concatenate([_with_embedding(found)["embedding"] for _, found in parts])
 
+    def cached_vectors(self, hashes: Sequence[str], read: ReadFiles) -> dict[str, np.ndarray]:
+        """Unit vectors of picture files, by their hashes. Only those that are new are `read`."""
+        with closing(UserCache()) as cache:
+            keys = {file_hash: key_of(self.digest, file_hash) for file_hash in hashes}
+            vectors = {h: kept["vector"] for h, key in keys.items() if (kept := cache.get(key))}
+            new = decoded_files(read([h for h in keys if h not in vectors]), self.file_pixels)
+            for chunk, outputs in self.pictures(new, itemgetter(1)):
+                fresh = dict(zip(map(itemgetter(0), chunk), outputs["embedding"], strict=True))
+                cache.put((keys[h], {"vector": vector}) for h, vector in fresh.items())
+                vectors |= fresh
+        return vectors
+
     def file_pixels(self, file: bytes) -> np.ndarray:
         return self.pixels(decode(file))
 
@@ -105,6 +124,20 @@ class Embedder(ABC):
         if self.fast:
             return self.fast.encode(items, pixels, total, shared)
         return encode_all(self.network, items, pixels, total, shared=shared)
+
+
+def decoded_files(
+    files: Iterable[tuple[str, bytes]], pixels: Callable[[bytes], np.ndarray]
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Each file's hash with its pixels, less those that cannot be decoded."""
+
+    def load(file: tuple[str, bytes]) -> np.ndarray | None:
+        with suppress(BadImageError):
+            return pixels(file[1])
+        return None
+
+    loaded = mapped_ahead(load, files, Machine.from_environment().threads)
+    return ((file_hash, each) for (file_hash, _), each in loaded if each is not None)
 
 
 def refuse_overlong(texts: Sequence[str]) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import math
 import shutil
 from collections.abc import Sequence
+from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,12 @@ from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError, fetching
 from cutline.core.hub import TOKENIZER_FILES, load_pretrained, revision_of
 from cutline.core.machine import Machine
-from cutline.encoders.embedder import Arrays, Embedder, Thresholds
+from cutline.encoders.embedder import Arrays, Embedder, ReadFiles, Thresholds
 from cutline.encoders.fast import FastPictures
+from cutline.encoders.features import FeatureCache
 from cutline.encoders.network import DualEncoder
 from cutline.encoders.quiet import quiet_transformers
-from cutline.encoders.towers import FAMILIES
+from cutline.encoders.towers import FAMILIES, Tower
 from cutline.encoders.windows import Windows
 from cutline.learn.device import exclusive, in_fitting_batches, pick_device
 from cutline.learn.frozen import frozen
@@ -64,6 +66,7 @@ class HubEmbedder(Embedder):
             model, self._processor.image_mean, self._processor.image_std, side
         )
         self.fast = FastPictures(self.network, self.network)
+        self.converted: dict[tuple[Tower, str], Tower] = {}  # its towers in quicker precisions
         self.resample = Image.Resampling(int(self._processor.resample))
         self.temperature = math.exp(-float(model.logit_scale))
         if hasattr(model, "logit_bias"):
@@ -96,6 +99,11 @@ class HubEmbedder(Embedder):
         with open_image(file) as image:
             reduced = decode_reduced(image, (_OVERSAMPLED * self.network.image_size,) * 2)
         return self.pixels(reduced)
+
+    def cached_vectors(self, hashes: Sequence[str], read: ReadFiles) -> dict[str, np.ndarray]:
+        with closing(FeatureCache(self)) as cache:
+            known, vectors, _ = cache.picture_features(hashes, read)
+        return dict(zip(known, vectors.numpy(), strict=True))
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
         device = self.placed()

@@ -15,7 +15,7 @@ from cutline.core.results import Result, Scores
 from cutline.corpus.artifact import LabelledSet, in_splits
 from cutline.evaluation.features import Features
 from cutline.evaluation.settings import ProbeSettings
-from cutline.search.logistic import FEW_SHOT_C, fit
+from cutline.inference.logistic import FEW_SHOT_C, fit
 
 log = logging.getLogger(__name__)
 

@@ -27,7 +27,7 @@ class Features(Stage):
     def run(self, state: State) -> None:
         from cutline.adapt.model import BASE
         from cutline.evaluation.extract import extract_features
-        from cutline.search.loading import open_embedder
+        from cutline.inference.loading import open_embedder
 
         model = open_embedder(self.model / BASE if self.of_base else self.model)
         extract_features(model, self.labelled, self.center_crop, self.snapshots, self.out)
@@ -89,7 +89,7 @@ class Match(ScoringStage):
     def run(self, state: State) -> None:
         from cutline.encoders.hub import HubEmbedder
         from cutline.evaluation.match import match
-        from cutline.search.loading import open_embedder
+        from cutline.inference.loading import open_embedder
 
         match(
             self,

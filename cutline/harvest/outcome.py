@@ -118,14 +118,14 @@ def corpus_records(
         columns = {"credit": masked(find.credit) or None, "page_url": page, "date": find.date}
         columns |= {"read_from": file, "title": find.title and tidy(masked(find.title))}
         columns["image_url"] = name if is_fetched else None
-        picture = Picture(image_id, name, journal.jpeg(image_id).__bytes__)
+        picture = Picture(image_id, name, journal.jpeg(image_id).__bytes__, is_in_memory=True)
         if find.caption:
             split = find.split or splits.get(image_id)
             yield Record(source, picture, masked(find.caption), split, columns)
         else:
             bare.append((source, image_id, name, columns))
     for source, image_id, name, columns in bare:  # last, as a later page may caption one
-        picture = Picture(image_id, name, journal.jpeg(image_id).__bytes__)
+        picture = Picture(image_id, name, journal.jpeg(image_id).__bytes__, is_in_memory=True)
         yield Record(source, picture, origin=columns, is_uncaptioned=True)
     for source, problem in journal.problems():
         yield Record(credentials.redact(source), _redacted(problem, credentials))

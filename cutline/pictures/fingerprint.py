@@ -92,6 +92,33 @@ def are_alike(first: np.ndarray, views: np.ndarray, second: np.ndarray) -> np.nd
     return alike
 
 
+def sketch(fingerprint: bytes) -> bytes:
+    """A fingerprint at half its size each way, which is short enough for a line of text."""
+    values = np.frombuffer(fingerprint, np.uint8)
+    planes = values[: SIDE * SIDE].reshape(-1, 2, SIDE // 2, 2), values[-128:].reshape(-1, 2, 4, 2)
+    return b"".join(plane.mean((1, 3)).round().astype(np.uint8).tobytes() for plane in planes)
+
+
+def are_one_picture(first: bytes, second: bytes) -> bool:
+    """Whether two sketches are of one picture, which may have been retouched, cropped or turned."""
+    views = np.arange(VIEWS)
+    upright = np.repeat(_enlarged(first, 0), VIEWS, 0)
+    for quarters in range(4):
+        turned = np.repeat(_enlarged(second, quarters), VIEWS, 0)
+        if are_alike(upright, views, turned).any() or are_alike(turned, views, upright).any():
+            return True
+    return False
+
+
+def _enlarged(sketched: bytes, quarters: int) -> np.ndarray:
+    """(1, SIZE): a sketch as a fingerprint again, turned by so many quarters."""
+    values = np.frombuffer(sketched, np.uint8)
+    planes = [values[:-32].reshape(SIDE // 2, -1), *values[-32:].reshape(2, 4, 4)]
+    images = (Image.fromarray(np.rot90(plane, quarters)) for plane in planes)
+    large = (each.resize((2 * each.width,) * 2, Image.Resampling.BICUBIC) for each in images)
+    return np.concatenate([np.asarray(each).ravel() for each in large])[None]
+
+
 def are_related(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether two lists of fingerprints are, on the whole, of the same pictures row by row.
 

@@ -11,11 +11,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 from ruamel.yaml import YAML
 
-from cutline.core.cache import cache_folder
+from cutline.core.cache import lock_file
 from cutline.core.errors import CutlineError, listing, suggest
-from cutline.core.folders import atomic_folder, read_json, write_json
+from cutline.core.folders import CHANGES, atomic_folder, read_json, write_json
 from cutline.core.hub import HUB_LOCK
-from cutline.core.stage import CORRECTIONS
 from cutline.profiles.paper_data import locate_paper_data
 from cutline.profiles.thesis_data import locate_thesis_data
 from cutline.workspace.check import Status, data_folder, update
@@ -41,7 +40,7 @@ _COMMITTED = (
     str(PARAMS),
     "dvc.yaml",
     str(HUB_LOCK),
-    str(CORRECTIONS),
+    str(CHANGES),
     *COPIED,
     ".dvc",
     ".dvcignore",
@@ -87,10 +86,8 @@ def is_workspace(root: Path) -> bool:
 @contextmanager
 def only_maker(root: Path) -> Iterator[None]:
     """Refuse a second process that would make the same workspace, which may not exist yet."""
-    file = cache_folder("locks", str(root.resolve()))
-    file.parent.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(file, is_singleton=True).acquire(timeout=0)
+        lock = FileLock(lock_file(root), is_singleton=True).acquire(timeout=0)
     except Timeout:
         raise CutlineError(f"{root}: another cutline is running there; wait for it") from None
     with lock:
@@ -107,7 +104,7 @@ def _new_workspace(root: Path) -> Iterator[Path]:
     _remove_unfinished(root)
     if taken := [name for name in _OURS if os.path.lexists(root / name)]:
         raise CutlineError(f"{root}: already holds {listing(taken)}; choose a new folder")
-    ours = [*_OURS, ".git", ".gitignore", str(LINKS), str(KEYS.parent)]
+    ours = [*_OURS, ".git", ".gitignore", ".gitattributes", str(LINKS), str(KEYS.parent)]
     write_json(root / _UNFINISHED, {"adds": [n for n in ours if not os.path.lexists(root / n)]})
     try:
         yield root
@@ -155,7 +152,7 @@ def _fill(profile: str, data: Path | None, edit: Edit | None) -> Status:
     own_repository = not Path(".git").exists()
     create_repositories()
     if own_repository:
-        first_commit([*_COMMITTED, ".gitignore"])
+        first_commit([*_COMMITTED, ".gitignore", ".gitattributes"])
     names = [stage.name for stage in plan.stages]
     return Status(names, names, plan.off | {key: f"no {path}" for key, path in absent.items()})
 

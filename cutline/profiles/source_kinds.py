@@ -47,13 +47,24 @@ def sort_sources(sources: Sequence[str], reading: Mapping[str, Any]) -> Sorted:
         if (has_documents and not is_folder) or _are_scans(files, reading):
             found.site.append(source)
         elif not (problem := _ingest_problem(source, reading)):
-            found.corpus.append(source)
-            found.site += [source] if has_documents and _gives_pairs(source, reading) else []
+            is_site = has_documents and _gives_pairs(source, reading)
+            found.site += [source] if is_site else []
+            found.corpus += (
+                [source] if not is_site or _has_own_photos(files, source, reading) else []
+            )
         elif has_documents or (not is_folder and _gives_pairs(source, reading)):
             found.site.append(source)
         else:
             raise CutlineError(problem if problem.startswith(source) else f"{source}: {problem}")
     return found
+
+
+def _has_own_photos(files: Sequence[File], source: str, reading: Mapping[str, Any]) -> bool:
+    """Whether a folder of publications has photos too, and not only those of its saved pages."""
+    if all(file.suffix == ".pdf" for file in files if is_document(file.name)):
+        return True
+    records = caption_records(validate(CorpusSettings, {**reading, "source": source}))
+    return any(record.text for record in islice(records, PEEK_ROWS))
 
 
 def _are_scans(files: Sequence[File], reading: Mapping[str, Any]) -> bool:

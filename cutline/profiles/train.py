@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from cutline.adapt.comparison import Comparison
-from cutline.adapt.graph import cache_path
 from cutline.core.errors import CutlineError, explaining_full_disk, listing
+from cutline.core.folders import MANIFEST, read_json
 from cutline.core.machine import Machine
 from cutline.core.results import Result
 from cutline.core.stage import artifact
 from cutline.corpus.ingest import Paths, path_strings
+from cutline.inference.loading import is_converted
 from cutline.profiles.init import create, is_workspace, only_maker, params_editor
 from cutline.profiles.train_params import CORPUS, MODEL, Request
 from cutline.report.headlines import results
@@ -27,6 +28,7 @@ from cutline.workspace.template import Record, link_input, relative_to_workspace
 
 log = logging.getLogger(__name__)
 
+_WITHOUT_FIT = ("plan", "scrape", "ingest", "index")
 _FROM_DVC = re.compile(
     r"Running stage '|> python -m |(Updating|Generating) lock file|Stage '|Use `dvc"
 )
@@ -75,28 +77,31 @@ def train(
         with chdir(root), only_run():
             if not is_new:
                 _renew(request, root)
-            ran = _run([] if fit else [f"ingest-{CORPUS}"], machine.cores)
-    if "adapt" in ran:
-        from cutline.search.preindex import preindex  # it loads torch
+            _run(fit, machine.cores)
+    if not is_converted(str(model)):
+        from cutline.collection.prepare import prepare  # it loads torch
 
-        preindex(model, corpus, root / cache_path(MODEL))
+        prepare(model, corpus)
     summary = Comparison.read(root / artifact("comparisons", MODEL)).verdict
     if not fit:
         summary = ["The corpus is up to date. The model and its report are as they were."]
+    elif not read_json(corpus / MANIFEST)["rows"]["train"]:
+        summary.append("The pictures can be searched all the same, by what they show.")
     return Trained(model, corpus, root / REPORT / "index.html", summary, results(root))
 
 
-def _run(targets: list[str], cores: int, refresh: bool = False) -> set[str]:
-    """The kinds of stage that had to run."""
-    with session(targets, refresh=refresh) as run:
-        stale = [node for node in run.nodes if node.stale]
-        ran = {n.kind for n in stale if run.run(n, Slot(cores), _Shown(quiet=n.kind == "report"))}
+def _run(fit: bool, cores: int, refresh: bool = False) -> None:
+    """Without a `fit`, only the corpus and its index are brought up to date."""
+    with session(refresh=refresh) as run:
+        stale = [node for node in run.nodes if node.stale and (fit or node.kind in _WITHOUT_FIT)]
+        for node in stale:
+            run.run(node, Slot(cores), _Shown(quiet=node.kind == "report"))
         if run.trouble:
             log.warning("%s", run.trouble)
-    is_finished = all(node.kind == "plan" for node in stale)
+    # The index follows a model that is stale until the next fit.
+    is_finished = all(node.kind in ("plan", "plan" if fit else "index") for node in stale)
     if is_finished and not refresh and any(node.kind == "scrape" for node in run.nodes):
-        return _run(targets, cores, refresh=True)
-    return ran
+        _run(fit, cores, refresh=True)
 
 
 def _create(request: Request, root: Path) -> None:

@@ -9,9 +9,9 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from cutline.core.folders import write_atomically
+from cutline.core.folders import CHANGES, write_atomically
 from cutline.core.hub import HUB_LOCK
-from cutline.core.stage import CORRECTIONS, PLANS, Stage
+from cutline.core.stage import PLANS, Stage
 from cutline.workspace.links import LIB
 
 DVC_YAML = Path("dvc.yaml")
@@ -37,7 +37,7 @@ def document(stages: Sequence[Stage]) -> tuple[dict[str, Any], str]:
     plan = {
         # Without the hash, DVC's run cache could restore the plan and skip the check of the shape.
         "cmd": f"python -m stages.plan --graph {shape}",
-        "deps": ["params.yaml", str(HUB_LOCK), str(CORRECTIONS), str(LIB), "stages"],
+        "deps": ["params.yaml", str(HUB_LOCK), str(CHANGES), str(LIB), "stages"],
         "outs": [PLANS.as_posix()],
     }
     plots: list[Any] = [{folder: {"x": "step"}} for folder in curves]

@@ -8,10 +8,10 @@ from typing import Any
 
 from cutline.core.addresses import masked, with_addresses
 from cutline.core.errors import CutlineError, blamed_on
-from cutline.core.folders import atomic_folder, write_json
+from cutline.core.folders import atomic_folder, start_changes, write_json
 from cutline.core.hub import record_revisions
 from cutline.core.settings import Settings
-from cutline.core.stage import CORRECTIONS, PLANS, ReadingStage, Stage
+from cutline.core.stage import PLANS, ReadingStage, Stage
 from cutline.features import Params
 from cutline.workspace.code_hash import code_hash
 from cutline.workspace.dvc_yaml import document, write_dvc_yaml
@@ -61,8 +61,7 @@ def blueprint() -> Blueprint:
 def write_plans(stages: Sequence[Stage], *, online: bool = True) -> None:
     """Plans are shared through DVC's cache, so their addresses are masked."""
     commits = record_revisions((r for s in stages for r in s.repositories()), online=online)
-    if not CORRECTIONS.exists():  # DVC wants every dependency to be there
-        write_json(CORRECTIONS, {})
+    start_changes(Path())  # DVC wants every dependency to be there
     code = {kind: code_hash(stage) for kind, stage in {s.kind: s for s in stages}.items()}
     with atomic_folder(PLANS) as folder:
         for stage in stages:

@@ -4,13 +4,12 @@ They are kept as hard links, so neither keeping them nor putting them back needs
 """
 
 import logging
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from cutline.core.folders import atomic_folder
+from cutline.core.folders import atomic_folder, link_or_copy, remove_folder
 from cutline.core.state import STATE
 
 log = logging.getLogger(__name__)
@@ -23,23 +22,16 @@ def restored_on_failure(outputs: Sequence[Path]) -> Iterator[None]:
     """Put these folders back as they were if the block fails. A killed run's are still kept."""
     for output in filter(Path.is_dir, outputs):
         with atomic_folder(_PREVIOUS / output) as folder:
-            shutil.copytree(output, folder, copy_function=_link_or_copy, dirs_exist_ok=True)
+            shutil.copytree(output, folder, copy_function=link_or_copy, dirs_exist_ok=True)
     kept = [output for output in outputs if (_PREVIOUS / output).is_dir()]
     try:
         yield
     except BaseException:
         for output in kept:
-            shutil.rmtree(output, ignore_errors=True)
+            remove_folder(output)
             output.parent.mkdir(parents=True, exist_ok=True)
             (_PREVIOUS / output).rename(output)
             log.info("%s is back as it was", output.as_posix())
         raise
     for output in kept:
-        shutil.rmtree(_PREVIOUS / output)
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # the file system has no hard links
-        shutil.copy2(source, target)
+        remove_folder(_PREVIOUS / output)

@@ -40,6 +40,8 @@ def create_repositories() -> None:
     logging.getLogger("dvc.repo.init").setLevel(logging.WARNING)  # it logs to standard output
     with Repo.init(".") as repo, repo.config.edit() as config:
         config["core"].update(analytics="false", check_update="false")
+        # Or each model would take its room twice, in the cache and in data/.
+        config["cache"]["type"] = "hardlink,copy"
     for name, patterns in ((".gitignore", GIT_IGNORED), (".dvcignore", DVC_IGNORED)):
         with Path(name).open("a", encoding="utf-8", newline="\n") as file:
             file.write("\n" * bool(file.tell()) + "\n".join(patterns) + "\n")

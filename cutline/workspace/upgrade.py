@@ -55,7 +55,8 @@ def _same_but_for_code(repo: Any, stage: Stage, recorded: Any, status: dict[str,
     try:
         earlier = json.loads(Path(repo.cache.local.oid_to_path(plan.hash_info.value)).read_bytes())
         # Validating it gives the defaults of any settings that this release has added.
-        job = Plan(kind=stage.kind, job=earlier["job"] | {"of": stage.of}).load()
+        fields = {k: v for k, v in earlier["job"].items() if k in type(stage).model_fields}
+        job = Plan(kind=stage.kind, job=fields | {"of": stage.of}).load()
     except (OSError, TypeError, ValidationError):
         return False
     before, now = (with_addresses(each.model_dump(), masked) for each in (job, stage))

@@ -16,11 +16,11 @@ import cutline
 from cutline.adapt import compare
 from cutline.adapt.measures import own_ranks
 from cutline.adapt.pairs import Pairs
-from cutline.adapt.states import StateCache
 from cutline.core.memo import Memo
 from cutline.corpus.shards import read_images
+from cutline.encoders.features import FeatureCache
 from cutline.encoders.towers import Tower
-from cutline.search.loading import open_embedder
+from cutline.inference.loading import open_embedder
 from tests.helpers import REPOSITORY, edit_params, rows, run, write
 from tests.towers import HUES, landscape, tiny_base, write_landscapes
 from tests.vl_helpers import run_stages
@@ -225,7 +225,7 @@ def test_other_weights_share_nothing_in_the_cache(tmp_path, base):
 
     models = [HubEmbedder(str(base)) for _ in range(3)]
     models[2].network.picture_tower.blocks[0].mlp.fc1.bias.add_(1)
-    caches = [StateCache(model, 0, tmp_path / "cache.sqlite", tmp_path) for model in models]
+    caches = [FeatureCache(model, 0, tmp_path / "cache.sqlite", tmp_path) for model in models]
     keys = [cache.key(np.ones(3)) for cache in caches]
     assert keys[0] == keys[1] != keys[2]
 

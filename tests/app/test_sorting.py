@@ -3,7 +3,6 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from cutline.app.layout import lay_out, region_names
-from cutline.app.marks import NONE, Marks
 from cutline.app.sorting import C, fit_probe
 
 
@@ -22,20 +21,6 @@ def test_a_wrong_mark_moves_its_like_to_the_next_likeliest_class():
     weights = fit_probe(x, prior, np.array([[False, True, True]]))
     like, unlike = prior + np.array([[0.9, 0.1], [0.0, 1.0]]) @ weights
     assert (like.argmax(), unlike.argmax()) == (1, 0)
-
-
-def test_a_picture_has_one_class_and_a_class_that_returns_has_its_marks(tmp_path):
-    first, second = Marks(tmp_path / "m"), Marks(tmp_path / "m")
-    for name in ("Tank", "ship", "tank", NONE.lower()):
-        first.add_class(name)
-    first.mark("a", "Tank", True)
-    second.mark("b", "Tank", False)
-    second.mark("a", "ship", True)
-    first.remove_class("ship")
-    assert (second.classes(), second.marks()) == (["Tank"], [("b", "Tank", False)])
-    second.add_class("SHIP")
-    first.relink(lambda ids: {"a": "c"})
-    assert first.marks() == [("b", "Tank", False), ("c", "ship", True)]
 
 
 def test_regions_are_named_by_the_words_that_set_them_apart():

@@ -19,7 +19,17 @@ from cutline import CutlineError, ingest
 from cutline.corpus.readers.decoding import IN_FILES, BadTextError, decode_text
 from cutline.corpus.readers.quoting import split_lines
 from tests.corpus.test_formats import XMP, write_tar
-from tests.helpers import pairs, picture, reasons, rows, run, splits, write, write_pictures
+from tests.helpers import (
+    pairs,
+    picture,
+    reasons,
+    rows,
+    run,
+    splits,
+    uncaptioned,
+    write,
+    write_pictures,
+)
 
 
 @pytest.fixture
@@ -128,6 +138,8 @@ def test_marks_for_a_missing_value_are_no_captions(read, source, tmp_path):
     cells = ["#N/A", "NA", "NULL", "nan", "Nan"]
     table = "image,caption\n" + "".join(f"a.jpg,{cell}\n" for cell in cells)
     assert read(table, max_reject_share=1.0) == [("a.jpg", "Nan")]
+    assert not reasons(tmp_path / "out")
+    assert read(table, max_reject_share=1.0, keep_uncaptioned=False) == [("a.jpg", "Nan")]
     assert reasons(tmp_path / "out") == ["empty caption"] * 4
 
 
@@ -190,9 +202,10 @@ def test_every_file_is_used_or_accounted_for_but_not_a_systems_own(read, source,
     assert left == {("raw.dng", "file not used"), ("raw.txt", "file not used")}
 
 
-def test_pictures_that_a_folders_table_leaves_out_are_listed(read, source, tmp_path):
+def test_pictures_that_a_folders_table_leaves_out_are_kept_or_listed(read, source, tmp_path):
     write(write_pictures(source, "a.jpg", "b.jpg") / "t.csv", "image,caption\na.jpg,x")
-    assert len(read()) == 1
+    assert len(read()) == 1 and uncaptioned(tmp_path / "out") == ["b.jpg"]
+    assert len(read(keep_uncaptioned=False)) == 1
     assert [row["source"] for row in rows(tmp_path / "out/rejects.parquet")] == ["b.jpg"]
 
 
@@ -293,10 +306,11 @@ def test_editing_embedded_captions_moves_no_picture(read, source, tmp_path, form
     assert found[0] == found[1] and len(set(found[0].values())) == 3
 
 
-def test_pictures_that_no_row_names_are_listed_whatever_the_format(tmp_path):
+def test_pictures_that_no_row_names_are_kept_whatever_the_format(tmp_path):
     def unused(source, **settings):
         cutline.ingest(source, tmp_path / "c", **settings)
-        return {row["source"] for row in rows(tmp_path / "c/rejects.parquet")}
+        assert not reasons(tmp_path / "c")
+        return set(uncaptioned(tmp_path / "c"))
 
     flickr = write_pictures(tmp_path / "flickr", "a.jpg", "b.jpg")
     write(flickr / "x.token.txt", "a.jpg#0\tA tank\n")

@@ -9,7 +9,16 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from cutline import CutlineError, ingest
-from tests.helpers import pairs, picture, reasons, splits, write, write_pictures, zipped
+from tests.helpers import (
+    pairs,
+    picture,
+    reasons,
+    splits,
+    uncaptioned,
+    write,
+    write_pictures,
+    zipped,
+)
 
 
 @pytest.fixture
@@ -34,7 +43,7 @@ def test_text_files_beside_pictures_in_a_folder_or_zip(source, out, tmp_path):
         ingest(path, out)
         expected = [("a.jpg", "one"), ("a.jpg", "two"), ("c.jpg", "four"), ("val/B.JPG", "three")]
         assert pairs(out) == expected
-        assert reasons(out) == ["empty caption", "file not used", "missing image"]
+        assert reasons(out) == ["file not used", "missing image"] and uncaptioned(out) == ["d.jpg"]
         assert splits(out)["val/B.JPG"] == "val"
 
 
@@ -73,7 +82,7 @@ def test_embedded_captions(source, out):
         write(source / name, data)
     ingest(source, out)
     assert [text for _, text in pairs(out)] == ["née", "typed", "né", *["tank & café"] * 3]
-    assert reasons(out) == ["empty caption"]
+    assert uncaptioned(out) == ["camera.jpg"]
 
 
 def test_imagefolder(source, out):

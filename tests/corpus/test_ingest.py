@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from cutline import CutlineError, ingest
 from cutline.corpus.collect import decode_each, hashed_split
+from cutline.corpus.identity import hash_of
 from cutline.corpus.readers.records import Picture, Record
 from cutline.corpus.settings import CorpusSettings
 from cutline.corpus.subsample import apportion
-from tests.helpers import pairs, picture, reasons, rows, splits, write, write_pictures
+from tests.helpers import pairs, picture, reasons, rows, splits, uncaptioned, write, write_pictures
 
 
 def table(folder, lines, header="image,caption"):
@@ -30,12 +31,12 @@ def test_every_row_is_kept_or_rejected_and_the_run_goes_on(tmp_path):
         ("3", "truncated image"),
         ("4", "truncated image"),
         ("5", "oversized image"),
-        ("6", "empty caption"),
         ("7", "oversized caption"),
     ]
+    assert uncaptioned(out) == ["b.jpg"]
     assert counts["rejected"] == Counter(reasons(out))
 
-    with pytest.raises(CutlineError, match=r"6 of 7 rows .* max_reject_share"):
+    with pytest.raises(CutlineError, match=r"5 of 7 rows .* max_reject_share"):
         ingest(path, out, max_pixels=10_000)
     with pytest.raises(CutlineError, match=r"(?s)no usable row.*gone\.jpg.*--images"):
         ingest(table(source, bad[:1]), out, max_reject_share=1.0)
@@ -57,7 +58,7 @@ def test_adding_reordering_or_renaming_moves_no_picture(tmp_path):
 
 def test_hashed_splits_have_the_shares_asked_for():
     settings = CorpusSettings(source=["x"], val_share=0.1, test_share=0.2)
-    counts = Counter(hashed_split(b"%d" % number, settings) for number in range(10_000))
+    counts = Counter(hashed_split(hash_of(b"%d" % number), settings) for number in range(10_000))
     assert dict(counts) == pytest.approx({"train": 7000, "val": 1000, "test": 2000}, abs=150)
 
 

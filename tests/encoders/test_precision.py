@@ -11,9 +11,11 @@ import transformers
 from PIL import Image
 
 import cutline
-from cutline.adapt.states import StateCache
+from cutline.adapt.pairs import encode_pictures
 from cutline.corpus.artifact import read_captions
+from cutline.corpus.identity import hash_of
 from cutline.encoders import fast, precision
+from cutline.encoders.features import FeatureCache
 from cutline.encoders.hub import HubEmbedder
 from cutline.encoders.int8 import Int8Linear
 from cutline.pictures.decode import decode
@@ -21,6 +23,7 @@ from tests.helpers import REPOSITORY, photo, rows, run
 from tests.towers import tiny_base, write_landscapes
 
 FILES = [photo(seed, (48, 40)) for seed in range(21)]
+HASHED = {hash_of(file): file for file in FILES}
 MEAN_COSINE = {"int8": 0.999, "int7": 0.998}  # with float32, as docs/scale.md states them
 on_x86 = pytest.mark.skipif(
     not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="integers are for x86"
@@ -106,8 +109,9 @@ def test_a_conversion_that_spoils_the_vectors_is_not_used(wide, monkeypatch, tmp
     model = HubEmbedder(wide)
     np.testing.assert_allclose(model.files(FILES), in_transformers(wide, FILES), atol=1e-5)
     assert len(FILES) >= fast.FEWEST and model.fast.precision == "float32"
-    cutline.ingest(write_landscapes(tmp_path / "photos", 6, 0, 0), tmp_path / "corpus")
-    assert StateCache(model, 0, tmp_path / "a.sqlite", tmp_path / "corpus").precision == "float32"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    cached = model.cached_vectors(list(HASHED), lambda hashes: ((h, HASHED[h]) for h in hashes))
+    np.testing.assert_allclose(list(cached.values()), in_transformers(wide, FILES), atol=1e-5)
 
 
 @on_x86
@@ -117,19 +121,23 @@ def test_a_cache_that_grew_holds_the_bits_of_a_new_one(wide, tmp_path, monkeypat
     ids = sorted(read_captions(corpus)["image_id"].to_pylist())
     hues = ("red", "blue", "green")
     windows = [own[0] for own in model.windows.of([f"{a} {b}" for a in hues for b in hues])]
-    grown, new = (StateCache(model, 0, tmp_path / name, corpus) for name in "ab")
-    grown.add_pictures(ids[3:], ())
+    caches = []
+    for name in "ab":
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / name))
+        caches.append(FeatureCache(model))
+    grown, new = caches
+    encode_pictures(grown, corpus, ids[3:], ())
     grown.add_windows(windows[2:], (), 7)
     with caplog.at_level("INFO"):
-        keys = grown.add_pictures(ids, ())
-    assert "encoding 3 of 20 pictures" in caplog.text and new.add_pictures(ids, ()) == keys
+        keys = encode_pictures(grown, corpus, ids, ())
+    assert "encoding 3 of 20" in caplog.text and encode_pictures(new, corpus, ids, ()) == keys
     for cache in (grown, new):
         cache.add_windows(windows, (), 9)
     every = [*keys.values(), *map(new.key, windows)]
     assert torch.equal(grown.read(every, "vectors"), new.read(every, "vectors"))
 
     monkeypatch.setattr(precision, "NARROWEST", 1000)
-    plain = StateCache(model, 0, tmp_path / "a", corpus)
+    plain = FeatureCache(model)
     assert plain.precision != grown.precision and plain.key(windows[0]) not in plain
 
 

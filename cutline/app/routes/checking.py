@@ -1,37 +1,60 @@
 """Check the corpus, and correct it."""
 
+import json
 from collections import Counter
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
 
 from cutline.app.misfits import Misfits
-from cutline.app.routes.common import Id, Offset, Served, Services, Top, picture_of, pictures_at
-from cutline.core.errors import CutlineError
+from cutline.app.routes.common import Change, Id, Offset, Served, Top, as_picture, picture_of
 from cutline.corpus.artifact import REJECTS, read_rejects
-from cutline.corpus.corrections import Correction, change_corrections, read_corrections
 from cutline.corpus.listing import is_corpus
-from cutline.corpus.readers.files import tidy
 
 router = APIRouter()
 
 _SHOWN_OF_GROUP = 50
 
 
+class Correction(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    left_out: bool = False
+    captions: list[Annotated[str, Field(pattern=r"\S", max_length=10_000)]] = []
+
+
+class Corrected(Correction):
+    change: Change
+
+
+class Undo(BaseModel):
+    """A change or else, the last one of a picture's field. With neither, your own last change."""
+
+    change: str | None = None
+    picture: Id | None = None
+    field: Literal["captions", "left_out", "class"] | None = None
+
+
 @router.get("/duplicates")
 def duplicates(services: Served, top: Top = 20, offset: Offset = 0) -> dict[str, Any]:
     """A corpus's groups of near-duplicates, the largest first."""
-    view = services.archive.view()
-    groups = view.catalogue.duplicate_groups()
+    collection = services.archive.collection()
+    query = """SELECT json_group_array(row) FROM pictures WHERE duplicates IS NOT NULL
+        GROUP BY source, duplicates HAVING count() > 1 ORDER BY count() DESC, min(row)"""
+    groups = [json.loads(rows) for (rows,) in collection.store.ask(query)]
     return {
         "groups": [
-            {"size": len(rows), "hits": pictures_at(view, rows[:_SHOWN_OF_GROUP])}
+            {
+                "size": len(rows),
+                "hits": [as_picture(each) for each in collection.pictures(rows[:_SHOWN_OF_GROUP])],
+            }
             for rows in groups[offset : offset + top]
         ],
         "total": len(groups),
-        "are_sought": any(map(is_corpus, services.archive.subject.sources)),
+        "are_sought": any(map(is_corpus, services.archive.places.sources)),
     }
 
 
@@ -41,8 +64,10 @@ def misfits(services: Served, top: Top = 20, offset: Offset = 0) -> dict[str, An
     view, page = services.archive.view(), slice(offset, offset + top)
     judge = services.of_view(view, Misfits)
     rows, fits = judge.worst_first()
-    pictures = zip(pictures_at(view, rows[page]), fits[page].tolist(), strict=True)
-    hits = [about | {"fit": fit} for about, fit in pictures]
+    hits = [
+        as_picture(each) | {"fit": float(fits[each.row])}
+        for each in view.collection.pictures(rows[page])
+    ]
     return {"hits": hits, "total": len(rows), "captioned": judge.total}
 
 
@@ -50,13 +75,17 @@ def misfits(services: Served, top: Top = 20, offset: Offset = 0) -> dict[str, An
 def rejects(
     services: Served, reason: str | None = None, top: Top = 100, offset: Offset = 0
 ) -> dict[str, Any]:
-    """What was left out on the way to the corpus, and from there to training."""
-    subject = services.archive.subject
-    folders = list(filter(is_corpus, subject.sources))
-    if root := subject.workspace:
+    """The files that cannot be read, and what did not reach the corpus or, from there, training."""
+    places = services.archive.places
+    folders = list(filter(is_corpus, places.sources))
+    if root := places.workspace:
         folders += [root / "data/captions" / corpus.name for corpus in folders]
         folders += sorted(root.glob("data/sites/[!.]*"))
     table = pa.concat_tables([REJECTS.empty_table(), *map(read_rejects, folders)])
+    told = set(pc.list_element(pc.split_pattern(table["detail"], ": "), 0).to_pylist())
+    unreadable = services.archive.collection().unreadable()
+    files = [each | {"source": each["path"]} for each in unreadable if each["path"] not in told]
+    table = pa.concat_tables([pa.Table.from_pylist(files, REJECTS), table])
     reasons = Counter(
         {each["values"]: each["counts"] for each in pc.value_counts(table["reason"]).to_pylist()}
     )
@@ -70,41 +99,37 @@ def rejects(
 
 @router.get("/corrections")
 def corrections(services: Served) -> dict[str, Any]:
-    """All in the workspace's corrections.json, for pictures that are gone too."""
-    found = _corrections(services).items()
-    known = services.archive.view().catalogue.ids_now(list(_corrections(services)))
+    """All that the log of changes holds, for pictures that are gone too."""
+    collection = services.archive.collection()
+    captions, left_out = collection.work.corrections(), dict.fromkeys(collection.work.left_out())
+    present, sightings = collection.rows_of([*captions, *left_out]), collection.log.sightings()
     return {
         "corrections": [
-            {"id": picture, "name": name, "is_present": picture in known} | own.model_dump()
-            for picture, (_, name, own) in found
+            {"id": picture, "name": sightings[picture].path if picture in sightings else picture}
+            | {"is_present": picture in present, "left_out": picture in left_out}
+            | {"captions": captions.get(picture, [])}
+            for picture in captions | left_out
         ]
     }
 
 
 @router.put("/corrections/{picture}")
-def correct(services: Served, picture: Id, asked: Correction) -> Correction:
-    """Leave a picture out, or replace its captions. With neither, take the correction back."""
-    view, known = services.archive.view(), _corrections(services)
-    if not (root := services.archive.subject.workspace):
-        raise CutlineError("Corrections are kept in a workspace, and these pictures are in none.")
-    if picture in known:
-        corpus, name, _ = known[picture]
-    else:
-        about = picture_of(view, picture)
-        corpus, name = view.catalogue.sources[about["source"]].path.resolve().name, about["name"]
-    asked = asked.model_copy(update={"captions": list(filter(None, map(tidy, asked.captions)))})
-    now = view.catalogue.ids_now(list(known))
-    earlier = {known[old][1]: Correction() for old, new in now.items() if new == picture}
-    change_corrections(root, corpus, earlier | {name: asked})
-    view.catalogue.read_corrections()
-    return asked
+def correct(services: Served, picture: Id, asked: Correction) -> Corrected:
+    """Change what is given, of `left_out` and `captions`. With neither, take both back."""
+    collection = services.archive.collection()
+    if picture not in (*collection.work.corrections(), *collection.work.left_out()):
+        picture = picture_of(collection, picture).id
+    change = collection.work.revise(
+        picture, **asked.model_dump(exclude_unset=bool(asked.model_fields_set))
+    )
+    captions = collection.work.corrections().get(picture, [])
+    return Corrected(
+        left_out=picture in collection.work.left_out(), captions=captions, change=change
+    )
 
 
-def _corrections(services: Services) -> dict[str, tuple[str, str, Correction]]:
-    """By the picture's id: its corpus, its name there, and the correction."""
-    catalogue, found = services.archive.view().catalogue, {}
-    for number, root in catalogue.workspaces.items():
-        corpus = catalogue.sources[number].path.resolve().name
-        for name, own in read_corrections(root, corpus).items():
-            found[catalogue.id_of(number, name)] = corpus, name, own
-    return found
+@router.post("/undo")
+def undo(services: Served, asked: Undo) -> dict[str, Any]:
+    """Restore the values from before a change."""
+    services.archive.collection().work.undo(asked.change, picture=asked.picture, field=asked.field)
+    return {}

@@ -1,7 +1,7 @@
 """Classes, the marks that teach them, and the pictures as they are then sorted."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,16 +9,24 @@ from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from cutline.app.downloads import as_csv, as_zip, safe_name
-from cutline.app.marks import NONE
-from cutline.app.routes.common import Id, Name, Offset, Served, Top, picture_of, pictures_at
+from cutline.app.downloads import as_csv, as_zip, field_cells, field_columns, safe_name, with_table
+from cutline.app.routes.common import (
+    Change,
+    Id,
+    Name,
+    Offset,
+    Served,
+    Top,
+    as_picture,
+    picture_of,
+    shown_of,
+)
 from cutline.app.routes.pictures import download
 from cutline.app.sorting import Sorter
+from cutline.collection.query import Hit
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.corpus.readers.files import is_hidden
-from cutline.pictures.decode import BadImageError
-from cutline.search.ranking import Filters
 
 router = APIRouter()
 
@@ -35,29 +43,30 @@ class Mark(BaseModel):
     fits: bool | None = Field(description="Whether it is of that class. Null takes the mark back.")
 
 
+class Marked(Mark):
+    change: Change
+
+
 @router.post("/classes")
 def add_classes(services: Served, asked: Classes) -> dict[str, Any]:
-    if len({*services.marks.classes(), *asked.names}) > MOST_CLASSES:
+    work = services.archive.collection().work
+    if len({*work.classes(), *asked.names}) > MOST_CLASSES:
         raise CutlineError(f"There can be up to {MOST_CLASSES} classes.")
-    for name in asked.names:
-        services.marks.add_class(name)
-    return {"classes": services.marks.classes()}
+    return {"change": work.add_classes(asked.names), "classes": work.classes()}
 
 
 @router.delete("/classes")
 def remove_class(services: Served, name: Name) -> dict[str, Any]:
     """Its marks count again if it is added again."""
-    services.marks.remove_class(name)
-    return {"classes": services.marks.classes()}
+    work = services.archive.collection().work
+    return {"change": work.remove_class(name), "classes": work.classes()}
 
 
 @router.post("/marks")
-def mark(services: Served, asked: Mark) -> Mark:
-    if asked.label not in (*services.marks.classes(), NONE):
-        raise CutlineError(f"There is no class '{asked.label}'.")
-    about = picture_of(services.archive.view(), asked.picture)
-    services.marks.mark(about["id"], asked.label, asked.fits)
-    return asked
+def mark(services: Served, asked: Mark) -> Marked:
+    collection = services.archive.collection()
+    picture = picture_of(collection, asked.picture)
+    return Marked(**dict(asked), change=collection.work.mark(picture.id, asked.label, asked.fits))
 
 
 @router.get("/sorting")
@@ -71,7 +80,7 @@ def sorting(
     """Each class's counts, and pictures with their `label` and `share`, of one class or of all."""
     view = services.archive.view()
     found = services.of_view(view, Sorter).sorted()
-    counted = (found.guesses >= 0) & Filters().allowed(view.catalogue)
+    counted = found.guesses >= 0
     sizes, marked = (
         np.bincount(found.guesses[own], minlength=len(found.labels)).tolist()
         for own in (counted, counted & found.confirmed)
@@ -88,8 +97,12 @@ def sorting(
             for name, size, count in zip(found.labels, sizes, marked, strict=True)
         ],
         "hits": [
-            about | {"label": found.labels[found.guesses[row]], "share": float(found.shares[row])}
-            for row, about in zip(page, pictures_at(view, page), strict=True)
+            as_picture(each)
+            | {
+                "label": found.labels[found.guesses[each.row]],
+                "share": float(found.shares[each.row]),
+            }
+            for each in view.collection.pictures(page)
         ],
         "total": len(rows),
     }
@@ -98,48 +111,38 @@ def sorting(
 @router.get("/labels.zip", response_class=StreamingResponse)
 def labels(services: Served) -> StreamingResponse:
     """The pictures that are marked right, in a folder for each class, as `labelled:` reads them."""
-    catalogue = services.archive.view().catalogue
-    right = {picture: label for picture, label, fits in services.marks.marks() if fits}
-    rows = zip(catalogue.rows_of(list(right)), right.values(), strict=True)
-    known = {row: label for row, label in rows if row is not None}
-    if not known:
+    collection = services.archive.collection()
+    right = {picture: label for picture, label, fits in collection.work.marks() if fits}
+    if not (pictures := collection.pictures(shown_of(collection, list(right)))):
         raise CutlineError("No picture is marked yet.")
     folders: dict[str, str] = {}
-    for label in dict.fromkeys(known.values()):
+    for label in dict.fromkeys(right.values()):
         name = safe_name(label)
         while is_hidden(name) or name.casefold() in map(str.casefold, folders.values()):
             name += "_"
         folders[label] = name
 
-    def files() -> Iterator[tuple[str, bytes]]:
-        for about in catalogue.about(list(known)):
-            with suppress(BadImageError):
-                original = services.originals.of(catalogue, about)
-                name = f"{about['id']}-{safe_name(original.name)}"
-                yield f"{folders[known[about['row']]]}/{name}", original.data
+    def name_of(_: int, picture: Hit, file: str) -> str:
+        return f"{folders[right[picture.id]]}/{picture.id}-{file}"
 
-    return StreamingResponse(as_zip(files()), **download("labels.zip"))
+    files = with_table(pictures, partial(services.originals.of, collection), name_of)
+    return StreamingResponse(as_zip(files), **download("labels.zip"))
 
 
 @router.get("/sorting.csv", response_class=Response)
 def sorting_table(services: Served) -> Response:
-    """Every picture's class, whether it was marked or guessed."""
-    view = services.archive.view()
-    found = services.of_view(view, Sorter).sorted()
+    """Every picture's class, whether it was marked or guessed, with its credit and its fields."""
+    view, columns = services.archive.view(), ("image", "label", "share", "by", "credit", "licence")
+    classed = services.of_view(view, Sorter).sorted()
+    fields = field_columns((field.name for field in view.collection.fields()), columns)
 
-    def rows() -> Iterator[tuple[object, ...]]:
-        yield "image", "label", "share", "by"
-        counted = np.flatnonzero((found.guesses >= 0) & Filters().allowed(view.catalogue))
-        for about in (
-            a for own in in_chunks(counted.tolist(), 4096) for a in view.catalogue.about(own)
-        ):
-            row = about["row"]
-            by = "mark" if found.confirmed[row] else "model"
-            yield (
-                about["within"],
-                found.labels[found.guesses[row]],
-                round(float(found.shares[row]), 3),
-                by,
-            )
+    def rows() -> Iterator[Sequence[object]]:
+        yield *columns, *fields.values()
+        for chunk in in_chunks(np.flatnonzero(classed.guesses >= 0).tolist(), 4096):
+            for each in view.collection.pictures(chunk):
+                label, share = classed.labels[classed.guesses[each.row]], classed.shares[each.row]
+                by = "mark" if classed.confirmed[each.row] else "model"
+                about = each.stored["within"], label, round(float(share), 3), by
+                yield *about, each.credit or "", each.licence or "", *field_cells(each, fields)
 
     return Response(as_csv(rows()), **download("sorting.csv"))

@@ -3,24 +3,24 @@
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar
 
-import numpy as np
 from fastapi import Depends, HTTPException, Query, Request
 from pydantic import AfterValidator, BaseModel, Field
 
 from cutline.app.archive import Archive, View
 from cutline.app.originals import Originals
 from cutline.app.thumbnails import Thumbnails
+from cutline.collection.collection import Collection
+from cutline.collection.query import Hit
 from cutline.core.cache import short_hash
 from cutline.corpus.readers.files import tidy
-from cutline.search.sources import Row
 
 Made = TypeVar("Made")
 
 
 class Services:
     def __init__(self, archive: Archive) -> None:
-        self.archive, self.marks = archive, archive.marks
-        self.originals, self.thumbnails = Originals(), Thumbnails(archive.subject.sources)
+        self.archive = archive
+        self.originals, self.thumbnails = Originals(), Thumbnails()
 
     def of_view(self, view: View, kind: Callable[[Archive, View], Made]) -> Made:
         """One for each view, made when it is first asked for."""
@@ -45,6 +45,7 @@ def _filled(text: str) -> str:
 Served = Annotated[Services, Depends(_services)]
 Name = Annotated[str, Field(max_length=100), AfterValidator(_filled)]
 Id = Annotated[str, Field(pattern="^[0-9a-z]{1,32}$")]
+Change = Annotated[str | None, Field(description="For /api/undo. Null if all was so already.")]
 Top = Annotated[int, Query(ge=1, le=10_000, description="How many to give.")]
 Offset = Annotated[int, Query(ge=0, le=10**9, description="How many to pass over.")]
 
@@ -54,29 +55,30 @@ class Picture(BaseModel):
     path: str = Field(description="Of the original, or its address.")
     caption: str | None
     credit: str | None
+    licence: str | None
     title: str | None = Field(description="Of its document.")
     date: str | None
     source: str = Field(description="The file, folder or site that it is from.")
+    fields: dict[str, str | list[str]] = Field(description="Its columns and its own metadata.")
     thumbnail: str
     left_out: bool
     corrected: bool
 
 
-def as_picture(about: Row) -> dict[str, Any]:
-    thumbnail = f"/api/pictures/{about['id']}/thumbnail?v={short_hash(about['stamp'])[:6]}"
-    own = {name: about[name] for name in Picture.model_fields if name in about}
-    return own | {"source": about["document"], "thumbnail": thumbnail}
+def as_picture(picture: Hit) -> dict[str, Any]:
+    version = short_hash(picture.stored["input_hash"] or "")[:6]
+    about = {name: getattr(picture, name) for name in Picture.model_fields if name != "thumbnail"}
+    return about | {"thumbnail": f"/api/pictures/{picture.id}/thumbnail?v={version}"}
 
 
-def pictures_at(view: View, rows: Sequence[int] | np.ndarray) -> list[dict[str, Any]]:
-    return list(map(as_picture, view.catalogue.about(rows)))
+def shown_of(collection: Collection, ids: Sequence[str]) -> list[int]:
+    """The rows of those of these pictures that are here, and are not left out."""
+    with collection.store.lock:
+        shown = collection.shown()
+        return [row for row in collection.rows_of(ids).values() if shown[row]]
 
 
-def present(view: View, ids: Sequence[str]) -> list[int]:
-    return [row for row in view.catalogue.rows_of(ids) if row is not None]
-
-
-def picture_of(view: View, picture: str) -> Row:
-    if not (rows := present(view, [picture])):
+def picture_of(collection: Collection, picture: str) -> Hit:
+    if not (pictures := collection.pictures(collection.rows_of([picture]).values())):
         raise HTTPException(404, "There is no such picture.")
-    return view.catalogue.about(rows)[0]
+    return pictures[0]

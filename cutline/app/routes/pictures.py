@@ -1,12 +1,15 @@
 """One picture, by its id: what is known of it, its copies, and where it came from."""
 
+from functools import partial
+from pathlib import PurePosixPath
 from typing import Any, Literal
 from urllib.parse import quote
 
 from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from cutline.app.downloads import citation, safe_name
+from cutline.app.downloads import as_zip, citation, safe_name, with_table
 from cutline.app.originals import Original, Page
 from cutline.app.routes.common import Id, Picture, Served, Services, as_picture, picture_of
 from cutline.corpus.readers.records import read_image_file
@@ -33,12 +36,15 @@ class Details(Picture):
 
 @router.get("")
 def details(services: Served, picture: Id) -> Details:
-    about, original = picture_of(services.archive.view(), picture), _original(services, picture)
+    about, original = (
+        picture_of(services.archive.collection(), picture),
+        _original(services, picture),
+    )
     page = original.page
     return Details(
         **as_picture(about),
-        url=_on_web(about["page_url"]),
-        image_url=_on_web(about["image_url"]),
+        url=_on_web(about.stored["page_url"]),
+        image_url=_on_web(about.stored["image_url"]),
         citation=citation(about),
         has_original=not original.is_copy,
         printed=Printed(file=page.file.name, page=page.number, box=page.box) if page else None,
@@ -48,11 +54,23 @@ def details(services: Served, picture: Id) -> Details:
 @router.get("/thumbnail", response_class=Response)
 def thumbnail(services: Served, picture: Id, v: str = "") -> Response:
     """Of an upload too. With `v`, as hits have it, a browser may keep it."""
-    view = services.archive.view()
-    jpeg = services.marks.upload(picture) if picture.startswith("u") else None
-    jpeg = jpeg or services.thumbnails.of(view.catalogue, picture_of(view, picture))
+    collection = services.archive.collection()
+    jpeg = services.thumbnails.upload(picture) if picture.startswith("u") else None
+    jpeg = jpeg or services.thumbnails.of(collection, picture_of(collection, picture))
     kept = {"Cache-Control": "private, max-age=604800"} if v else {}
     return Response(jpeg, headers=kept, media_type="image/jpeg")
+
+
+@router.get("/credited.zip", response_class=StreamingResponse)
+def credited(services: Served, picture: Id) -> StreamingResponse:
+    """The original, with a pictures.csv of its credit, licence and fields."""
+    collection = services.archive.collection()
+    about = picture_of(collection, picture)
+    files = with_table(
+        [about], partial(services.originals.of, collection), lambda _, __, name: name
+    )
+    stem = PurePosixPath(_original(services, picture).name).stem
+    return StreamingResponse(as_zip(files), **download(f"{stem}.zip"))
 
 
 @router.get("/{part}", response_class=Response)
@@ -83,8 +101,8 @@ def download(name: str) -> dict[str, Any]:
 
 
 def _original(services: Services, picture: str) -> Original:
-    view = services.archive.view()
-    return services.originals.of(view.catalogue, picture_of(view, picture))
+    collection = services.archive.collection()
+    return services.originals.of(collection, picture_of(collection, picture))
 
 
 def _page(original: Original) -> Page:

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,9 +14,11 @@ from pydantic import BaseModel, Field
 from cutline.app.archive import NotReadyError
 from cutline.app.atlas import Atlas
 from cutline.app.guard import MAX_UPLOAD_MB
-from cutline.app.queries import Queries
-from cutline.app.routes.common import Id, Offset, Picture, Served, Top, pictures_at, present
-from cutline.corpus.readers.files import tidy
+from cutline.app.routes.common import Id, Offset, Picture, Served, Top, as_picture
+from cutline.collection import query as asking
+from cutline.collection.field_values import parse_where
+from cutline.core.errors import CutlineError
+from cutline.inference.loading import is_on_hub
 from cutline.pictures.decode import (
     OVERSIZED,
     BadImageError,
@@ -23,8 +26,6 @@ from cutline.pictures.decode import (
     open_image,
     to_stored_jpeg,
 )
-from cutline.search.loading import is_on_hub
-from cutline.search.ranking import Filters, rank
 
 router = APIRouter()
 
@@ -38,14 +39,16 @@ class Status(BaseModel):
     phase: str = "listing the pictures"
     pictures: int = 0
     indexed: int = 0
+    unreadable: int = Field(0, description="Files among `pictures`, which /api/rejects lists.")
     seconds_left: float | None = None
-    version: int = Field(0, description="It changes when a new model or corpus has been loaded.")
+    version: int = Field(0, description="It changes with the model, the files, or a pulled log.")
     name: str
     model: str
     reads_text: bool = True
     has_base: bool = False
     has_report: bool
-    can_correct: bool
+    can_correct: bool = True
+    has_workspace: bool
     max_upload_mb: int = MAX_UPLOAD_MB
     trouble: str | None
 
@@ -58,29 +61,30 @@ class Hit(Picture):
 class Hits(BaseModel):
     hits: list[Hit]
     total: int = Field(description="Of all pages, weak hits too.")
-    by_words: int = Field(description="How many captions or credits have the words.")
+    by_words: int = Field(description="How many captions or fields have the words.")
     nothing_fits: bool
     complete: bool = Field(description="False while pictures are still to be indexed.")
 
 
 @router.get("/status")
-async def status(services: Served) -> Status:
+def status(services: Served) -> Status:
     """How far indexing has come, and what this model and these pictures allow."""
-    archive, subject = services.archive, services.archive.subject
-    found = Status(
-        name=subject.name,
-        model=subject.model if is_on_hub(subject.model) else Path(subject.model).name,
-        has_report=bool(subject.report),
-        can_correct=bool(subject.workspace),
+    archive, places = services.archive, services.archive.places
+    state = Status(
+        name=places.name,
+        model=places.model if is_on_hub(places.model) else Path(places.model).name,
+        has_report=bool(places.report),
+        has_workspace=bool(places.workspace),
         trouble=archive.trouble,
     )
     if view := archive.current:
-        found.ready, found.phase, found.version = view.is_ready, view.phase, view.version
-        found.pictures, found.indexed = len(view.catalogue), int(np.count_nonzero(view.vectors.has))
-        found.seconds_left = view.seconds_left
-        if view.embedder:
-            found.reads_text, found.has_base = view.embedder.reads_text, view.embedder.has_base
-    return found
+        state.ready, state.phase, state.version = view.is_ready, view.phase, view.version
+        state.unreadable = view.collection.store.ask("SELECT count() FROM unreadable")[0][0]
+        listed, state.indexed = view.counts()
+        state.pictures, state.seconds_left = listed + state.unreadable, view.seconds_left
+        if view.has_model.is_set():
+            state.reads_text, state.has_base = view.model().reads_text, view.model().has_base
+    return state
 
 
 @router.get("/search")
@@ -92,38 +96,50 @@ def search(
     ] = None,
     top: Top = 20,
     offset: Offset = 0,
-    words: Annotated[bool, Query(description="Search captions and credits too.")] = True,
+    words: Annotated[bool, Query(description="Search captions and fields too.")] = True,
     source: Annotated[list[str] | None, Query(description="As /api/sources names them.")] = None,
     since: Annotated[str | None, Query(description="YYYY, YYYY-MM or YYYY-MM-DD.")] = None,
     until: str | None = None,
     captioned: bool | None = None,
+    where: Annotated[
+        list[str] | None, Query(max_length=50, description="FIELD=VALUE, or FIELD=LOW..HIGH.")
+    ] = None,
     region: Annotated[str, Query(description="A map's key, then x,y of each corner.")] = "",
     anyway: Annotated[bool, Query(description="Give the nearest even if nothing fits.")] = False,
     base: Annotated[bool, Query(description="Rank the text by the model's base.")] = False,
 ) -> Hits:
     """With neither `q` nor `like`, the pictures in their own order."""
-    view, text, query, least = services.archive.view(), tidy(q), None, None
-    is_complete, queries = view.is_ready, services.of_view(view, Queries)
-    allowed = Filters(source or (), since or None, until or None, captioned).allowed(view.catalogue)
-    allowed[present(view, like or [])] = False
-    if region:
-        allowed &= services.of_view(view, Atlas).inside(region)
+    view, ids = services.archive.view(), like or []
+    is_complete, uploads = view.is_ready, {name: services.thumbnails.upload(name) for name in ids}
+    if any(name.startswith("u") and not file for name, file in uploads.items()):
+        raise CutlineError("The example picture is no longer here.")
     try:
-        seen = text if text and view.model().reads_text else ""
-        query = queries.vector(seen, like or (), base) if seen or like else None
-        least = queries.text(seen, base)[1] if seen and not like else None
+        has_model = bool((q.strip() or ids) and view.model())
     except NotReadyError:
-        if like or not words:
+        if ids or not words:
             raise
-    page = slice(offset, offset + top)
-    found = rank(view.catalogue, view.vectors, allowed, page, query, text * words, least)
-    ranked = [] if found.nothing_fits and not anyway else found.hits
-    pictures = zip(ranked, pictures_at(view, [each.row for each in ranked]), strict=True)
+        has_model = False
+    query = asking.Query(
+        q,
+        like=[name for name in ids if not uploads[name]],
+        examples=list(filter(None, uploads.values())),
+        where=parse_where(where or ()),
+        source=source or (),
+        since=since,
+        until=until,
+        captioned=captioned,
+        words=words,
+        by_model=has_model,
+        by_base=base,
+        among=services.of_view(view, Atlas).inside(region) if region else None,
+    )
+    hits = view.collection.search(query, limit=top, offset=offset)
+    shown = [] if hits.nothing_fits and not anyway else hits
     return Hits(
-        hits=[Hit(**about, score=each.score, matched=each.matched) for each, about in pictures],
-        total=found.total,
-        by_words=found.by_words,
-        nothing_fits=found.nothing_fits,
+        hits=[Hit(**as_picture(hit), score=hit.score, matched=list(hit.matched)) for hit in shown],
+        total=hits.total,
+        by_words=hits.by_words,
+        nothing_fits=hits.nothing_fits,
         complete=is_complete,
     )
 
@@ -131,15 +147,27 @@ def search(
 @router.get("/sources")
 def sources(services: Served) -> dict[str, Any]:
     """The files, folders and sites with the most pictures, and how many pictures have dates."""
-    catalogue = services.archive.view().catalogue
-    counts = np.bincount(catalogue.documents)
-    largest = np.argsort(-counts, kind="stable")[:MOST_SOURCES]
-    found = sorted((catalogue.document_names[at], int(counts[at])) for at in largest)
+    collection = services.archive.collection()
+    query = "SELECT document, count() FROM pictures GROUP BY 1 ORDER BY 2 DESC LIMIT ?"
+    counts = sorted(map(tuple, collection.store.ask(query, MOST_SOURCES)))
     return {
-        "sources": [{"name": name, "pictures": count} for name, count in found],
-        "dated": int(np.count_nonzero(catalogue.first_days)),
-        "captioned": int(np.count_nonzero(catalogue.captioned)),
+        "sources": [{"name": name, "pictures": count} for name, count in counts],
+        "dated": collection.store.ask("SELECT count() FROM pictures WHERE last_day > 0")[0][0],
+        "captioned": int(np.count_nonzero(collection.captioned())),
     }
+
+
+@router.get("/fields")
+def fields(services: Served) -> dict[str, Any]:
+    """Each field's `name`, `type`, and how many `pictures` have it."""
+    return {"fields": list(map(asdict, services.archive.collection().fields()))}
+
+
+@router.get("/fields/values")
+def field_values(services: Served, name: str, top: Top = 200) -> dict[str, Any]:
+    """A field's commonest values, each with how many `pictures` have it."""
+    counts = services.archive.collection().values_of(name, top).items()
+    return {"values": [{"value": value, "pictures": count} for value, count in counts]}
 
 
 @router.post("/uploads")
@@ -153,7 +181,7 @@ async def upload(request: Request, services: Served) -> dict[str, str]:
             raise HTTPException(413, f"That picture is too large: {error.detail}.") from None
         raise HTTPException(400, f"That is no picture that can be read ({error}).") from None
     name = "u" + hashlib.sha256(jpeg).hexdigest()[:16]
-    await run_in_threadpool(services.marks.add_upload, name, jpeg)
+    await run_in_threadpool(services.thumbnails.add_upload, name, jpeg)
     return {"id": name}
 
 

@@ -3,7 +3,7 @@
 import { address, get, pause, status } from "./api.js";
 import { choice, count, empty, failure, fill, h, number } from "./dom.js";
 import { endless, tile } from "./grid.js";
-import { correct } from "./picture.js";
+import { correct, undo } from "./picture.js";
 import { go, here, openPicture, params } from "./route.js";
 
 const PARTS = {
@@ -23,9 +23,8 @@ export function checkPage(main, signal) {
 }
 
 function checked(hit, ...more) {
-  const captions = hit.corrected ? hit.caption.split("\n") : [];
-  const toggle = () => correct(hit.id, { left_out: !hit.left_out, captions });
-  const leaveOut = status.can_correct && h("button.end", { onclick: toggle }, hit.left_out ? "Put it back" : "Leave out");
+  const toggle = () => correct(hit.id, { left_out: !hit.left_out });
+  const leaveOut = h("button.end", { onclick: toggle }, hit.left_out ? "Put it back" : "Leave out");
   return tile(hit, { footer: [more, hit.corrected && h("span.tag", {}, "corrected"), leaveOut] });
 }
 
@@ -75,14 +74,18 @@ function rejects(lead, signal) {
 
 function corrections(lead, signal) {
   const holder = h("div");
-  const line = (each) => row(
+  const line = (each, what, back) => row(
     each.is_present ? h("button.quiet", { onclick: () => openPicture(each.id) }, each.name) : each.name,
-    each.left_out ? "Left out" : each.captions.join(" / "),
-    h("button", { onclick: () => correct(each.id, {}) }, "Undo"));
-  const how = status.can_correct ? "Open a picture to correct its caption, or to leave it out." : "They are kept in a workspace, and these pictures are in none.";
+    what, h("button", { onclick: back }, "Undo"));
+  const lines = (each) => [
+    each.left_out && line(each, "Left out", () => correct(each.id, { left_out: false })),
+    each.captions.length && line(each, each.captions.join(" / "), () => undo({ picture: each.id, field: "captions" }, each.id)),
+  ];
+  const how = "Open a picture to correct its caption, or to leave it out.";
+  const where = status.has_workspace ? "These are in the workspace's changes.jsonl. " : "";
   holder.refresh = () => get("corrections", {}, { signal }).then(({ corrections: all }) => {
-    fill(lead, all.length && "These are in corrections.json, which `dvc repro` applies. Your own files are never changed.");
-    fill(holder, all.length ? table(["Picture", "Correction", ""], h("tbody", {}, all.map(line))) : empty("No corrections", h("p", {}, how)));
+    fill(lead, all.length && `${where}Your own files are never changed.`);
+    fill(holder, all.length ? table(["Picture", "Correction", ""], h("tbody", {}, all.map(lines))) : empty("No corrections", h("p", {}, how)));
   }, (error) => fill(holder, failure(error)));
   holder.refresh();
   return holder;

@@ -46,9 +46,9 @@ function timeLeft(seconds) {
 }
 
 function progress() {
-  const { ready, phase, indexed, pictures, trouble } = status;
+  const { ready, phase, indexed, pictures, unreadable, trouble } = status;
   if (trouble) return h("span.wrong", {}, trouble);
-  if (ready) return `${count(pictures, "picture")}${indexed < pictures ? `, ${number(pictures - indexed)} unreadable` : ""}`;
+  if (ready) return [count(pictures - unreadable, "picture"), unreadable && [", ", h("a", { href: "/check?part=rejects" }, `${number(unreadable)} unreadable`)]];
   if (phase !== "indexing") return [h("progress"), `${phase[0].toUpperCase()}${phase.slice(1)}…`];
   return [h("progress", { value: indexed, max: pictures }), `Indexed ${number(indexed)} of ${number(pictures)}${timeLeft(status.seconds_left)}`];
 }
@@ -62,7 +62,7 @@ async function readStatus() {
   }
   fill(byId("progress"), progress());
   byId("name").textContent = status.name;
-  if (["version", "phase", "indexed"].some((key) => status[key] !== before[key])) update?.();
+  if (["version", "phase", "indexed"].some((key) => status[key] !== before[key])) update?.(status.version !== before.version);
 }
 
 function setTheme(theme) {

@@ -76,9 +76,21 @@ function pageSwitch(view, image, { page, box: [left, top, right, bottom] }, base
   return h("div.row", {}, buttons);
 }
 
+// Only what `correction` names is changed, so that nothing else is overwritten.
 export async function correct(id, correction) {
-  await send("PUT", `corrections/${id}`, correction);
-  toast("Saved. The next `dvc repro` applies it to the corpus.");
+  const { change } = await send("PUT", `corrections/${id}`, correction);
+  const when = status.has_workspace ? " Training follows with the next cutline train or dvc repro." : "";
+  toast(`Saved.${when} `, change && h("button", { onclick: () => undo({ change }, id) }, "Take it back"));
+  await changed(id);
+}
+
+export async function undo(which, id) {
+  await send("POST", "undo", which);
+  toast("Undone.");
+  await changed(id);
+}
+
+async function changed(id) {
   dispatchEvent(new Event("corrected"));
   if (shown === id) await showPicture(id);
 }
@@ -93,18 +105,21 @@ function caption(about) {
       h("span.soft", {}, "One caption a line"))));
     text.focus();
   };
-  const undo = h("button", { onclick: () => correct(about.id, {}) }, about.left_out ? "Put it back" : "Undo");
   const holder = h("div", {},
     about.caption ? h("p.caption", { dir: "auto" }, about.caption) : h("p.soft", {}, "No caption"),
-    status.can_correct && h("div.row", {}, about.left_out ? [h("span.tag", {}, "left out"), undo] : [
+    h("div.row", {}, about.left_out ? [
+      h("span.tag", {}, "left out"),
+      h("button", { onclick: () => correct(about.id, { left_out: false }) }, "Put it back"),
+    ] : [
       h("button", { onclick: edit }, about.caption ? "Correct the caption" : "Write a caption"),
-      h("button", { onclick: () => correct(about.id, { left_out: true, captions: about.corrected ? about.caption.split("\n") : [] }) }, "Leave out"),
-      about.corrected && undo,
+      h("button", { onclick: () => correct(about.id, { left_out: true }) }, "Leave out"),
+      about.corrected && h("button", { onclick: () => undo({ picture: about.id, field: "captions" }, about.id) }, "Undo"),
     ]));
   return holder;
 }
 
 function actions(about, base) {
+  const hasRights = about.credit || about.licence;
   const label = () => (isTicked(about.id) ? "Untick" : "Tick");
   const toggle = (event) => {
     tick([about.id], !isTicked(about.id));
@@ -113,20 +128,25 @@ function actions(about, base) {
   return h("div.row", {},
     h("a.button.primary", { href: moreLike(about.id) }, "More like this"),
     h("button", { onclick: toggle }, label()),
-    h("a.button", { href: `${base}/original`, download: true }, about.has_original ? "Download" : "Download the shrunk copy"));
+    h("a.button", { href: `${base}/${hasRights ? "credited.zip" : "original"}`, download: true }, about.has_original ? "Download" : "Download the shrunk copy"),
+    hasRights && h("a.soft", { href: `${base}/original`, download: true, title: "Without the table of its credit and licence" }, "The file alone"));
 }
 
 function origin(about, base) {
   const outside = (url) => url && h("a", { href: url, target: "_blank", rel: "noreferrer" }, url);
   const file = about.printed && [h("a", { href: `${base}/document`, download: true }, about.printed.file), `, page ${about.printed.page}`];
+  const narrow = (name, value) => (value.length > 80 ? value : h("a", { href: address("/", { where: `${name}=${value}` }) }, value));
+  const fields = Object.entries(about.fields).map(([name, values]) => [name, [values].flat().map((value, at) => [at > 0 && "; ", narrow(name, value)])]);
+  const unlessField = (value) => !Object.values(about.fields).some((values) => [values].flat().join("; ") === value) && value;
   const rows = [
-    ["Credit", about.credit],
+    ...fields,
+    ["Credit", unlessField(about.credit)],
     ["Title", about.title],
-    ["Date", about.date],
+    ["Date", unlessField(about.date)],
     ["Source", h("a", { href: address("/", { source: about.source }) }, about.source)],
     ["Page", outside(about.url)],
     about.image_url ? ["Original", outside(about.image_url)] : ["File", file || about.path],
     ["Cite as", about.citation],
   ];
-  return h("dl", {}, rows.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  return h("dl", {}, rows.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", { dir: "auto" }, value)]));
 }

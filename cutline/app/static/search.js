@@ -6,8 +6,8 @@ import { endless, tile } from "./grid.js";
 import { go, here, pagePath, params } from "./route.js";
 import { tick } from "./tray.js";
 
-const FILTERS = ["source", "since", "until", "captioned", "region"];
-const WHY = { words: "caption", model: "looks like it" };
+const FILTERS = ["source", "since", "until", "captioned", "where", "region"];
+const WHY = { words: "words", model: "looks like it" };
 
 export function queryBox(placeholder, ...more) {
   const box = h("input", {
@@ -37,7 +37,7 @@ export function searchPage(main, signal) {
     const found = await get("search", asked, { signal, waiting });
     const isRanked = q || like.length;
     [isWeak, isComplete] = [offset > 0 && isWeak, found.complete];
-    const words = found.by_words && `${count(found.by_words, "caption")} with these words`;
+    const words = found.by_words && `${count(found.by_words, "picture")} with these words`;
     const tickAll = () => tick([...results.querySelectorAll(".tile")].map((each) => each.dataset.id), true);
     fill(summary, isRanked ? words : count(found.total, "picture"), found.hits.length &&
       h("button.quiet", { onclick: tickAll }, "Tick those shown"));
@@ -56,12 +56,14 @@ export function searchPage(main, signal) {
   const chips = [
     ...like.map((id) => chip({ like: like.filter((other) => other !== id) },
       "Like", h("img", { src: `/api/pictures/${encodeURIComponent(id)}/thumbnail`, alt: "an example" }))),
+    ...now.getAll("where").map((each, _, all) => chip({ where: all.filter((other) => other !== each) }, each.replace("=", ": "))),
     ...now.getAll("region").map(() => chip({ region: null }, "A part of the map")),
   ];
   const hint = like.length ? "Add words to the picture" : 'What it shows, a name, or a "quoted phrase"';
   fill(main, queryBox(hint, byPicture, picker), chips.length && h("div.row", {}, chips), fill(filters, summary), results);
   get("sources", {}, { signal }).then((known) => filters.prepend(...narrowing(now, known)), () => {});
-  return (isCorrected) => (isCorrected || (!isComplete && scrollY < 600)) && results.refresh();
+  get("fields", {}, { signal }).then(({ fields }) => fields.length && summary.before(byField(now, fields, signal)), () => {});
+  return (hasChanged) => (hasChanged || (!isComplete && scrollY < 600)) && results.refresh();
 }
 
 function narrowing(now, { sources, dated }) {
@@ -79,6 +81,24 @@ function narrowing(now, { sources, dated }) {
   ].filter(Boolean);
 }
 
+// Choose a field, and then type one of its values, or a range of numbers or dates.
+function byField(now, fields, signal) {
+  const known = h("datalist", { id: "field-values" }), holder = h("form.row");
+  const choose = async (name) => {
+    const type = fields.find((each) => each.name === name)?.type;
+    const placeholder = { text: "A value", number: "12, or 10..20", date: "1944, or 1944-06..1945" }[type];
+    const value = h("input", { name: "value", list: known.id, required: true, placeholder, "aria-label": "Value", autocomplete: "off" });
+    holder.onsubmit = onSubmit(() => go(here({ where: [...new Set([...now.getAll("where"), `${name}=${value.value.trim()}`])] })));
+    fill(holder, menu, type && [value, fill(known), h("button", {}, "Narrow")]);
+    if (!type) return;
+    value.focus();
+    const { values } = await get("fields/values", { name }, { signal });
+    fill(known, values.filter((each) => each.value.length <= 80).map((each) => h("option", { value: each.value }, number(each.pictures))));
+  };
+  const menu = choice("Field", [["", "Narrow by a field"], ...fields.map(({ name }) => [name, name])], "", choose);
+  return fill(holder, menu);
+}
+
 function nothing(now, found) {
   const isNarrowed = FILTERS.some((key) => now.has(key));
   const widen = isNarrowed && h("a.button", { href: here(Object.fromEntries(FILTERS.map((key) => [key, null]))) }, "Clear the filters");
@@ -86,10 +106,10 @@ function nothing(now, found) {
     return empty("Nothing yet", h("p", {}, "Hits fill in as the pictures are indexed."));
   }
   if (!found.total) {
-    const why = isNarrowed ? "No picture passes these filters." : "No caption has these words.";
+    const why = isNarrowed ? "No picture passes these filters." : "No caption or field has these words.";
     const hint = !status.reads_text && now.has("q") && " This model reads no text, so try an example picture.";
     return empty("Nothing fits", h("p", {}, why, hint), widen);
   }
-  return empty("Nothing fits", h("p", {}, "No caption has these words, and no picture seems to show this."),
+  return empty("Nothing fits", h("p", {}, "No caption or field has these words, and no picture seems to show this."),
     h("a.button", { href: here({ anyway: true }) }, "Show the nearest anyway"), " ", widen);
 }

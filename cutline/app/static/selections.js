@@ -17,7 +17,7 @@ function draw(selections, signal) {
   const name = params().get("name") ?? selections[0].name, gone = h("span.soft");
   const results = endless(async (offset, top, waiting) => {
     const found = await get("selection", { name, offset, top }, { signal, waiting });
-    fill(gone, found.gone && `${count(found.gone, "more picture")} no longer in the archive`);
+    fill(gone, found.gone && `${count(found.gone, "more picture")} left out, or no longer in the archive`);
     const remove = (hit) => h("button.end", { onclick: () => send("POST", "selection", { name, remove: [hit.id] }).then(redraw) }, "Remove");
     return { items: found.hits.map((hit) => tile(hit, { footer: remove(hit) })), total: found.total, none: empty("It is empty") };
   });

@@ -24,8 +24,9 @@ export function sortPage(main, signal) {
   });
 
   async function change(method, path, body) {
-    await send(method, path, body);
+    const reply = await send(method, path, body);
     await results.refresh();
+    return reply.change;
   }
 
   function entry({ name, pictures, marked }, value, isRemovable) {
@@ -38,9 +39,10 @@ export function sortPage(main, signal) {
 
   function card(hit, names) {
     const mark = async (name, fits) => {
-      await change("POST", "marks", { picture: hit.id, label: name, fits });
-      const undo = () => change("POST", "marks", { picture: hit.id, label: name, fits: null });
-      if (fits !== null) toast(`Marked as ${fits ? "" : "not "}${name}. `, h("button", { onclick: undo }, "Undo"));
+      const made = await change("POST", "marks", { picture: hit.id, label: name, fits });
+      const undo = () => change("POST", "undo", { change: made }).then(() => toast("Undone."));
+      const what = fits === null ? "Unmarked. " : `Marked as ${fits ? "" : "not "}${name}. `;
+      if (made) toast(what, h("button", { onclick: undo }, "Undo"));
     };
     const own = tile(hit, {
       footer: [

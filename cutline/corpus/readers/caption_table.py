@@ -1,21 +1,24 @@
 """A table of captioned pictures, or a JSON file in any layout that its keys tell."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 
 from cutline.corpus.readers.coco import json_records
-from cutline.corpus.readers.columns import CAPTION
 from cutline.corpus.readers.files import File
 from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.genome import description_records, is_genome
-from cutline.corpus.readers.records import Record
+from cutline.corpus.readers.records import Record, log_once
 from cutline.corpus.readers.tables import (
-    ABOUT,
+    FIELDS,
+    TableRow,
+    as_text,
     load_json,
     object_rows,
     pair_roles,
     read_rows,
     table_records,
 )
+from cutline.corpus.readers.templates import caption_role, holds_terms
 from cutline.corpus.readers.visualcomet import event_records, is_visualcomet
 from cutline.corpus.settings import CorpusSettings
 
@@ -28,17 +31,32 @@ def caption_table(
     *,
     as_rows: bool = False,
 ) -> Iterator[Record]:
-    caption = CAPTION.choose(settings.caption_column)
-    roles = [*pair_roles(caption, settings, finder), *ABOUT]
+    caption = caption_role(settings.caption_column, settings.caption)
+    roles = [*pair_roles(caption, settings, finder), FIELDS]
+
+    def records(rows: Iterator[TableRow]) -> Iterator[Record]:
+        head = list(islice(rows, 200 if len(settings.caption_column) > 1 else 0))
+        templates = settings.caption or _joining(settings.caption_column, head)
+        return table_records(file, chain(head, rows), caption, finder, split, templates)
+
     if file.suffix != ".json":
-        return table_records(file, read_rows(file, roles, settings), caption, finder, split)
+        return records(read_rows(file, roles, settings))
     document = load_json(file, settings.encoding)
-    if not as_rows and not settings.caption_column:
+    if not as_rows and not caption.chosen:
         if is_genome(document, "regions"):
             return description_records(file, document, finder)
         if is_visualcomet(document):
             return event_records(file, document, finder, split, ["now"])
     if isinstance(document, list):
-        rows = object_rows(file, enumerate(document, 1), roles)
-        return table_records(file, rows, caption, finder, split)
+        return records(object_rows(file, enumerate(document, 1), roles))
     return json_records(file, document, finder)
+
+
+def _joining(columns: Sequence[str], head: Sequence[TableRow]) -> list[str]:
+    """A template that joins the named columns if one holds terms, as "Russia" is no caption."""
+    rows = [row["caption"] for _, row in head if isinstance(row, dict)]
+    if not any(holds_terms(list(map(as_text, column))) for column in zip(*rows, strict=True)):
+        return []
+    template = ", ".join(f"{{{name}}}" for name in columns)
+    log_once(f"the caption columns hold terms, so they are joined as by --caption '{template}'")
+    return [template]

@@ -28,6 +28,12 @@ def simplify(name: object) -> str:
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
+def example_template(header: Sequence[str]) -> str:
+    """A template of a caption from a table's first few columns, for a message."""
+    names = [name for name in header if name and not IMAGE.candidates([name])]
+    return ", ".join(f"{{{name}}}" for name in names[:3])
+
+
 @dataclass(frozen=True)
 class Role:
     """A column to find. Names in an earlier tier win over those in a later one."""
@@ -69,7 +75,12 @@ class Role:
         remedy = f"Set {setting}" if self.name in _CHOOSABLE else f"Name one column '{self.name}'"
         columns = f"its columns are: {listing(filter(None, header), 30) or 'none'}"
         if not found and self.required:
-            what = f"column '{listing(self.chosen)}'" if self.chosen else f"{self.name} column"
+            what = f"{self.name} column"
+            if self.chosen:
+                present = set(map(simplify, header))
+                what = f"column '{listing(n for n in self.chosen if simplify(n) not in present)}'"
+            if self.name == "caption" and sum(map(bool, header)) > 1:
+                remedy += f", compose one with --caption '{example_template(header)}'"
             raise NoSuchColumnError(
                 f"{where}: found no {what}; {columns}. {remedy}, or add a header row"
             )

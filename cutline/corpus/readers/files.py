@@ -42,6 +42,7 @@ class File:
     parent: "Folder"
     size: Callable[[], int]
     open: Callable[[], IO[bytes]]
+    location: str | None = None  # on the disk, unless it lies in a zip or its name is no text
 
     @property
     def path(self) -> str:
@@ -196,9 +197,9 @@ class DiskFolder(Folder):
 
     def file(self, name: str) -> File:
         path = f"{self.location}/{name}"
-        return File(
-            printable(name), self, partial(os.path.getsize, path), lambda: Path(path).open("rb")
-        )
+        location = Path(path).as_posix() if printable(path) == path else None
+        size = partial(os.path.getsize, path)
+        return File(printable(name), self, size, lambda: Path(path).open("rb"), location)
 
 
 def printable(text: str) -> str:

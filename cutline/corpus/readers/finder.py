@@ -38,13 +38,18 @@ class Finder:
 
     def locate(self, name: str) -> str | None:
         """The id of the picture that `name` would lead to."""
-        claims = dict(self._claims)
+        claims, self._claims = self._claims, {}
         found, self._claims = self._find(name, None) if name else None, claims
         return found.id if isinstance(found, File) else None
 
     def has_given(self, file: File) -> bool:
         """Whether a name has led to this file, or to any if it is a zip."""
         return file.id in self._given or (file.suffix == ".zip" and bool(self._given))
+
+    def used_zips(self) -> list[Folder]:
+        """The zips at the top of an implied root in which a name has led to a picture."""
+        zips = self._zips._roots if vars(self).get("_zips") and self._zips else ()
+        return [each for each in zips if any(file.id in self._given for file in each.walk())]
 
     def beside(self, picture: str, name: str, folder: Folder | None = None) -> File | None:
         """The file called `name` in a picture's own folder."""

@@ -8,13 +8,14 @@ from functools import partial
 from cutline.core.errors import CutlineError, listing
 from cutline.core.folders import MANIFEST
 from cutline.corpus.readers.caption_table import caption_table
-from cutline.corpus.readers.columns import CAPTION, NoSuchColumnError
+from cutline.corpus.readers.columns import NoSuchColumnError
 from cutline.corpus.readers.files import File, Folder
 from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.flickr import flickr_records, is_token_file
 from cutline.corpus.readers.records import Record, log_once, split_in_name, split_of_folder
 from cutline.corpus.readers.sidecars import has_sidecars
-from cutline.corpus.readers.tables import TABLE_SUFFIXES, pair_roles, read_rows
+from cutline.corpus.readers.tables import FIELDS, TABLE_SUFFIXES, pair_roles, read_rows
+from cutline.corpus.readers.templates import caption_role
 from cutline.corpus.readers.webdataset import is_tar, tar_records
 from cutline.corpus.settings import CorpusSettings
 
@@ -98,10 +99,11 @@ def detect(folder: Folder, settings: CorpusSettings) -> tuple[str, list[File]]:
         try:
             if files := _find_tables(folder, settings, others):
                 return "table", files
-        except NoSuchColumnError as error:
-            if wanted == "table" or settings.caption_column or settings.image_column:
+        except NoSuchColumnError:
+            if wanted == "table" or any(
+                (settings.caption_column, settings.caption, settings.image_column)
+            ):
                 raise
-            log_once(f"passing over a table: {error}")
     if wanted != "auto":
         raise CutlineError(f"{folder.name}: holds no files of the format '{wanted}'")
     return "folder", []
@@ -112,7 +114,7 @@ def _find_tables(folder: Folder, settings: CorpusSettings, skip: tuple[str, ...]
 
     One that is named captions wins over those whose names say nothing of captions or splits.
     """
-    roles = pair_roles(CAPTION.choose(settings.caption_column), settings)
+    roles = pair_roles(caption_role(settings.caption_column, settings.caption), settings)
     found, refusals = list[File](), []
     named = _named(r"captions\.\w+", 0)(folder)
     for file in sorted(_near_top(folder, 1), key=lambda file: file not in named):
@@ -128,7 +130,7 @@ def _find_tables(folder: Folder, settings: CorpusSettings, skip: tuple[str, ...]
             log_once(f"passing over {file.path}, as there is a {found[0].path}")
             continue
         try:
-            next(read_rows(file, roles, settings), None)
+            next(read_rows(file, [*roles, FIELDS], settings), None)
             found.append(file)
         except CutlineError as error:
             if file.suffix in (".txt", ".json"):  # these are often something else altogether

@@ -29,10 +29,14 @@ class Picture:
     path: str
     read: Callable[[], bytes]
     split: str | None = None  # that its folder names
+    location: str | None = None  # of its file, if that lies on the disk by itself
+    inherited: Mapping[str, Any] | None = None  # what a corpus knows of its copy's original
+    is_in_memory: bool = False
 
     @classmethod
     def of(cls, file: File) -> "Picture":
-        return cls(file.id, file.id, lambda: read_image_file(file), split_of_folder(file.parent))
+        split = split_of_folder(file.parent)
+        return cls(file.id, file.id, lambda: read_image_file(file), split, file.location)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +58,10 @@ class Record:
     split: str | None = None  # as given
     origin: Mapping[str, Any] | None = None  # further columns of its row
     is_uncaptioned: bool = False  # and is kept all the same, to be searched
+    is_unlisted: bool = False  # no row of its source's table names it
+    fields: Mapping[str, Any] | None = None
+    source_caption: str | None = None  # if a correction has replaced it
+    is_left_out: bool = False
 
 
 @cache

@@ -33,12 +33,14 @@ class Roots:
     def finder(self, root: Folder) -> Finder:
         return self._images or Finder([root], implied=True)
 
-    def unused_images(self) -> Iterator[Record]:
+    def unused_images(self, *, keep: bool = False) -> Iterator[Record]:
         """The pictures in `images` that no row has named. A source accounts for its own."""
         if finder := self._images:
             for folder, is_source in zip(self._folders, self._are_sources, strict=True):
                 if not is_source:
-                    yield from unused_files(folder, lambda f: not f.is_image or finder.has_given(f))
+                    yield from unused_files(
+                        folder, lambda f: not f.is_image or finder.has_given(f), keep_pictures=keep
+                    )
 
     def _tag(self, root: Folder, path: Path, needed: bool) -> Folder:
         if not needed:

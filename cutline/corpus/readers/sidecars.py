@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 
 from cutline.core.errors import CutlineError
 from cutline.core.folders import MANIFEST
-from cutline.corpus.readers.decoding import IN_CAPTIONS, BadTextError, decode_text, name_key
+from cutline.corpus.fields import Fields, decoded, embedded_caption, merged
+from cutline.corpus.readers.decoding import IN_CAPTIONS, BadTextError, name_key
 from cutline.corpus.readers.files import File, Folder
 from cutline.corpus.readers.records import Picture, Problem, Record, read_image_file
 from cutline.corpus.settings import SourceSettings
 from cutline.pictures.decode import SUFFIXES, BadImageError
-from cutline.pictures.embedded_captions import embedded_captions, is_filler, xmp_caption
+from cutline.pictures.embedded_captions import is_filler, xmp_caption
+from cutline.pictures.embedded_fields import xmp_fields
 
 TEXTS = (".txt", ".caption")
 SIDECARS = (*TEXTS, ".xmp", ".json")  # the most trusted first
@@ -29,8 +31,13 @@ def has_sidecars(folder: Folder) -> bool:
     return here or any(map(has_sidecars, folder.folders()))
 
 
-def sidecar_records(folder: Folder, settings: SourceSettings) -> Iterator[Record]:
-    """A file beside a picture wins over an embedded caption. A text file holds one a line."""
+def sidecar_records(
+    folder: Folder, settings: SourceSettings, embedded: bool = True
+) -> Iterator[Record]:
+    """A file beside a picture wins over an embedded caption. A text file holds one a line.
+
+    Without the `embedded` captions, no picture is opened.
+    """
     files, sidecars = folder.files(), dict[str, list[File]]()
     for suffix in SIDECARS:
         for file in (file for file in files if file.suffix == suffix):
@@ -47,14 +54,18 @@ def sidecar_records(folder: Folder, settings: SourceSettings) -> Iterator[Record
                 text for each in own if each.suffix in TEXTS for text in _lines(each, settings)
             ]
             stated = (_stated(each) for each in own if each.suffix not in TEXTS)
-            for text in dict.fromkeys(texts) or [
-                next(filter(None, stated), "") or _embedded(file, settings)
-            ]:
-                yield Record(picture.path, picture, text, picture.split)
+            texts = texts or [next(filter(None, stated), "")]
+            if embedded and not texts[0]:
+                texts = [embedded_caption(read_image_file(file), settings.max_pixels)]
+            fields = merged(*(_xmp_fields(each) for each in own if each.suffix == ".xmp"))
+            for text in dict.fromkeys(texts):
+                yield Record(picture.path, picture, text, picture.split, fields=fields)
         except BadImageError as error:
             yield Record(picture.path, Problem(error.reason, error.detail))
         except (CutlineError, BadTextError) as error:
             yield Record(picture.path, Problem("unreadable caption", str(error)))
+            if getattr(settings, "keep_uncaptioned", False):
+                yield Record(picture.path, picture, is_uncaptioned=True, is_unlisted=True)
     others = {
         name_key(name)
         for file in unused
@@ -72,15 +83,21 @@ def sidecar_records(folder: Folder, settings: SourceSettings) -> Iterator[Record
             yield from _unused([file])
     for inner in folder.folders():
         if MANIFEST not in inner.contents:
-            yield from sidecar_records(inner, settings)
+            yield from sidecar_records(inner, settings, embedded)
 
 
-def unused_files(folder: Folder, is_used: Callable[[File], bool]) -> Iterator[Record]:
-    """But not those of a corpus that was written there."""
-    yield from _unused(file for file in folder.files() if not is_used(file))
+def unused_files(
+    folder: Folder, is_used: Callable[[File], bool], *, keep_pictures: bool = False
+) -> Iterator[Record]:
+    """The files that no row names, but not those of a corpus that was written there."""
+    for file in (file for file in folder.files() if not is_used(file)):
+        if file.is_image and keep_pictures:
+            yield Record(file.id, Picture.of(file), is_uncaptioned=True, is_unlisted=True)
+        else:
+            yield from _unused([file])
     for inner in folder.folders():
         if MANIFEST not in inner.contents:
-            yield from unused_files(inner, is_used)
+            yield from unused_files(inner, is_used, keep_pictures=keep_pictures)
 
 
 def _unused(files: Iterable[File]) -> Iterator[Record]:
@@ -121,9 +138,5 @@ def _stated(file: File) -> str:
     return next((text for text in found if isinstance(text, str) and text.strip()), "")
 
 
-def _embedded(file: File, settings: SourceSettings) -> str:
-    for data in embedded_captions(read_image_file(file), settings.max_pixels):
-        text = decode_text(data.strip(b"\0"))[0].strip("\0 \t\r\n")
-        if text and not is_filler(text):
-            return text
-    return ""
+def _xmp_fields(file: File) -> Fields:
+    return decoded(xmp_fields(file.text(None, MAX_SIDECAR_BYTES, IN_CAPTIONS).encode()))

@@ -13,15 +13,26 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+import pyarrow as pa
+
 from cutline.core.errors import CutlineError, listing
 from cutline.core.parquet import open_parquet
 from cutline.corpus.dates import typed_date
+from cutline.corpus.fields import (
+    MAX_VALUE_LENGTH,
+    Fields,
+    as_one_text,
+    credit_in,
+    date_in_fields,
+    field_key,
+)
 from cutline.corpus.readers.columns import IMAGE, SPLIT, Role, simplify
-from cutline.corpus.readers.files import File, printable
+from cutline.corpus.readers.files import File, printable, tidy
 from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.image_column import SAMPLE_ROWS, image_column
 from cutline.corpus.readers.records import NO_VALUE, SPLIT_NAMES, Picture, Problem, Record, log_once
 from cutline.corpus.readers.spreadsheets import Grid, read_delimited, read_workbook
+from cutline.corpus.readers.templates import compose
 from cutline.corpus.settings import StoreSettings, TableSettings
 
 log = logging.getLogger(__name__)
@@ -34,7 +45,9 @@ TableRow = tuple[str, dict[str, list[Any]] | Problem]  # where it is, and each r
 # img2dataset's own columns
 _KEY = Role("key", ("key",), required=False)
 _STATUS = Role("status", ("status",), required=False)
-ABOUT = [Role(name, (name,), required=False) for name in ("credit", "date")]  # of a caption
+# With this among the roles, a row also has its `cells` and its other `fields`, each with its name.
+FIELDS = Role("fields", (), required=False)
+_LONGEST_LIST = 100  # a longer one is no keywords, but perhaps a vector
 
 
 def read_rows(file: File, roles: Sequence[Role], settings: TableSettings) -> Iterator[TableRow]:
@@ -62,7 +75,12 @@ def pair_roles(text: Role, settings: StoreSettings, finder: Finder | None = None
 
 
 def table_records(
-    file: File, rows: Iterable[TableRow], text: Role, finder: Finder, split: str | None
+    file: File,
+    rows: Iterable[TableRow],
+    text: Role,
+    finder: Finder,
+    split: str | None,
+    templates: Sequence[str] = (),
 ) -> Iterator[Record]:
     """One record for each caption or label. `split` is for rows that state none."""
     dates = _Dates()
@@ -70,10 +88,14 @@ def table_records(
         if isinstance(row, Problem):
             yield Record(where, row)
             continue
-        picture = picture_in(file, where, row, finder)
-        about = _about(row, where, dates)
+        picture, fields = picture_in(file, where, row, finder), fields_in(row, bool(templates))
+        about = {"credit": credit_in(fields), "date": dates.read(date_in_fields(fields), where)}
+        about = {name: value for name, value in about.items() if value}
         given = as_text(row["split"][0]) if row["split"] else ""
         cells = [cell for each in row[text.name] for cell in listed(each) if as_text(cell)]
+        if templates:
+            named = {simplify(name): as_one_text(_as_field(cell)) for name, cell in row["cells"]}
+            cells = list(filter(None, (compose(template, named) for template in templates)))
         if text.name == "caption":
             cells = [cell for cell in cells if as_text(cell) not in NO_VALUE]
         for cell in cells or [""]:
@@ -84,8 +106,26 @@ def table_records(
             foldered = None
             if isinstance(picture, Picture) and as_text(cell).lower() not in SPLIT_NAMES:
                 foldered = picture.split
-            yield Record(where, picture, as_text(cell), given or split or foldered, about)
+            stated = given or split or foldered
+            yield Record(where, picture, as_text(cell), stated, about, fields=fields)
     dates.warn()
+
+
+def fields_in(row: dict[str, list[Any]], with_captions: bool = False) -> Fields:
+    """A row's cells that hold neither its picture, its caption nor its split."""
+    cells = [*row.get("fields", ()), *(row.get("caption cells", ()) if with_captions else ())]
+    order = {name: place for place, (name, _) in enumerate(row.get("cells", ()))}
+    values = ((name, _as_field(cell)) for name, cell in sorted(cells, key=lambda c: order[c[0]]))
+    return {name: value for name, value in values if value}
+
+
+def _as_field(cell: object) -> str | list[str]:
+    values = listed(cell)
+    if len(values) > _LONGEST_LIST or any(isinstance(v, dict | list | bytes) for v in values):
+        return ""
+    texts = [tidy(as_text(value)).removesuffix(" 00:00:00")[:MAX_VALUE_LENGTH] for value in values]
+    texts = [text for text in texts if text and text not in NO_VALUE]
+    return texts if len(texts) > 1 else "".join(texts)
 
 
 class _Dates:
@@ -95,7 +135,9 @@ class _Dates:
         self._counts: Counter[tuple[str, bool]] = Counter()
         self._examples: dict[tuple[str, bool], str] = {}
 
-    def read(self, cell: str, where: str) -> str | None:
+    def read(self, cell: str | None, where: str) -> str | None:
+        if cell is None:
+            return None
         date, doubt = typed_date(cell)
         if doubt:
             outcome = f"is kept as {date}" if date else "is not kept"
@@ -109,13 +151,6 @@ class _Dates:
         for kind, count in self._counts.items():
             more = f" ({count - 1:,} more like it)" if count > 1 else ""
             log.warning("%s%s. Write dates as YYYY-MM-DD.", self._examples[kind], more)
-
-
-def _about(row: dict[str, list[Any]], where: str, dates: _Dates) -> dict[str, str | None]:
-    credit, date = ("".join(map(as_text, row.get(role.name, ()))) for role in ABOUT)
-    found = {"credit": None if credit in NO_VALUE else " ".join(printable(credit).split())}
-    found["date"] = None if date in NO_VALUE else dates.read(date, where)
-    return {name: value for name, value in found.items() if value}
 
 
 def listed(cell: object) -> list[object]:
@@ -167,13 +202,13 @@ def object_rows(
         return [cells.get(name) for name in names]
 
     sample = [cells_of(item) for _, item in head[:SAMPLE_ROWS] if isinstance(item, dict)]
-    columns = _find(file, header, roles, sample)
+    columns, names_shown = _find(file, header, roles, sample), _field_names(header)
     for number, item in chain(head, objects):
         where = f"{file.path}:{number}"
         if not isinstance(item, dict):
             yield where, Problem("malformed row", "not a JSON object")
         elif item:
-            yield where, _pick(cells_of(item), columns)
+            yield where, _pick(cells_of(item), columns, names_shown)
 
 
 def _parse_line(line: str) -> object:
@@ -189,16 +224,31 @@ def _parquet_rows(file: File, roles: Sequence[Role]) -> Iterator[TableRow]:
         head = islice(table.iter_batches(16, use_threads=False), 1)
         sample = [list(row.values()) for batch in head for row in batch.to_pylist()]
         columns = _find(file, header, roles, sample)
+        names = _field_names(header)
+        if "fields" in columns:  # Masks and vectors would only take time to read.
+            plain = {i for i, kind in enumerate(table.schema_arrow.types) if _is_plain(kind)}
+            columns["fields"] = [index for index in columns["fields"] if index in plain]
         needed = list({header[index] for indices in columns.values() for index in indices})
         batches = table.iter_batches(16, columns=needed, use_threads=False)
         for number, item in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
-            yield f"{file.path}:{number}", _pick([item.get(name) for name in header], columns)
+            cells = [item.get(name) for name in header]
+            yield f"{file.path}:{number}", _pick(cells, columns, names)
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether a column holds text, numbers, dates or lists of texts."""
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return bool(
+            pa.types.is_string(kind.value_type) or pa.types.is_large_string(kind.value_type)
+        )
+    return not (pa.types.is_nested(kind) or kind in (pa.binary(), pa.large_binary()))
 
 
 def _grid_rows(file: File, grid: Grid, roles: Sequence[Role]) -> Iterator[TableRow]:
     head = list(islice(grid.rows, SAMPLE_ROWS))
     columns = _find(file, grid.header, roles, [cells for _, cells in head])
     width = max(index for index, name in enumerate(grid.header) if name) + 1
+    names = _field_names(grid.header)
     for number, cells in chain(head, grid.rows):
         where = f"{file.path}:{number}"
         if [as_text(cell) for cell in cells] == grid.header:
@@ -209,7 +259,7 @@ def _grid_rows(file: File, grid: Grid, roles: Sequence[Role]) -> Iterator[TableR
                 yield where, Problem("malformed row", detail)
                 continue
             cells = [*cells[: width - 1], grid.separator.join(map(str, cells[width - 1 :]))]
-        yield where, _pick([*cells, *[None] * (width - len(cells))], columns)
+        yield where, _pick([*cells, *[None] * (width - len(cells))], columns, names)
 
 
 def _find(
@@ -225,13 +275,35 @@ def _find(
         for role in roles
     }
     used = [(role, header[i]) for role, at in columns.items() for i in at]
-    if len(used) < sum(map(bool, header)):
-        log_once("columns read: " + ", ".join(f"'{name}' as {role}" for role, name in used))
+    if FIELDS in roles:
+        apart = {i for role in ("image", "caption", "split") for i in columns.get(role, ())}
+        is_named = [bool(name) and not name.startswith(("Unnamed: ", "__")) for name in header]
+        columns["fields"] = [i for i in range(len(header)) if is_named[i] and i not in apart]
+    if len(used) < sum(map(bool, header)) and (FIELDS not in roles or "caption" in columns):
+        others = "; the others are fields" if FIELDS in roles else ""
+        log_once(f"columns read: {', '.join(f'{name!r} as {role}' for role, name in used)}{others}")
     return columns
 
 
-def _pick(cells: Sequence[Any], columns: dict[str, list[int]]) -> dict[str, list[Any]]:
-    return {role: [cells[index] for index in indices] for role, indices in columns.items()}
+def _field_names(header: Sequence[str]) -> list[str]:
+    """The columns' names, with a number on any that repeats."""
+    names, counts = [], Counter[str]()
+    for name in map(tidy, header):
+        counts[key := field_key(name)] += 1
+        names.append(name if counts[key] == 1 else f"{name} {counts[key]}")
+    return names
+
+
+def _pick(
+    cells: Sequence[Any], columns: dict[str, list[int]], names: Sequence[str]
+) -> dict[str, list[Any]]:
+    row = {role: [cells[index] for index in indices] for role, indices in columns.items()}
+    if "fields" in columns:
+        named = list(zip(names, cells, strict=False))
+        row["cells"] = named
+        row["fields"] = [named[index] for index in columns["fields"]]
+        row["caption cells"] = [named[index] for index in columns.get("caption", ())]
+    return row
 
 
 def picture_in(
@@ -243,7 +315,7 @@ def picture_in(
     if isinstance(data, bytes):
         key = as_text(row["key"][0]) if row["key"] else ""
         path = name if isinstance(name, str) else f"{file.path}/{key}" if key else where
-        return Picture(hashlib.sha256(data).hexdigest()[:24], path, lambda: data)
+        return Picture(hashlib.sha256(data).hexdigest()[:24], path, lambda: data, is_in_memory=True)
     if name is None and row["status"]:
         return Problem("missing image", as_text(row["status"][0]))
     return finder.find(as_text(name), beside=file.parent)

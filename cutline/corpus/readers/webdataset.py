@@ -131,7 +131,7 @@ def _members(file: File) -> Iterator[_Member]:
 def _picture(name: str, data: bytes | None) -> Picture | Problem:
     if data is None:
         return Problem("unreadable image", f"it is a link, or over {MAX_FILE_BYTES >> 20} MB")
-    return Picture(name, name, lambda: data)
+    return Picture(name, name, lambda: data, is_in_memory=True)
 
 
 def _caption(data: bytes | None, suffix: str, encoding: str | None) -> str | Problem:

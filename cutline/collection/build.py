@@ -1,0 +1,36 @@
+"""Build the index of a workspace's corpus, as an artifact."""
+
+import logging
+from contextlib import closing
+from pathlib import Path
+
+from cutline.collection.indexer import Indexer
+from cutline.collection.sources import CorpusSource
+from cutline.collection.store import KIND, Store
+from cutline.core.errors import CutlineError
+from cutline.core.folders import write_artifact
+from cutline.core.user_cache import trim_cache
+from cutline.inference.loading import model_stamp, open_embedder
+
+log = logging.getLogger(__name__)
+
+
+def build_index(model: Path, corpus: Path, out: Path) -> None:
+    """After a stop it starts again, but takes all that was encoded from the cache."""
+    embedder, source = open_embedder(model), CorpusSource(corpus, Path.cwd(), follow=False)
+    with write_artifact(out, KIND) as (folder, facts), closing(Store(folder)) as store:
+        store.ask("PRAGMA synchronous = OFF")  # The folder counts only once it is whole.
+        sources = {store.source_number(source.key, None): source}
+        for _ in (indexer := Indexer(store, sources, lambda: embedder, lambda _: None)).steps():
+            pass
+        if store.ask("SELECT 1 FROM unencoded"):
+            raise CutlineError(f"{corpus}: some of its pictures are damaged; ingest it again")
+        store.vectors.pack(wholly=True)
+        with store.writing() as database:
+            database.execute("UPDATE sources SET signature = ''")  # which tells of this machine
+            database.execute("INSERT INTO words (words) VALUES ('optimize')")
+        store.ask("VACUUM")
+        facts.update(model=embedder.digest, model_stamp=model_stamp(str(model)), corpus=corpus.name)
+        facts["pictures"] = indexer.added
+    log.info("indexed %s pictures", f"{indexer.added:,}")
+    trim_cache()

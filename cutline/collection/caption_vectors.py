@@ -1,0 +1,33 @@
+"""Captions' vectors under one model, each encoded once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cutline.core.memo import key_of
+from cutline.core.user_cache import UserCache
+from cutline.encoders.embedder import Embedder
+
+
+class CaptionVectors:
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder, self._cache = embedder, UserCache()
+
+    def of(self, texts: Sequence[str]) -> np.ndarray:
+        kept = {
+            text: arrays["vector"] for text in texts if (arrays := self._cache.get(self._key(text)))
+        }
+        if new := [text for text in texts if text not in kept]:
+            kept |= dict(zip(new, self.put(new, self._embedder.texts(new)), strict=True))
+        return np.stack([kept[text] for text in texts]).astype(np.float32)
+
+    def put(self, texts: Sequence[str], vectors: np.ndarray) -> np.ndarray:
+        halves = vectors.astype(np.float16)
+        self._cache.put(zip(map(self._key, texts), ({"vector": v} for v in halves), strict=True))
+        return halves
+
+    def close(self) -> None:
+        self._cache.close()
+
+    def _key(self, text: str) -> bytes:
+        return key_of(self._embedder.digest, "caption", text)

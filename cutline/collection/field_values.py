@@ -1,0 +1,189 @@
+"""The fields of a collection's pictures: their types, and filters on their values.
+
+A field is a number or a date if nearly all of its values are. Each such value is kept as a range,
+so that the year 1944 lies within any part of 1944.
+"""
+
+import json
+import math
+import re
+import sqlite3
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from cutline.core.errors import CutlineError, suggest
+from cutline.corpus.dates import PARTLY, certain_date, typed_date
+from cutline.corpus.fields import field_key
+
+TABLES = """
+CREATE TABLE fields (key TEXT PRIMARY KEY, name TEXT, type TEXT, pictures INT, is_current INT);
+CREATE TABLE field_values (
+    value INTEGER PRIMARY KEY, field TEXT, text TEXT, folded TEXT, low, high, UNIQUE (field, text)
+);
+CREATE INDEX by_folded ON field_values (field, folded);
+CREATE INDEX by_range ON field_values (field, high, low) WHERE high IS NOT NULL;
+CREATE TABLE has_value (value INT, row INT, PRIMARY KEY (value, row)) WITHOUT ROWID;
+CREATE INDEX by_row ON has_value (row);
+"""
+RANGE = ".."
+_MOST_ODD = 0.1  # the share of a number's or a date's values that may be neither, such as "n/k"
+_DATE_NAME = re.compile(r"date|datum|fecha|taken")
+_NUMBERS = {  # by the decimal mark
+    mark: re.compile(rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|[1-9]\d*|0)(?:\{mark}\d+)?")
+    for mark, group in ((".", ","), (",", "."))
+}
+
+Type = Literal["text", "number", "date"]
+Bounds = tuple[float, float]
+Value = str | float | tuple[str | float | None, str | float | None]
+Where = Mapping[str, Value | list[Value]]
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    type: Type
+    pictures: int  # that have it
+
+
+def values_in(fields: str | None) -> Iterator[tuple[str, str]]:
+    """Each name and text in a row's JSON. A field such as Keywords has several."""
+    for name, value in json.loads(fields or "{}").items():
+        yield from ((name, text) for text in ([value] if isinstance(value, str) else value))
+
+
+def add(database: sqlite3.Connection, rows: Iterable[Mapping[str, Any]]) -> None:
+    owners: dict[tuple[str, str], list[int]] = {}
+    for row in rows:
+        for name_and_text in values_in(row["fields"]):
+            owners.setdefault(name_and_text, []).append(row["row"])
+    for name in dict.fromkeys(name for name, _ in owners):
+        query = """INSERT INTO fields VALUES (?, ?, 'text', 0, 0)
+            ON CONFLICT (key) DO UPDATE SET is_current = 0"""
+        database.execute(query, [field_key(name), name])
+    for (name, text), numbers in owners.items():
+        key = field_key(name), text
+        query = "INSERT OR IGNORE INTO field_values (field, text, folded) VALUES (?, ?, ?)"
+        database.execute(query, [*key, _folded(text)])
+        query = "SELECT value FROM field_values WHERE field = ? AND text = ?"
+        (value,) = database.execute(query, key).fetchone()
+        pairs = ((value, number) for number in numbers)
+        database.executemany("INSERT OR IGNORE INTO has_value VALUES (?, ?)", pairs)
+
+
+def remove(database: sqlite3.Connection, row: int) -> None:
+    own = "SELECT field FROM has_value JOIN field_values USING (value) WHERE row = ?"
+    database.execute(f"UPDATE fields SET is_current = 0 WHERE key IN ({own})", [row])
+    database.execute("DELETE FROM has_value WHERE row = ?", [row])
+
+
+def settle_types(database: sqlite3.Connection) -> None:
+    """Give each field whose values have changed its type, and each of its values its range."""
+    for (key,) in database.execute("SELECT key FROM fields WHERE NOT is_current").fetchall():
+        query = """SELECT value, text, count(row) FROM field_values
+            LEFT JOIN has_value USING (value) WHERE field = ? GROUP BY value"""
+        counted = database.execute(query, [key]).fetchall()
+        unused = ([value] for value, _, count in counted if not count)
+        database.executemany("DELETE FROM field_values WHERE value = ?", unused)
+        counted = [each for each in counted if each[2]]
+        kind, bounds = typed(key, [text for _, text, _ in counted], [n for *_, n in counted])
+        database.executemany(
+            "UPDATE field_values SET low = ?, high = ? WHERE value = ?",
+            ((*(each or (None, None)), row[0]) for each, row in zip(bounds, counted, strict=True)),
+        )
+        query = """SELECT count(DISTINCT row) FROM field_values JOIN has_value USING (value)
+            WHERE field = ?"""
+        (pictures,) = database.execute(query, [key]).fetchone()
+        query = "UPDATE fields SET type = ?, pictures = ?, is_current = 1 WHERE key = ?"
+        database.execute(query, [kind, pictures, key])
+    database.execute("DELETE FROM fields WHERE NOT pictures")
+
+
+def typed(
+    key: str, texts: Sequence[str], counts: Sequence[int]
+) -> tuple[Type, list[Bounds | None]]:
+    """A field's type, from its distinct values and their counts, and each value's range."""
+    # 1,500 is read as in English, unless other values show that the comma is the decimal mark.
+    readings = [[_number(text, mark) for text in texts] for mark in _NUMBERS]
+    numbers = max(readings, key=lambda reading: sum(each is not None for each in reading))
+    kinds: list[Type] = ["date", "number"] if _DATE_NAME.search(key) else ["number", "date"]
+    for kind in kinds:
+        bounds = numbers if kind == "number" else [_date(text, kinds[0] == kind) for text in texts]
+        odd = sum(count for count, each in zip(counts, bounds, strict=True) if each is None)
+        if odd <= _MOST_ODD * sum(counts):
+            return kind, bounds
+    return "text", [None] * len(texts)
+
+
+def days(date: str | None) -> tuple[int, int]:
+    """The first and the last day of 1944, 1944-06 or 1944-06-12, as numbers such as 19440601."""
+    digits = (date or "")[:10].replace("-", "")
+    if len(digits) not in (4, 6, 8) or not digits.isdecimal():
+        return 0, 0
+    return int(digits + "0101"[len(digits) - 4 :]), int(digits + "1231"[len(digits) - 4 :])
+
+
+def parse_where(conditions: Iterable[str]) -> dict[str, list[Value]]:
+    """From texts such as Origin=Russia or In service=1980..1990."""
+    where: dict[str, list[Value]] = {}
+    for condition in conditions:
+        name, equals, value = condition.partition("=")
+        if not equals:
+            raise CutlineError(f"write the condition '{condition:.60}' as FIELD=VALUE")
+        where.setdefault(name.strip(), []).append(value.strip())
+    return where
+
+
+def selection(fields: Sequence[Field], name: str, value: Value) -> tuple[str, list[object]]:
+    """The query of the rows whose field has a value, or lies in a range, with its parameters."""
+    known = {field_key(field.name): field for field in fields}
+    if (key := field_key(name)) not in known:
+        hint = suggest(name, [field.name for field in fields]) if fields else "these have no fields"
+        raise CutlineError(f"no picture has a field '{name:.100}'; {hint}")
+    field = known[key]
+    query = "SELECT row FROM field_values JOIN has_value USING (value) WHERE field = ? AND "
+    if field.type == "text" and isinstance(value, tuple):
+        raise CutlineError(f"the field '{field.name}' holds text, which has no ranges")
+    ends = value if isinstance(value, tuple) else str(value).split(RANGE, 1)
+    if field.type == "text" or (len(ends) == 1 and not re.search(r"\d", str(value))):
+        return query + "folded = ?", [key, _folded(str(value))]
+    low = _typed_end(field, ends[0])[0] if ends[0] not in ("", None) else -math.inf
+    high = _typed_end(field, ends[-1])[1] if ends[-1] not in ("", None) else math.inf
+    return query + "high >= ? AND low <= ?", [key, low, high]
+
+
+def _typed_end(field: Field, end: object) -> Bounds:
+    text = str(end).strip()
+    if field.type == "date":
+        return days(certain_date(text))
+    if not (bounds := _number(text, ".") or _number(text, ",")):
+        raise CutlineError(
+            f"the field '{field.name}' holds numbers, and '{text:.40}' is none; "
+            f"give one, or a range such as 10{RANGE}20"
+        )
+    return bounds
+
+
+def _number(text: str, mark: str) -> Bounds | None:
+    text = unicodedata.normalize("NFKC", text[:40]).replace("−", "-")
+    if not _NUMBERS[mark].fullmatch(text):
+        return None
+    number = float(re.sub(rf"[^-+\d\{mark}]", "", text).replace(mark, "."))
+    return number, number
+
+
+def _date(text: str, is_expected: bool) -> Bounds | None:
+    """Unless the field's name tells of dates, a text that only holds a year somewhere is none."""
+    if len(text) > 40 or not re.search(r"\d\d", text):
+        return None
+    read = typed_date(text)
+    is_vague = not is_expected and (text.isdecimal() and len(text) != 4)
+    is_vague |= not is_expected and read.doubt != "" and len(re.findall(r"\d+", text)) < 2
+    is_vague |= not is_expected and read.doubt == PARTLY
+    return days(read.date) if read.date and not is_vague else None
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -1,0 +1,28 @@
+"""The stage that indexes each adapted model's corpus, so that a teammate can pull the index."""
+
+from collections.abc import Iterator
+
+from cutline.core.feature import Feature
+from cutline.core.stage import In, Stage, artifact
+from cutline.core.state import State
+
+
+class Index(Stage):
+    """It reads the corpus alone. Users' changes and newer files are added when it is opened."""
+
+    needs = "a GPU"
+
+    model: In
+    corpus: In
+
+    def run(self, state: State) -> None:
+        from cutline.collection.build import build_index
+
+        build_index(self.model, self.corpus, self.out)
+
+
+class Indexes(Feature):
+    def stages(self) -> Iterator[Stage]:
+        for name, entry in self.params.adapted.items():
+            model, corpus = artifact("backbones", name), artifact("corpora", entry.corpus)
+            yield Index(of=[name], model=model, corpus=corpus, out=artifact("indexes", name))

@@ -1,0 +1,102 @@
+"""Keep a store's ids and the log of changes in step with each other."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from cutline.collection.indexer import sighting_of
+from cutline.collection.store import AMONG, Row, Store
+from cutline.corpus.changes import FILE, ChangeLog, Edit
+from cutline.corpus.identity import Sighting, assign_ids, former_id
+
+_COLUMNS = "row, id, source, name, content, sketch, input_hash"
+
+
+def record_sightings(
+    store: Store, log: ChangeLog, labels: Mapping[int, str], rows: Iterable[int]
+) -> None:
+    """Write where these pictures are, with any identical files, so that their ids will last."""
+    contents = json.dumps([row["content"] for row in store.rows(rows, "content")])
+    twins = store.ask(
+        f"SELECT {_COLUMNS} FROM pictures WHERE content {AMONG} ORDER BY row", contents
+    )
+    log.write(_edits(log, map(dict, twins), labels))
+
+
+def reconcile(
+    store: Store, log: ChangeLog, labels: Mapping[int, str], *, is_whole: bool
+) -> list[Edit]:
+    """Give the pictures that the log knows their ids. Returns the sightings that it lacks.
+
+    Args:
+        is_whole: The store has all files of its sources, so one that it lacks has gone.
+    """
+    if not (known := log.sightings()):
+        return []
+    with store.lock:
+        rows = _related(store, known, labels)
+        files = [sighting_of(row, labels.get(row["source"], "")) for row in rows]
+        # A store that has seen a file being renamed knows better than the likeness of paths does.
+        followed = {
+            row["id"]: file
+            for row, file in zip(rows, files, strict=True)
+            if (seen := known.get(row["id"]))
+            and row["moved_from"] == seen.path
+            and not seen.is_gone
+        }
+        others = {row["id"] for row in rows}
+        ids = assign_ids(files, known | followed, _Elsewhere(store, others))
+        changed = [(row, new) for row, new in zip(rows, ids, strict=True) if row["id"] != new]
+        if changed:
+            store.put([{"row": row["row"], "id": new} for row, new in changed])
+    if not is_whole:
+        return []
+    rows = [row | {"id": picture} for row, picture in zip(rows, ids, strict=True)]
+    held, contents = set(ids), {row["content"] for row in rows if row["id"] in known}
+    # Once an identical file has gone, the others must not take its id, whatever they are called.
+    gone = [
+        Edit(picture, FILE, replace(seen, is_gone=True).as_json())
+        for picture, seen in known.items()
+        if picture not in held and seen.content in contents and not seen.is_gone
+    ]
+    return gone + _edits(log, (row for row in rows if row["content"] in contents), labels)
+
+
+class _Elsewhere:
+    """The ids of a store's rows, other than some."""
+
+    def __init__(self, store: Store, but: set[str]) -> None:
+        self._store, self._but = store, but
+
+    def __contains__(self, picture: object) -> bool:
+        return picture not in self._but and bool(self._store.rows_of([str(picture)]))
+
+
+def _related(store: Store, known: Mapping[str, Sighting], labels: Mapping[int, str]) -> list[Row]:
+    """The rows that could be one of the known pictures, and the files identical to those."""
+    contents = json.dumps([seen.content for seen in known.values() if seen.content])
+    paths = [seen.path for seen in known.values()]
+    if any(seen.content is None for seen in known.values()):
+        places = store.ask("SELECT source, name FROM pictures")
+        paths += [
+            name for source, name in places if former_id(labels.get(source, ""), name) in known
+        ]
+    choices = {
+        "id": json.dumps(list(known)),
+        "content": contents,
+        "input_hash": contents,
+        "source IN (SELECT number FROM sources) AND name": json.dumps(paths),
+    }
+    first = " UNION ".join(f"SELECT content FROM pictures WHERE {each} {AMONG}" for each in choices)
+    query = f"SELECT {_COLUMNS}, moved_from FROM pictures WHERE content IN ({first}) ORDER BY row"
+    return list(map(dict, store.ask(query, *choices.values())))
+
+
+def _edits(log: ChangeLog, rows: Iterable[Row], labels: Mapping[int, str]) -> list[Edit]:
+    """A sighting for each row that the log does not have in its place with its content."""
+    edits = []
+    for row in rows:
+        now, last = sighting_of(row, labels[row["source"]]).as_json(), log.value(row["id"], FILE)
+        if {**(last or {}), "sketch": None} != {**now, "sketch": None}:
+            edits.append(Edit(row["id"], FILE, now))
+    return edits

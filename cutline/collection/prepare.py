@@ -1,0 +1,44 @@
+"""What `train` does last, so that neither the first search nor the app has to wait for it."""
+
+from contextlib import closing, suppress
+from pathlib import Path
+
+from cutline.adapt.model import AdaptedEmbedder
+from cutline.adapt.pairs import CHUNK, Encoded
+from cutline.collection.caption_vectors import CaptionVectors
+from cutline.core.chunks import in_chunks
+from cutline.core.errors import CutlineError
+from cutline.corpus.artifact import read_captions
+from cutline.encoders.embedder import Embedder
+from cutline.encoders.features import FeatureCache
+from cutline.encoders.hub import HubEmbedder
+from cutline.inference.convert import convert
+from cutline.inference.loading import open_embedder
+
+
+def prepare(model: Path, corpus: Path) -> None:
+    """Convert the model for quick queries, and keep the vectors of its captions."""
+    embedder = open_embedder(model)
+    with suppress(CutlineError, OSError):  # It only saves time.
+        _remember_captions(embedder, read_captions(corpus)["text"].unique().to_pylist())
+    convert(str(model), embedder)
+
+
+def _remember_captions(embedder: Embedder, captions: list[str]) -> None:
+    adapted = embedder if isinstance(embedder, AdaptedEmbedder) else None
+    base = adapted.base if adapted else embedder
+    if not isinstance(base, HubEmbedder) or (adapted and adapted.network.blocks):
+        return
+    with closing(FeatureCache(base)) as cache, closing(CaptionVectors(embedder)) as vectors:
+        embedder.network.cpu()
+        for chunk in in_chunks(captions, CHUNK):
+            cut = list(zip(chunk, base.windows.of(chunk), strict=True))
+            for exact in (False, True):  # Test captions are encoded apart, in float32.
+                texts = [
+                    t for t, windows in cut if all(cache.key(w, exact) in cache for w in windows)
+                ]
+                encoded = Encoded(cache, {}, exact)
+                if texts and adapted:
+                    vectors.put(texts, adapted.network.mix.texts(encoded.texts(texts)).numpy())
+                elif texts:
+                    vectors.put(texts, encoded.base_texts(texts))

@@ -1,0 +1,320 @@
+"""Where a collection's pictures come from: corpora, and folders, zips or single files."""
+
+import json
+import logging
+import threading
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+
+from cutline.core.cache import short_hash, stamp_of
+from cutline.core.errors import CutlineError
+from cutline.core.folders import MANIFEST, read_json, root_of
+from cutline.core.imports import IMPORTING
+from cutline.core.parquet import open_parquet, read_batches, read_table
+from cutline.corpus import uncaptioned
+from cutline.corpus.artifact import CAPTIONS, ORIGIN
+from cutline.corpus.identity import hash_of
+from cutline.corpus.listing import is_corpus, pictures_in, walk
+from cutline.corpus.picture_table import read_pictures
+from cutline.corpus.readers.files import is_zip, open_file, printable, tidy
+from cutline.corpus.readers.records import NO_VALUE, Picture, read_image_file
+from cutline.corpus.shards import read_listing
+from cutline.corpus.shrink import Limits, shrink_file
+from cutline.pictures.decode import MAX_PIXELS, BadImageError, to_stored_jpeg
+
+if TYPE_CHECKING:
+    from cutline.corpus.readers.records import Record
+
+log = logging.getLogger(__name__)
+
+Row = dict[str, Any]
+_FOR_A_SKETCH: Limits = 128, 256, 90, MAX_PIXELS
+_GROUPS = pa.schema([("image_id", pa.string()), ("group", pa.string())])
+
+
+@dataclass(slots=True)
+class Entry:
+    """A picture as its source lists it."""
+
+    name: str  # within its source
+    stamp: str  # changes when its file does
+    about: Row  # its caption, fields and origin, as far as they are known without opening it
+    examined: Row | None = None  # what a corpus knows of the file that it was made from
+    read: Callable[[], bytes] | None = None  # None if there is only the corpus's copy
+    location: str | None = None
+
+
+def workspace_of(corpus: Path) -> Path | None:
+    *_, root, data, section = [Path(), Path(), Path(), *reversed(corpus.resolve().parents)]
+    is_inside = (data.name, section.name) == ("data", "corpora")
+    return root if is_inside and (root / "params.yaml").is_file() else None
+
+
+def place_of(path: Path) -> str:
+    return printable(str(path.resolve()))
+
+
+def places_of(sources: Sequence[Path]) -> list[str]:
+    """Lone files go by their folders, so that a shell's pattern finds its index again."""
+    return sorted(
+        {place_of(s) if s.is_dir() or is_zip(s) else f"{place_of(s.parent)}/*" for s in sources}
+    )
+
+
+def open_source(path: Path, workspace: Path | None, follow: bool = True) -> "Source":
+    """`workspace` is the one whose log of changes counts."""
+    if not (is_corpus(path) or workspace_of(path)):
+        return FolderSource(path)
+    return CorpusSource(path, workspace if workspace_of(path) == workspace else None, follow)
+
+
+class FolderSource:
+    """A folder, a zip or one picture. Its captions are those that `ingest` would find in it."""
+
+    has_originals = True
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.key, self.label = path, place_of(path), printable(path.resolve().name)
+        self._files: dict[str, Callable[[], bytes]] = {}
+
+    def signature(self) -> str:
+        """Changes when anything in it does."""
+        return _signature_of([self.path])
+
+    def entries(self) -> Iterator[Entry]:
+        pictures = list(pictures_in(self.path)) if self.path.exists() else []
+        self._files = {picture.name: picture.read for picture in pictures}
+        is_lone = not (self.path.is_dir() or is_zip(self.path))
+        name = printable(self.path.resolve().parent.name) if is_lone else self.label
+        try:
+            known = {} if is_lone else _described(_records({"source": [str(self.path)]}))
+        except CutlineError as error:
+            log.warning("its captions and fields are not searched: %s", error)
+            known = {}
+        for picture in pictures:
+            about = known.get(picture.name) or known.get(picture.name.partition(".zip/")[2], {})
+            about = {key: value for key, value in about.items() if key != "picture"}
+            about["document"] = _document(picture.name, name)
+            yield Entry(picture.name, picture.stamp, about, read=picture.read)
+
+    def examine(self, data: bytes) -> Row:
+        return _examined(data, _FOR_A_SKETCH) | {"input_hash": hash_of(data)}
+
+    def read(self, row: Row) -> bytes:
+        """The file that the model is shown."""
+        if row["name"] not in self._files:
+            self._files = {picture.name: picture.read for picture in pictures_in(self.path)}
+        if row["name"] not in self._files:
+            raise BadImageError("missing image", "its file has gone")
+        return self._files[row["name"]]()
+
+
+class CorpusSource:
+    """A corpus. In its workspace, it can `follow` the folders that it was read from.
+
+    Their files then count as they are now, and the corpus only lends its copies of them.
+    """
+
+    has_originals = False
+
+    def __init__(self, path: Path, workspace: Path | None, follow: bool) -> None:
+        self.path, self.label = path, printable(path.resolve().name)
+        self.key = f"data/corpora/{self.label}" if workspace else place_of(path)
+        self._workspace, self._follows = workspace, follow and bool(workspace)
+        self._lock, self._limits = threading.Lock(), (384, 768, 90, MAX_PIXELS)
+        self._layout = lru_cache(1)(self._read_layout)
+        self._group = lru_cache(16)(self._read_group)
+
+    def signature(self) -> str | None:
+        """None while a stage is writing it."""
+        if not (self.path / MANIFEST).is_file():
+            return None
+        corpus = [stamp_of(self.path / name) for name in (MANIFEST, "captions.parquet")]
+        paths = [
+            Path(each) for key in ("source", "images") for each in self._followed().get(key, ())
+        ]
+        folders = {path if path.is_dir() or is_zip(path) else root_of(path) for path in paths}
+        return short_hash(*corpus, _signature_of(sorted(f for f in folders if not is_corpus(f))))
+
+    def entries(self) -> Iterator[Entry]:
+        settings, described = self._followed(), self._descriptions()
+        try:
+            live = _described(_records(settings)) if settings else {}
+        except CutlineError as error:
+            log.warning(
+                "the corpus is shown as it was made, as its sources have a fault: %s", error
+            )
+            settings, live = {}, {}
+        for stored in read_pictures(self.path):
+            if (about := described.pop(name := stored["image_id"], None)) is None:
+                continue  # it is stored both with a caption and without
+            about |= {
+                "path": stored["path"] or name,
+                "fields": json.loads(stored["fields"] or "{}"),
+            }
+            about["document"] = _document(about.get("page_url") or about["path"], self.label)
+            if not self._workspace:
+                about["left_out"] = stored["left_out"] or None
+            elif stored["source_caption"] is not None:  # The log says what holds now.
+                about["caption"] = stored["source_caption"] or None
+            keys = "content", "file_hash", "sketch", "embedded"
+            examined = {key: stored[key] for key in keys} | {"input_hash": stored["checksum"]}
+            if not (settings and stored["location"]):
+                live.pop(name, None)
+                yield Entry(name, f"{stored['checksum']} {stored['file_hash']}", about, examined)
+            elif now := live.pop(name, None):
+                yield from self._live(name, now | _only(about, "duplicates"), examined)
+        for name, about in live.items():
+            yield from self._live(name, about, None)
+
+    def examine(self, data: bytes) -> Row:
+        return _examined(data, self._limits)
+
+    def read(self, row: Row) -> bytes:
+        """The corpus's copy, or one that is made as ingest would make it."""
+        with suppress(CutlineError, OSError, IndexError, KeyError), self._lock:
+            places, groups, starts = self._layout(stamp := stamp_of(self.path / MANIFEST))
+            at = bisect_right(starts, place := places[row["name"]]) - 1
+            data = bytes(self._group(stamp, *groups[at])[place - starts[at]].as_py())
+            if hash_of(data) == row["input_hash"] or not row["location"]:
+                return data
+        if not (row["location"] and self._workspace):
+            raise BadImageError("missing image", "its corpus is being written anew")
+        try:
+            file = open_file(self._workspace / row["location"])[0]
+        except CutlineError:
+            raise BadImageError("missing image", "its file has gone") from None
+        return to_stored_jpeg(read_image_file(file), *self._limits)[0]
+
+    def _live(self, name: str, about: Row, examined: Row | None) -> Iterator[Entry]:
+        picture: Picture = about.pop("picture")
+        if picture.location and self._workspace:
+            about |= {"path": picture.path, "document": _document(picture.path, self.label)}
+            location = Path(picture.location)
+            inside = location.is_relative_to(self._workspace)
+            place = (location.relative_to(self._workspace) if inside else location).as_posix()
+            yield Entry(name, stamp_of(location), about, examined, picture.read, place)
+
+    def _followed(self) -> Row:
+        """The settings that it was read with, if all those sources are here to be followed."""
+        settings: Row = {}
+        with suppress(OSError):
+            settings = read_json(self.path / MANIFEST).get("read_with", {}) if self._follows else {}
+        if not (settings and self._workspace) or settings["max_images"]:
+            return {}
+        paths = {k: [str(self._workspace / p) for p in settings[k]] for k in ("source", "images")}
+        if not all(Path(path).exists() for both in paths.values() for path in both):
+            return {}
+        sizes = [settings[key] for key in ("short_side", "long_side", "quality", "max_pixels")]
+        self._limits = sizes[0], sizes[1], sizes[2], sizes[3]
+        return settings | paths
+
+    def _descriptions(self) -> dict[str, Row]:
+        """Each picture's captions, origin and group of duplicates."""
+        described: dict[str, Row] = {}
+        for folder in (self.path, self.path / uncaptioned.FOLDER):
+            described |= {name: {} for name in read_listing(folder)["image_id"].to_pylist()}
+        for batch in read_batches(self.path / "captions.parquet", CAPTIONS, 16_384):
+            for row in batch.select(["image_id", "text", *ORIGIN]).to_pylist():
+                _add_caption(described.get(row["image_id"], {}), row["text"], _only(row, *ORIGIN))
+        for row in (uncaptioned.read_origins(self.path) or pa.table({})).to_pylist():
+            _add_caption(described[row["image_id"]], "", _only(row, *ORIGIN))
+        if (file := self.path / "fingerprints.parquet").exists():
+            groups = read_table(file, _GROUPS).group_by("group").aggregate([("image_id", "list")])
+            for group, names in zip(
+                *(column.to_pylist() for column in groups.columns), strict=True
+            ):
+                for name in names if len(names) > 1 else ():
+                    described[name]["duplicates"] = group
+        return described
+
+    def _read_layout(self, _: str) -> tuple[dict[str, int], list[tuple[Path, int]], list[int]]:
+        """Each picture's place among all, each row group, and the place of its first picture."""
+        names, groups, sizes = [], [], []
+        for folder in (self.path, self.path / uncaptioned.FOLDER):
+            names += read_listing(folder)["image_id"].to_pylist()
+            for shard in sorted(folder.glob("images/*.parquet")):
+                with open_parquet(shard, shard) as file:
+                    about = file.metadata
+                groups += [(shard, number) for number in range(about.num_row_groups)]
+                sizes += [about.row_group(n).num_rows for n in range(about.num_row_groups)]
+        return {name: place for place, name in enumerate(names)}, groups, [0, *accumulate(sizes)]
+
+    def _read_group(self, _: str, shard: Path, number: int) -> pa.ChunkedArray:
+        with open_parquet(shard, shard) as file:
+            return file.read_row_group(number, ["image"], use_threads=False)["image"]
+
+
+Source = FolderSource | CorpusSource
+
+
+def _examined(data: bytes, limits: Limits) -> Row:
+    shrunk = shrink_file(data, limits)
+    return {
+        "content": shrunk.content,
+        "file_hash": shrunk.file_hash,
+        "input_hash": shrunk.checksum,
+        "sketch": shrunk.sketch,
+        "embedded": json.dumps(shrunk.embedded, ensure_ascii=False) if shrunk.embedded else None,
+    }
+
+
+def _records(settings: Mapping[str, Any]) -> "Iterator[Record]":
+    with IMPORTING:  # These load every reader, which a search of an unchanged source does without.
+        from cutline.corpus.readers.captioned import caption_records
+        from cutline.corpus.settings import CorpusSettings
+
+    return caption_records(CorpusSettings(**settings), listing_only=True)
+
+
+def _described(records: "Iterable[Record]") -> dict[str, Row]:
+    """The `picture`, `caption`, `fields` and origin that records give, by each picture's name."""
+    described: dict[str, Row] = {}
+    for record in records:
+        if isinstance(picture := record.picture, Picture) and not picture.is_in_memory:
+            first = {"picture": picture, "fields": dict(record.fields or {})}
+            text = "" if (text := tidy(record.text)) in NO_VALUE else text
+            _add_caption(described.setdefault(picture.image_id, first), text, record.origin or {})
+    return described
+
+
+def _add_caption(about: Row, text: str, origin: Mapping[str, Any]) -> None:
+    earlier = about["caption"].split("\n") if "caption" in about else []
+    if text and text not in earlier:
+        about["caption"] = "\n".join([*earlier, text])
+    for name, value in origin.items():
+        if value:
+            about.setdefault(name, value)
+
+
+def _only(row: Mapping[str, Any], *names: str) -> Row:
+    return {name: row[name] for name in names if row.get(name)}
+
+
+def _signature_of(paths: Iterable[Path]) -> str:
+    stamps = []
+    for path in paths:
+        files = walk(path) if path.is_dir() else ()
+        stamps += [f"{file.path} {stamp_of(file.location or path)}" for file in files]
+        stamps += [] if path.is_dir() else [stamp_of(path)]
+    return short_hash(*stamps)
+
+
+def _document(place: str, source: str) -> str:
+    """The site, the file or the folder that a picture is from."""
+    if place.startswith(("http://", "https://")):
+        with suppress(ValueError):
+            return urlsplit(place).hostname or place
+    file, is_page, _ = place.partition("#page=")
+    if file.lower().endswith((".pdf", ".htm", ".html", ".html.gz")):
+        return file
+    return file.rpartition("/")[0] or (file if is_page else source)

@@ -1,0 +1,203 @@
+"""The index of a collection: its pictures' rows, fields, words and vectors, in one folder.
+
+SQLite holds the rows, and answers filters and words with a mask over them. A row's number is never
+used again.
+"""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cutline.collection import field_values, vectors, words
+from cutline.collection.vectors import Vectors, damaged
+
+KIND, FILE = "collection index", "pictures.sqlite"
+Row = dict[str, Any]
+
+# What is learnt from a picture's file, and what its source says of it.
+OF_FILE = "stamp content file_hash input_hash sketch location embedded".split()
+DESCRIBED = (
+    "described path document caption credit licence title date first_day last_day page_url "
+    "image_url duplicates fields left_out"
+).split()
+_TABLES = f"""
+CREATE TABLE facts (name TEXT PRIMARY KEY, value);
+CREATE TABLE sources (number INTEGER PRIMARY KEY, key TEXT UNIQUE, place TEXT, signature TEXT);
+CREATE TABLE pictures (
+    row INTEGER PRIMARY KEY AUTOINCREMENT, id, source, name, moved_from,
+    {", ".join(OF_FILE + DESCRIBED)}
+);
+CREATE UNIQUE INDEX by_name ON pictures (source, name);
+CREATE INDEX by_id ON pictures (id);
+CREATE INDEX by_content ON pictures (content);
+CREATE INDEX by_input ON pictures (input_hash);
+CREATE INDEX by_document ON pictures (document);
+CREATE INDEX by_days ON pictures (last_day, first_day) WHERE last_day > 0;
+CREATE INDEX with_caption ON pictures (row) WHERE caption IS NOT NULL;
+CREATE INDEX with_left_out ON pictures (row) WHERE left_out;
+CREATE INDEX by_group ON pictures (source, duplicates) WHERE duplicates IS NOT NULL;
+CREATE TABLE unencoded (row INTEGER PRIMARY KEY);
+CREATE TABLE unreadable (source, name, stamp, reason, detail, PRIMARY KEY (source, name));
+CREATE VIRTUAL TABLE words USING fts5({words.COLUMNS}, columnsize=0);
+{field_values.TABLES}
+{vectors.TABLES}
+PRAGMA user_version = 1;
+"""
+AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+class Store:
+    """Threads take turns at it. Of several programs, only one may be writing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.lock = folder, threading.RLock()
+        self.version = 0  # counts its changes, also those by other programs
+        self._database = sqlite3.connect(folder / FILE, timeout=600, check_same_thread=False)
+        self._database.row_factory = sqlite3.Row
+        self.vectors = Vectors(self._database, self.lock, folder)
+        self._mask, self._seen, self._depth = lru_cache(32)(self._read_mask), -1, 0
+        with self.writing(counts=False) as database:
+            database.execute("PRAGMA cache_size = -65536")
+            if not database.execute("PRAGMA user_version").fetchone()[0]:
+                database.executescript(f"BEGIN; {_TABLES} COMMIT;")
+            database.execute(f"CREATE VIRTUAL TABLE temp.corrected USING fts5({words.COLUMNS})")
+
+    def close(self) -> None:
+        with self.lock:
+            self._database.close()
+
+    def ask(self, query: str, *values: object) -> list[sqlite3.Row]:
+        with self.writing(counts=False) as database:
+            return database.execute(query, values).fetchall()
+
+    @contextmanager
+    def writing(self, *, counts: bool = True) -> Iterator[sqlite3.Connection]:
+        """One transaction, also if nested. If it `counts`, the masks and `version` are outdated."""
+        try:
+            with self.lock, nullcontext() if self._depth else self._database:
+                self._depth += 1
+                try:
+                    yield self._database
+                finally:
+                    self._depth, self.version = self._depth - 1, self.version + counts
+        except sqlite3.DatabaseError as error:
+            if type(error) is sqlite3.DatabaseError:  # the others are no fault of the file
+                raise damaged(self.folder) from None
+            raise
+
+    def notice_others(self) -> None:
+        """Take in what another program has written."""
+        with self.lock:
+            if (seen := self.ask("PRAGMA data_version")[0][0]) != self._seen:
+                self._seen, self.version = seen, self.version + 1
+                self.vectors.forget()
+
+    def fact(self, name: str) -> Any:
+        return next(
+            (row[0] for row in self.ask("SELECT value FROM facts WHERE name = ?", name)), None
+        )
+
+    def set_fact(self, name: str, value: object) -> None:
+        with self.writing(counts=False) as database:
+            database.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", [name, value])
+
+    def source_number(self, key: str, place: str | None) -> int:
+        """Enter a source if it is new. Its `place` is its path on this machine."""
+        query = """INSERT INTO sources (key, place, signature) VALUES (?, ?, '')
+            ON CONFLICT (key) DO UPDATE SET place = excluded.place
+            WHERE place IS NOT excluded.place"""
+        self.ask(query, key, place)
+        return int(self.ask("SELECT number FROM sources WHERE key = ?", key)[0][0])
+
+    def mask(self, query: str, *values: object) -> np.ndarray:
+        """Which rows a query gives, in its one column. The mask is shared, and read-only."""
+        with self.lock:
+            return self._mask(self.version, query, values)
+
+    def mask_of(self, rows: Iterable[int] | np.ndarray) -> np.ndarray:
+        last = self.ask("SELECT max(seq) FROM sqlite_sequence")[0][0] or 0
+        mask = np.zeros(last + 1, bool)
+        mask[rows if isinstance(rows, np.ndarray) else list(rows)] = True
+        return mask
+
+    def present(self) -> np.ndarray:
+        return self.mask("SELECT row FROM pictures")
+
+    def encoded(self) -> np.ndarray:
+        with self.lock:
+            return np.asarray(self.present() & ~self.mask("SELECT row FROM unencoded"))
+
+    def rows(self, numbers: Iterable[int], columns: str = "*") -> list[Row]:
+        """In the order of their numbers as given, less any that has gone."""
+        numbers = list(map(int, numbers))
+        query = f"SELECT row AS number, {columns} FROM pictures WHERE row {AMONG}"
+        by_number = {row["number"]: dict(row) for row in self.ask(query, json.dumps(numbers))}
+        return [by_number[number] for number in numbers if number in by_number]
+
+    def rows_of(self, ids: Iterable[str]) -> dict[str, int]:
+        query = f"SELECT id, row FROM pictures WHERE id {AMONG}"
+        return dict(map(tuple, self.ask(query, json.dumps(list(ids)))))
+
+    def put(self, rows: Sequence[Row]) -> None:
+        """Insert rows, or update the given columns of those that have their `row`."""
+        with self.writing() as database:
+            for row in rows:
+                names = [name for name in row if name != "row"]
+                values = [row[name] for name in names]
+                if "row" in row:
+                    changes = ", ".join(f"{name} = ?" for name in names)
+                    query = f"UPDATE pictures SET {changes} WHERE row = ?"
+                    database.execute(query, [*values, row["row"]])
+                    if "described" in row:
+                        self._unindex(database, row["row"])
+                else:
+                    marks = ", ".join("?" * len(names))
+                    query = f"INSERT INTO pictures ({', '.join(names)}) VALUES ({marks})"
+                    row["row"] = database.execute(query, values).lastrowid
+                    database.execute("INSERT INTO unencoded VALUES (?)", [row["row"]])
+            described = [row for row in rows if "described" in row]
+            add_words(database, "words", described)
+            field_values.add(database, described)
+
+    def remove(self, rows: list[int]) -> None:
+        with self.writing() as database:
+            for row in rows:
+                self._unindex(database, row)
+                for table in ("pictures", "unencoded"):
+                    database.execute(f"DELETE FROM {table} WHERE row = ?", [row])
+            self.vectors.remove(rows)
+
+    def put_vectors(self, rows: list[int], values: np.ndarray) -> None:
+        with self.writing() as database:
+            self.vectors.add(rows, values)
+            database.executemany("DELETE FROM unencoded WHERE row = ?", ([row] for row in rows))
+
+    def _unindex(self, database: sqlite3.Connection, row: int) -> None:
+        database.execute("DELETE FROM words WHERE rowid = ?", [row])
+        field_values.remove(database, row)
+
+    def _read_mask(self, _: int, query: str, values: tuple[object, ...]) -> np.ndarray:
+        joined = f"WITH chosen (row) AS ({query}) SELECT group_concat(row) FROM chosen"
+        mask = self.mask_of(np.fromstring(self.ask(joined, *values)[0][0] or "", np.int64, sep=","))
+        mask.flags.writeable = False
+        return mask
+
+
+def add_words(database: sqlite3.Connection, table: str, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Index each row's caption, credit and fields."""
+
+    def text_of(row: Mapping[str, Any]) -> str:
+        fields = [text for _, text in field_values.values_in(row["fields"])]
+        return "\n".join(dict.fromkeys(filter(None, [row["caption"], row["credit"], *fields])))
+
+    database.executemany(
+        f"INSERT INTO {table} (rowid, text, joined) VALUES (?, ?, ?)",
+        ((row["row"], *words.indexed(text)) for row in rows if (text := text_of(row))),
+    )

@@ -1,0 +1,134 @@
+"""The user's cache: results by a hash of their input, and folders. Together they have a bound.
+
+The least recently used go first. Nothing goes that a running program has claimed.
+"""
+
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from itertools import repeat
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from cutline.core.cache import cache_root
+from cutline.core.machine import Machine
+from cutline.core.memo import Arrays, Memo, key_of
+
+RESULTS = "results.sqlite"
+_CLAIMS, _LOCKS = "claims", "locks"
+_NOTED_AT_ONCE = 1000
+
+
+class UserCache(Memo):
+    """Models' features, thumbnails and uploads, each with the time at which it was last used."""
+
+    def __init__(self, file: Path | None = None) -> None:
+        super().__init__(file or cache_root() / RESULTS)
+        self._used: set[bytes] = set()
+        with self._open() as database:
+            database.execute("create table if not exists used (key blob primary key, time)")
+
+    def __getitem__(self, key: bytes) -> Arrays:
+        arrays = super().__getitem__(key)
+        self._note([key])
+        return arrays
+
+    def get(self, key: bytes) -> Arrays | None:
+        with suppress(KeyError):
+            return self[key]
+        return None
+
+    def put(self, entries: Iterable[tuple[bytes, Arrays]]) -> None:
+        super().put(entries := list(entries))
+        self._note(key for key, _ in entries)
+
+    def close(self) -> None:
+        self._write_uses()
+        super().close()
+
+    def trim(self, size: int) -> None:
+        """Delete the least recently used results, until the file is within so many bytes."""
+        oldest = "select key from memo left join used using (key) order by time, memo.rowid limit ?"
+        while (excess := self._path.stat().st_size - size) > 0:
+            with self._open() as database:
+                (count,) = database.execute("select count() from memo").fetchone()
+                keys = database.execute(oldest, [1 + count * excess // (excess + size)]).fetchall()
+                for table in ("memo", "used"):
+                    database.executemany(f"delete from {table} where key = ?", keys)
+            if not keys:
+                return
+
+    def _note(self, keys: Iterable[bytes]) -> None:
+        self._used.update(keys)
+        if len(self._used) >= _NOTED_AT_ONCE:
+            self._write_uses()
+
+    def _write_uses(self) -> None:
+        keys, self._used = self._used, set()
+        with self._open() as database:
+            uses = list(zip(list(keys), repeat(time.time())))
+            database.executemany("insert or replace into used values (?, ?)", uses)
+
+
+def upload_key(name: str) -> bytes:
+    return key_of("upload", name)
+
+
+def claim(path: Path) -> BaseFileLock:
+    """Keep a file or folder of the cache from being deleted, for as long as the lock is held."""
+    file = cache_root() / _CLAIMS / f"{path.name}.{secrets.token_hex(4)}"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    (lock := FileLock(file, thread_local=False)).acquire()
+    with suppress(OSError):
+        os.utime(path)
+    return lock
+
+
+def cache_sizes() -> dict[str, int]:
+    """The bytes of each part of the cache."""
+    parts = sorted(cache_root().glob("[!.]*"))
+    return {part.name: _size(part) for part in parts if part.name not in (_CLAIMS, _LOCKS)}
+
+
+def trim_cache(size: int | None = None) -> None:
+    """Bring the cache within its bound. Folders may take half of it."""
+    size = Machine.from_environment().cache_bytes if size is None else size
+    claimed, results = _claimed(), cache_root() / RESULTS
+    kinds = [kind for kind in cache_root().glob("*/") if kind.name not in (_CLAIMS, _LOCKS)]
+    folders = {folder: _size(folder) for kind in kinds for folder in kind.glob("[!.]*/")}
+    for folder in sorted(folders, key=_used_at):
+        if sum(folders.values()) > size // 2 and folder.name not in claimed:
+            shutil.rmtree(folder, ignore_errors=True)
+            del folders[folder]
+    if results.exists() and RESULTS not in claimed:
+        with closing(UserCache()) as cache:
+            cache.trim(max(0, size - sum(folders.values())))
+
+
+def _claimed() -> set[str]:
+    names = set()
+    for file in (cache_root() / _CLAIMS).glob("*"):
+        try:
+            FileLock(file).acquire(timeout=0).lock.release()
+            file.unlink(missing_ok=True)
+        except (Timeout, OSError):
+            names.add(file.stem)
+    return names
+
+
+def _size(path: Path) -> int:
+    total = 0
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        with suppress(OSError):  # another program has just deleted it
+            total += file.stat().st_size if file.is_file() else 0
+    return total
+
+
+def _used_at(folder: Path) -> float:
+    with suppress(OSError):
+        return folder.stat().st_mtime
+    return 0

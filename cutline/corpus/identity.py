@@ -1,0 +1,136 @@
+"""Which picture a file is. Users' work is kept under a picture's id, so an id has to last.
+
+A new picture's id is a hash of its content, less its metadata. Once someone has worked on it, the
+log of changes records where that content was seen. From those sightings, a picture keeps its id:
+
+- wherever its content turns up, under any name;
+- if its file is edited in place, and still looks like the same picture.
+
+Another picture in its place gets an id of its own. Identical files are separate pictures, so that
+one can be left out. They are told apart by their paths.
+"""
+
+import base64
+import hashlib
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count, groupby, takewhile
+from typing import Any
+
+from cutline.core.cache import short_hash
+from cutline.pictures.fingerprint import are_one_picture
+
+
+def hash_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """A picture's content in one place."""
+
+    source: str  # the name of its corpus or folder
+    path: str  # within that
+    content: str | None  # None if only its id in the first format is known
+    sketch: bytes | None = None  # how it looks
+    stored: str | None = None  # the hash of a corpus's copy, which is all that older corpora know
+    is_gone: bool = False
+
+    def as_json(self) -> dict[str, Any]:
+        about: dict[str, Any] = {"source": self.source, "path": self.path, "content": self.content}
+        about |= {"sketch": base64.b64encode(self.sketch).decode()} if self.sketch else {}
+        return about | ({"gone": True} if self.is_gone else {})
+
+    @classmethod
+    def from_json(cls, about: Mapping[str, Any]) -> "Sighting":
+        sketch = base64.b64decode(about["sketch"]) if about.get("sketch") else None
+        place = about["source"], about["path"], about["content"]
+        return cls(*place, sketch, is_gone=bool(about.get("gone")))
+
+
+def assign_ids(
+    files: Sequence[Sighting],
+    known: Mapping[str, Sighting],
+    taken: Container[str] = (),
+) -> list[str]:
+    """Give each file the id of the known picture that it is, or else a new one.
+
+    Args:
+        known: Where each of those pictures was last seen, by its id.
+        taken: Further ids that no new picture may get.
+    """
+    ids: dict[int, str] = {}
+    waiting = dict(known)
+
+    def give(pairs: Iterable[tuple[int, str]]) -> None:
+        for number, picture in pairs:
+            if number not in ids and picture in waiting:
+                ids[number] = picture
+                del waiting[picture]
+
+    by_content: dict[str | None, list[int]] = {}
+    for number, file in enumerate(files):
+        for content in {file.content, file.stored} - {None}:
+            by_content.setdefault(content, []).append(number)
+    for is_gone in (False, True):
+        namesakes: dict[str | None, dict[str, Sighting]] = {}
+        for picture, seen in waiting.items():
+            if seen.is_gone == is_gone and seen.content in by_content:
+                namesakes.setdefault(seen.content, {})[picture] = seen
+        for content, pictures in namesakes.items():
+            give(_paired({n: files[n] for n in by_content[content] if n not in ids}, pictures))
+    if any(seen.content is None for seen in waiting.values()):
+        former = ((number, former_id(file.source, file.path)) for number, file in enumerate(files))
+        give((n, each) for n, each in former if each in waiting and waiting[each].content is None)
+    by_place = {(file.source, file.path): n for n, file in enumerate(files) if n not in ids}
+    for picture, seen in sorted(waiting.items(), key=lambda each: each[1].is_gone):
+        if seen.sketch and (number := by_place.get((seen.source, seen.path), -1)) >= 0:
+            sketch = files[number].sketch
+            give([(number, picture)] if sketch and are_one_picture(seen.sketch, sketch) else [])
+    given, copies = set(ids.values()), dict[str | None, Any]()
+    for number, file in enumerate(files):
+        while number not in ids:
+            copy = next(copies.setdefault(file.content, count()))
+            fresh = short_hash(str(file.content), str(copy)) if copy else str(file.content)
+            if not (fresh in known or fresh in given or fresh in taken):
+                given.add(ids.setdefault(number, fresh))
+    return [ids[number] for number in range(len(files))]
+
+
+def former_id(source: str, path: str) -> str:
+    """The id that marks.sqlite has for a picture."""
+    return short_hash(source, path)
+
+
+def _paired(
+    files: Mapping[int, Sighting], pictures: Mapping[str, Sighting]
+) -> list[tuple[int, str]]:
+    """Pair identical files with the pictures of that content, the most alike paths first."""
+    places = {(seen.source, seen.path): picture for picture, seen in pictures.items()}
+    pairs = {
+        number: places.pop(place)
+        for number, file in files.items()
+        if (place := (file.source, file.path)) in places
+    }
+    used = set(pairs.values())
+    others = [picture for picture in pictures if picture not in used]
+    ranked = sorted(
+        (-_likeness(file, pictures[picture]), number, picture)
+        for number, file in files.items()
+        if number not in pairs
+        for picture in others
+    )
+    for _, group in groupby(ranked, key=lambda each: each[0]):
+        level = [(n, picture) for _, n, picture in group if n not in pairs and picture not in used]
+        if len({picture for _, picture in level}) > len({number for number, _ in level}):
+            break  # Nothing tells which of them has gone, and no id is guessed.
+        for number, picture in level:
+            if number not in pairs and picture not in used:
+                used.add(pairs.setdefault(number, picture))
+    return list(pairs.items())
+
+
+def _likeness(first: Sighting, second: Sighting) -> int:
+    """In how many parts two paths end alike."""
+    ours, theirs = ([each.source, *each.path.split("/")][::-1] for each in (first, second))
+    return sum(takewhile(bool, map(str.__eq__, ours, theirs)))

@@ -1,0 +1,197 @@
+"""What SigLIP or CLIP makes of each picture and text, kept in the user's cache.
+
+Fitting a model and indexing a collection both read from here, so the base encodes nothing twice.
+"""
+
+import logging
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cutline.core import ranks
+from cutline.core.chunks import in_chunks
+from cutline.core.errors import CutlineError
+from cutline.core.memo import key_of
+from cutline.core.progress import Meter
+from cutline.core.state import STATE
+from cutline.core.user_cache import RESULTS, UserCache, claim
+from cutline.encoders import int8, towers
+from cutline.encoders.embedder import ReadFiles, decoded_files
+from cutline.encoders.precision import (
+    CHECKED,
+    Precision,
+    converted,
+    keeps_vectors,
+    offered,
+    running,
+)
+from cutline.encoders.towers import Tower
+from cutline.learn.device import exclusive
+from cutline.learn.lanes import lanes
+
+if TYPE_CHECKING:
+    from cutline.encoders.hub import HubEmbedder
+
+log = logging.getLogger(__name__)
+
+_HALF = float(np.finfo(np.float16).max)
+_Keyed = tuple[bytes, np.ndarray]
+_Inputs = Callable[[Tensor], tuple[Tensor, Tensor | None]]  # a batch as a tower's input and mask
+
+
+class FeatureCache:
+    """Keyed by the base's weights, code and precision, and by a hash of the input.
+
+    Every picture has its `vectors` and `means`, and every window its `vectors`. Only some have
+    their `states`, the input of the last `blocks` blocks, which are 30 times larger.
+    """
+
+    def __init__(self, base: "HubEmbedder", blocks: int = 0) -> None:
+        self.base, self.blocks, self._device = base, blocks, base.placed()
+        # Ranks on several machines share the workspace, and no user's cache.
+        is_spread = int(os.environ.get("LOCAL_WORLD_SIZE", ranks.size())) < ranks.size()
+        self._claim = claim(Path(RESULTS))
+        self._cache = UserCache(STATE / RESULTS if is_spread else None)
+        code = (Path(str(module.__file__)).read_bytes() for module in (towers, int8))
+        self._model = key_of(base.digest, *code)
+        precision = offered(base.network.picture_tower, self._device)
+        is_common = set(ranks.exchange_json(precision)) == {precision}
+        self.precision: Precision = precision if is_common else "float32"
+
+    def picture_key(self, file_hash: str) -> bytes:
+        return key_of(self._model, self.precision, "picture", file_hash)
+
+    def key(self, window: np.ndarray, exact: bool = False) -> bytes:
+        """The key of a window of text. One that is `exact` is encoded in float32."""
+        return key_of(self._model, "float32" if exact else self.precision, window.tobytes())
+
+    def __contains__(self, key: bytes) -> bool:
+        return key in self._cache
+
+    def add_pictures(
+        self, hashes: Collection[str], read: ReadFiles, with_states: Collection[str] = ()
+    ) -> Iterator[int]:
+        """Encode the files that are new. Yields first how many are known, and then progress."""
+        keys = {file_hash: self.picture_key(file_hash) for file_hash in hashes}
+        deep = {keys[file_hash] for file_hash in with_states}
+        new = [file_hash for file_hash, key in keys.items() if self._lacks(key, deep)]
+        yield len(keys) - len(new)
+        network = self.base.network
+        items = ((keys[h], pixels) for h, pixels in decoded_files(read(new), self.base.file_pixels))
+        yield from self._fill(
+            items if new else (),
+            network.picture_tower,
+            lambda images: (network.normalised(images), None),
+            1,
+            deep,
+        )
+
+    def add_windows(
+        self,
+        windows: Iterable[np.ndarray],
+        with_states: Iterable[np.ndarray],
+        captions: int,
+        exact: bool = False,
+    ) -> None:
+        """Encode the (2, T) windows of text that are new. Progress is in so many `captions`."""
+        deep = {self.key(window, exact) for window in with_states}
+        keyed = {self.key(window, exact): window for window in windows}
+        new = [(key, window) for key, window in keyed.items() if self._lacks(key, deep)]
+        each = captions / max(1, len(keyed))
+        noun, tower = "test caption" if exact else "caption", self.base.network.text_tower
+        meter = Meter(noun, captions, each * (len(keyed) - len(new)))
+        for count in self._fill(new, tower, lambda both: (both[:, 0], both[:, 1]), 4, deep, exact):
+            meter.advance(each * count)
+
+    def read(self, keys: Sequence[bytes], name: str) -> Tensor:
+        """The `vectors`, `means` or `states` of each key, stacked."""
+        places = map(self._states_key, keys) if name == "states" else keys
+        return torch.from_numpy(np.stack([self._cache[place][name] for place in places]))
+
+    def close(self) -> None:
+        self._cache.close()
+        self._claim.release()
+
+    def _states_key(self, key: bytes) -> bytes:
+        return key_of(key, str(self.blocks))
+
+    def _lacks(self, key: bytes, deep: Collection[bytes]) -> bool:
+        wanted = [key, self._states_key(key)] if key in deep else [key]
+        return not all(each in self._cache for each in wanted)
+
+    def _quick(
+        self, tower: Tower, inputs: _Inputs, sample: list[_Keyed]
+    ) -> tuple[Precision, Tower]:
+        """The tower in the quick precision, if that keeps its vectors. The cache remembers that."""
+        if self.precision == "float32":
+            return "float32", tower
+        is_pictures = tower is self.base.network.picture_tower
+        key = key_of(self._model, self.precision, f"keeps vectors {is_pictures}")
+        with exclusive(self._device):
+            if (tower, self.precision) not in self.base.converted:
+                self.base.converted[tower, self.precision] = converted(tower, tower, self.precision)
+            quick = self.base.converted[tower, self.precision]
+            if ranks.is_first() and key not in self._cache:
+                batch = torch.from_numpy(np.stack([each for _, each in sample])).to(self._device)
+                is_kept = keeps_vectors(tower, quick, *inputs(batch))
+                self._cache.put([(key, {"kept": np.array([is_kept])})])
+        ranks.wait()
+        return (self.precision, quick) if self._cache[key]["kept"][0] else ("float32", tower)
+
+    def _fill(
+        self,
+        items: Iterable[_Keyed],
+        tower: Tower,
+        inputs: _Inputs,
+        at_once: int,
+        deep: Collection[bytes],
+        exact: bool = False,
+    ) -> Iterator[int]:
+        """Ranks take turns, and the first stores. Yields how many each chunk has added."""
+        ranks.wait()  # until all have looked what is lacking
+        if not (sample := list(islice(waiting := iter(items), CHECKED))):
+            return
+        precision: Precision
+        precision, quick = ("float32", tower) if exact else self._quick(tower, inputs, sample)
+        kept_means = None if tower is self.base.network.picture_tower else 1  # none reads a text's
+
+        def encode(keyed: list[_Keyed]) -> ranks.Arrays:
+            batch = torch.from_numpy(np.stack([content for _, content in keyed]))
+            with exclusive(self._device), running(precision, self._device):
+                outputs = quick.run(*inputs(batch.to(self._device)), self.blocks)
+                states = outputs.states[:, : None if deep else 0].clamp(-_HALF, _HALF).half()
+                outputs = outputs._replace(states=states, means=outputs.means[:, :kept_means])
+                arrays = {name: each.cpu().numpy() for name, each in outputs._asdict().items()}
+            if not np.isfinite(arrays["vectors"]).all():
+                raise CutlineError(f"{self.base.name}: gives vectors that are not finite")
+            return arrays
+
+        with lanes(self._device, encode, at_once, 64 * at_once) as (work, size):
+            for chunk, arrays in ranks.in_turns(in_chunks(chain(sample, waiting), size), work):
+                if ranks.is_first():
+                    keys = [key for key, _ in chunk]
+                    rows = zip(keys, arrays["vectors"], arrays["means"], strict=True)
+                    states = zip(keys, arrays["states"], strict=True)
+                    self._cache.put(
+                        [(key, {"vectors": vector, "means": mean}) for key, vector, mean in rows]
+                        + [(self._states_key(k), {"states": own}) for k, own in states if k in deep]
+                    )
+                yield len(chunk)
+        ranks.wait()
+
+    def picture_features(
+        self, hashes: Collection[str], read: ReadFiles
+    ) -> tuple[list[str], Tensor, Tensor]:
+        """Those of the files that can be read, with their `vectors` and `means`."""
+        for _ in self.add_pictures(hashes, read):
+            pass
+        known = [file_hash for file_hash in hashes if self.picture_key(file_hash) in self]
+        keys, nothing = list(map(self.picture_key, known)), torch.zeros(0)
+        parts = (self.read(keys, name) if keys else nothing for name in ("vectors", "means"))
+        return known, next(parts), next(parts)

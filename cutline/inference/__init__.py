@@ -1,0 +1,1 @@
+"""Open any model, convert it for quick queries, and export it."""

@@ -1,0 +1,94 @@
+"""Both towers of an adapted model or a hub model in ONNX, with the tokenizer."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cutline.adapt.mix import NO_TOKEN, Texts, pool_windows
+from cutline.adapt.model import AdaptedEmbedder, AdaptedNetwork
+from cutline.core.errors import CutlineError
+from cutline.core.folders import write_artifact, write_json
+from cutline.encoders.hub import HubEmbedder
+from cutline.encoders.network import DualEncoder
+from cutline.inference.onnx_file import write_onnx
+
+
+class _Pictures(nn.Module):
+    """Takes normalised (B, 3, S, S) pictures."""
+
+    def __init__(self, network: AdaptedNetwork | DualEncoder) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Tensor:
+        if isinstance(self.network, DualEncoder):
+            return self.network.pictures(images).vectors
+        return self.network.mix.pictures(self.network.picture_parts(images))
+
+
+class TextGraph(nn.Module):
+    """Takes (B, W, T) ids and masks: W windows of each text. A spare window's mask is all 0."""
+
+    def __init__(self, model: AdaptedEmbedder | HubEmbedder, outputs: Sequence[str]) -> None:
+        """`outputs` are among a text's `vector`, that as a class's `name`, and the `base`'s."""
+        super().__init__()
+        self.network, self.outputs = model.network.cpu(), outputs
+        self.windows = (model.base if isinstance(model, AdaptedEmbedder) else model).windows
+        self.before, self.after = len(self.windows.before), len(self.windows.after)
+
+    def write(self, file: Path, weights: Path | None = None) -> dict[str, str]:
+        example = torch.from_numpy(np.stack(self.windows.of(["a"] * 6))).view(2, 3, 2, -1)
+        ids = {"input_ids": example[:, :, 0].clone(), "attention_mask": example[:, :, 1].clone()}
+        return write_onnx(self, ids, self.outputs, file, free=2, weights=weights)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> list[Tensor]:
+        windows = torch.stack([input_ids, attention_mask], 2)  # (B, W, 2, T)
+        if isinstance(self.network, DualEncoder):
+            return [self.network.windows(windows[:, 0]).vectors]
+        places = torch.arange(input_ids.shape[2])
+        is_word = (places >= self.before) & (places < attention_mask.sum(2, True) - self.after)
+        vectors, tuned = self.network.windows(windows.flatten(0, 1))
+        counts = is_word.sum(2).float()
+        first = vectors.unflatten(0, counts.shape)[:, 0]
+        vectors = pool_windows(vectors.unflatten(0, counts.shape), counts)
+        if self.network.blocks:
+            tuned = pool_windows(tuned.unflatten(0, counts.shape), counts)
+        else:
+            tuned = vectors[:, :0]
+        tokens = input_ids.masked_fill(~is_word, NO_TOKEN).flatten(1)
+        mix, texts = self.network.mix, Texts(vectors, tuned, tokens)
+        return [
+            mix.base_texts(first) if name == "base" else mix.texts(texts, name == "name")
+            for name in self.outputs
+        ]
+
+
+def export_towers(
+    model: AdaptedEmbedder | HubEmbedder, out: Path, formats: Sequence[str] | None
+) -> list[Path]:
+    if others := [name for name in formats or () if name != "onnx"]:
+        raise CutlineError(f"this model is exported as onnx, and not as '{others[0]}'")
+    base = model.base if isinstance(model, AdaptedEmbedder) else model
+    network, windows, size = model.network.cpu(), base.windows, base.network.image_size
+    about = {
+        "image_size": size,
+        "resample": base.resample.name.lower(),
+        "mean": base.network.mean.tolist(),
+        "std": base.network.std.tolist(),
+        "window": windows.length,
+        "before": windows.before,
+        "after": windows.after,
+        "pad": windows.pad,
+        "thresholds": model.thresholds and asdict(model.thresholds),
+    }
+    with write_artifact(out, "export") as (folder, _):
+        images = {"images": torch.zeros(2, 3, size, size)}
+        write_onnx(_Pictures(network), images, ["vector"], folder / "model.onnx")
+        TextGraph(model, ["vector"]).write(folder / "text.onnx")
+        base.tokenizer.save_pretrained(folder / "tokenizer")
+        write_json(folder / "config.json", about)
+    return sorted(out.iterdir())

@@ -1,0 +1,99 @@
+"""Any model's folder or name, as an `Embedder`. The modules that need torch load on demand."""
+
+import os
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from cutline.core.cache import cache_folder, stamp_of
+from cutline.core.folders import MANIFEST, file_digest, read_json
+from cutline.core.hub import cached_snapshot
+from cutline.core.imports import IMPORTING
+from cutline.encoders.embedder import Embedder
+from cutline.inference.weights import folder_stamp
+
+# What a converted model was made by.
+_CODE = ("inference/convert", "inference/export_towers", "adapt/mix", "encoders/towers")
+
+
+def open_embedder(model: str | os.PathLike[str]) -> Embedder:
+    """`model` is a folder that cutline wrote, or SigLIP or CLIP by its folder or its hub name."""
+    with IMPORTING:
+        return _open(model)
+
+
+def _open(model: str | os.PathLike[str]) -> Embedder:
+    from cutline.adapt.model import KIND, AdaptedFolder
+    from cutline.encoders.hub import HubEmbedder
+
+    name, path = os.fspath(model), Path(model)
+    if (path / MANIFEST).is_file():
+        if read_json(path / MANIFEST).get("kind") == KIND:
+            return AdaptedFolder.read(path).load()
+    elif (path / "config.json").is_file():
+        return HubEmbedder(str(path.resolve()))
+    elif is_on_hub(name):
+        return HubEmbedder(name)
+    from cutline.backbones.embedder import BackboneEmbedder  # timm is slow to import
+    from cutline.backbones.folder import ModelFolder
+
+    return BackboneEmbedder(ModelFolder.read(path))
+
+
+def open_quickly(model: str | os.PathLike[str], *, lasts: bool = False) -> Embedder:
+    """Without torch, if the model has been converted as it now is."""
+    if is_converted(name := os.fspath(model)):
+        from cutline.inference.quick import QuickEmbedder
+
+        whole = name if is_on_hub(name) else Path(name).absolute()
+        try:
+            return QuickEmbedder(
+                converted_folder(name), weights_folder(name), lambda: open_embedder(whole), lasts
+            )
+        except Exception:  # damaged, which ONNX Runtime and SQLite tell in many ways
+            with suppress(OSError):
+                (converted_folder(name) / MANIFEST).unlink()
+    return open_embedder(model)
+
+
+def is_on_hub(name: str) -> bool:
+    if Path(name).parent.exists():  # then it is a path, if perhaps mistyped
+        return False
+    from cutline.core.settings import is_folder  # pydantic is slow to import
+
+    return not is_folder(name)
+
+
+def converted_folder(model: str) -> Path:
+    """By the model's content, so that it is converted once, wherever it lies."""
+    code = (file_digest(Path(__file__).parents[1] / f"{name}.py") for name in _CODE)
+    return cache_folder("models", model_stamp(model), *code)
+
+
+def is_converted(model: str) -> bool:
+    return bool(model_stamp(model)) and (converted_folder(model) / MANIFEST).is_file()
+
+
+def weights_folder(model: str) -> Path:
+    """Where SigLIP's or CLIP's own files lie."""
+    folder = _folder_of(model)
+    return folder / "base" if (folder / "base").is_dir() else folder
+
+
+def model_stamp(model: str) -> str:
+    """A hash of its files, which takes no loading. It is empty if it has none here."""
+    folder = _folder_of(model)
+    with suppress(OSError):  # a stage is writing it anew
+        files = [each for part in ("*", "base/*") for each in folder.glob(part)]
+        if (folder / "config.json").is_file():
+            return _stamp(folder.resolve(), tuple(map(stamp_of, files)))
+    return ""
+
+
+@lru_cache(maxsize=16)
+def _stamp(folder: Path, _: tuple[str, ...]) -> str:
+    return folder_stamp(folder)
+
+
+def _folder_of(model: str) -> Path:
+    return (cached_snapshot(model) if is_on_hub(model) else None) or Path(model)

@@ -1,0 +1,119 @@
+"""A model that reads a query in ONNX Runtime, and loads torch only if it is shown a picture."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from PIL import Image
+
+from cutline.core.errors import CutlineError
+from cutline.core.folders import read_json
+from cutline.core.machine import Machine
+from cutline.core.user_cache import claim
+from cutline.encoders.embedder import Arrays, Embedder, Item, ReadFiles, Thresholds, refuse_overlong
+from cutline.encoders.windows import Windows
+from cutline.inference.vocabulary import Vocabulary
+from cutline.inference.weights import mapped_tensors
+
+KIND = "converted model"
+GRAPH = "text.onnx"
+_MANY = 256  # texts, for which torch's batches, or its GPU, repay the loading
+
+
+class QuickEmbedder(Embedder):
+    """`folder` is what `convert` has written, `weights` has the base's own files, and `load` gives
+    the model in torch.
+
+    One that `lasts` packs its weights, which takes half a second and saves a fifth of each query.
+    """
+
+    def __init__(
+        self, folder: Path, weights: Path, load: Callable[[], Embedder], lasts: bool = False
+    ) -> None:
+        self._claim = claim(folder)
+        self._config = config = read_json(folder / "config.json")
+        self._load, self._lock = load, threading.Lock()
+        self._full: Embedder | None = None
+        self.temperature, self.has_base = config["temperature"], config["has_base"]
+        self.thresholds = config["thresholds"] and Thresholds(**config["thresholds"])
+        self._vocabulary = Vocabulary(folder)
+        self._windows = Windows(self._vocabulary.ids, **config["windows"])
+        options: Any = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = min(8, Machine.from_environment().cores)
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.disable_prepacking", "0" if lasts else "1")
+        tensors = mapped_tensors(weights) if config["shared"] else {}
+        self._weights = {  # which have to outlive the session
+            name: onnxruntime.OrtValue.ortvalue_from_numpy(tensors[source])
+            for name, source in config["shared"].items()
+        }
+        for name, value in self._weights.items():
+            options.add_initializer(name, value)
+        self._session = onnxruntime.InferenceSession(
+            folder / GRAPH, options, providers=["CPUExecutionProvider"]
+        )
+
+    def close(self) -> None:
+        """Release its files, so that Windows lets their folder be moved."""
+        self._vocabulary.close()
+        del self._session, self._weights
+        self._claim.release()
+
+    @property
+    def digest(self) -> str:
+        return str(self._config["digest"])
+
+    @property
+    def full(self) -> Embedder:
+        with self._lock:
+            if self._full is None:
+                if (loaded := self._load()).digest != self.digest:
+                    raise CutlineError("the model has changed since it was opened; open it again")
+                self._full = loaded
+        return self._full
+
+    def pixels(self, image: Image.Image, crop: float = 1.0) -> np.ndarray:
+        return self.full.pixels(image, crop)
+
+    def file_pixels(self, file: bytes) -> np.ndarray:
+        return self.full.file_pixels(file)
+
+    def pictures(
+        self, items: Iterable[Item], pixels: Callable[[Item], np.ndarray], total: int | None = None
+    ) -> Iterator[tuple[list[Item], Arrays]]:
+        for first in (waiting := iter(items)):
+            yield from self.full.pictures(chain([first], waiting), pixels, total)
+
+    def cached_vectors(self, hashes: Sequence[str], read: ReadFiles) -> dict[str, np.ndarray]:
+        return self.full.cached_vectors(hashes, read)
+
+    def files(self, files: Sequence[bytes]) -> np.ndarray:
+        return self.full.files(files)
+
+    def texts(self, texts: Sequence[str]) -> np.ndarray:
+        return self.full.texts(texts) if len(texts) > _MANY else self._run("vector", texts)
+
+    def names(self, names: Sequence[str]) -> np.ndarray:
+        return self._run("name" if self.has_base else "vector", names)
+
+    def base_texts(self, texts: Sequence[str]) -> np.ndarray:
+        return self._run("base" if self.has_base else "vector", texts)
+
+    def least_hit(self, text: str) -> float | None:
+        if not self.has_base or self.thresholds is None:
+            return super().least_hit(text)
+        return self.thresholds.between(len(self._windows.tokens([text])[0]), self._config["span"])
+
+    def _run(self, output: str, texts: Sequence[str]) -> np.ndarray:
+        refuse_overlong(texts)
+        found = []
+        for windows in self._windows.of(texts):  # (W, 2, T)
+            own = windows[None] if self.has_base else windows[None, :1]
+            ids = {"input_ids": own[:, :, 0].copy(), "attention_mask": own[:, :, 1].copy()}
+            found.append(self._session.run([output], ids)[0])
+        return np.concatenate(found)

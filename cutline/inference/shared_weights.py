@@ -1,0 +1,41 @@
+"""Take out of an ONNX graph the weights that the model's own files hold, which saves a gigabyte."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+_FEWEST = 1 << 16  # numbers of a tensor that is worth sharing
+_PEEK = 16
+PLACEHOLDER = "shared"  # an empty file that the graph names for them, which has to exist
+
+
+def share_weights(model: ir.Model, tensors: Mapping[str, np.ndarray]) -> dict[str, str]:
+    """Leave only a placeholder of each, and return the name among `tensors` of each placeholder.
+
+    The exporter has transposed the weights of linear layers, so their products now do that.
+    """
+    matrices = {name: each for name, each in tensors.items() if each.ndim == 2}
+    by_start = {each[0, :_PEEK].tobytes(): name for name, each in matrices.items()}
+    shared = {}
+    for name, value in model.graph.initializers.items():
+        assert value.const_value is not None
+        if (weights := value.const_value.numpy()).ndim != 2 or weights.size < _FEWEST:
+            continue
+        only_multiplies = all(node.op_type == "MatMul" and at == 1 for node, at in value.uses())
+        for stored in (weights, weights.T) if only_multiplies else (weights,):
+            source = by_start.get(stored[0, :_PEEK].tobytes())
+            if source is None or not np.array_equal(stored, matrices[source]):
+                continue
+            for node, _ in () if stored is weights else value.uses():
+                node.domain, node.op_type = "com.microsoft", "FusedMatMul"
+                node.attributes["transB"] = ir.AttrInt64("transB", 1)
+                model.opset_imports["com.microsoft"] = 1
+            value.shape = shape = ir.Shape(stored.shape)
+            value.const_value = ir.ExternalTensor(
+                Path(PLACEHOLDER), 0, stored.nbytes, ir.DataType.FLOAT, shape=shape, name=name
+            )
+            shared[name] = source
+            break
+    return shared

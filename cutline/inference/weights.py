@@ -1,0 +1,53 @@
+"""A model's files, read without torch, to tell it from other models and to share its weights."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_SAMPLE = 4096  # bytes, from the start and the end of each tensor or file
+
+
+def folder_stamp(folder: Path) -> str:
+    """A hash that is the same for a copy of a model's folder, and is quick as it takes samples."""
+    digest = hashlib.sha256()
+    for file in sorted(each for part in ("*", "base/*") for each in folder.glob(part)):
+        if file.is_file() and not file.name.startswith("."):
+            size = file.stat().st_size
+            digest.update(f"{file.relative_to(folder).as_posix()} {size}".encode())
+            spans = [(start, end) for _, start, end, _ in _layout(file)]
+            with file.open("rb", buffering=0) as stream:
+                if size < 1 << 20:
+                    digest.update(stream.read())
+                for start, end in spans or [(at, at + _SAMPLE) for at in range(0, size, 1 << 20)]:
+                    for at in (start, max(start, end - _SAMPLE)):
+                        stream.seek(at)
+                        digest.update(stream.read(_SAMPLE))
+    return digest.hexdigest()[:16]
+
+
+def mapped_tensors(folder: Path) -> dict[str, np.ndarray]:
+    """The float32 tensors of a folder's files by name, mapped into memory and not read."""
+    tensors = {}
+    for file in sorted(folder.glob("*.safetensors")):
+        whole = np.memmap(file, mode="r")
+        for name, start, end, about in _layout(file):
+            if about["dtype"] == "F32":
+                tensors[name] = np.asarray(whole[start:end]).view("<f4").reshape(about["shape"])
+    return tensors
+
+
+def _layout(file: Path) -> Iterator[tuple[str, int, int, dict[str, Any]]]:
+    """Each tensor's name, first and last byte, and entry. A damaged file has none."""
+    if file.suffix != ".safetensors":
+        return
+    with file.open("rb") as stream, suppress(ValueError, KeyError, TypeError, AttributeError):
+        length = int.from_bytes(stream.read(8), "little")
+        for name, about in json.loads(stream.read(min(length, 1 << 27))).items():
+            if name != "__metadata__":
+                start, end = (8 + length + offset for offset in about["data_offsets"])
+                yield name, start, end, about

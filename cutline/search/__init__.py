@@ -1,1 +1,0 @@
-"""Any model at work: embed, search, classify and export."""

@@ -22,9 +22,9 @@ from PIL import Image
 from transformers import AutoModel, AutoProcessor
 
 from cutline.adapt.settings import SIGLIP2
+from cutline.collection.model import Model
 from cutline.encoders.embedder import unit
 from cutline.encoders.hub import HubEmbedder
-from cutline.collection.model import Model
 
 TURN = 64  # pictures for each side in turn, so that a machine's drift falls on both
 

@@ -2,8 +2,9 @@
 
     python benchmarks/serve.py WORKSPACE FOLDER start|load|PICTURES...
 
-start     From the command to the first hits, on the workspace's own corpus.
-PICTURES  New queries over a synthetic corpus of so many: real captions, real vectors with noise.
+start     The first and a later start on the workspace's own corpus, and the disk that it takes.
+PICTURES  New queries over a synthetic corpus of so many: real captions, real vectors with noise,
+          and fields drawn at random.
 load      Eight clients for five minutes, while the workspace's input is indexed afresh.
 """
 
@@ -27,15 +28,22 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cutline.collection.collection import Collection
+from cutline.collection.places import Places
+from cutline.core.cache import cache_root
 from cutline.core.folders import write_artifact
-from cutline.corpus.shards import ShardWriter, StoredImage, read_listing
+from cutline.corpus import picture_table
+from cutline.corpus.shards import ShardWriter, StoredImage
 from cutline.encoders.embedder import unit
-from cutline.inference.index import PICTURES, IndexFile, SearchIndex
-from cutline.inference.indexing import default_folder, source_key
-from cutline.inference.loading import open_embedder, open_quickly
+from cutline.inference.loading import open_quickly
 
 QUERIES, TOP = 100, 20
 NOISE = 0.3  # its length, beside a vector's 1
+FILTERS = {  # by the share of the pictures that pass
+    "no filter": lambda _: [],
+    "a fifth": lambda rng: [f"Origin=country {rng.randrange(5)}"],
+    "a hundredth": lambda rng: [f"Type=type {rng.randrange(100)}"],
+}
 MODEL, CORPUS = "data/backbones/model", "data/corpora/photos"
 
 
@@ -48,7 +56,7 @@ def serving(*arguments: object, ready: bool = True, **variables: str) -> Iterato
             with httpx.Client(base_url=address, timeout=120, trust_env=False) as api:
                 api.pid = process.pid
                 while ready and not api.get("/api/status").json()["ready"]:
-                    time.sleep(0.5)
+                    time.sleep(0.1)
                 yield api
         finally:
             process.terminate()
@@ -60,8 +68,12 @@ def queries(workspace: Path) -> list[str]:
 
 
 def start(workspace: Path) -> None:
+    began = time.perf_counter()
     with serving(workspace):
-        pass
+        print(f"serve, to ready: {time.perf_counter() - began:.1f} s")
+    files = [f.lstat() for folder in (workspace, cache_root()) for f in folder.rglob("*")]
+    size = sum({file.st_ino: file.st_size for file in files}.values())
+    print(f"the workspace and the user's cache: {size / 1e9:.2f} GB")
     began = time.perf_counter()
     with serving(workspace, ready=False) as api:
         while (api.get("/api/search?q=a+ship").json().get("hits") or [{}])[0].get("score") is None:
@@ -85,71 +97,81 @@ def start(workspace: Path) -> None:
     )
 
 
-def synthetic_corpus(workspace: Path, corpus: Path, count: int, digest: str) -> None:
-    texts = pq.read_table(workspace / CORPUS / "captions.parquet")["text"]
-    real = SearchIndex.read(default_folder(digest, [workspace / CORPUS])).vectors
-    names, of = [f"{row}.jpg" for row in range(count)], np.arange(count) % len(real)
+class Noisy:
+    """Stands in for the model while the synthetic pictures, which are named by row, are indexed."""
+
+    def __init__(self, workspace: Path) -> None:
+        with Collection.open(workspace) as own:
+            pictures = own.search(limit=len(own))
+            self.real = own.store.vectors.of(np.array([each.row for each in pictures]))
+        self.texts, self.rng = [each.caption or "" for each in pictures], np.random.default_rng(0)
+
+    def cached_vectors(self, hashes: list[str], _: object) -> dict[str, np.ndarray]:
+        real = self.real[np.array(hashes, int) % len(self.real)]
+        noise = unit(self.rng.standard_normal(real.shape, np.float32))
+        return dict(zip(hashes, unit(real + NOISE * noise), strict=True))
+
+
+def synthetic_corpus(corpus: Path, count: int, texts: list[str]) -> None:
+    names, rng = [str(row) for row in range(count)], random.Random(0)
+    fields = (
+        json.dumps({"Origin": f"country {rng.randrange(5)}", "Type": f"type {rng.randrange(100)}"})
+        for _ in names
+    )
     with write_artifact(corpus, "corpus") as (folder, _), closing(ShardWriter(folder)) as shards:
         for name in names:
             shards.add(StoredImage(name, b"", 1, 1, name))
-        columns = {
-            "id": names,
-            "image_id": names,
-            "text": texts.take(of),
-            "split": ["train"] * count,
-        }
+        columns = {"id": names, "image_id": names, "split": ["train"] * count}
+        columns["text"] = list(itertools.islice(itertools.cycle(texts), count))
         pq.write_table(pa.table(columns), folder / "captions.parquet")
-    vectors, rng = real[of], np.random.default_rng(0)
-    for block in np.array_split(vectors, count // 10_000 + 1):
-        block[:] = unit(block + NOISE * unit(rng.standard_normal(block.shape, np.float32)))
-    known = [[source_key(corpus)] * count, names, read_listing(corpus)["checksum"], names]
-    SearchIndex(digest, vectors, pa.table(known, schema=PICTURES)).write(
-        default_folder(digest, [corpus])
-    )
+        columns = dict.fromkeys(picture_table.PICTURES.names, [None] * count)
+        columns |= dict.fromkeys(("image_id", "path", "content", "file_hash", "checksum"), names)
+        table = pa.table(columns | {"fields": list(fields)}, picture_table.PICTURES)
+        pq.write_table(table, folder / picture_table.FILE)
 
 
 def latency(workspace: Path, folder: Path, count: int) -> None:
-    digest, texts = open_quickly(workspace / MODEL).digest, queries(workspace)
-    if not (corpus := folder / f"corpus-{count}").exists():
-        synthetic_corpus(workspace, corpus, count, digest)
+    corpus, texts = folder / f"corpus-{count}", queries(workspace)
+    if not corpus.exists():
+        synthetic_corpus(corpus, count, (noisy := Noisy(workspace)).texts)
         began = time.perf_counter()
-        with serving(workspace / MODEL, corpus):
-            print(f"{count:,}: first start: {time.perf_counter() - began:.0f} s")
-    began, times, found = time.perf_counter(), [], []
+        Collection(Places.of(workspace / MODEL, corpus), lambda: noisy).refreshed().close()
+        print(f"{count:,}: indexed in {time.perf_counter() - began:.0f} s, besides encoding")
+    began, found, rng = time.perf_counter(), [], random.Random(0)
     with serving(workspace / MODEL, corpus) as api:
-        started = time.perf_counter() - began
-        for text in texts:
-            began = time.perf_counter()
-            api.get("/api/search", params={"q": text, "top": TOP}).raise_for_status()
-            times.append(time.perf_counter() - began)
-        for text in texts:
+        print(f"{count:,}: ready in {time.perf_counter() - began:.1f} s")
+        for turn, (name, draw) in enumerate(FILTERS.items()):
+            times = []
+            for text in texts:  # The model remembers a text, so each round's differ.
+                asked = {"q": text + "." * turn, "top": TOP, "where": draw(rng)}
+                began = time.perf_counter()
+                api.get("/api/search", params=asked).raise_for_status()
+                times.append(1000 * (time.perf_counter() - began))
+            middle, slow = np.percentile(times, [50, 95])
+            print(f"{count:,}, {name}: p95 {slow:.0f} ms (median {middle:.0f})")
+        for text in texts[:40]:
             asked = {"q": text, "top": TOP, "words": False, "anyway": True}
-            found.append([h["path"] for h in api.get("/api/search", params=asked).json()["hits"]])
+            found.append([h["id"] for h in api.get("/api/search", params=asked).json()["hits"]])
+        print(f"{count:,}: {psutil.Process(api.pid).memory_info().rss / 1e9:.1f} GB")
         api.post("/api/classes", json={"names": ["tank", "ship", "aircraft", "infantry"]})
         unsure, sorts = api.get("/api/sorting").json()["hits"], []
-        for hit, fits in [(hit, own) for own in (False, None) for hit in unsure[:5]]:
+        for hit, fits in [(hit, own) for own in (False, None) for hit in unsure[:3]]:
             began = time.perf_counter()
             api.post("/api/marks", json={"picture": hit["id"], "label": hit["label"], "fits": fits})
             api.get("/api/sorting").raise_for_status()
             sorts.append(time.perf_counter() - began)
         print(f"{count:,}: from a mark to the new sorting, a median of {np.median(sorts):.2f} s")
-        memory = psutil.Process(api.pid).memory_info().rss
-    model, exact, plain = open_embedder(workspace / MODEL), [], []
-    with closing(IndexFile(default_folder(digest, [corpus]))) as file:
-        vectors = file.read(0, count)
-    for text in texts[:40]:
-        began = time.perf_counter()
-        exact.append(np.argpartition(-(vectors @ model.texts([text])[0]), TOP)[:TOP])
-        plain.append(time.perf_counter() - began)
-    recall = np.mean(
-        [f"{row}.jpg" in own for rows, own in zip(exact, found, strict=False) for row in rows]
-    )
-    ours, theirs = (1000 * np.percentile(each, 95) for each in (times, plain))
-    print(
-        f"{count:,}: p95 {ours:.0f} ms (median {1000 * np.median(times):.0f}), "
-        f"{memory / 1e9:.1f} GB, recall@{TOP} {recall:.3f}, start {started:.1f} s; "
-        f"torch and an exact scan, with no words: {theirs:.0f} ms; ratio {theirs / ours:.1f}"
-    )
+    print(f"{count:,}: recall@{TOP} {recall(workspace, corpus, texts[:40], found):.3f}")
+
+
+def recall(workspace: Path, corpus: Path, texts: list[str], found: list[list[str]]) -> float:
+    """Of the hits of an exact scan."""
+    weights = open_quickly(str(workspace / MODEL)).texts(texts).T
+    with Collection.open(workspace / MODEL, corpus) as collection:
+        blocks = collection.store.vectors.products(np.flatnonzero(collection.shown()), weights)
+        rows, scores = map(np.concatenate, zip(*blocks, strict=True))
+        exact = [collection.pictures(rows[np.argpartition(-own, TOP)[:TOP]]) for own in scores.T]
+    return np.mean([hit.id in own for hits, own in zip(exact, found, strict=True) for hit in hits])
 
 
 def load(workspace: Path, folder: Path) -> None:

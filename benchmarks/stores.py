@@ -60,7 +60,9 @@ def with_sqlite(vectors, origins, folder, graph):
     mean = vectors[:10_000].mean(0)
     step = np.quantile(np.abs(vectors[:10_000] - mean), 0.9999) / 127
     blocks = np.array_split(vectors, len(vectors) // 10_000 + 1)
-    codes = np.concatenate([((b - mean) / step).round().clip(-127, 127).astype("i1") for b in blocks])
+    codes = np.concatenate(
+        [((b - mean) / step).round().clip(-127, 127).astype("i1") for b in blocks]
+    )
     if graph:
         index = Index(ndim=vectors.shape[1], metric="ip", dtype="i8", expansion_search=SHORTLIST)
         index.add(np.arange(len(codes)), codes)

@@ -3,11 +3,10 @@
     python benchmarks/train_quality.py DATA FOLDER [RUN...]
 
 Each run is `cutline.train`, unedited, into a workspace in FOLDER. Labels and index terms are read
-here alone, after training. Pictures' vectors come from the workspaces' caches.
+here alone, after training. Pictures' vectors come from the user's cache.
 """
 
 import csv
-import shutil
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -18,11 +17,10 @@ import cutline
 from cutline.adapt.judged import Judged
 from cutline.adapt.measures import average_precisions, own_ranks
 from cutline.adapt.model import AdaptedFolder
-from cutline.adapt.pairs import Encoded, Pairs
-from cutline.encoders.features import FeatureCache
+from cutline.adapt.pairs import Encoded, Pairs, encode_pictures
 from cutline.core.intervals import mean_over_runs
+from cutline.encoders.features import FeatureCache
 
-CACHE = ".state/encoded/model.sqlite"
 RUN_ON = "diamond residential home park course lot tanks court".split()  # in UCM's labels
 
 
@@ -45,8 +43,8 @@ def both(trained, workspace, pairs):
     base = folder.load_base()
     fitted = folder.load_fitted(base)
     corpus = workspace / "data/corpora/photos"
-    with closing(FeatureCache(base, 0, workspace / CACHE, corpus)) as cache:
-        encoded = Encoded(cache, cache.add_pictures(pairs.ids, ()), exact=True)
+    with closing(FeatureCache(base)) as cache:
+        encoded = Encoded(cache, encode_pictures(cache, corpus, pairs.ids, ()), exact=True)
         encoded.add_texts(pairs.texts, ())
         judged = [Judged(mix, encoded, pairs, []) for mix in (fitted and fitted.mix, None)]
         scores = [each.captions for each in judged]
@@ -116,9 +114,6 @@ def main():
         workspace, source, settings = folder / name, data / name, {}
         if name in ("shuffled", "thirty"):
             source, settings = spoilt(photos, folder, name), {"images": photos / "images.zip"}
-            if (adapted / CACHE).exists() and not workspace.exists():  # the same pictures
-                (workspace / CACHE).parent.mkdir(parents=True)
-                shutil.copy(adapted / CACHE, workspace / CACHE)
         elif name == "flickr8k":
             settings = {"max_captions": 1}
         print(f"\n{name}", *cutline.train(source, workspace, **settings).summary, sep="\n")

@@ -12,7 +12,8 @@ one can be left out. They are told apart by their paths.
 
 import base64
 import hashlib
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, groupby, takewhile
 from typing import Any
@@ -80,7 +81,12 @@ def assign_ids(
         for content, pictures in namesakes.items():
             give(_paired({n: files[n] for n in by_content[content] if n not in ids}, pictures))
     if any(seen.content is None for seen in waiting.values()):
-        former = ((number, former_id(file.source, file.path)) for number, file in enumerate(files))
+        former = [(number, former_id(file.source, file.path)) for number, file in enumerate(files)]
+        for source in {file.source for file in files}:
+            numbers = {file.path: n for n, file in enumerate(files) if file.source == source}
+            former += [
+                (numbers[name], i) for name, i in ids_with_one_source(source, numbers).items()
+            ]
         give((n, each) for n, each in former if each in waiting and waiting[each].content is None)
     by_place = {(file.source, file.path): n for n, file in enumerate(files) if n not in ids}
     for picture, seen in sorted(waiting.items(), key=lambda each: each[1].is_gone):
@@ -100,6 +106,19 @@ def assign_ids(
 def former_id(source: str, path: str) -> str:
     """The id that marks.sqlite has for a picture."""
     return short_hash(source, path)
+
+
+def ids_with_one_source(corpus: str, names: Collection[str]) -> dict[str, str]:
+    """By name, the former ids from before a second source put its source in front of each name."""
+    tails = {name: name.partition("/")[2] for name in names}
+    if not all(tails.values()) or len({name.partition("/")[0] for name in names}) < 2:
+        return {}
+    counts = Counter(tails.values())
+    return {
+        name: former_id(corpus, tail)
+        for name, tail in tails.items()
+        if counts[tail] == 1 and tail not in names
+    }
 
 
 def _paired(

@@ -4,7 +4,6 @@ Both know a picture by its name in a corpus or folder. It keeps the id that foll
 """
 
 import sqlite3
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -18,7 +17,7 @@ from cutline.core.user_cache import UserCache, upload_key
 from cutline.corpus import changes
 from cutline.corpus.artifact import read_rejects
 from cutline.corpus.changes import ChangeLog, Edit
-from cutline.corpus.identity import Sighting, former_id
+from cutline.corpus.identity import Sighting, former_id, ids_with_one_source
 from cutline.corpus.listing import is_corpus
 from cutline.corpus.picture_table import LEFT_OUT_BY_HAND, read_pictures
 
@@ -100,10 +99,7 @@ def _corrections_in(file: Path) -> Iterator[tuple[str, str, Mapping[str, object]
 
 
 def _sightings(workspace: Path) -> tuple[dict[str, Sighting], dict[str, str]]:
-    """The pictures of the corpora by their former ids, and the ids that they had before those.
-
-    When a corpus gained a second source, each name gained its source's name in front.
-    """
+    """The pictures of the corpora by their former ids, and the ids that they had before those."""
     seen, renamed = dict[str, Sighting](), dict[str, str]()
     for corpus in filter(is_corpus, sorted(workspace.glob("data/corpora/[!.]*"))):
         rejects = read_rejects(corpus).to_pylist()
@@ -116,12 +112,6 @@ def _sightings(workspace: Path) -> tuple[dict[str, Sighting], dict[str, str]]:
             name = row["image_id"]
             places[name] = Sighting(corpus.name, name, row["content"], row["sketch"])
         seen |= {former_id(corpus.name, name): each for name, each in places.items()}
-        if all("/" in name for name in places) and len({n.partition("/")[0] for n in places}) > 1:
-            tails = {name: name.partition("/")[2] for name in places}
-            counts = Counter(tails.values())
-            renamed |= {
-                former_id(corpus.name, tail): former_id(corpus.name, name)
-                for name, tail in tails.items()
-                if counts[tail] == 1 and tail not in places
-            }
+        earlier = ids_with_one_source(corpus.name, places)
+        renamed |= {picture: former_id(corpus.name, name) for name, picture in earlier.items()}
     return seen, renamed

@@ -20,12 +20,13 @@ log = logging.getLogger(__name__)
 
 def require_success(journal: Journal, site: SiteSettings, credentials: Credentials) -> None:
     """Scrapy ends well whatever it met, and DVC would cache that."""
-    tally, earlier, found = Tally(), 0, 0
+    tally, earlier, found, bare = Tally(), 0, 0, 0
     for source, problem in journal.problems():
         tally.drop(credentials.redact(source), _redacted(problem, credentials))
     for rank, find in journal.finds():
         if not find.caption:
             tally.drop(credentials.redact(find.source), Problem(NO_CAPTION, fault=False))
+            bare += isinstance(find.image_id or journal.outcome(find.versions)[1], str)
         elif isinstance(outcome := journal.outcome(find.versions)[1], Problem):
             tally.drop(credentials.redact(find.source), _redacted(outcome, credentials))
         else:
@@ -41,13 +42,16 @@ def require_success(journal: Journal, site: SiteSettings, credentials: Credentia
         if passing := sum(tally.rejected[reason] for reason in PASSING) - logins:
             log.warning("%d pages or pictures failed for now; a later crawl tries again", passing)
         return
+    deeper = " Raise max_depth, set selectors, or try --render." if site.addresses else ""
+    if bare and not tally.rejected and not empty:
+        log.warning("found %d pictures, and a caption for none.%s", bare, deeper)
+        return
     if logins:
         why = f"the crawl met only login pages, or was refused. {advice}"
     elif tally.rejected or set(tally.left_out) - {NO_CAPTION, "no picture"}:
         why = "no captioned picture could be had."
     else:
-        why = "found no captioned picture."
-        why += " Raise max_depth, set selectors, or try --render." if site.addresses else ""
+        why = f"found no captioned picture.{deeper}"
     raise CutlineError(f"{credentials.redact(', '.join(site.source))}: {why}{tally.reasons()}")
 
 

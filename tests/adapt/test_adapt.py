@@ -225,7 +225,7 @@ def test_other_weights_share_nothing_in_the_cache(tmp_path, base):
 
     models = [HubEmbedder(str(base)) for _ in range(3)]
     models[2].network.picture_tower.blocks[0].mlp.fc1.bias.add_(1)
-    caches = [FeatureCache(model, 0, tmp_path / "cache.sqlite", tmp_path) for model in models]
+    caches = [FeatureCache(model) for model in models]
     keys = [cache.key(np.ones(3)) for cache in caches]
     assert keys[0] == keys[1] != keys[2]
 

@@ -21,7 +21,10 @@ from tests.towers import write_landscapes
 from tests.vl_helpers import run_stages
 
 
-def test_one_command_survives_ctrl_c_and_leaves_an_ordinary_workspace(landscapes, base, tmp_path):
+def test_one_command_survives_ctrl_c_and_leaves_an_ordinary_workspace(
+    landscapes, base, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     command = ["cutline", "train", str(landscapes), "--out", "my study", "--base", str(base)]
     with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True) as first:
         assert any(line.startswith("loading ") for line in first.stderr)
@@ -73,6 +76,18 @@ def test_a_table_a_pdf_and_a_site_make_one_corpus(base, site, tmp_path, caplog):
     assert (done.model / "config.json").stat().st_mtime_ns == fitted
 
 
+def test_pictures_with_no_caption_give_a_workspace_to_search(base, site, tmp_path):
+    for number in range(3):
+        write(tmp_path / f"bare/{number}.jpg", photo(number))
+    site.routes["/"] = '<html><body><img src="/a.jpg"></body></html>'
+    site.routes["/a.jpg"] = photo(5, (400, 300))
+    done = cutline.train(["bare", f"{site.url}/"], "study", base=base, delay=0)
+    assert "is its base" in done.summary[0] and "no caption to learn from" in done.summary[0]
+    with cutline.Collection.open("study") as collection:
+        assert len(collection.search("sky")) == 4
+        assert collection.search(cutline.Query(examples=["bare/1.jpg"]))[0].path.endswith("1.jpg")
+
+
 def test_labels_add_a_probe_against_imagenet(landscapes, base, tmp_path):
     lines = (
         f"{n}.jpg,{'ab'[n % 2]},{'test' if n < 4 else 'train'}\n"
@@ -103,12 +118,12 @@ def test_sources_are_sorted_by_what_they_hold(tmp_path):
 
 
 def test_mistakes_say_why_and_leave_nothing(landscapes, tmp_path):
-    write(tmp_path / "bare/a.jpg", photo())
+    write(tmp_path / "broken/a.jpg", "no picture")
     write(tmp_path / "taken/params.yaml", "mine")
     write_landscapes(tmp_path / "photos", 3, 0, 0)
     for source, out, settings, expected in (
         ("gone", "study", {}, "gone: no such file"),
-        ("bare", "study", {}, "bare: found no usable row.*empty caption"),
+        ("broken", "study", {}, "broken: "),
         (landscapes, "study", {"block": 2}, "did you mean 'blocks'"),
         (landscapes, "study", {"blocks": -1}, "blocks: should be greater"),
         (landscapes, "study", {"labels": "gone.csv"}, "gone.csv: no such file"),

@@ -1,11 +1,13 @@
 """The server as a program meets it."""
 
 import ast
-import json
+import csv
+import io
 import shutil
 import socket
 import sys
 import tarfile
+import zipfile
 from pathlib import Path
 
 import httpx
@@ -14,6 +16,7 @@ from PIL import Image
 
 import cutline
 import cutline.app
+from cutline.corpus.corrections import read_corrections
 from tests.helpers import REPOSITORY, encode, photo, repro, rows, run, write
 from tests.services import until
 from tests.towers import landscape
@@ -124,12 +127,11 @@ def test_a_folder_is_served_with_its_captions_behind_a_token(api, serving, train
     write(tmp_path / "photos/broken.jpg", b"\xff\xd8")
     with serving(trained / MODEL, tmp_path / "photos", "--host", "0.0.0.0") as own:
         status = own.get("/api/status").json()
-        assert (status["pictures"], status["indexed"], status["can_correct"]) == (3, 2, False)
+        assert (status["pictures"], status["indexed"], status["unreadable"]) == (3, 2, 1)
         found = hits(own, q="kent")[0]
         assert (found["path"], found["source"]) == (str(tmp_path / "photos/ships/a.jpg"), "ships")
-        assert (
-            own.put(f"/api/corrections/{found['id']}", json={"left_out": True}).status_code == 400
-        )
+        own.put(f"/api/corrections/{found['id']}", json={"left_out": True}).raise_for_status()
+        assert paths(own) == [str(tmp_path / "photos/b.jpg")]
         with httpx.Client(base_url=own.base_url, trust_env=False) as stranger:
             for path in (
                 "/",
@@ -164,27 +166,67 @@ def test_work_survives_a_kill_and_corrections_reach_the_next_model(serving, trai
         assert "Dusk." in texts and "The same again." not in texts
         shutil.rmtree(workspace / MODEL)
         shutil.rmtree(workspace / "data/captions")
-        until(lambda: api.get("/api/status").json()["pictures"] == 366)
+        until(lambda: api.get("/api/status").json()["version"] > version)
         assert hits(api, q="dusk")[0]["score"] is not None  # by the last model, which is gone
         run_stages(workspace, "adapt")
         until(
             lambda: (
                 (s := api.get("/api/status").json())["version"] > version + 1
-                and s["indexed"] == 366
+                and s["ready"]
+                and s["indexed"] == 367
             )
         )
         assert [hit["id"] for hit in api.get("/api/sorting?show=marked").json()["hits"]] == [tank]
         kept = api.get("/api/selection?name=kept").json()
         assert (kept["total"], kept["gone"]) == (1, 1)
         api.put(f"/api/corrections/{wrong}", json={}).raise_for_status()
-    assert (
-        len(
-            json.loads((workspace / "corrections.json").read_bytes())["corpora"]["photos"][
-                "pictures"
-            ]
-        )
-        == 1
-    )
+        assert paths(api, q='"the same again"') == ["photos/reprint.jpg"]
+    assert [each.captions for each in read_corrections(workspace).values()] == [["Dusk."]]
+
+
+def test_the_app_follows_a_folder_beside_its_workspace(serving, trained, tmp_path):
+    shutil.copytree(trained, workspace := trained.with_name("followed"), symlinks=True)
+    write(tmp_path / "new/a.jpg", landscape("blue", "crimson", 7))
+
+    def names():
+        return {Path(path).name for path in paths(api, top=999) if str(tmp_path) in path}
+
+    with serving(workspace, tmp_path / "new") as api:
+        (first,) = hits(api, source="new")
+        api.post("/api/selection", json={"name": "kept", "add": [first["id"]]})
+        (tmp_path / "new/a.jpg").rename(tmp_path / "new/renamed.jpg")
+        write(tmp_path / "new/b.jpg", landscape("green", "black", 8))
+        write(tmp_path / "new/c.jpg", b"\xff\xd8")
+        until(lambda: names() == {"renamed.jpg", "b.jpg"})
+        (kept,) = api.get("/api/selection?name=kept").json()["hits"]
+        assert (kept["id"], Path(kept["path"]).name) == (first["id"], "renamed.jpg")
+        until(lambda: api.get("/api/rejects").json()["rows"][0]["source"].endswith("c.jpg"))
+        write(tmp_path / "new/c.jpg", landscape("white", "blue", 9))
+        (tmp_path / "new/b.jpg").unlink()
+        until(lambda: names() == {"renamed.jpg", "c.jpg"})
+        assert api.get("/api/status").json()["unreadable"] == 0
+
+
+def test_downloads_have_the_fields_and_nothing_has_what_is_left_out(serving, trained):
+    shutil.copytree(trained, workspace := trained.with_name("left out"), symlinks=True)
+    with serving(workspace) as api:
+        (tank,), (plane,) = hits(api, where="Credit=Sgt. Zoë Marsh"), hits(api, q='"B-17"')
+        api.post("/api/classes", json={"names": ["kit"]})
+        api.post("/api/selection", json={"name": "kept", "add": [tank["id"], plane["id"]]})
+        for hit in (tank, plane):
+            api.post("/api/marks", json={"picture": hit["id"], "label": "kit", "fits": True})
+        api.put(f"/api/corrections/{plane['id']}", json={"left_out": True}).raise_for_status()
+        alone = f"pictures/{tank['id']}/credited.zip"
+        for route in ("labels.zip", "selection.zip?name=kept", alone):
+            with zipfile.ZipFile(io.BytesIO(api.get(f"/api/{route}").content)) as archive:
+                table = archive.read("pictures.csv").decode("utf-8-sig")
+                (row,) = csv.DictReader(io.StringIO(table))
+                assert sorted(archive.namelist()) == sorted([row["file"], "pictures.csv"])
+            assert (row["credit"], row["date"]) == ("Sgt. Zoë Marsh", "1944-06-15")
+        drawn = until(lambda: api.get("/api/map").json().get("ids"), 400)
+        assert tank["id"] in drawn and plane["id"] not in drawn
+    found = run("cutline", "search", workspace, "--text", "green", "--top", 999).stdout
+    assert "m4.jpg" in found and "b17.jpg" not in found
 
 
 def test_the_first_releases_workspace_is_served_by_a_model_that_reads_no_text(serving, tmp_path):

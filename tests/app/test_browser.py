@@ -3,7 +3,6 @@
 import base64
 import csv
 import io
-import json
 import re
 import zipfile
 
@@ -13,6 +12,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import cutline
+from cutline.corpus.corrections import read_corrections
 from cutline.corpus.ingest import ingest_labelled
 from cutline.corpus.settings import LabelledSettings
 from tests.app.conftest import HOSTILE
@@ -105,7 +105,7 @@ def test_the_keyboard_finds_opens_and_asks_for_more(page):
 
 def test_names_find_their_captions_which_stay_text(page):
     page.goto("/?q=saipan")
-    expect(page.locator("#summary")).to_contain_text("2 captions")
+    expect(page.locator("#summary")).to_contain_text("2 pictures")
     expect(page.locator(".tag.words")).to_have_count(2)
     search(page, '"onerror"')
     expect(tiles(page)).to_have_count(1)
@@ -127,6 +127,14 @@ def test_filters_narrow_and_nothing_is_said_to_fit(page):
     expect(page.locator("#summary")).to_contain_text("367 pictures")
     page.goto("/?since=soon")
     expect(page.get_by_role("alert")).to_contain_text("YYYY-MM-DD")
+
+
+def test_a_fields_value_leads_to_the_pictures_that_have_it(page):
+    page.goto("/?q=M4A1")
+    tiles(page).first.locator("a").first.click()
+    page.get_by_role("dialog").get_by_role("link", name="Sgt. Zoë Marsh").click()
+    expect(page).to_have_url(re.compile(r"\?where=Credit"))
+    expect(tiles(page)).to_have_text([re.compile("M4A1")])
 
 
 def test_a_picture_shows_its_page_and_its_original(page, trained, tmp_path):
@@ -213,11 +221,12 @@ def test_the_corpus_is_checked_and_corrected(page, trained):
     page.get_by_label("Caption", exact=True).fill("Night at Tromsø.")
     page.get_by_role("button", name="Save").click()
     expect(page.locator(".caption")).to_have_text("Night at Tromsø.")
-    assert json.loads((trained / "corrections.json").read_bytes())["corpora"]["photos"][
-        "pictures"
-    ] == {
-        "photos/reprint.jpg": {"left_out": True},
-        "photos/wrong.jpg": {"captions": ["Night at Tromsø."]},
+    stored = read_corrections(trained).values()
+    assert {
+        e.file["path"]: e.left_out or e.captions for e in stored if e.left_out or e.captions
+    } == {
+        "photos/reprint.jpg": True,
+        "photos/wrong.jpg": ["Night at Tromsø."],
     }
     page.goto("/?q=tromso")
     expect(tiles(page).first).to_contain_text("Night at Tromsø.")

@@ -86,7 +86,7 @@ def test_the_app_works_behind_a_proxy(api, browser, tmp_path, prefix, location):
         expect(page.locator("#picture .caption")).to_contain_text("Saipan")
         with page.expect_download() as download:
             page.get_by_role("link", name="Download", exact=True).click()
-        assert download.value.suggested_filename == "m4.jpg"
+        assert download.value.suggested_filename == "m4.zip"
         page.keyboard.press("Escape")
         file = write(tmp_path / "query.jpg", landscape("blue", "green", 3))
         page.locator("input[type=file]").set_input_files(file)

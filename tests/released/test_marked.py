@@ -55,21 +55,17 @@ def test_a_workspace_keeps_its_marks_corrections_and_ids(stored, is_served_first
             assert len(collection.search(limit=999)) == len(ids) - 1
     Path("photos/50.jpg").rename("photos/renamed.jpg")
     trained = ingest_again()
-    assert not {"photos/40.jpg", "photos/copy.jpg"} & set(
-        dict(trained)
-    ) and "photos/30.jpg" in dict(trained)
-    assert {("photos/41.jpg", "Dusk at Tromsø."), ("more/a.jpg", "One.")} <= set(trained)
+    assert not {"input/40.jpg", "input/copy.jpg"} & set(dict(trained))
+    assert "input/30.jpg" in dict(trained)
+    assert {"Dusk at Tromsø.", "One.", "Two."} <= {caption for _, caption in trained}
     with cutline.Collection.open("w") as collection:
-        pictures = by_name(collection)
-        check_marks(collection.work, pictures["photos/renamed.jpg"].id, ids["51.jpg"])
-        assert {n for n, each in pictures.items() if each.left_out} == {
-            "photos/40.jpg",
-            "photos/copy.jpg",
-        }
-        assert collection.work.selections()["gone"] == [pictures["photos/40.jpg"].id]
-        collection.work.undo(picture=pictures["photos/41.jpg"].id, field="captions")
+        pictures = {Path(name).stem: each for name, each in by_name(collection).items()}
+        check_marks(collection.work, pictures["renamed"].id, ids["51.jpg"])
+        assert {name for name, each in pictures.items() if each.left_out} == {"40", "copy"}
+        assert collection.work.selections()["gone"] == [pictures["40"].id]
+        collection.work.undo(picture=pictures["41"].id, field="captions")
     with cutline.Collection.open("w") as collection:  # The old files are not read in again.
-        assert by_name(collection)["photos/41.jpg"].caption.startswith("In this old photo")
+        assert by_name(collection)["input/41.jpg"].caption.startswith("In this old photo")
     assert UserCache().get(upload_key(stored["upload"]))
     assert [file.read_bytes() for file in files] == before
 

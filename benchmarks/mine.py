@@ -21,11 +21,11 @@ from threadpoolctl import threadpool_info
 
 from cutline.dynamics.dcs import Similarity
 from cutline.dynamics.embed import embed
-from cutline.dynamics.embeddings import Embeddings, write_embeddings
 from cutline.dynamics.metric import Metric
 from cutline.dynamics.mine import splits
 from cutline.dynamics.neighbours import nearest
 from cutline.dynamics.settings import MiningSettings
+from cutline.encoders.embeddings import Embeddings, write_embeddings
 from cutline.encoders.settings import MINILM, EncoderSettings
 
 PER_IMAGE = 5

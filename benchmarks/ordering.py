@@ -22,7 +22,6 @@ import torch
 from sklearn.linear_model import Ridge
 
 from cutline.core.intervals import mean_over_runs
-from cutline.dynamics.dce import DceHead, DceSpec
 from cutline.dynamics.dcs import Similarity
 from cutline.dynamics.deltas import terms
 from cutline.dynamics.directed import fit_direction
@@ -32,6 +31,7 @@ from cutline.dynamics.settings import CausalitySettings
 from cutline.dynamics.train import learn_w
 from cutline.encoders.sentences import load_encoder
 from cutline.encoders.settings import MINILM
+from cutline.learn.dce import DceHead, DceSpec
 
 TRAIN, VAL, TEST = 500, 150, 250  # sequences
 DRAWS, STEPS, BATCH = 10, 120, 128

@@ -35,7 +35,7 @@ from cutline.core.folders import write_artifact
 from cutline.corpus import picture_table
 from cutline.corpus.shards import ShardWriter, StoredImage
 from cutline.encoders.embedder import unit
-from cutline.inference.loading import open_quickly
+from cutline.inference.loading import open_for_search
 
 QUERIES, TOP = 100, 20
 NOISE = 0.3  # its length, beside a vector's 1
@@ -166,7 +166,7 @@ def latency(workspace: Path, folder: Path, count: int) -> None:
 
 def recall(workspace: Path, corpus: Path, texts: list[str], found: list[list[str]]) -> float:
     """Of the hits of an exact scan."""
-    weights = open_quickly(str(workspace / MODEL)).texts(texts).T
+    weights = open_for_search(str(workspace / MODEL)).texts(texts).T
     with Collection.open(workspace / MODEL, corpus) as collection:
         blocks = collection.store.vectors.products(np.flatnonzero(collection.shown()), weights)
         rows, scores = map(np.concatenate, zip(*blocks, strict=True))

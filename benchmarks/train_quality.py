@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 import cutline
-from cutline.adapt.judged import Judged
 from cutline.adapt.measures import average_precisions, own_ranks
 from cutline.adapt.model import AdaptedFolder
 from cutline.adapt.pairs import Encoded, Pairs, encode_pictures
+from cutline.adapt.split_scores import SplitScores
 from cutline.core.intervals import mean_over_runs
 from cutline.encoders.features import FeatureCache
 
@@ -46,7 +46,7 @@ def both(trained, workspace, pairs):
     with closing(FeatureCache(base)) as cache:
         encoded = Encoded(cache, encode_pictures(cache, corpus, pairs.ids, ()), exact=True)
         encoded.add_texts(pairs.texts, ())
-        judged = [Judged(mix, encoded, pairs, []) for mix in (fitted and fitted.mix, None)]
+        judged = [SplitScores(mix, encoded, pairs, []) for mix in (fitted and fitted.mix, None)]
         scores = [each.captions for each in judged]
     return zip((folder.load(), base), (each.pictures for each in judged), scores, strict=True)
 

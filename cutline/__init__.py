@@ -52,7 +52,7 @@ _HOMES = {
     "results": "report.headlines",
     "scrape": "harvest.scrape",
     "serve": "app.server",
-    "train": "profiles.train",
+    "train": "training.train",
 }
 
 if TYPE_CHECKING:
@@ -67,8 +67,8 @@ if TYPE_CHECKING:
     from cutline.harvest.extract import extract
     from cutline.harvest.scrape import scrape
     from cutline.profiles.init import init
-    from cutline.profiles.train import train
     from cutline.report.headlines import results
+    from cutline.training.train import train
     from cutline.vl.inference import ask, order
     from cutline.workspace.check import check
     from cutline.workspace.estimate import estimate

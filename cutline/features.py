@@ -89,7 +89,7 @@ class Params(Settings):
     def vl_tasks(self) -> dict[str, VlTask]:
         return {name: task for name, task in self.tasks.items() if isinstance(task, VlTask)}
 
-    def features(self) -> list[Feature]:
+    def features(self) -> list[Feature["Params"]]:
         return [feature(self) for feature in FEATURES]
 
 

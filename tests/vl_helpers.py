@@ -9,7 +9,7 @@ import torch
 
 import cutline
 from cutline.core.settings import merge, validate
-from cutline.dynamics.dce import DceSpec
+from cutline.learn.dce import DceSpec
 from cutline.vl.folder import build
 from cutline.vl.networks.bert import Checkpoint
 from cutline.vl.networks.encoder import JointSpec, set_dropout

@@ -55,7 +55,7 @@ class Chooser:
         self._tuned = TUNED_WEIGHTS if mix.spec.tuned else (0.0,)
 
     def choose(self) -> Choice:
-        if not self._teaches():
+        if not self._cca_beats_chance():
             return Choice("the captions tell nothing of their pictures that it could learn", {})
         short = self._for_phrases(SHORT)
         long = self._for_captions()
@@ -75,7 +75,7 @@ class Chooser:
             return Choice(None, figures)
         return Choice("no mix clearly beat it on the validation pictures", figures)
 
-    def _teaches(self) -> bool:
+    def _cca_beats_chance(self) -> bool:
         """Whether CCA alone, which starts from nothing, finds pictures better than chance does."""
         self._mix.weights[:] = torch.tensor([0.0, 1, 0, 0])
         self._scale_hubness()

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from cutline.adapt.comparison import ABSTAINING, MAP, MRR, Comparison
-from cutline.adapt.judged import Judged
 from cutline.adapt.measures import average_precisions, own_ranks
 from cutline.adapt.model import KIND, AdaptedFolder
 from cutline.adapt.pairs import Encoded, Pairs, encode_pictures
 from cutline.adapt.settings import base_name
+from cutline.adapt.split_scores import SplitScores
 from cutline.adapt.stages import Compare
 from cutline.adapt.thresholds import absent_things
 from cutline.core.folders import read_manifest
@@ -45,7 +45,7 @@ def compare(stage: Compare) -> None:
         encoded.add_texts(test.texts, test.texts, folder.phrases + absent)
         encoded.tops = list(fitted.tops) if fitted else []
         both = [
-            Judged(mix, encoded, test, folder.phrases)
+            SplitScores(mix, encoded, test, folder.phrases)
             for mix in (fitted.mix if fitted else None, None)
         ]
         results = list(_retrieval(both, test, names, stage.task_name))
@@ -64,7 +64,7 @@ def compare(stage: Compare) -> None:
 
 
 def _retrieval(
-    both: Sequence[Judged], test: Pairs, names: Sequence[str], task: str
+    both: Sequence[SplitScores], test: Pairs, names: Sequence[str], task: str
 ) -> Iterator[Result]:
     """Each metric for both models, and their difference query by query."""
     ranks = np.stack([own_ranks(each.captions, test.owners) for each in both])
@@ -84,7 +84,7 @@ def _retrieval(
 
 
 def _abstaining(
-    judged: Judged, absent: Sequence[str], thresholds: Thresholds | None, model: str, task: str
+    judged: SplitScores, absent: Sequence[str], thresholds: Thresholds | None, model: str, task: str
 ) -> Iterator[Result]:
     """How often it answers when it should, and how often it declines when it should."""
     for use, cases in judged.cases(absent).items():
@@ -101,7 +101,7 @@ def _abstaining(
 
 
 def _examples(
-    both: Sequence[Judged], test: Pairs, phrases: list[str], names: Sequence[str], corpus: Path
+    both: Sequence[SplitScores], test: Pairs, phrases: list[str], names: Sequence[str], corpus: Path
 ) -> list[Row]:
     """The top hits of the queries on which the model gained most, and of those on which it lost."""
     own, holds = test.owners[:, None] == np.arange(len(test)), both[0].holds

@@ -10,12 +10,12 @@ import numpy as np
 from scipy.special import logsumexp
 
 from cutline.adapt.choose import Chooser, Queries
-from cutline.adapt.judged import Judged
 from cutline.adapt.maps import fit_maps
 from cutline.adapt.model import KIND, AdaptedFolder, Fitted
 from cutline.adapt.pairs import Encoded, Pairs, encode_pictures
 from cutline.adapt.phrases import common_phrases, holders
 from cutline.adapt.settings import AdaptSettings
+from cutline.adapt.split_scores import SplitScores
 from cutline.adapt.stages import Adapt
 from cutline.adapt.thresholds import absent_things, best_threshold
 from cutline.core import ranks
@@ -48,7 +48,9 @@ def adapt(stage: Adapt, state: State) -> None:
         raise CutlineError(f"blocks is {settings.blocks}, and {settings.base} has only {depth}")
     refusal = _too_few(len(train), len(val))
     used = train.first(0) if refusal else train
-    tuned = used.first(_room(base, settings, [train, val, test]) if settings.blocks else 0)
+    tuned = used.first(
+        _max_cached_images(base, settings, [train, val, test]) if settings.blocks else 0
+    )
     sample = train.first(_PHRASE_PICTURES)
     phrases = [] if refusal else common_phrases(sample.captions, min(PHRASES, len(train) // 3))
     absent = absent_things(train.captions + val.captions, "val") if phrases else []
@@ -74,7 +76,7 @@ def adapt(stage: Adapt, state: State) -> None:
             model = replace(model, phrases=_visible(phrases, sample, encoded))
             bank = (tuned if deep else train).texts
             model, fitted = _fit(model, train, val, phrases[:NAMES], bank, encoded)
-            judged = Judged(fitted.mix if fitted else None, encoded, val, model.phrases)
+            judged = SplitScores(fitted.mix if fitted else None, encoded, val, model.phrases)
             model = _calibrated(model, judged, absent)
     _write(model, base, fitted, stage.out)
 
@@ -89,7 +91,7 @@ def _too_few(train: int, val: int) -> str | None:
     return None
 
 
-def _room(base: HubEmbedder, settings: AdaptSettings, splits: Sequence[Pairs]) -> int:
+def _max_cached_images(base: HubEmbedder, settings: AdaptSettings, splits: Sequence[Pairs]) -> int:
     """How many train pictures' states fit in `cache_gb`, after those of val and test."""
     train, *held = splits
     sample = train.first(256)
@@ -140,7 +142,7 @@ def _fit(
     return replace(model, mix=mix.spec), Fitted(mix, encoded.tops)
 
 
-def _calibrated(model: AdaptedFolder, val: Judged, absent: Sequence[str]) -> AdaptedFolder:
+def _calibrated(model: AdaptedFolder, val: SplitScores, absent: Sequence[str]) -> AdaptedFolder:
     """With its thresholds, and the temperature that best foretells which phrase a caption has."""
     cases, thresholds = val.cases(absent), None
     if all(each.are_enough for each in cases.values()):

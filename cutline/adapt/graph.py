@@ -1,7 +1,7 @@
 """From the entries of `adapted` to their stages."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cutline.adapt.settings import base_name
 from cutline.adapt.stages import Adapt, AdaptSection, Compare
@@ -9,8 +9,11 @@ from cutline.core.errors import CutlineError, blamed_on
 from cutline.core.feature import Feature, Needs, Reference, Section, of_kind
 from cutline.core.stage import Stage, artifact
 
+if TYPE_CHECKING:
+    from cutline.features import Params  # noqa: F401
 
-class Adaptation(Feature):
+
+class Adaptation(Feature["Params"]):
     def references(self) -> Iterator[Reference]:
         for name, entry in self.params.adapted.items():
             yield f"adapted.{name}", "corpus", "corpora", entry.corpus

@@ -19,10 +19,10 @@ from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.core.folders import file_digest, read_json, read_manifest, write_json
 from cutline.encoders.embedder import Arrays, Embedder, ReadFiles, Thresholds, refuse_overlong
-from cutline.encoders.fast import FastPictures
 from cutline.encoders.features import FeatureCache
 from cutline.encoders.hub import HubEmbedder, windows_at_once
 from cutline.encoders.network import DualEncoder
+from cutline.encoders.quantized import QuantizedImageEncoder
 from cutline.learn.device import exclusive, in_fitting_batches
 from cutline.learn.frozen import frozen
 from cutline.learn.weights_file import WEIGHTS, load_state, save_state
@@ -125,7 +125,7 @@ class AdaptedEmbedder(Embedder):
     def __init__(self, folder: AdaptedFolder, base: HubEmbedder, fitted: Fitted) -> None:
         self.folder, self.base = folder, base
         self.network = AdaptedNetwork(base.network, fitted, folder.blocks).eval()
-        self.fast = FastPictures(self.network, base.network)
+        self.fast = QuantizedImageEncoder(self.network, base.network)
         self.temperature = float(folder.validation["temperature"])
 
     @cached_property
@@ -186,7 +186,7 @@ class AdaptedEmbedder(Embedder):
     def base_texts(self, texts: Sequence[str]) -> np.ndarray:
         return self.network.mix.base_texts(torch.from_numpy(self.base.texts(texts))).numpy()
 
-    def least_hit(self, text: str) -> float | None:
+    def min_score(self, text: str) -> float | None:
         """Scores are on another scale for a long text."""
         tokens = len(self.base.windows.tokens([text])[0])
         return self.thresholds.between(tokens, self.span) if self.thresholds else None

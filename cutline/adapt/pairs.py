@@ -14,12 +14,12 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from cutline.adapt.mix import NO_TOKEN, Pictures, Texts, pool_windows
-from cutline.cleaning import pair_scores
+from cutline.core.array_cache import key_of
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
-from cutline.core.memo import key_of
 from cutline.core.parquet import read_table
-from cutline.core.progress import Meter
+from cutline.core.progress import ProgressMeter
+from cutline.corpus import caption_weights
 from cutline.corpus.artifact import in_splits, read_captions
 from cutline.corpus.shards import read_checksums, read_images
 from cutline.encoders.features import FeatureCache
@@ -68,9 +68,9 @@ class Pairs:
 
 def _thinned(captions: pa.Table, folder: Path) -> pa.Table:
     """A pair that the filter has weighed down stays with that chance."""
-    if not (file := folder / pair_scores.WEIGHTS_FILE).exists():
+    if not (file := folder / caption_weights.WEIGHTS_FILE).exists():
         return captions
-    weights = read_table(file, pair_scores.WEIGHTS)
+    weights = read_table(file, caption_weights.WEIGHTS)
     draws = np.random.default_rng(0).random(len(weights))
     gone = weights["id"].filter(pa.array(draws >= weights["weight"].to_numpy()))
     return captions.filter(pc.invert(pc.is_in(captions["id"], gone.combine_chunks())))
@@ -90,7 +90,7 @@ def encode_pictures(
     progress = cache.add_pictures(names, read, [checksums[name] for name in with_states])
     if (known := next(progress)) < len(names):
         log.info("encoding %s of %s pictures", f"{len(names) - known:,}", f"{len(names):,}")
-    meter = Meter("picture", len(names), known)
+    meter = ProgressMeter("picture", len(names), known)
     for count in progress:
         meter.advance(count)
     keys = {name: cache.picture_key(checksums[name]) for name in ids}

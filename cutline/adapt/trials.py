@@ -8,8 +8,8 @@ from cutline.adapt.stages import Adapt
 from cutline.core.trial import Cost, Sample, process_age, timed
 from cutline.corpus.artifact import read_captions
 from cutline.corpus.shards import read_images
-from cutline.encoders.fast import FEWEST
 from cutline.encoders.hub import HubEmbedder
+from cutline.encoders.quantized import FEWEST
 
 
 def try_adapt(stage: Adapt, folder: Path) -> Cost:

@@ -19,8 +19,8 @@ from cutline.core.errors import CutlineError
 from cutline.core.imports import IMPORTING
 from cutline.corpus.listing import NONE_READ
 from cutline.encoders.embedder import Embedder
-from cutline.inference.loading import is_converted, model_stamp, open_quickly
-from cutline.inference.quick import QuickEmbedder
+from cutline.inference.loading import is_converted, model_stamp, open_for_search
+from cutline.inference.onnx_text import OnnxTextEmbedder
 
 log = logging.getLogger(__name__)
 
@@ -130,7 +130,7 @@ class Archive:
     def _open(self) -> None:
         """The first is shown as soon as it has pictures, and a later one once it is whole."""
         model = self.places.model
-        view = View(Collection(self.places, lambda: open_quickly(model, lasts=True)))
+        view = View(Collection(self.places, lambda: open_for_search(model, prepack_weights=True)))
         self._model_stamp, steps = model_stamp(model), view.collection.refreshing()
         while not len(view.collection):
             if next(steps, True):
@@ -143,7 +143,7 @@ class Archive:
         self._show(view)
         view.phase = "finishing"
         if converting and not converting.wait() and is_converted(model):
-            view.collection.embedder = open_quickly(model, lasts=True)
+            view.collection.embedder = open_for_search(model, prepack_weights=True)
         view.phase = "ready"
         log.info("ready, with %s pictures", f"{view.counts()[1]:,}")
 
@@ -180,7 +180,7 @@ class Archive:
         self._has_view.set()
 
     def _convert(self, embedder: Embedder) -> "subprocess.Popen[bytes] | None":
-        if isinstance(embedder, QuickEmbedder):
+        if isinstance(embedder, OnnxTextEmbedder):
             return None
         with IMPORTING:
             from cutline.inference.convert import can_convert

@@ -4,7 +4,7 @@ import numpy as np
 
 from cutline.collection.collection import Collection
 from cutline.collection.query import Hit
-from cutline.core.memo import key_of
+from cutline.core.array_cache import key_of
 from cutline.core.user_cache import UserCache, upload_key
 from cutline.pictures.decode import to_stored_jpeg
 

@@ -11,9 +11,9 @@ from cutline.backbones.objectives.head import heads_of, pad
 from cutline.backbones.settings import BackboneSettings
 from cutline.backbones.tokenizer import Tokenizer
 from cutline.core.vector_file import VectorFile
+from cutline.corpus.caption_pairs import Matches
 from cutline.corpus.captions import CaptionsByImage
 from cutline.corpus.shards import ImageFile
-from cutline.dynamics.pairs import Matches
 from cutline.learn.objective import PAIRED, TEXTS, TWINS, Batch, Step
 from cutline.learn.order import Picks, Shuffled
 from cutline.learn.sharding import ROWS, batches_in, own_rows

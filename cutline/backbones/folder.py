@@ -14,7 +14,7 @@ from cutline.backbones.text_head import HeadSpec
 from cutline.backbones.text_map import TextMap, TextMapSpec
 from cutline.core.errors import CutlineError
 from cutline.core.folders import read_json, read_manifest, write_json
-from cutline.dynamics.dce import DceSpec
+from cutline.learn.dce import DceSpec
 from cutline.learn.weights_file import WEIGHTS, linear_layer, load_state, save_state
 
 CLASSIFIER = "classifier.safetensors"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cutline.backbones.settings import BackboneSettings, NetworkSettings
 from cutline.backbones.stages import (
@@ -17,8 +18,11 @@ from cutline.core.errors import CutlineError
 from cutline.core.feature import Feature, Need, Needs, Reference, Section, of_kind
 from cutline.core.stage import Stage, artifact
 
+if TYPE_CHECKING:
+    from cutline.features import Params  # noqa: F401
 
-class Backbones(Feature):
+
+class Backbones(Feature["Params"]):
     def references(self) -> Iterator[Reference]:
         for name, entry in self.params.backbones.items():
             if entry.corpus:

@@ -19,16 +19,16 @@ from cutline.backbones.start import starting_backbone
 from cutline.backbones.text_head import HeadSpec
 from cutline.backbones.text_map import TextMapSpec
 from cutline.backbones.tokenizer import Tokenizer
-from cutline.cleaning.pair_scores import WEIGHTS_FILE, with_weights
 from cutline.core.errors import CutlineError
 from cutline.core.folders import file_digest
 from cutline.core.vector_file import VectorFile
 from cutline.corpus.artifact import Corpus
+from cutline.corpus.caption_pairs import FILE as PAIRS_FILE
+from cutline.corpus.caption_weights import WEIGHTS_FILE, with_weights
 from cutline.corpus.captions import CaptionsByImage
 from cutline.corpus.shards import ImageFile
-from cutline.dynamics import embeddings
-from cutline.dynamics.dce import DceSpec
-from cutline.dynamics.pairs import FILE as PAIRS_FILE
+from cutline.encoders import embeddings
+from cutline.learn.dce import DceSpec
 
 log = logging.getLogger(__name__)
 

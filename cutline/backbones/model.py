@@ -12,7 +12,7 @@ from cutline.backbones.objectives.head import heads_of
 from cutline.backbones.objectives.simclr import Projection, simclr_loss
 from cutline.backbones.text_head import HeadSpec
 from cutline.backbones.text_map import TextMap, TextMapSpec, contrastive_loss
-from cutline.dynamics.dce import DceHead, DceSpec
+from cutline.learn.dce import DceHead, DceSpec
 from cutline.learn.objective import PAIRED, TEXTS, TWINS, Batch, Objective
 
 

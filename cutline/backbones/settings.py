@@ -17,8 +17,8 @@ from cutline.core.settings import (
     Text,
     at_least,
 )
-from cutline.dynamics.settings import ContrastSettings
 from cutline.encoders.settings import DEFAULT_ENCODER
+from cutline.learn.settings import ContrastSettings
 from cutline.pictures.settings import AugmentSettings
 
 WEIGHT_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".tar", ".safetensors")

@@ -17,8 +17,9 @@ from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.core.folders import read_manifest, write_artifact
 from cutline.core.parquet import read_table, write_rows, write_tables
-from cutline.core.progress import Meter
+from cutline.core.progress import ProgressMeter
 from cutline.core.state import State
+from cutline.corpus import caption_weights
 from cutline.corpus.artifact import REJECTS, Corpus
 from cutline.corpus.captions import CaptionsByImage
 from cutline.corpus.shards import StoredImage, read_images
@@ -76,7 +77,7 @@ def score_pairs(corpus: Corpus, settings: ScorerSettings, state: State, out: Pat
 
     def work(done: int) -> Iterator[tuple[int, pa.Table]]:
         left = islice(read_images(corpus.path, numbers), done, None)
-        meter = Meter("picture", len(numbers), done)
+        meter = ProgressMeter("picture", len(numbers), done)
         for chunk, found in ranks.in_turns(in_chunks(left, 64), score):
             columns = [captions.caption_ids.take(found["rows"]), found["cosine"], found["fit"]]
             yield len(chunk), pa.table(columns, pair_scores.SCORES.names)
@@ -104,7 +105,9 @@ def apply_filter(corpus: Corpus, scores: Path, settings: FilterSettings, out: Pa
         rejects = []
         if settings.weight:
             weights = pa.table({"id": poor["id"], "weight": np.full(len(poor), settings.weight)})
-            pq.write_table(weights.cast(pair_scores.WEIGHTS), folder / pair_scores.WEIGHTS_FILE)
+            pq.write_table(
+                weights.cast(caption_weights.WEIGHTS), folder / caption_weights.WEIGHTS_FILE
+            )
         else:
             kept = kept.filter(pc.invert(pc.is_in(kept["id"], poor["id"].combine_chunks())))
             rejects = [

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from cutline.features import Params
 
 
-class Cleaning(Feature):
+class Cleaning(Feature["Params"]):
     def stages(self) -> Iterator[Stage]:
         for name, entry in self.params.corpora.items():
             corpus, cleaned, lookups = artifact("corpora", name), None, None

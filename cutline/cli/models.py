@@ -65,11 +65,11 @@ def search(
     from cutline.collection.model import Model as AtWork
     from cutline.collection.model import WordHit
     from cutline.collection.places import Places
-    from cutline.inference.loading import is_converted, open_quickly
+    from cutline.inference.loading import is_converted, open_for_search
 
     places = Places.of(model, images or (), needs_sources=False)
     model = places.model
-    hits = AtWork(embedder := open_quickly(model), model).search(
+    hits = AtWork(embedder := open_for_search(model), model).search(
         places.sources,
         text=text,
         like=like or None,

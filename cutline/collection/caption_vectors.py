@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cutline.core.memo import key_of
+from cutline.core.array_cache import key_of
 from cutline.core.user_cache import UserCache
 from cutline.encoders.embedder import Embedder
 

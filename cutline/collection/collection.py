@@ -37,7 +37,7 @@ from cutline.corpus.listing import NONE_READ, Images, Pathlike, listed, original
 from cutline.corpus.migration import migrate
 from cutline.corpus.readers.files import printable, tidy
 from cutline.encoders.embedder import Embedder, unit
-from cutline.inference.loading import model_stamp, open_quickly
+from cutline.inference.loading import model_stamp, open_for_search
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Collection:
         index: Pathlike | None = None,
     ) -> None:
         """Open it as it was left. `load` gives its model, once that is needed."""
-        self._load = load or (lambda: open_quickly(places.model))
+        self._load = load or (lambda: open_for_search(places.model))
         self._embedder: Embedder | None = None
         self._loading = threading.Lock()
         self.reading = (
@@ -319,7 +319,7 @@ class Collection:
         with self.reading:
             if by_base:
                 return model.base_texts([text])[0], None
-            return model.texts([text])[0], model.least_hit(text)
+            return model.texts([text])[0], model.min_score(text)
 
     def _example_vectors(self, query: Query, like: list[int]) -> np.ndarray:
         is_encoded = self.store.encoded()

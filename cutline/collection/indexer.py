@@ -13,7 +13,7 @@ from cutline.collection.store import DESCRIBED, OF_FILE, Row, Store
 from cutline.core.cache import short_hash
 from cutline.core.chunks import in_chunks, mapped_ahead
 from cutline.core.machine import Machine
-from cutline.core.progress import Meter
+from cutline.core.progress import ProgressMeter
 from cutline.corpus.dates import typed_date
 from cutline.corpus.fields import credit_in, date_in_fields, licence_in, merged
 from cutline.corpus.identity import Sighting, assign_ids, hash_of
@@ -51,7 +51,7 @@ class Indexer:
         on_edit: Callable[[list[int]], None],
     ) -> None:
         self._store, self._sources, self._embedder = store, sources, embedder
-        self._on_edit, self._meter = on_edit, Meter("picture")
+        self._on_edit, self._meter = on_edit, ProgressMeter("picture")
         self.waiting = 0  # files that are listed, and not yet examined
         self.added = self.removed = 0
 
@@ -157,7 +157,7 @@ class Indexer:
                 {picture: self._sighting(row) for picture, row in before.items()},
                 _Taken(self._store),
             )
-            edited = []
+            edited: list[Row] = []
             for row, picture in zip(new, ids, strict=True):
                 row["id"], last = picture, before.get(picture)
                 row["moved_from"] = last and last["name"]

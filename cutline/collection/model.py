@@ -19,7 +19,7 @@ from cutline.core.parquet import refuse_to_replace
 from cutline.corpus.listing import NONE_READ, Images, Listed, Pathlike, listed, prepared, sources_of
 from cutline.corpus.readers.files import is_hidden, printable, tidy
 from cutline.encoders.embedder import Arrays, Embedder
-from cutline.inference.loading import is_on_hub, open_quickly
+from cutline.inference.loading import is_on_hub, open_for_search
 
 Examples = Pathlike | Mapping[str, Images]
 Shares = Callable[[Arrays], np.ndarray]  # from an encoder's outputs to (B, classes), all 0 for none
@@ -51,7 +51,7 @@ class Guess(NamedTuple):
 def load(path: Pathlike) -> "Model":
     """Open a model folder, which needs no workspace and no network, or SigLIP or CLIP by name."""
     name = os.fspath(path)
-    return Model(open_quickly(name), name if is_on_hub(name) else str(Path(name).resolve()))
+    return Model(open_for_search(name), name if is_on_hub(name) else str(Path(name).resolve()))
 
 
 class Model:
@@ -73,7 +73,7 @@ class Model:
 
         Each picture is in one of the `shards`, by its name within its folder, zip or corpus.
         """
-        from cutline.dynamics.embeddings import write_picture_vectors
+        from cutline.encoders.embeddings import write_picture_vectors
 
         if not 0 <= shard < shards:
             raise CutlineError(f"shard is {shard} of {shards}; shards count from 0")
@@ -137,7 +137,7 @@ class Model:
             raise CutlineError("allow_none takes a search by text alone")
         asked = "" if text is None else _filled([text], "text")[0]
         if allow_none:
-            _known(self._embedder.least_hit(asked))
+            _known(self._embedder.min_score(asked))
         if asked and not self._embedder.reads_text:
             self._embedder.texts([asked])  # which says why it cannot
         examples = sources_of(() if like is None else like)

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from cutline.core.settings import Settings
 from cutline.core.stage import Stage
 
 if TYPE_CHECKING:
     from cutline.core.results import Result
-    from cutline.features import Params
 
+AllParams = TypeVar("AllParams")
 Reference = tuple[str, str, str, str]  # an entry's key, its field, the section and entry named
 Need = tuple[str, Sequence[str]]  # a set's key, and splits of which it must have one
 Needs = Mapping[str, Sequence[Sequence[str]]]
@@ -43,8 +43,10 @@ class Section(Settings):
         raise NotImplementedError
 
 
-class Feature:
-    def __init__(self, params: "Params") -> None:
+class Feature(Generic[AllParams]):
+    """One part of the pipeline, such as cleaning. It turns the params into stages."""
+
+    def __init__(self, params: AllParams) -> None:
         self.params = params
 
     def references(self) -> Iterable[Reference]:

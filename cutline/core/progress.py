@@ -8,7 +8,7 @@ log = logging.getLogger(__name__)
 LINE_SECONDS = 20
 
 
-class Meter:
+class ProgressMeter:
     """Counts things that each take about as long.
 
     Args:

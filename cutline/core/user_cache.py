@@ -14,16 +14,16 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from cutline.core.array_cache import ArrayCache, Arrays, key_of
 from cutline.core.cache import cache_root
 from cutline.core.machine import Machine
-from cutline.core.memo import Arrays, Memo, key_of
 
 RESULTS = "results.sqlite"
 _CLAIMS, _LOCKS = "claims", "locks"
 _NOTED_AT_ONCE = 1000
 
 
-class UserCache(Memo):
+class UserCache(ArrayCache):
     """Models' features, thumbnails and uploads, each with the time at which it was last used."""
 
     def __init__(self, file: Path | None = None) -> None:

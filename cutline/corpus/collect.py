@@ -13,10 +13,10 @@ from typing import Any
 import pyarrow as pa
 
 from cutline.core.addresses import masked
+from cutline.core.array_cache import ArrayCache
 from cutline.core.chunks import mapped_ahead
 from cutline.core.errors import CutlineError
 from cutline.core.machine import Machine
-from cutline.core.memo import Memo
 from cutline.core.parquet import Row, RowWriter
 from cutline.corpus.artifact import REJECTS, SPLITS
 from cutline.corpus.duplicates import Register
@@ -96,7 +96,7 @@ def screen(
 
 
 def decode_each(
-    records: Iterable[Record], settings: StoreSettings, memo: Memo | None = None
+    records: Iterable[Record], settings: StoreSettings, memo: ArrayCache | None = None
 ) -> Iterator[tuple[Record, Decoded | None]]:
     """Pair each picture's first record with the outcome, in order, with few in flight."""
     captioned, uncaptioned = set[str](), set[str]()
@@ -176,7 +176,7 @@ def collect(
     folder: Path,
     table: tuple[str, pa.Schema],
     row_of: Callable[[Kept], Row | Problem],
-    memo: Memo | None = None,
+    memo: ArrayCache | None = None,
     on_stored: Callable[[Record, Shrunk], None] = lambda *_: None,
 ) -> Tally:
     """Write the pictures, their fingerprints, the rejects, and the named table of good rows."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cutline.core.errors import CutlineError, blamed_on
 from cutline.core.feature import Feature, Needs, Reference, Section, of_kind
@@ -10,8 +10,11 @@ from cutline.core.stage import ReadingStage, Stage, artifact, is_generated
 from cutline.corpus.settings import CorpusSettings, Correction, LabelledSettings
 from cutline.corpus.stages import DataSection, Ingest, IngestLabelled
 
+if TYPE_CHECKING:
+    from cutline.features import Params  # noqa: F401
 
-class Corpora(Feature):
+
+class Corpora(Feature["Params"]):
     def references(self) -> Iterator[Reference]:
         for name, corpus in self.params.corpora.items():
             if corpus.site:

@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cutline.core.array_cache import ArrayCache
 from cutline.core.errors import CutlineError, listing
 from cutline.core.folders import MANIFEST, read_json, write_artifact
-from cutline.core.memo import Memo
 from cutline.core.parquet import Row, RowWriter, write_rows
 from cutline.core.settings import validate
 from cutline.corpus import picture_table
@@ -51,7 +51,7 @@ def ingest(
 def ingest_corpus(
     settings: CorpusSettings,
     out: Path,
-    memo: Memo | None = None,
+    memo: ArrayCache | None = None,
     corrections: Mapping[str, Correction] | None = None,
     **about: object,
 ) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def write_corpus(
     out: Path,
     about: Mapping[str, object],
     max_captions: int | None = None,
-    memo: Memo | None = None,
+    memo: ArrayCache | None = None,
 ) -> dict[str, Any]:
     def caption(kept: Kept) -> Row | Problem:
         if max_captions and kept.number >= max_captions:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cutline.core.memo import Memo, key_of
+from cutline.core.array_cache import ArrayCache, key_of
 from cutline.corpus.fields import read_embedded
 from cutline.corpus.identity import hash_of
 from cutline.corpus.readers.records import Picture, Problem
@@ -40,7 +40,7 @@ class Shrunk:
 
 
 def shrink(
-    picture: Picture, settings: "StoreSettings", memo: Memo | None = None
+    picture: Picture, settings: "StoreSettings", memo: ArrayCache | None = None
 ) -> Shrunk | Problem:
     """`memo` keeps each result, so that a run which is stopped decodes no picture again."""
     try:
@@ -50,7 +50,7 @@ def shrink(
     return replace(shrunk, **picture.inherited) if picture.inherited else shrunk
 
 
-def shrink_file(data: bytes, limits: Limits, memo: Memo | None = None) -> Shrunk:
+def shrink_file(data: bytes, limits: Limits, memo: ArrayCache | None = None) -> Shrunk:
     key = key_of(data, repr(limits)) if memo else b""
     if memo and key in memo:
         kept = {name: array.tobytes() for name, array in memo[key].items()}

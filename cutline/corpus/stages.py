@@ -32,10 +32,10 @@ class Ingest(ReadingPictures):
     corrections: dict[str, Correction] = {}
 
     def run(self, state: State) -> None:
-        from cutline.core.memo import Memo
+        from cutline.core.array_cache import ArrayCache
         from cutline.corpus.ingest import ingest_corpus
 
-        with Memo.until_done(state.path, state.code) as memo:
+        with ArrayCache.until_done(state.path, state.code) as memo:
             # With its settings, a collection can read the sources as this stage does.
             about = {"synthetic": self.synthetic, "read_with": self.settings.model_dump()}
             ingest_corpus(self.settings, self.out, memo, self.corrections, **about)

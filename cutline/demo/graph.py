@@ -1,11 +1,15 @@
 """The stage that draws the synthetic data."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from cutline.core.feature import Feature
 from cutline.core.stage import GENERATED, Stage
 from cutline.core.state import State
 from cutline.demo.settings import DemoSettings
+
+if TYPE_CHECKING:
+    from cutline.features import Params  # noqa: F401
 
 
 class Demo(Stage):
@@ -17,7 +21,7 @@ class Demo(Stage):
         generate(self.settings, self.out)
 
 
-class DemoData(Feature):
+class DemoData(Feature["Params"]):
     def stages(self) -> Iterator[Stage]:
         if self.params.demo:
             yield Demo(settings=self.params.demo, out=GENERATED)

@@ -17,9 +17,9 @@ from cutline.backbones.objectives.kinds import OBJECTIVES
 from cutline.backbones.text_head import HeadSpec
 from cutline.backbones.text_map import TextMapSpec
 from cutline.dynamics.causality import Causality
-from cutline.dynamics.dce import DceSpec
 from cutline.encoders.towers import towers_of
 from cutline.evaluation.linear_probe import LinearProbe
+from cutline.learn.dce import DceSpec
 from cutline.learn.objective import NO_NEGATIVES, PAIRED, TEXTS, TWINS, Batch, Objective
 from cutline.vl.networks.encoder import TEXT_KEYS, JointSpec
 from cutline.vl.networks.pretraining import NO_TARGET, Pretraining

@@ -22,13 +22,13 @@ from cutline.dynamics.dcs import Similarity
 from cutline.dynamics.score_bounds import Projection
 from cutline.dynamics.shortlist import Shortlist
 from cutline.dynamics.sweep import sweep
-from cutline.encoders.fast import FEWEST, FastPictures
 from cutline.encoders.network import DualEncoder
 from cutline.encoders.precision import Precision, converted, offered, running
+from cutline.encoders.quantized import FEWEST, QuantizedImageEncoder
 from cutline.encoders.quiet import quiet_transformers
 from cutline.learn.device import pick_device
+from cutline.learn.encoding_pool import encoding_pool
 from cutline.learn.frozen import frozen
-from cutline.learn.lanes import lanes
 from cutline.learn.loop import Hardware, train
 from cutline.learn.optimizer import Group, Recipe
 
@@ -61,7 +61,7 @@ def vectors(device: torch.device, layers: int, is_reference: bool) -> Results:
         with frozen(device):
             yield "encoder", network(images)["features"].numpy()
         return
-    fast, threads = FastPictures(network, network), Machine.from_environment().threads
+    fast, threads = QuantizedImageEncoder(network, network), Machine.from_environment().threads
 
     def encode(given: list[bytes]) -> np.ndarray:
         decoded = mapped_ahead(_pixels, given, threads)
@@ -94,7 +94,7 @@ def _own_rate(network: DualEncoder, precision: Precision, held: torch.Tensor, co
         with running(precision, held.device):
             return {"features": network(held[batch])["features"].cpu().numpy()}
 
-    with lanes(held.device, encode, on_a_core=1, on_a_gpu=64) as (work, size):
+    with encoding_pool(held.device, encode, on_a_core=1, on_a_gpu=64) as (work, size):
         work([0] * size)  # warms it up
         began = time.perf_counter()
         work([0] * count)

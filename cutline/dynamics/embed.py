@@ -15,7 +15,7 @@ from cutline.core import ranks
 from cutline.core.errors import CutlineError
 from cutline.core.folders import file_digest
 from cutline.corpus.readers.files import open_folder
-from cutline.dynamics.embeddings import OF_TEXTS, Embeddings, write_embeddings
+from cutline.encoders.embeddings import OF_TEXTS, Embeddings, write_embeddings
 from cutline.encoders.sentences import load_encoder
 from cutline.encoders.settings import EncoderSettings
 

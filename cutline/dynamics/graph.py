@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from cutline.features import Params
 
 
-class Dynamics(Feature):
+class Dynamics(Feature["Params"]):
     def references(self) -> Iterator[Reference]:
         params = self.params
         for name, metric in params.metrics.items():

@@ -19,13 +19,13 @@ from cutline.core.state import State
 from cutline.dynamics.dcs import Similarity
 from cutline.dynamics.deltas import Term, terms
 from cutline.dynamics.directed import fit_direction
-from cutline.dynamics.embeddings import Embeddings
 from cutline.dynamics.evaluate import CANDIDATES, context_agreement, in_order, recalls, sample
 from cutline.dynamics.events import Events, Pairs
 from cutline.dynamics.metric import DENSITIES, KIND, Metric
 from cutline.dynamics.negatives import Negatives
 from cutline.dynamics.settings import CausalitySettings
 from cutline.dynamics.train import learn_w
+from cutline.encoders.embeddings import Embeddings
 
 log = logging.getLogger(__name__)
 

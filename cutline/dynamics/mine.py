@@ -14,13 +14,13 @@ from cutline.core import ranks
 from cutline.core.errors import CutlineError
 from cutline.core.folders import write_artifact
 from cutline.core.settings import validate
-from cutline.dynamics import pairs
+from cutline.corpus import caption_pairs
+from cutline.corpus.caption_pairs import refuse_to_overwrite, write_pairs
 from cutline.dynamics.dcs import Similarity
-from cutline.dynamics.embeddings import Embeddings
 from cutline.dynamics.metric import Metric
 from cutline.dynamics.neighbours import Rows, at_random, nearest
-from cutline.dynamics.pairs import refuse_to_overwrite, write_pairs
 from cutline.dynamics.settings import MiningSettings
+from cutline.encoders.embeddings import Embeddings
 
 log = logging.getLogger(__name__)
 
@@ -126,6 +126,6 @@ def mine_artifact(
     if not ranks.is_first():
         mine_pairs(embeddings, metric, settings, out)
         return
-    with write_artifact(out, pairs.KIND) as (folder, facts):
-        facts |= mine_pairs(embeddings, metric, settings, folder / pairs.FILE)
+    with write_artifact(out, caption_pairs.KIND) as (folder, facts):
+        facts |= mine_pairs(embeddings, metric, settings, folder / caption_pairs.FILE)
         facts["similarity"] = settings.similarity

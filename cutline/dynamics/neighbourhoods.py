@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 from cutline.core.folders import atomic_folder
 from cutline.core.parquet import Row
 from cutline.corpus.artifact import Corpus
+from cutline.corpus.caption_pairs import NEIGHBOURS, OVERLAP
 from cutline.corpus.shards import read_images
 from cutline.dynamics.dcs import Similarity
-from cutline.dynamics.embeddings import Embeddings
 from cutline.dynamics.metric import Metric
 from cutline.dynamics.mine import require_fit, splits
 from cutline.dynamics.neighbours import Matches, nearest
-from cutline.dynamics.pairs import NEIGHBOURS, OVERLAP
 from cutline.dynamics.settings import MiningSettings
+from cutline.encoders.embeddings import Embeddings
 from cutline.pictures.decode import to_stored_jpeg
 
 DEPTH = 10

@@ -13,9 +13,9 @@ from cutline.core.folders import read_manifest
 from cutline.core.parquet import Row, grouped, read_table
 from cutline.core.plots import draw_curve, panels, png
 from cutline.core.results import Result, read_results
+from cutline.corpus import caption_pairs
+from cutline.corpus.caption_pairs import NEIGHBOURS, OVERLAP
 from cutline.dynamics import metric as metrics
-from cutline.dynamics import pairs
-from cutline.dynamics.pairs import NEIGHBOURS, OVERLAP
 
 
 def metric_section(name: str, path: Path) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def metric_section(name: str, path: Path) -> dict[str, Any]:
 
 
 def pairs_section(name: str, path: Path, neighbours: Path | None) -> dict[str, Any]:
-    section: dict[str, Any] = read_manifest(path, pairs.KIND) | {
+    section: dict[str, Any] = read_manifest(path, caption_pairs.KIND) | {
         "name": name,
         "plot": None,
         "queries": [],

@@ -74,15 +74,3 @@ class PairsEntry(MiningSettings):
         if self.needs_metric and not self.metric:
             raise ValueError("metric is required, unless similarity is caption or random")
         return self
-
-
-class ContrastSettings(Settings):
-    """The DCE loss, for backbones and vision-language models alike."""
-
-    temperature: Positive = 0.07
-    weight: Positive = 1.0
-    denominator: Literal["all", "negatives", "literal"] = "all"  #: Or `negatives` or `literal`
-    share: Annotated[float, Field(gt=0, le=1)] = 0.5  #: Of a batch's examples, which are anchors
-
-    def anchors(self, batch_size: int) -> int:
-        return max(2, round(self.share * batch_size))

@@ -11,8 +11,8 @@ from cutline.core.state import State
 from cutline.core.trial import Cost
 from cutline.corpus.artifact import Corpus, read_captions
 from cutline.dynamics import events
-from cutline.dynamics.embeddings import OF_CAPTIONS, OF_TEXTS, Embeddings
 from cutline.dynamics.settings import CausalitySettings, EventsSettings, MiningSettings
+from cutline.encoders.embeddings import OF_CAPTIONS, OF_TEXTS, Embeddings
 from cutline.encoders.settings import EncoderSettings
 
 

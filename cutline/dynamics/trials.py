@@ -5,8 +5,8 @@ from pathlib import Path
 from cutline.core.trial import Cost, Sample, process_age, size_of, timed
 from cutline.corpus.artifact import read_captions
 from cutline.dynamics.embed import embed
-from cutline.dynamics.embeddings import OF_CAPTIONS
 from cutline.dynamics.stages import Embed
+from cutline.encoders.embeddings import OF_CAPTIONS
 from cutline.encoders.sentences import load_encoder
 
 

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from PIL import Image
 
+from cutline.core.array_cache import key_of
 from cutline.core.chunks import mapped_ahead
 from cutline.core.errors import CutlineError
 from cutline.core.machine import Machine
-from cutline.core.memo import key_of
 from cutline.core.user_cache import UserCache
 from cutline.pictures.decode import BadImageError, decode
 
 if TYPE_CHECKING:  # A search of an index loads no torch.
     from torch import nn
 
-    from cutline.encoders.fast import FastPictures
+    from cutline.encoders.quantized import QuantizedImageEncoder
 
 Item = TypeVar("Item")
 Arrays = Mapping[str, np.ndarray]
@@ -50,7 +50,7 @@ class Embedder(ABC):
     """Pictures to vectors and, if it `reads_text`, texts to vectors in the same space."""
 
     network: "nn.Module"  # (B, S, S, 3) bytes to `features` and, if it has one, their `embedding`
-    fast: "FastPictures | None" = None  # a quicker way through the network
+    fast: "QuantizedImageEncoder | None" = None  # a quicker way through the network
     reads_text: bool = True
     has_base: bool = False  # it was adapted from a model whose vectors its own still hold
     temperature: float = 1.0  # turns cosines with the classes into their shares
@@ -77,7 +77,7 @@ class Embedder(ABC):
         """(N, D) vectors whose inner products with its pictures' are its base's cosines."""
         return self.texts(texts)
 
-    def least_hit(self, text: str) -> float | None:
+    def min_score(self, text: str) -> float | None:
         """The cosine under which a picture is no hit for this query, if the model knows one."""
         return self.thresholds.search if self.thresholds else None
 

@@ -15,10 +15,10 @@ import torch
 from torch import Tensor
 
 from cutline.core import ranks
+from cutline.core.array_cache import key_of
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
-from cutline.core.memo import key_of
-from cutline.core.progress import Meter
+from cutline.core.progress import ProgressMeter
 from cutline.core.state import STATE
 from cutline.core.user_cache import RESULTS, UserCache, claim
 from cutline.encoders import int8, towers
@@ -33,7 +33,7 @@ from cutline.encoders.precision import (
 )
 from cutline.encoders.towers import Tower
 from cutline.learn.device import exclusive
-from cutline.learn.lanes import lanes
+from cutline.learn.encoding_pool import encoding_pool
 
 if TYPE_CHECKING:
     from cutline.encoders.hub import HubEmbedder
@@ -105,7 +105,7 @@ class FeatureCache:
         new = [(key, window) for key, window in keyed.items() if self._lacks(key, deep)]
         each = captions / max(1, len(keyed))
         noun, tower = "test caption" if exact else "caption", self.base.network.text_tower
-        meter = Meter(noun, captions, each * (len(keyed) - len(new)))
+        meter = ProgressMeter(noun, captions, each * (len(keyed) - len(new)))
         for count in self._fill(new, tower, lambda both: (both[:, 0], both[:, 1]), 4, deep, exact):
             meter.advance(each * count)
 
@@ -172,7 +172,7 @@ class FeatureCache:
                 raise CutlineError(f"{self.base.name}: gives vectors that are not finite")
             return arrays
 
-        with lanes(self._device, encode, at_once, 64 * at_once) as (work, size):
+        with encoding_pool(self._device, encode, at_once, 64 * at_once) as (work, size):
             for chunk, arrays in ranks.in_turns(in_chunks(chain(sample, waiting), size), work):
                 if ranks.is_first():
                     keys = [key for key, _ in chunk]

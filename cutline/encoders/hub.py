@@ -18,9 +18,9 @@ from cutline.core.errors import CutlineError, fetching
 from cutline.core.hub import TOKENIZER_FILES, load_pretrained, revision_of
 from cutline.core.machine import Machine
 from cutline.encoders.embedder import Arrays, Embedder, ReadFiles, Thresholds
-from cutline.encoders.fast import FastPictures
 from cutline.encoders.features import FeatureCache
 from cutline.encoders.network import DualEncoder
+from cutline.encoders.quantized import QuantizedImageEncoder
 from cutline.encoders.quiet import quiet_transformers
 from cutline.encoders.towers import FAMILIES, Tower
 from cutline.encoders.windows import Windows
@@ -30,7 +30,7 @@ from cutline.pictures.decode import decode_reduced, open_image
 
 # SigLIP learned among some 32,000 wrong pairs for each right one, so a short query that fits
 # gets a probability far under a half. This one still makes a pair 30 times likelier than chance.
-LEAST_PROBABILITY = 0.001
+MIN_PROBABILITY = 0.001
 _OVERSAMPLED = 2  # a JPEG decoded nearer to the model's size gives other vectors
 _HASHED = 1 << 22  # numbers of one tensor
 
@@ -65,12 +65,12 @@ class HubEmbedder(Embedder):
         self.network = DualEncoder(
             model, self._processor.image_mean, self._processor.image_std, side
         )
-        self.fast = FastPictures(self.network, self.network)
+        self.fast = QuantizedImageEncoder(self.network, self.network)
         self.converted: dict[tuple[Tower, str], Tower] = {}  # its towers in quicker precisions
         self.resample = Image.Resampling(int(self._processor.resample))
         self.temperature = math.exp(-float(model.logit_scale))
         if hasattr(model, "logit_bias"):
-            logit = math.log(LEAST_PROBABILITY / (1 - LEAST_PROBABILITY))
+            logit = math.log(MIN_PROBABILITY / (1 - MIN_PROBABILITY))
             least = (logit - float(model.logit_bias)) * self.temperature
             self.thresholds = Thresholds(least, least)
 

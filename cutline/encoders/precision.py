@@ -19,7 +19,7 @@ Precision = Literal["int8", "int7", "bfloat16", "float32"]
 Network = TypeVar("Network", bound=nn.Module)
 
 CHECKED = 4  # inputs
-LEAST_COSINE = 0.997  # their mean, with float32; so few scatter around the 0.998 that is meant
+MIN_COSINE = 0.997  # their mean, with float32; so few scatter around the 0.998 that is meant
 NARROWEST = 256  # a narrower tower's time is not in its products
 
 
@@ -50,7 +50,7 @@ def keeps_vectors(tower: Tower, quick: Tower, inputs: Tensor, mask: Tensor | Non
     with frozen(inputs.device):
         expected, found = (each.run(inputs, mask).vectors for each in (tower, quick))
     cosine = float((expected * found).sum(1).mean())
-    if not (is_kept := cosine >= LEAST_COSINE):
+    if not (is_kept := cosine >= MIN_COSINE):
         log.info("float32 is used, as a quicker precision has a cosine of %.4f with it", cosine)
     return is_kept
 

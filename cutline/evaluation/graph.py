@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 REFERENCE = "reference"  # in the results, the model off the shelf
 
 
-class Evaluation(Feature):
+class Evaluation(Feature["Params"]):
     def references(self) -> Iterator[Reference]:
         params = self.params
         tasks: dict[str, ProbeTask | MatchTask] = {**params.probes, **params.matches}
@@ -165,7 +165,7 @@ class Evaluation(Feature):
         )
 
 
-class Bias(Feature):
+class Bias(Feature["Params"]):
     def _wanted(self) -> dict[str, WordingSettings]:
         corpora = self.params.corpora.items()
         return {name: entry.clean or WordingSettings() for name, entry in corpora if entry.bias}

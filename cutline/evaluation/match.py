@@ -11,8 +11,8 @@ from cutline.core.parquet import Row
 from cutline.core.summaries import results_of
 from cutline.corpus.recall import at_chance, gallery_of, ranks, recall_rows
 from cutline.corpus.shards import read_images
-from cutline.dynamics.embeddings import stream_vectors
 from cutline.encoders.embedder import Embedder
+from cutline.encoders.embeddings import stream_vectors
 from cutline.evaluation.stages import Match
 
 RECIPROCAL_RANK = "image_mrr"

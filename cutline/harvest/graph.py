@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from itertools import filterfalse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow.parquet as pq
 
@@ -14,6 +15,9 @@ from cutline.core.stage import ReadingStage, Stage, artifact, is_generated
 from cutline.core.state import State
 from cutline.harvest.inputs import is_document, site_inputs
 from cutline.harvest.settings import SiteSettings
+
+if TYPE_CHECKING:
+    from cutline.features import Params  # noqa: F401
 
 
 class Scrape(ReadingStage):
@@ -41,7 +45,7 @@ def _count_captions(corpus: Path) -> int:
     return pq.read_metadata(file).num_rows if file.exists() else 0
 
 
-class Harvest(Feature):
+class Harvest(Feature["Params"]):
     def stages(self) -> Iterator[Stage]:
         for name, site in self.params.sites.items():
             made_up, out = is_generated(*site.files, site.serve or ""), artifact("sites", name)

@@ -12,10 +12,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from cutline.core.array_cache import ArrayCache
 from cutline.core.errors import CutlineError
 from cutline.core.folders import MANIFEST, atomic_folder, read_manifest, refuse_to_destroy
 from cutline.core.http import contact
-from cutline.core.memo import Memo
 from cutline.core.settings import validate
 from cutline.corpus.collect import screen
 from cutline.corpus.ingest import Paths, path_strings, write_corpus
@@ -75,7 +75,7 @@ def scrape_for_stage(site: SiteSettings, state: Path, out: Path, **about: object
 
 
 def local_entries(
-    site: SiteSettings, files: list[str | None] | None = None, memo: Memo | None = None
+    site: SiteSettings, files: list[str | None] | None = None, memo: ArrayCache | None = None
 ) -> Iterator[Entry]:
     """`files` is given a hash of the path of each find's file."""
     scanner = Scanner(memo, site.ocr_languages)
@@ -135,7 +135,7 @@ def _scrape(
         with (
             FileLock(state / "lock", timeout=0),
             closing(Journal(state / f"{_recipe(site)}.sqlite")) as journal,
-            closing(Memo(state / _SCANS)) as scans,
+            closing(ArrayCache(state / _SCANS)) as scans,
         ):
             journal.restart()
             files: dict[int, list[str | None]] = {EARLIER: [], LOCAL: []}

@@ -23,7 +23,7 @@ from cutline.encoders.hub import HubEmbedder
 from cutline.encoders.towers import Tower
 from cutline.inference.export_towers import TextGraph
 from cutline.inference.loading import converted_folder, is_converted, open_embedder, weights_folder
-from cutline.inference.quick import GRAPH, KIND, QuickEmbedder
+from cutline.inference.onnx_text import GRAPH, KIND, OnnxTextEmbedder
 from cutline.inference.vocabulary import write_vocabulary
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ def _write(embedder: Embedder, weights: Path, out: Path) -> None:
             config["shared"] = TextGraph(embedder, outputs).write(folder / GRAPH, weights)
         write_vocabulary(base.tokenizer.backend_tokenizer, folder)
         write_json(folder / "config.json", config)
-        with closing(QuickEmbedder(folder, weights, lambda: embedder)) as converted:
+        with closing(OnnxTextEmbedder(folder, weights, lambda: embedder)) as converted:
             found = converted.texts(_SAMPLES)
         if not np.allclose((found * expected).sum(1), 1, atol=1e-3):
             raise CutlineError("it gives other vectors in ONNX Runtime")

@@ -40,15 +40,18 @@ def _open(model: str | os.PathLike[str]) -> Embedder:
     return BackboneEmbedder(ModelFolder.read(path))
 
 
-def open_quickly(model: str | os.PathLike[str], *, lasts: bool = False) -> Embedder:
+def open_for_search(model: str | os.PathLike[str], *, prepack_weights: bool = False) -> Embedder:
     """Without torch, if the model has been converted as it now is."""
     if is_converted(name := os.fspath(model)):
-        from cutline.inference.quick import QuickEmbedder
+        from cutline.inference.onnx_text import OnnxTextEmbedder
 
         whole = name if is_on_hub(name) else Path(name).absolute()
         try:
-            return QuickEmbedder(
-                converted_folder(name), weights_folder(name), lambda: open_embedder(whole), lasts
+            return OnnxTextEmbedder(
+                converted_folder(name),
+                weights_folder(name),
+                lambda: open_embedder(whole),
+                prepack_weights,
             )
         except Exception:  # damaged, which ONNX Runtime and SQLite tell in many ways
             with suppress(OSError):

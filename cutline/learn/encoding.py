@@ -12,10 +12,10 @@ from cutline.core import ranks
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.core.machine import Machine
-from cutline.core.progress import Meter
+from cutline.core.progress import ProgressMeter
 from cutline.learn.device import exclusive, in_fitting_batches, pick_device, pictures_at_once
+from cutline.learn.encoding_pool import encoding_pool
 from cutline.learn.frozen import frozen
-from cutline.learn.lanes import lanes
 
 Item = TypeVar("Item")
 
@@ -28,7 +28,7 @@ def encode_all(
     noun: str = "picture",
     shared: bool = True,
     running: Callable[[torch.device], AbstractContextManager[None]] = frozen,
-    in_lanes: bool = False,
+    in_parallel: bool = False,
 ) -> Iterator[tuple[list[Item], ranks.Arrays]]:
     """Some items at a time, with the encoder's outputs. Ranks take turns at a `shared` pass."""
     machine = Machine.from_environment()
@@ -48,10 +48,10 @@ def encode_all(
             raise CutlineError("the model's features are not finite; check its weights")
         return found
 
-    meter = Meter(noun, total)
+    meter = ProgressMeter(noun, total)
     batching = (
-        lanes(device, encode, on_a_core=1, on_a_gpu=64)
-        if in_lanes
+        encoding_pool(device, encode, on_a_core=1, on_a_gpu=64)
+        if in_parallel
         else nullcontext((in_fitting_batches(encode), machine.micro_batch or at_once))
     )
     with ThreadPoolExecutor(machine.threads) as pool, batching as (work, size):

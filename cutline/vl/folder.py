@@ -7,7 +7,7 @@ from typing import Any
 from cutline.core.errors import CutlineError
 from cutline.core.folders import read_json, read_manifest, write_json
 from cutline.core.model_card import VL_KIND
-from cutline.dynamics.dce import DceSpec
+from cutline.learn.dce import DceSpec
 from cutline.learn.weights_file import WEIGHTS, load_state, save_state
 from cutline.vl.networks.encoder import JointSpec
 from cutline.vl.networks.pretraining import Pretraining

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cutline.core.errors import CutlineError
 from cutline.core.feature import Feature, Need, Needs, Reference, Section
@@ -31,10 +31,13 @@ from cutline.vl.stages import (
 )
 from cutline.vl.tasks.kinds import DceTask, FinetuneTask, RetrievalTask, VlTask
 
+if TYPE_CHECKING:
+    from cutline.features import Params  # noqa: F401
+
 _BASELINES = (TEXT_ONLY, BAG_OF_WORDS, FROZEN, "chance", "majority")
 
 
-class Vl(Feature):
+class Vl(Feature["Params"]):
     def references(self) -> Iterator[Reference]:
         params = self.params
         for name in (*params.questions, *params.sequences):

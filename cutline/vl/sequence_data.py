@@ -13,8 +13,8 @@ from cutline.core.folders import write_artifact
 from cutline.core.parquet import Row, write_rows
 from cutline.corpus.artifact import CAPTIONS
 from cutline.dynamics import events
-from cutline.dynamics.embeddings import write_embeddings
 from cutline.encoders.embedder import unit
+from cutline.encoders.embeddings import write_embeddings
 from cutline.vl.regions.artifact import RegionFile
 from cutline.vl.task_sets import SEQUENCES, is_synthetic, pages_in
 

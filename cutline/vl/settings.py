@@ -18,7 +18,7 @@ from cutline.core.settings import (
     as_list,
     is_folder,
 )
-from cutline.dynamics.settings import ContrastSettings
+from cutline.learn.settings import ContrastSettings
 
 BERTS = {"uniter": "google-bert/bert-base-cased", "vlbert": "google-bert/bert-base-uncased"}
 # UNITER draws one task a step, by these weights. VL-BERT runs each that is not 0.

@@ -12,8 +12,8 @@ from cutline.core.stage import In, MaybeOut, Out, ScoringStage, Stage
 from cutline.core.state import State
 from cutline.corpus.artifact import Corpus, read_captions
 from cutline.corpus.stages import ReadingPictures
-from cutline.dynamics.embeddings import OF_CAPTIONS
 from cutline.dynamics.events import Events
+from cutline.encoders.embeddings import OF_CAPTIONS
 from cutline.encoders.settings import EncoderSettings
 from cutline.vl.readers.settings import QuestionsSettings, SequencesSettings, TextSettings
 from cutline.vl.regions.settings import IMAGENET_WEIGHTS, ExtractorSettings, SelectionSettings

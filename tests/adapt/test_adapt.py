@@ -16,7 +16,7 @@ import cutline
 from cutline.adapt import compare
 from cutline.adapt.measures import own_ranks
 from cutline.adapt.pairs import Pairs
-from cutline.core.memo import Memo
+from cutline.core.array_cache import ArrayCache
 from cutline.corpus.shards import read_images
 from cutline.encoders.features import FeatureCache
 from cutline.encoders.towers import Tower
@@ -208,13 +208,13 @@ def test_tuned_blocks_learn_and_are_what_users_load(tuned, landscapes):
 
 
 def test_states_are_kept_only_within_their_bound(tmp_path, landscapes, base, monkeypatch):
-    sizes, put = [], Memo.put
+    sizes, put = [], ArrayCache.put
 
     def counted(memo, entries):
         sizes.extend(arrays["states"].nbytes for _, arrays in entries if "states" in arrays)
         put(memo, entries)
 
-    monkeypatch.setattr(Memo, "put", counted)
+    monkeypatch.setattr(ArrayCache, "put", counted)
     lora = {"cache_gb": 0.0005, "epochs": 1}
     run_stages(workspace(tmp_path / "w", landscapes, base, blocks=1, lora=lora), "adapt")
     assert 170 < sizes.count(16 * 32 * 2) < 200 and sum(sizes) < 500_000

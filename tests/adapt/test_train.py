@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 import cutline
-from cutline.core.memo import Memo
+from cutline.core.array_cache import ArrayCache
 from cutline.corpus import collect
 from cutline.profiles.init import create
-from cutline.profiles.source_kinds import sort_sources
-from cutline.profiles.train_params import Request
+from cutline.training.request import Request
+from cutline.training.source_kinds import sort_sources
 from tests.harvest.pages import issue
 from tests.helpers import edit_params, environment, pairs, photo, repro, rows, run, splits, write
 from tests.towers import write_landscapes
@@ -155,7 +155,7 @@ def test_a_stopped_ingest_decodes_no_picture_again(tmp_path, monkeypatch):
     cutline.init("w", profile="custom", data=write_landscapes(tmp_path / "photos", 20, 0, 0))
     cutline.ingest("photos", "whole", val_share=0.15, test_share=0.1, fill_splits=True)
     monkeypatch.setenv("CUTLINE_WORKERS", "1")
-    kept, put, decode = [], Memo.put, collect.to_stored_jpeg
+    kept, put, decode = [], ArrayCache.put, collect.to_stored_jpeg
 
     def stop_at_twelve(memo, entries):
         if len(kept) == 12:
@@ -163,7 +163,7 @@ def test_a_stopped_ingest_decodes_no_picture_again(tmp_path, monkeypatch):
         kept.append(put(memo, entries))
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Memo, "put", stop_at_twelve)
+        patch.setattr(ArrayCache, "put", stop_at_twelve)
         run_stages(tmp_path / "w", "ingest")
     monkeypatch.setattr(collect, "to_stored_jpeg", lambda *given: kept.append(1) or decode(*given))
     run_stages(tmp_path / "w", "ingest")

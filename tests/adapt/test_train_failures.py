@@ -33,7 +33,7 @@ def test_a_workspace_appears_whole_or_not_at_all(base, step, existed, monkeypatc
     def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("cutline.profiles.train._run", stop)
+    monkeypatch.setattr("cutline.training.train._run", stop)
     with pytest.raises(KeyboardInterrupt):
         cutline.train("photos", "study", base=base)
     assert "ingest-photos" in cutline.check("study").stale

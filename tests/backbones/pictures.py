@@ -6,7 +6,7 @@ from cutline.backbones.tokenizer import Tokenizer
 from cutline.corpus.artifact import Corpus
 from cutline.corpus.captions import CaptionsByImage
 from cutline.corpus.shards import ImageFile
-from cutline.dynamics.dce import DceSpec
+from cutline.learn.dce import DceSpec
 from tests.helpers import tiny
 from tests.vl_helpers import NextPicture
 

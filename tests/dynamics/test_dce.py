@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cutline.dynamics.dce import DceSpec, dce_loss
+from cutline.learn.dce import DceSpec, dce_loss
 from cutline.learn.objective import PAIRED
 from cutline.learn.optimizer import Group, Optimizer, Recipe
 from cutline.learn.runner import Runner

@@ -6,7 +6,7 @@ from sentence_transformers import SentenceTransformer
 
 from cutline import CutlineError
 from cutline.dynamics.embed import embed
-from cutline.dynamics.embeddings import OF_TEXTS, Embeddings
+from cutline.encoders.embeddings import OF_TEXTS, Embeddings
 from cutline.encoders.settings import MINILM, EncoderSettings
 
 TEXTS = ["A frigate leaves port at dawn.", "A tank.", "A frigate leaves port at dawn."]

@@ -14,7 +14,7 @@ import cutline
 from cutline.adapt.pairs import encode_pictures
 from cutline.corpus.artifact import read_captions
 from cutline.corpus.identity import hash_of
-from cutline.encoders import fast, precision
+from cutline.encoders import precision, quantized
 from cutline.encoders.features import FeatureCache
 from cutline.encoders.hub import HubEmbedder
 from cutline.encoders.int8 import Int8Linear
@@ -78,7 +78,7 @@ def offered_here():
 @on_x86
 @pytest.mark.parametrize("name", offered_here())
 def test_a_picture_has_the_same_bits_whatever_comes_with_it(wide, name, monkeypatch):
-    monkeypatch.setattr(fast, "offered", lambda *_: name)
+    monkeypatch.setattr(quantized, "offered", lambda *_: name)
     model, threads = HubEmbedder(wide), torch.get_num_threads()
     found = model.files(FILES)
     assert model.fast.precision == name and torch.get_num_threads() == threads
@@ -108,7 +108,7 @@ def test_a_conversion_that_spoils_the_vectors_is_not_used(wide, monkeypatch, tmp
     monkeypatch.setattr(Int8Linear, "__call__", lambda self, x: -product(self, x))
     model = HubEmbedder(wide)
     np.testing.assert_allclose(model.files(FILES), in_transformers(wide, FILES), atol=1e-5)
-    assert len(FILES) >= fast.FEWEST and model.fast.precision == "float32"
+    assert len(FILES) >= quantized.FEWEST and model.fast.precision == "float32"
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     cached = model.cached_vectors(list(HASHED), lambda hashes: ((h, HASHED[h]) for h in hashes))
     np.testing.assert_allclose(list(cached.values()), in_transformers(wide, FILES), atol=1e-5)

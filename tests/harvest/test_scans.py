@@ -12,7 +12,7 @@ from PIL import Image, TiffImagePlugin
 import cutline
 from cutline.harvest.pdf.boxes import Box
 from cutline.harvest.scans import page as reading
-from cutline.profiles.source_kinds import sort_sources
+from cutline.training.source_kinds import sort_sources
 from tests.harvest.pages import Sheet, figure, issue, page
 from tests.harvest.test_pdf import difference
 from tests.helpers import encode, pairs, photo, rows, write

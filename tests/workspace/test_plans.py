@@ -15,7 +15,7 @@ from cutline.core.addresses import masked_with_path
 from cutline.encoders.hub import read_config
 from cutline.encoders.sentences import load_encoder
 from cutline.encoders.settings import MINILM
-from cutline.profiles.train_params import Request
+from cutline.training.request import Request
 from cutline.vl.networks.bert import Checkpoint
 from cutline.vl.regions.detectors import load_detector
 from tests.helpers import pairs, photo, run, write, write_params

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from cutline.core.array_cache import ArrayCache, key_of
 from cutline.core.machine import Machine
-from cutline.core.memo import Memo, key_of
-from cutline.core.progress import Meter
+from cutline.core.progress import ProgressMeter
 
 if TYPE_CHECKING:
     from cutline.harvest.scans.ocr import Ocr
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Scanner:
     """It loads OCR only when a page first needs it."""
 
-    def __init__(self, memo: Memo | None = None, languages: Sequence[str] = ()) -> None:
+    def __init__(self, memo: ArrayCache | None = None, languages: Sequence[str] = ()) -> None:
         """`languages` are those that Tesseract is to read, and must be installed."""
         self._memo, self._languages = memo, languages
         if languages:
@@ -42,7 +42,7 @@ class Scanner:
 
     def read(self, pages: Iterable[Image.Image], count: int) -> Iterator["Scan"]:
         """In order, with few images in memory at a time."""
-        meter, waiting = Meter("page", count), deque[Future["Scan"]]()
+        meter, waiting = ProgressMeter("page", count), deque[Future["Scan"]]()
         for page in pages:
             waiting.append(self._pool.submit(self._read, page, self.ocr))
             if len(waiting) > min(8, Machine.from_environment().threads):

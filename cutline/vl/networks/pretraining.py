@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cutline.dynamics.dce import DceHead, DceSpec
+from cutline.learn.dce import DceHead, DceSpec
 from cutline.learn.objective import PAIRED, Batch, Objective
 from cutline.vl.networks.encoder import JointEncoder, block, initialise
 

@@ -23,7 +23,7 @@ def most_confident(confidence: np.ndarray, settings: SelectionSettings) -> np.nd
 
 
 def has_classes(paths: Sequence[str]) -> bool:
-    """Judged by the first file."""
+    """SplitScores by the first file."""
     file = next(files_in(paths, *_SUFFIXES), None)
     if file is None:
         raise CutlineError(f"{', '.join(paths)}: holds no .npz or .tsv file")

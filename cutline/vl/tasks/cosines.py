@@ -16,8 +16,8 @@ from cutline.core.parquet import Row
 from cutline.core.state import State
 from cutline.core.summaries import results_of
 from cutline.corpus.artifact import in_splits, read_captions
+from cutline.corpus.caption_pairs import Matches
 from cutline.corpus.fingerprints import read_fingerprints
-from cutline.dynamics.pairs import Matches
 from cutline.vl.folder import EXTRACTOR, VlFolder
 from cutline.vl.inference_loop import Running
 from cutline.vl.networks.pretraining import Pretraining

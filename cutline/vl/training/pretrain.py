@@ -8,8 +8,8 @@ from cutline.core.errors import CutlineError
 from cutline.core.folders import file_digest, read_manifest
 from cutline.core.model_card import VL_KIND
 from cutline.core.state import State
+from cutline.corpus import caption_pairs
 from cutline.corpus.artifact import in_splits, read_captions
-from cutline.dynamics import pairs
 from cutline.learn.callbacks import Curves, ProgressBar
 from cutline.learn.loop import Validation, evenly_spaced, train
 from cutline.learn.weights_file import WEIGHTS
@@ -95,7 +95,9 @@ def _sources(
 
 def _digests(stage: PretrainVl) -> list[str]:
     files = [Path(corpus.captions, "captions.parquet") for corpus in stage.corpora.values()]
-    files += [Path(corpus.pairs, pairs.FILE) for corpus in stage.corpora.values() if corpus.pairs]
+    files += [
+        Path(corpus.pairs, caption_pairs.FILE) for corpus in stage.corpora.values() if corpus.pairs
+    ]
     files += [Path(stage.text, texts.FILE)] if stage.text else []
     files += [stage.start / WEIGHTS] if stage.start else []
     if bert := stage.settings.bert_folder:

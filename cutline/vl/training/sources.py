@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from cutline.dynamics.pairs import Matches
+from cutline.corpus.caption_pairs import Matches
 from cutline.vl.training.collate import Collator, Example
 from cutline.vl.training.pictures import Pictures
 

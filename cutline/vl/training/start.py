@@ -8,7 +8,7 @@ import torch
 
 from cutline.core.errors import CutlineError
 from cutline.core.folders import read_json
-from cutline.dynamics.dce import DceSpec
+from cutline.learn.dce import DceSpec
 from cutline.learn.weights_file import WEIGHTS, load_state
 from cutline.vl.folder import VlFolder, build
 from cutline.vl.networks.bert import Checkpoint

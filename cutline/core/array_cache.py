@@ -23,7 +23,7 @@ def key_of(*parts: bytes | str) -> bytes:
     return digest.digest()
 
 
-class Memo:
+class ArrayCache:
     """Named arrays by key, in one SQLite file. What has been put survives a kill."""
 
     def __init__(self, path: Path) -> None:
@@ -58,7 +58,7 @@ class Memo:
 
     @classmethod
     @contextmanager
-    def until_done(cls, folder: Path, name: str) -> Iterator["Memo"]:
+    def until_done(cls, folder: Path, name: str) -> Iterator["ArrayCache"]:
         """One whose folder is deleted if the block succeeds. Puts do not wait for the disk."""
         with closing(cls(folder / f"{name}.sqlite")) as memo:
             memo._database.execute("pragma synchronous = off")

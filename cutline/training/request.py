@@ -14,7 +14,7 @@ from cutline.core.folders import root_of
 from cutline.core.settings import as_list, validate
 from cutline.corpus.settings import CorpusSettings
 from cutline.harvest.settings import SiteSettings
-from cutline.profiles.source_kinds import Sorted, list_settings, sort_sources
+from cutline.training.source_kinds import Sorted, list_settings, sort_sources
 from cutline.workspace.links import INPUT
 
 MODEL, CORPUS, SITE = "model", "photos", "publication"

@@ -12,7 +12,7 @@ from cutline.adapt.thresholds import Cases, class_cases, search_cases
 from cutline.core.chunks import in_chunks
 
 
-class Judged:
+class SplitScores:
     """With no `mix`, the model is the base."""
 
     def __init__(

@@ -24,15 +24,19 @@ GRAPH = "text.onnx"
 _MANY = 256  # texts, for which torch's batches, or its GPU, repay the loading
 
 
-class QuickEmbedder(Embedder):
+class OnnxTextEmbedder(Embedder):
     """`folder` is what `convert` has written, `weights` has the base's own files, and `load` gives
     the model in torch.
 
-    One that `lasts` packs its weights, which takes half a second and saves a fifth of each query.
+    `prepack_weights` makes loading half a second slower, and each query a fifth faster.
     """
 
     def __init__(
-        self, folder: Path, weights: Path, load: Callable[[], Embedder], lasts: bool = False
+        self,
+        folder: Path,
+        weights: Path,
+        load: Callable[[], Embedder],
+        prepack_weights: bool = False,
     ) -> None:
         self._claim = claim(folder)
         self._config = config = read_json(folder / "config.json")
@@ -46,7 +50,9 @@ class QuickEmbedder(Embedder):
         options.intra_op_num_threads = min(8, Machine.from_environment().cores)
         options.log_severity_level = 4
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.add_session_config_entry("session.disable_prepacking", "0" if lasts else "1")
+        options.add_session_config_entry(
+            "session.disable_prepacking", "0" if prepack_weights else "1"
+        )
         tensors = mapped_tensors(weights) if config["shared"] else {}
         self._weights = {  # which have to outlive the session
             name: onnxruntime.OrtValue.ortvalue_from_numpy(tensors[source])
@@ -104,9 +110,9 @@ class QuickEmbedder(Embedder):
     def base_texts(self, texts: Sequence[str]) -> np.ndarray:
         return self._run("base" if self.has_base else "vector", texts)
 
-    def least_hit(self, text: str) -> float | None:
+    def min_score(self, text: str) -> float | None:
         if not self.has_base or self.thresholds is None:
-            return super().least_hit(text)
+            return super().min_score(text)
         return self.thresholds.between(len(self._windows.tokens([text])[0]), self._config["span"])
 
     def _run(self, output: str, texts: Sequence[str]) -> np.ndarray:

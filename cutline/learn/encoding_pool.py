@@ -27,7 +27,7 @@ _ROUNDS = 8  # batches for each lane in a chunk, at whose end some lanes are idl
 
 
 @contextmanager
-def lanes(
+def encoding_pool(
     device: torch.device, encode: Work[Item], on_a_core: int, on_a_gpu: int
 ) -> Iterator[tuple[Work[Item], int]]:
     """A function that encodes a chunk, in batches of the device's size, and a size for chunks."""

@@ -29,7 +29,7 @@ Item = TypeVar("Item")
 FEWEST = 16  # pictures, which repay converting
 
 
-class FastPictures:
+class QuantizedImageEncoder:
     """`network` is `base`, or is built on it. Its first pictures decide the precision."""
 
     def __init__(self, network: nn.Module, base: DualEncoder) -> None:
@@ -48,7 +48,7 @@ class FastPictures:
             yield from encode_all(self._network, first, pixels, total, shared=shared)
             return
         precision, network = self._chosen(map(pixels, first[:CHECKED]))
-        way: dict[str, Any] = {"running": partial(running, precision), "in_lanes": True}
+        way: dict[str, Any] = {"running": partial(running, precision), "in_parallel": True}
         yield from encode_all(network, chain(first, waiting), pixels, total, shared=shared, **way)
 
     def _chosen(self, sample: Iterable[np.ndarray]) -> tuple[Precision, Any]:

@@ -18,9 +18,9 @@ from cutline.core.stage import artifact
 from cutline.corpus.ingest import Paths, path_strings
 from cutline.inference.loading import is_converted
 from cutline.profiles.init import create, is_workspace, only_maker, params_editor
-from cutline.profiles.train_params import CORPUS, MODEL, Request
 from cutline.report.headlines import results
 from cutline.report.stage import REPORT
+from cutline.training.request import CORPUS, MODEL, Request
 from cutline.workspace.params import PARAMS, load_params
 from cutline.workspace.schedule import Slot
 from cutline.workspace.session import only_run, session

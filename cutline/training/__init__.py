@@ -1,0 +1,1 @@
+"""`cutline train`: from a user's pictures to a workspace with an adapted model."""

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from cutline.backbones.settings import BackboneSettings
 from cutline.backbones.text_map import TextMap
 from cutline.core.vector_file import VectorFile
+from cutline.corpus.recall import ranks
 from cutline.learn.objective import TEXTS, Batch
 from cutline.learn.order import Shuffled
 
@@ -95,7 +96,8 @@ def fit_ridge(
 
     def reciprocal_rank(penalty: float) -> float:
         scores = targets(held) @ F.normalize(inputs(views * held) @ solve(sums, penalty)).T
-        return float((1 / (scores >= scores.diagonal()[:, None]).sum(1)).mean())
+        wrong_ahead = ranks(scores.numpy(), np.eye(len(held), dtype=bool))
+        return float((1 / (1 + torch.from_numpy(wrong_ahead))).mean())
 
     sums = moments(rest)
     solution = solve(sums + moments(held), max(reversed(_PENALTIES), key=reciprocal_rank))

@@ -37,8 +37,8 @@ class CaptionBatches:
         *,
         for_device: bool = False,
     ) -> None:
-        found = Matches(pairs, captions.caption_ids, captions.owners) if pairs else None
-        self.matches = found if found and found.complete else None  # a lone picture has none
+        mined = Matches(pairs, captions.caption_ids, captions.owners) if pairs else None
+        self.matches = mined if mined and mined.complete else None  # a lone picture has none
         self.images, self.captions, self.texts = images, captions, texts
         self.tokenizer, self.settings, self._for_device = tokenizer, settings, for_device
         self._size = int(settings.train.batch_size)
@@ -63,25 +63,27 @@ class CaptionBatches:
         return [{key: tensor[:0] for key, tensor in batch.items()} for batch in one]
 
     def _step(self, picks: Picks, rows: range) -> list[Batch]:
-        own = [picks[row] for row in rows]
-        pictures, mirrored = zip(*(self._view(index, rng) for index, rng in own), strict=True)
+        rank_picks = [picks[row] for row in rows]
+        pictures, mirrored = zip(
+            *(self._view(index, rng) for index, rng in rank_picks), strict=True
+        )
         shown, batches = _stacked(pictures) | {ROWS: torch.tensor(rows)}, []
         if self.tokenizer:
-            batches.append(shown | self._words(own, mirrored, self.tokenizer))
+            batches.append(shown | self._words(rank_picks, mirrored, self.tokenizer))
         if self.texts:
-            vectors = self.texts[np.array([index for index, _ in own])]
+            vectors = self.texts[np.array([index for index, _ in rank_picks])]
             batches.append(shown | {TEXTS: torch.from_numpy(vectors)})
         if self.matches:
             batches.append(self._paired(picks, rows, pictures, self.matches))
         if "simclr" in self.settings.losses:
-            batches.append(self._twins(own, rows, len(picks), pictures))
+            batches.append(self._twins(rank_picks, rows, len(picks), pictures))
         return batches
 
-    def _twins(self, own: Picks, rows: range, count: int, pictures: Sequence[Picture]) -> Batch:
+    def _twins(self, picks: Picks, rows: range, count: int, pictures: Sequence[Picture]) -> Batch:
         """For SimCLR. The second views are augmented in validation too, or they would be equal."""
-        seconds = [CaptionBatches._view(self, index, rng)[0] for index, rng in own]
+        seconds = [CaptionBatches._view(self, index, rng)[0] for index, rng in picks]
         return _stacked([*pictures, *seconds]) | {
-            TWINS: torch.tensor([index for index, _ in own] * 2),
+            TWINS: torch.tensor([index for index, _ in picks] * 2),
             ROWS: torch.tensor([*rows, *(count + row for row in rows)]),
         }
 
@@ -103,11 +105,18 @@ class CaptionBatches:
         """For DCE: the first views of the batch, and then a view of each one's match."""
         count = min(len(picks), self.settings.contrast.anchors(len(picks)))
         anchors = [row for row in rows if row < count]
-        own = [picks[row] for row in anchors]
-        found = [(int(matches.draw(np.array(index), rng)), rng) for index, rng in own]
-        views = [*pictures[: len(own)], *(self._view(index, rng)[0] for index, rng in found)]
+        anchor_picks = [picks[row] for row in anchors]
+        positive_picks = [
+            (int(matches.draw(np.array(index), rng)), rng) for index, rng in anchor_picks
+        ]
+        views = [
+            *pictures[: len(anchor_picks)],
+            *(self._view(index, rng)[0] for index, rng in positive_picks),
+        ]
         return (_stacked(views) if views else {}) | {
-            PAIRED: torch.tensor([index for index, _ in own + found], dtype=torch.long),
+            PAIRED: torch.tensor(
+                [index for index, _ in anchor_picks + positive_picks], dtype=torch.long
+            ),
             ROWS: torch.tensor([*anchors, *(count + row for row in anchors)], dtype=torch.long),
         }
 

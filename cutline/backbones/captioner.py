@@ -54,8 +54,10 @@ class Captioner:
             return head.logits(states[:, -1]).log_softmax(-1).view(batch, beams, -1)
 
         longest = self._model.spec.max_tokens
-        found = beam_search(next_log_probs, len(pixels), longest, self._beams, device=self._device)
-        return [self._tokenizer.decode(tokens) for tokens in found]
+        token_ids = beam_search(
+            next_log_probs, len(pixels), longest, self._beams, device=self._device
+        )
+        return [self._tokenizer.decode(tokens) for tokens in token_ids]
 
 
 def caption(model: Pathlike, images: Images, *, beams: int = 5) -> Iterator[tuple[str, str]]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cutline.backbones.jobs import Alignment
 from cutline.backbones.settings import BackboneSettings, NetworkSettings
 from cutline.backbones.stages import (
-    Alignment,
     BackbonesSection,
     Examples,
     LoadBackbone,

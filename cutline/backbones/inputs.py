@@ -12,9 +12,9 @@ import torch
 from cutline.backbones import views
 from cutline.backbones.adapter import CachedBatches, CachedValidation, standardise
 from cutline.backbones.batches import CaptionBatches, ValidationBatches
+from cutline.backbones.jobs import Alignment
 from cutline.backbones.model import CaptionObjective
 from cutline.backbones.settings import BackboneSettings
-from cutline.backbones.stages import Alignment
 from cutline.backbones.start import starting_backbone
 from cutline.backbones.text_head import HeadSpec
 from cutline.backbones.text_map import TextMapSpec
@@ -84,8 +84,12 @@ class Inputs:
         """`scratch` starts the names of their files."""
         texts = None
         if self.alignment:  # A picture's vector is the mean of its captions'.
-            found = embeddings.stream_vectors(Path(self.alignment.embeddings), captions.caption_ids)
-            pieces = ((captions.owners[at], v * captions.shares[at, None]) for at, v in found)
+            caption_vectors = embeddings.stream_vectors(
+                Path(self.alignment.embeddings), captions.caption_ids
+            )
+            pieces = (
+                (captions.owners[at], v * captions.shares[at, None]) for at, v in caption_vectors
+            )
             texts = VectorFile(scratch.with_suffix(".texts"), len(captions), pieces)
             if self.alignment.views:
                 folder = Path(self.alignment.views)

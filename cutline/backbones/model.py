@@ -46,7 +46,9 @@ class CaptionObjective(Objective):
                 seen = plain = plain or self.backbone.both(batch["images"])
             else:
                 seen = self.backbone.both(shown)
-            losses |= {k: self.weights[name] * own for k, own in head.losses(*seen, batch).items()}
+            losses |= {
+                k: self.weights[name] * loss for k, loss in head.losses(*seen, batch).items()
+            }
         return losses
 
     def terms(self, batch: Batch) -> dict[str, int]:

@@ -16,11 +16,11 @@ from cutline.backbones.folder import (
     snapshot_name,
 )
 from cutline.backbones.inputs import Inputs, build_model
+from cutline.backbones.jobs import Alignment
 from cutline.backbones.length import with_length
 from cutline.backbones.model import CaptionObjective
 from cutline.backbones.network import Backbone
 from cutline.backbones.settings import BackboneSettings, TrainSettings
-from cutline.backbones.stages import Alignment
 from cutline.backbones.text_head import TextHead
 from cutline.backbones.tokenizer import Tokenizer
 from cutline.backbones.vocabulary import TOKENIZER_FILE

@@ -14,7 +14,7 @@ from cutline.core.plots import panels, png
 
 
 def backbones_section(models: Mapping[str, Path], examples: Path | None) -> dict[str, Any]:
-    trained = {name: own for name, path in models.items() if (own := read_history(path))}
+    trained = {name: history for name, path in models.items() if (history := read_history(path))}
     return {
         "models": {name: read_manifest(path, "model")["summary"] for name, path in models.items()},
         "losses": _loss_curves(trained) if trained else None,
@@ -25,8 +25,8 @@ def backbones_section(models: Mapping[str, Path], examples: Path | None) -> dict
 def _example_tables(rows: Sequence[Row]) -> list[dict[str, Any]]:
     """For each data set, its pictures, each with one row a model."""
     return [
-        {"section": section, "name": name, "pictures": list(grouped(own, "image_id").values())}
-        for (section, name), own in grouped(rows, "section", "name").items()
+        {"section": section, "name": name, "pictures": list(grouped(set_rows, "image_id").values())}
+        for (section, name), set_rows in grouped(rows, "section", "name").items()
     ]
 
 

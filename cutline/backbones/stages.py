@@ -1,18 +1,15 @@
 """The stages that make backbones, and their report."""
 
 from pathlib import Path
-from typing import Literal
 
 from cutline.backbones.example_captions import EXAMPLES
+from cutline.backbones.jobs import Alignment, ViewsJob
 from cutline.backbones.settings import BackboneSettings, NetworkSettings
 from cutline.core.feature import Contents, Section
-from cutline.core.settings import Settings
 from cutline.core.stage import In, Out, Stage
 from cutline.core.state import State
 from cutline.core.trial import Cost
 from cutline.corpus.artifact import Corpus
-from cutline.encoders.settings import EncoderSettings
-from cutline.pictures.settings import AugmentSettings
 
 
 class LoadBackbone(Stage):
@@ -39,20 +36,14 @@ class Tokenize(Stage):
         train_tokenizer(Corpus.read(self.corpus, self.captions), self.vocab_size, self.out)
 
 
-class Views(Stage):
+class Views(ViewsJob, Stage):
     """Keep a frozen backbone's features for views of a corpus, for an adapter to train on."""
 
     needs = "ranks"
 
-    network: NetworkSettings
-    augment: AugmentSettings
-    views: int | Literal["auto"]
-    blocks: list[int] = []
-    corpus: In
-
     def run(self, state: State) -> None:
-        from cutline.backbones.cache_views import cache_views
         from cutline.backbones.start import starting_backbone
+        from cutline.backbones.views import cache_views
 
         cache_views(self, starting_backbone(self.network), state)
 
@@ -60,14 +51,6 @@ class Views(Stage):
         from cutline.backbones.trials import try_views
 
         return try_views(self, folder)
-
-
-class Alignment(Settings):
-    """What the objective contrastive needs."""
-
-    encoder: EncoderSettings
-    embeddings: In
-    views: In | None = None  # for an adapter
 
 
 class PretrainBackbone(Stage):

@@ -70,8 +70,8 @@ class TextHead(nn.Module):
         def attend(block: Any, x: Tensor, memory: Tensor | None) -> Tensor:
             width = x.shape[1] if memory is not None else 3 * x.shape[1]
             weight, bias = block.in_proj_weight, block.in_proj_bias
-            own = F.linear(x, weight[:width], bias[:width])
-            padded = own.new_zeros(real.numel(), width).index_copy(0, rows, own)
+            projected = F.linear(x, weight[:width], bias[:width])
+            padded = projected.new_zeros(real.numel(), width).index_copy(0, rows, projected)
             parts = list(padded.unflatten(0, real.shape).split(x.shape[1], 2))
             if memory is not None:
                 parts += F.linear(memory, weight[width:], bias[width:]).chunk(2, 2)

@@ -1,23 +1,28 @@
 """Time views and pretraining, for `check --time`."""
 
+import statistics
+import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from cutline.backbones.cache_views import cache_views
 from cutline.backbones.encoder import ImageEncoder
-from cutline.backbones.inputs import Inputs
+from cutline.backbones.inputs import Inputs, build_model
 from cutline.backbones.length import auto_views, with_length
+from cutline.backbones.pretrain import hardware_of, parameter_groups, recipe_of
+from cutline.backbones.settings import BackboneSettings
 from cutline.backbones.stages import PretrainBackbone, Views
 from cutline.backbones.start import starting_backbone
-from cutline.backbones.step_time import time_steps
 from cutline.backbones.tokenizer import Tokenizer
+from cutline.backbones.views import cache_views
 from cutline.core.state import State
 from cutline.core.trial import Cost, Sample, process_age, size_of, timed
 from cutline.corpus.artifact import Corpus
 from cutline.encoders.sentences import copy_encoder
 from cutline.learn.device import pictures_at_once
 from cutline.learn.encoding import encode_all
+from cutline.learn.loop import Callback, train
 
 
 def try_views(stage: Views, folder: Path) -> Cost:
@@ -56,3 +61,42 @@ def try_pretrain_backbone(stage: PretrainBackbone, folder: Path) -> Cost:
         copy_encoder(given.encoder.model, scratch / "encoder")
         disk += 2 * size_of(scratch / "encoder")
     return Cost(process_age() - stepping, step * int(settings.train.steps), disk)
+
+
+class _Clock(Callback):
+    def __init__(self) -> None:
+        self.times: list[float] = []
+
+    def step(self, step: int, loss: float, examples: int) -> None:
+        self.times.append(time.perf_counter())
+
+
+def time_steps(
+    settings: BackboneSettings, inputs: Inputs, scratch: Path
+) -> tuple[float, float, int]:
+    """The seconds of a real step, those that the trial's steps took, and the weights' bytes."""
+    hardware, whole = hardware_of(settings), int(settings.train.batch_size)
+    size = min(whole, 2 * (hardware.micro_batch or whole))  # further pieces cost the same again
+    is_slow = size < whole
+    brief = {"batch_size": size, "steps": 2 if is_slow else 30 if settings.adapter else 8}
+    still = {"backbone_lr": 0.0, "head_lr": 0.0}  # with no warm-up, the real rates could diverge
+    settings = settings.model_copy(
+        update={"train": settings.train.model_copy(update=brief | still)}
+    )
+    batches = inputs.batches(
+        inputs.train_captions(),
+        settings,
+        scratch / "train",
+        training=True,
+        for_device=hardware.decode_on_device,
+    )
+    model, clock = build_model(settings, settings.vocab_size, batches), _Clock()
+    groups = parameter_groups(model, settings.train)
+    train(model, groups, batches, recipe_of(settings), hardware, callbacks=[clock])
+    seconds = statistics.median(after - before for before, after in pairwise(clock.times))
+    spent = seconds * len(clock.times)
+    if settings.adapter and settings.adapter.ridge:
+        seconds = 0.0  # it is solved in one pass
+    if "dce" in settings.losses:  # a sample has no pairs; each anchor adds two pictures
+        seconds *= 1 + 2 * settings.contrast.anchors(whole) / whole
+    return seconds * whole / size, spent, sum(parameter.nbytes for parameter in model.parameters())

@@ -116,23 +116,27 @@ def find_classifier(weights: Weights, width: int) -> nn.Linear | None:
 
 def load_weights(backbone: Backbone, weights: Weights, prefix: str | None = None) -> None:
     """Load the tensors under `prefix`, which is found if there is only one backbone to find."""
-    own = backbone.net.state_dict()
+    expected = backbone.net.state_dict()
     if prefix is None:
-        prefix = _find_prefix(weights, next(iter(own)), own)
-    found = {
+        prefix = _find_prefix(weights, next(iter(expected)), expected)
+    loaded = {
         key.removeprefix(prefix): tensor
         for key, tensor in weights.tensors.items()
         if key.startswith(prefix)
     }
     top = getattr(backbone.net, "pretrained_cfg", {}).get("classifier") or ()
     heads = (*_HEADS, *(f"{name}." for name in ([top] if isinstance(top, str) else top)))
-    found = {key: t for key, t in found.items() if key in own or not key.startswith(heads)}
-    if "pos_embed" in found and "pos_embed" in own:
-        found["pos_embed"] = _positions(found["pos_embed"], own["pos_embed"], backbone.net)
+    loaded = {key: t for key, t in loaded.items() if key in expected or not key.startswith(heads)}
+    if "pos_embed" in loaded and "pos_embed" in expected:
+        loaded["pos_embed"] = _positions(loaded["pos_embed"], expected["pos_embed"], backbone.net)
     problems = {
-        "missing": [k for k in own if k not in found and not k.endswith("num_batches_tracked")],
-        "unexpected": [k for k in found if k not in own and "." in k],
-        "of another shape": [k for k in own if k in found and found[k].shape != own[k].shape],
+        "missing": [
+            k for k in expected if k not in loaded and not k.endswith("num_batches_tracked")
+        ],
+        "unexpected": [k for k in loaded if k not in expected and "." in k],
+        "of another shape": [
+            k for k in expected if k in loaded and loaded[k].shape != expected[k].shape
+        ],
     }
     if any(problems.values()):
         details = "; ".join(
@@ -142,7 +146,7 @@ def load_weights(backbone: Backbone, weights: Weights, prefix: str | None = None
             f"{weights.origin}: its keys do not match {backbone.spec.architecture} ({details}); "
             "set architecture or weights_prefix"
         )
-    backbone.net.load_state_dict({key: found.get(key, tensor) for key, tensor in own.items()})
+    backbone.net.load_state_dict({key: loaded.get(key, tensor) for key, tensor in expected.items()})
 
 
 def _positions(given: Tensor, wanted: Tensor, net: Any) -> Tensor:
@@ -154,9 +158,11 @@ def _positions(given: Tensor, wanted: Tensor, net: Any) -> Tensor:
     return timm.layers.resample_abs_pos_embed(given, list(grid), num_prefix_tokens=others)
 
 
-def _find_prefix(weights: Weights, first: str, own: Mapping[str, Tensor]) -> str:
+def _find_prefix(weights: Weights, first: str, expected: Mapping[str, Tensor]) -> str:
     prefixes = [key.removesuffix(first) for key in weights.tensors if key.endswith(first)]
-    matches = {prefix: sum(prefix + key in weights.tensors for key in own) for prefix in prefixes}
+    matches = {
+        prefix: sum(prefix + key in weights.tensors for key in expected) for prefix in prefixes
+    }
     if not matches:
         raise CutlineError(
             f"{weights.origin}: no key ends in '{first}', so it holds no such backbone; "

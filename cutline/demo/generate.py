@@ -50,14 +50,14 @@ def _tasks(settings: DemoSettings, folder: Path) -> None:
     if settings.choices:
         records: dict[str, list[Any]] = {}
         _write_zip(folder / "vcr/vcr1images.zip", tasks.choices(settings.choices, records, rngs[1]))
-        for split, own in records.items():
-            lines = "".join(json.dumps(record) + "\n" for record in own)
+        for split, split_records in records.items():
+            lines = "".join(json.dumps(record) + "\n" for record in split_records)
             (folder / f"vcr/{split}.jsonl").write_bytes(lines.encode())
     if settings.clips:
         records = {}
         _write_zip(folder / "clips/vcr1images.zip", tasks.clips(settings.clips, records, rngs[2]))
-        for split, own in records.items():
-            (folder / f"clips/{split}_annots.json").write_bytes(json.dumps(own).encode())
+        for split, split_records in records.items():
+            (folder / f"clips/{split}_annots.json").write_bytes(json.dumps(split_records).encode())
 
 
 def _write_zip(path: Path, files: tasks.Files) -> None:

@@ -53,10 +53,10 @@ def choices(count: int, records: dict[str, list[Any]], rng: np.random.Generator)
         yield f"vcr1images/{stem}.jpg", jpeg(image)
         sizes = {"width": image.width, "height": image.height}
         yield f"vcr1images/{stem}.json", json.dumps(metadata | sizes).encode()
-        own = records.setdefault(split, [])
+        split_records = records.setdefault(split, [])
         for tag, scene in enumerate(scenes):
             record = {
-                "annot_id": f"{split}-{len(own)}",
+                "annot_id": f"{split}-{len(split_records)}",
                 "img_id": f"{split}-{number}",
                 "movie": "Synthetic",
                 "img_fn": f"{stem}.jpg",
@@ -67,7 +67,7 @@ def choices(count: int, records: dict[str, list[Any]], rng: np.random.Generator)
             colours = [[[tag], "is", colour] for colour in COLOURS]
             record |= _shuffled("answer", colours, list(COLOURS).index(scene.colour), rng)
             places = [[[tag], *words] for words in _WHERE]
-            own.append(
+            split_records.append(
                 record | _shuffled("rationale", places, list(GROUNDS).index(scene.ground), rng)
             )
 

@@ -27,22 +27,26 @@ Arrays = Mapping[str, np.ndarray]
 UPDATE_COSINE, UPDATE_LENGTH, VECTOR_COSINE = 0.9, 0.15, 0.997
 
 
-def verdicts(expected: Arrays, found: Arrays) -> Iterator[tuple[str, bool | None, str]]:
+def verdicts(expected: Arrays, actual: Arrays) -> Iterator[tuple[str, bool | None, str]]:
     """Each work's name, whether the two agree, and the figure that says so."""
     for name, wanted in sorted(expected.items()):
-        if (own := found.get(name)) is None:
+        if (result := actual.get(name)) is None:
             yield name, None, "it needs faiss-gpu"
         elif name == "mining":
-            yield name, bool((own == wanted).all()), f"{(own == wanted).mean():.1%} of pairs alike"
+            yield (
+                name,
+                bool((result == wanted).all()),
+                f"{(result == wanted).mean():.1%} of pairs alike",
+            )
         elif name == "encoder":
-            cosine = (own * wanted).sum(1).mean()
-            offered, used = (get_args(Precision)[n] for n in found["precisions"])
+            cosine = (result * wanted).sum(1).mean()
+            offered, used = (get_args(Precision)[n] for n in actual["precisions"])
             why = "" if used == offered else f", as {offered} failed"
             figure = f"cosine {cosine:.4f}, in {used}{why}"
             yield name, bool(cosine >= VECTOR_COSINE and used == offered), figure
         else:
-            length = np.linalg.norm(own) / np.linalg.norm(wanted)
-            cosine = own @ wanted / (np.linalg.norm(own) * np.linalg.norm(wanted))
+            length = np.linalg.norm(result) / np.linalg.norm(wanted)
+            cosine = result @ wanted / (np.linalg.norm(result) * np.linalg.norm(wanted))
             agrees = cosine >= UPDATE_COSINE and abs(length - 1) <= UPDATE_LENGTH
             yield name, bool(agrees), f"the update's cosine {cosine:.4f}, its length {length:.3f}"
 
@@ -64,11 +68,11 @@ def main() -> int:
     layers, asked = parser.parse_args().layers, Machine.from_environment().device
     if (device := pick_device(asked).type) == "cpu" and asked != "cpu":
         raise CutlineError("torch finds no GPU; CUTLINE_DEVICE=cpu checks the CPU's quick paths")
-    expected, found = _results("reference", "cpu", layers), _results("device", device, layers)
-    outcomes = list(verdicts(expected, found))
+    expected, actual = _results("reference", "cpu", layers), _results("device", device, layers)
+    outcomes = list(verdicts(expected, actual))
     for name, agrees, figure in outcomes:
         print(f"{({True: 'ok', False: 'WRONG', None: 'not run'})[agrees]:8}{name:24}{figure}")
-    rate, limit = found["rates"]
+    rate, limit = actual["rates"]
     print(f"{device}: {rate:.1f} pictures a second, {rate / limit:.0%} of the network's own rate")
     return int(any(agrees is False for _, agrees, _ in outcomes))
 

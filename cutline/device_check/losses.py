@@ -112,8 +112,12 @@ def _finetuning(pretrained: Callable[[], Pretraining], family: str, batch: Batch
         "event_order": (event_order.EventOrderModel, {"target": torch.arange(B) % 3}),
         "image_order": (image_order.ImageOrderModel, {key: side_by_side(key, 2) for key in batch}),
     }
-    for name, (head, own) in heads.items():
-        yield f"{family}, {name}", head(pretrained(), TaskSpec(name, list("abc"))), batch | own
+    for name, (head, task_batch) in heads.items():
+        yield (
+            f"{family}, {name}",
+            head(pretrained(), TaskSpec(name, list("abc"))),
+            batch | task_batch,
+        )
 
 
 def _units(width: int) -> torch.Tensor:

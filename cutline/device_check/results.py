@@ -65,8 +65,8 @@ def vectors(device: torch.device, layers: int, is_reference: bool) -> Results:
 
     def encode(given: list[bytes]) -> np.ndarray:
         decoded = mapped_ahead(_pixels, given, threads)
-        found = fast.encode(decoded, itemgetter(1), None, shared=False)
-        return np.concatenate([own["features"] for _, own in found])
+        batches = fast.encode(decoded, itemgetter(1), None, shared=False)
+        return np.concatenate([outputs["features"] for _, outputs in batches])
 
     yield "encoder", encode(files)
     assert fast.precision
@@ -144,5 +144,5 @@ if __name__ == "__main__":
     role, layers, out = sys.argv[1:]
     device, is_reference = pick_device(Machine.from_environment().device), role == "reference"
     with quiet_transformers():
-        found = dict(updates(device)) | dict(vectors(device, int(layers), is_reference))
-    safetensors.numpy.save_file(found | dict(matches(device, is_reference)), out)
+        arrays = dict(updates(device)) | dict(vectors(device, int(layers), is_reference))
+    safetensors.numpy.save_file(arrays | dict(matches(device, is_reference)), out)

@@ -27,11 +27,13 @@ class Causality(Objective):
         Beyond the paper, a pair in the wrong order can be one more negative.
         """
         causes, later, backwards = vectors.float().split(len(self.w), 1)
-        own = torch.arange(len(vectors), device=vectors.device)
+        labels = torch.arange(len(vectors), device=vectors.device)
         logits = causes @ later.T / self._temperature  # (B, B)
-        logits = logits.masked_fill(keys[NO_NEGATIVES] & (own[:, None] != own), -torch.inf)
+        logits = logits.masked_fill(keys[NO_NEGATIVES] & (labels[:, None] != labels), -torch.inf)
         sides = [logits, logits.T]
         if self._reversed_negative:
             backwards = backwards / self._temperature
             sides = [torch.cat([side, backwards], 1) for side in sides]  # (B, B + 1)
-        return {"causality": (F.cross_entropy(sides[0], own) + F.cross_entropy(sides[1], own)) / 2}
+        return {
+            "causality": (F.cross_entropy(sides[0], labels) + F.cross_entropy(sides[1], labels)) / 2
+        }

@@ -48,21 +48,21 @@ def _best(
     rows: np.ndarray, others: np.ndarray, images: np.ndarray, k: int, features: Features
 ) -> tuple[np.ndarray, np.ndarray]:
     """`others` are in order, so that a tie goes to the lowest."""
-    own = features(rows)
+    query_features = features(rows)
     matches, ticks = np.full((len(rows), k), -1), np.full((len(rows), k), -np.inf)
     for columns in (others[part] for part in chunks(len(others))):
         theirs = GRID * features(columns)
         for part in chunks(len(rows), 512):
-            tile = own[part] @ theirs.T
+            tile = query_features[part] @ theirs.T
             np.round(tile, out=tile)
             np.putmask(tile, images[rows[part], None] == images[columns], -np.inf)
-            found, values, each = [matches[part]], [ticks[part]], np.arange(len(tile))
+            candidates, values, each = [matches[part]], [ticks[part]], np.arange(len(tile))
             for _ in range(k):
                 best = tile.argmax(1)
-                found.append(columns[best, None])
+                candidates.append(columns[best, None])
                 values.append(tile[each, best, None])
                 tile[each, best] = -np.inf
             order = np.argsort(-np.hstack(values), kind="stable")[:, :k]
-            matches[part] = np.take_along_axis(np.hstack(found), order, 1)
+            matches[part] = np.take_along_axis(np.hstack(candidates), order, 1)
             ticks[part] = np.take_along_axis(np.hstack(values), order, 1)
     return matches, ticks / GRID

@@ -24,11 +24,13 @@ class Term:
         The paper's mean of ratios is ruled by the few pairs whose f is near 0.
         """
         pictures = np.stack([self.sequence[rows], self.now[rows]])
-        _, own, counts = np.unique(pictures, axis=1, return_inverse=True, return_counts=True)
+        _, picture_of_row, counts = np.unique(
+            pictures, axis=1, return_inverse=True, return_counts=True
+        )
         lengths, causality, shares = (
             self.lengths[rows],
             self.causality[rows],
-            1 / counts[own.ravel()],
+            1 / counts[picture_of_row.ravel()],
         )
         with np.errstate(divide="ignore", invalid="ignore"):
             is_papers = estimator == "mean_of_ratios"

@@ -37,9 +37,9 @@ def fit_direction(vectors: np.ndarray, pairs: Pairs) -> Direction:
     covariance, cross = RIDGE * np.eye(len(centre)), np.zeros((len(centre),) * 2)
     for start in range(0, len(x), _CHUNK):
         part = slice(start, start + _CHUNK)
-        own = x[part] - centre
-        covariance += own.T @ own
-        cross += own.T @ (unit(later[part] @ x) - unit(earlier[part] @ x))
+        centred = x[part] - centre
+        covariance += centred.T @ centred
+        cross += centred.T @ (unit(later[part] @ x) - unit(earlier[part] @ x))
     return Direction(
         centre.astype(np.float32), np.linalg.solve(covariance, cross).astype(np.float32)
     )

@@ -1,8 +1,6 @@
 """Unit-length sentence vectors, from sentence-transformers or from the user's own files."""
 
 import hashlib
-import logging
-import time
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
@@ -14,12 +12,11 @@ import pyarrow.compute as pc
 from cutline.core import ranks
 from cutline.core.errors import CutlineError
 from cutline.core.folders import file_digest
+from cutline.core.progress import ProgressMeter
 from cutline.corpus.readers.files import open_folder
 from cutline.encoders.embeddings import OF_TEXTS, Embeddings, write_embeddings
 from cutline.encoders.sentences import load_encoder
 from cutline.encoders.settings import EncoderSettings
-
-log = logging.getLogger(__name__)
 
 _CHUNK = 512
 
@@ -71,27 +68,24 @@ def _encode(texts: pa.Array, name: str, scratch: BinaryIO) -> np.ndarray:
 
     def encode(rows: np.ndarray) -> ranks.Arrays:
         chosen = texts.take(rows).to_pylist()
-        found = model.encode(chosen, batch_size=64, show_progress_bar=False)
-        if (faulty := ~(np.isfinite(found).all(1) & found.any(1))).any():
+        embeddings = model.encode(chosen, batch_size=64, show_progress_bar=False)
+        if (faulty := ~(np.isfinite(embeddings).all(1) & embeddings.any(1))).any():
             text = chosen[faulty.argmax()]
             raise CutlineError(f"the encoder '{name}' gives no usable vector for '{text:.200}'")
-        return {"vectors": _unit(found)}
+        return {"vectors": _unit(embeddings)}
 
     # Like lengths need little padding.
     order = np.argsort(pc.utf8_length(texts).to_numpy(), kind="stable")
     chunks = (order[start : start + _CHUNK] for start in range(0, len(texts), _CHUNK))
-    vectors, done, logged_at = np.empty((0, 0), np.float32), 0, time.monotonic()
-    for rows, found in ranks.in_turns(chunks, encode):
+    vectors, meter = np.empty((0, 0), np.float32), ProgressMeter("distinct text", len(texts))
+    for rows, outputs in ranks.in_turns(chunks, encode):
         if not ranks.is_first():
             continue
-        if not done:
-            shape = len(texts), found["vectors"].shape[1]
+        if not len(vectors):  # the first batch tells the width
+            shape = len(texts), outputs["vectors"].shape[1]
             vectors = np.memmap(scratch, np.float32, "w+", shape=shape)
-        vectors[rows] = found["vectors"]
-        done += len(rows)
-        if time.monotonic() - logged_at > 20:
-            log.info("encoded %d of %d distinct texts", done, len(texts))
-            logged_at = time.monotonic()
+        vectors[rows] = outputs["vectors"]
+        meter.advance(len(rows))
     return vectors
 
 

@@ -33,8 +33,11 @@ def recalls(
     for part in chunks(len(pairs), 512):
         scores = vectors[pairs.earlier[part]] @ w @ laters.T  # (B, P)
         is_negative = ~negatives.false(pairs.take(part), pairs)
-        own = scores[:, part].diagonal()[:, None]
-        pool[part], better[part] = is_negative.sum(1), (is_negative & (scores >= own)).sum(1)
+        true_scores = scores[:, part].diagonal()[:, None]
+        pool[part], better[part] = (
+            is_negative.sum(1),
+            (is_negative & (scores >= true_scores)).sum(1),
+        )
     cases, of_pair = np.unique([pool, better], axis=1, return_inverse=True)
     drawn = np.minimum(cases[0], CANDIDATES - 1)
     chances = hypergeom.pmf(
@@ -69,8 +72,11 @@ def context_agreement(
         return None
     contexts = []
     for code, is_now, others in zip(codes, has, (pairs.earlier, pairs.later), strict=True):
-        own = is_now & np.isin(code, events)
-        marks = (np.ones(own.sum(), np.float32), (np.searchsorted(events, code[own]), others[own]))
+        is_context = is_now & np.isin(code, events)
+        marks = (
+            np.ones(is_context.sum(), np.float32),
+            (np.searchsorted(events, code[is_context]), others[is_context]),
+        )
         members = csr_array(marks, (len(events), len(vectors)))
         contexts.append(members @ vectors / members.sum(1)[:, None])  # the mean of its inferences
     rows = Rows(vectors, texts, sequences)
@@ -81,8 +87,8 @@ def context_agreement(
     }
     agreement: dict[str, Any] = {
         name: np.mean(
-            [np.einsum("ij,ij->i", c, c[found.rows[:, 0]]) for c in contexts], 0, np.float64
+            [np.einsum("ij,ij->i", c, c[matches.rows[:, 0]]) for c in contexts], 0, np.float64
         )
-        for name, found in neighbours.items()
+        for name, matches in neighbours.items()
     }
     return agreement, sequences

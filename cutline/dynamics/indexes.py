@@ -46,14 +46,14 @@ def search_cells(shortlist: Shortlist, probes: int, threads: int, *, on_gpus: bo
     index: Any = faiss.index_factory(table.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
     index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = probes, 8, 1
     index.train(table[np.random.default_rng(0).permutation(len(table))[: 48 * cells]])
-    own = _own_rows(table)
+    rank_rows = _own_rows(table)
     if on_gpus:
         index = _onto_gpus(index)
         index.add(table)
-        _fetch(shortlist, index, table, own, _FIRST_FETCH + 2 * shortlist.k)
+        _fetch(shortlist, index, table, rank_rows, _FIRST_FETCH + 2 * shortlist.k)
     else:
         _scan_cells(shortlist, index.quantizer.search(table, min(probes, cells))[1], threads)
-    short = own[shortlist.result()[0][own, -1] < 0]
+    short = rank_rows[shortlist.result()[0][rank_rows, -1] < 0]
     shortlist.forget(short)
     search_rows(shortlist, short)
 
@@ -97,9 +97,12 @@ def _fetch(
     """Offer each row's nearest, and return the bound on all that were not fetched."""
     last, rest = np.empty(len(rows), np.float32), shortlist.projection.rest
     for part in chunks(len(rows), _BATCH // count):
-        bounds, found = index.search(table[rows[part]], count)
-        is_row = found >= 0  # FAISS pads with -1
-        owners, others = np.broadcast_to(rows[part, None], found.shape)[is_row], found[is_row]
+        bounds, neighbours = index.search(table[rows[part]], count)
+        is_row = neighbours >= 0  # FAISS pads with -1
+        owners, others = (
+            np.broadcast_to(rows[part, None], neighbours.shape)[is_row],
+            neighbours[is_row],
+        )
         shortlist.offer(owners, others, bounds[is_row] - rest[owners] * rest[others])
         last[part] = np.where(is_row[:, -1], bounds[:, -1], -np.inf)
     return last

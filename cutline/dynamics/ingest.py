@@ -38,13 +38,13 @@ def read_events(settings: EventsSettings) -> Iterator[Found]:
         file = open_file(path)[0]
         document = _json(file, settings.encoding)
         if is_visualcomet(document):
-            found = visualcomet_pairs(file.path, document)
+            pairs = visualcomet_pairs(file.path, document)
         elif is_timed(document):
-            found = timed_pairs(file.path, document)
+            pairs = timed_pairs(file.path, document)
         else:
-            found = table_pairs(file, settings, f"{number}/" if number else "")
+            pairs = table_pairs(file, settings, f"{number}/" if number else "")
         named = split_in_name(file.stem) if len(settings.source) > 1 else None
-        for each in found:
+        for each in pairs:
             yield replace(each, split=each.split or named) if isinstance(each, EventPair) else each
 
 

@@ -91,8 +91,8 @@ def learn_metric(
             rows += results(
                 names.model, {f"{name}/share={share}": each for name, each in outcomes.items()}
             )
-        if found := context_agreement(Similarity.of(metric), vectors, held_out):
-            agreement, sequences = found
+        if measured := context_agreement(Similarity.of(metric), vectors, held_out):
+            agreement, sequences = measured
             outcomes = {f"context_agreement/{name}": each for name, each in agreement.items()}
             outcomes["context_gain"] = agreement["dcs"] - agreement["caption"]
             rows += results(names.model, outcomes, sequences)

@@ -56,7 +56,7 @@ def mine_pairs(
     similarity = Similarity.of(learned and require_fit(learned, embeddings, path))
     if learned and settings.similarity == "directed":
         similarity = Similarity.directed(learned)
-    found, recalls, unmatched = [], [], 0
+    split_pairs, recalls, unmatched = [], [], 0
     for split, rows in splits(embeddings, path):
         if not rows.images.any():
             log.warning("%s has only one picture, so its %d rows get no match", split, len(rows))
@@ -69,19 +69,19 @@ def mine_pairs(
         else:
             matches = nearest(similarity, rows, settings)
         exists = matches.rows >= 0
-        own = rows.places[exists.nonzero()[0]]
-        found.append((own, rows.places[matches.rows[exists]], matches.scores[exists]))
+        anchors = rows.places[exists.nonzero()[0]]
+        split_pairs.append((anchors, rows.places[matches.rows[exists]], matches.scores[exists]))
         recalls += [] if matches.recall is None else [(matches.recall, len(rows))]
-    if not found:
+    if not split_pairs:
         raise CutlineError(f"{path}: no split has more than one image, so there is nothing to pair")
-    own, other, scores = map(np.concatenate, zip(*found, strict=True))
-    order, ids = np.argsort(own, kind="stable"), embeddings.keys["id"]
+    anchors, other, scores = map(np.concatenate, zip(*split_pairs, strict=True))
+    order, ids = np.argsort(anchors, kind="stable"), embeddings.keys["id"]
     if ranks.is_first():
-        named = {"id": ids.take(own[order]), "match_id": ids.take(other[order])}
+        named = {"id": ids.take(anchors[order]), "match_id": ids.take(other[order])}
         write_pairs(out, named | {"score": scores[order]})
     facts = {
         "rows": len(ids),
-        "pairs": len(own),
+        "pairs": len(anchors),
         "unmatched": unmatched,
         "mean_score": float(scores.mean()),
     }
@@ -114,9 +114,9 @@ def splits(embeddings: Embeddings, path: Path) -> Iterator[tuple[str, Rows]]:
         raise CutlineError(f"{path}: the id '{keys['id'][at]}' is on more than one row")
     names = keys["split"].fill_null("")
     for split in pc.unique(names).to_pylist():
-        own = keys.filter(pc.equal(names, split))
-        images = pc.index_in(own["image_id"], pc.unique(own["image_id"])).to_numpy()
-        yield split or str(path), Rows(embeddings.vectors, own["place"].to_numpy(), images)
+        split_keys = keys.filter(pc.equal(names, split))
+        images = pc.index_in(split_keys["image_id"], pc.unique(split_keys["image_id"])).to_numpy()
+        yield split or str(path), Rows(embeddings.vectors, split_keys["place"].to_numpy(), images)
 
 
 def mine_artifact(

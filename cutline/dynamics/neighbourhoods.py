@@ -36,15 +36,15 @@ def compare(
     )
     queries = np.random.default_rng(0).permutation(len(rows))[:QUERIES]
     metrics = {"dcs": require_fit(metric, embeddings, path), "caption": None}
-    found = {
+    matches_by_metric = {
         name: nearest(Similarity.of(each), rows, MiningSettings(top_k=DEPTH), queries)
         for name, each in metrics.items()
     }
-    agree = found["dcs"].rows[:, 0] == found["caption"].rows[:, 0]
+    agree = matches_by_metric["dcs"].rows[:, 0] == matches_by_metric["caption"].rows[:, 0]
     shown = []
     for number, at in enumerate(np.argsort(agree, kind="stable")[:examples]):
         shown.append({"query": number, "metric": "query", "row": queries[at], "score": 0.0})
-        for name, matches in found.items():
+        for name, matches in matches_by_metric.items():
             pairs = zip(matches.rows[at, :SHOWN], matches.scores[at], strict=False)
             shown += [
                 {"query": number, "metric": name, "row": r, "score": s} for r, s in pairs if r >= 0
@@ -61,7 +61,7 @@ def compare(
         each | row | {"image": pictures[row["image_id"]]}
         for each, row in zip(shown, captions, strict=True)
     ]
-    return list(overlap(found["dcs"], found["caption"])), illustrated
+    return list(overlap(matches_by_metric["dcs"], matches_by_metric["caption"])), illustrated
 
 
 def overlap(first: Matches, second: Matches) -> Iterator[Row]:

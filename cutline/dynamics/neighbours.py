@@ -63,8 +63,8 @@ def nearest(
             lambda a, b: needed.scores(similarity, a, b) / similarity.total,
         )
 
-    def features(own: np.ndarray) -> np.ndarray:
-        return similarity.features(needed.vectors[needed.places[own]].astype(np.float64))
+    def features(subset: np.ndarray) -> np.ndarray:
+        return similarity.features(needed.vectors[needed.places[subset]].astype(np.float64))
 
     shortlist, recall, crowds = new_shortlist(), None, []
     if queries is None:
@@ -75,39 +75,39 @@ def nearest(
         _search(shortlist, settings)
     else:
         search_rows(shortlist, np.unique(repeats.stand_in[queries]))
-    found, scores = shortlist.result()
+    match_rows, scores = shortlist.result()
     for members, matches, best in crowds:
-        found[members], scores[members] = matches, best
+        match_rows[members], scores[members] = matches, best
     if settings.approximate and queries is None:
         sample = np.random.default_rng(0).permutation(len(needed))[:RECALL_SAMPLE]
         search_rows(exact := new_shortlist(), sample)
         recall = _recall(scores[sample], exact.result()[1][sample])
-    found = np.where(found >= 0, repeats.kept[found], -1)[repeats.stand_in]
+    match_rows = np.where(match_rows >= 0, repeats.kept[match_rows], -1)[repeats.stand_in]
     scores = similarity.total * scores[repeats.stand_in]
     for row, twins in repeats.answered.items():
-        found[row] = twins
+        match_rows[row] = twins
     answered = np.fromiter(repeats.answered, int)
     leaders, of_row = np.unique(repeats.stand_in[answered], return_inverse=True)
     scores[answered] = needed.scores(similarity, leaders, leaders)[of_row, None]
     chosen = slice(None) if queries is None else queries
-    return Matches(found[chosen], scores[chosen], recall)
+    return Matches(match_rows[chosen], scores[chosen], recall)
 
 
 def at_random(similarity: Similarity, rows: Rows, k: int, rng: np.random.Generator) -> Matches:
     """The control: `k` different rows, each as likely as any other that is on another picture."""
     by_image, sizes = np.argsort(rows.images, kind="stable"), np.bincount(rows.images)
-    starts, own = (np.cumsum(sizes) - sizes)[rows.images], sizes[rows.images]
+    starts, same_picture_count = (np.cumsum(sizes) - sizes)[rows.images], sizes[rows.images]
     draws = np.empty((len(rows), 0), np.int64)
     for taken in range(k):
-        draw = rng.integers(np.maximum(1, len(rows) - own - taken))
+        draw = rng.integers(np.maximum(1, len(rows) - same_picture_count - taken))
         for earlier in np.sort(draws).T:
             draw += draw >= earlier
         draws = np.column_stack([draws, draw])
-    exists = np.arange(k) < (len(rows) - own)[:, None]
-    skipping = np.where(exists, draws + (draws >= starts[:, None]) * own[:, None], 0)
-    found, scores = np.where(exists, by_image[skipping], -1), np.full(draws.shape, -np.inf)
-    scores[exists] = rows.scores(similarity, exists.nonzero()[0], found[exists])
-    return Matches(found, scores)
+    exists = np.arange(k) < (len(rows) - same_picture_count)[:, None]
+    skipping = np.where(exists, draws + (draws >= starts[:, None]) * same_picture_count[:, None], 0)
+    match_rows, scores = np.where(exists, by_image[skipping], -1), np.full(draws.shape, -np.inf)
+    scores[exists] = rows.scores(similarity, exists.nonzero()[0], match_rows[exists])
+    return Matches(match_rows, scores)
 
 
 class _Repeats:
@@ -157,8 +157,8 @@ def _search(shortlist: Shortlist, settings: MiningSettings) -> None:
         shortlist.merge_ranks()
 
 
-def _recall(found: np.ndarray, true: np.ndarray) -> np.ndarray:
+def _recall(approximate: np.ndarray, true: np.ndarray) -> np.ndarray:
     """By score, so that a match which ties with a true one counts."""
     exists = np.isfinite(true)
     least = np.where(exists, true, np.inf).min(1, keepdims=True)
-    return np.asarray((found >= least - 1e-9).sum(1) / exists.sum(1))
+    return np.asarray((approximate >= least - 1e-9).sum(1) / exists.sum(1))

@@ -159,9 +159,9 @@ def _by_pair(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
             if now
             else [(earlier, later, "both")]
         )
-        for firsts, seconds, own in sides:
+        for firsts, seconds, now_side in sides:
             pairs = product(firsts or [""], seconds or [""])
-            yield from (EventPair(where, name, a, b, own, split) for a, b in pairs)
+            yield from (EventPair(where, name, a, b, now_side, split) for a, b in pairs)
 
 
 def _name(row: dict[str, list[Any]], tag: str, texts: Sequence[str]) -> str:

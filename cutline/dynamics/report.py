@@ -22,16 +22,16 @@ def metric_section(name: str, path: Path) -> dict[str, Any]:
     results: dict[str, dict[str, Result]] = {}
     for result in read_results(path):
         results.setdefault(result.model, {})[result.metric] = result
-    own, baseline = results.values()
+    learned, baseline = results.values()
     figure, (left, right) = panels(2, 2, 4.6, 3.0)
     _densities(left, read_table(path / "densities.parquet", metrics.DENSITIES).to_pylist())
-    _recall_by_share(right, own, baseline)
+    _recall_by_share(right, learned, baseline)
     facts = read_manifest(path, metrics.KIND)
     return facts | {
         "name": name,
         "metric": metrics.Metric.read(path),
         "results": results,
-        "own": own,
+        "learned": learned,
         "plot": png(figure),
     }
 
@@ -62,10 +62,16 @@ def _densities(axes: Axes, rows: Sequence[Row]) -> None:
     axes.legend()
 
 
-def _recall_by_share(axes: Axes, own: Mapping[str, Result], baseline: Mapping[str, Result]) -> None:
+def _recall_by_share(
+    axes: Axes, learned: Mapping[str, Result], baseline: Mapping[str, Result]
+) -> None:
     for name in ("recall@10", "recall@1"):
-        curve = {float(m.partition("=")[2]): r for m, r in own.items() if m.startswith(f"{name}/")}
-        shares, points = zip(*{0.0: baseline[name], **curve, 1.0: own[name]}.items(), strict=True)
+        curve = {
+            float(m.partition("=")[2]): r for m, r in learned.items() if m.startswith(f"{name}/")
+        }
+        shares, points = zip(
+            *{0.0: baseline[name], **curve, 1.0: learned[name]}.items(), strict=True
+        )
         draw_curve(axes, shares, points, name)
     axes.set(title="Recall against training data", xlabel="share of the sequences (0 is W = I)")
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))

@@ -88,13 +88,17 @@ class Shortlist:
 
     def share_floors(self) -> None:
         """What one rank has proved of a row holds for all."""
-        self.floor[:] = np.max([own["f"] for own in ranks.exchange_arrays({"f": self.floor})], 0)
+        self.floor[:] = np.max(
+            [arrays["f"] for arrays in ranks.exchange_arrays({"f": self.floor})], 0
+        )
 
     def merge_ranks(self) -> None:
         """Keep the best of what all ranks have found. No pair may have been offered to two."""
         matches, scores = self.result()
-        found = ranks.exchange_arrays({"matches": matches, "scores": scores})
-        matches, scores = (np.hstack([own[key] for own in found]) for key in ("matches", "scores"))
+        rank_results = ranks.exchange_arrays({"matches": matches, "scores": scores})
+        matches, scores = (
+            np.hstack([arrays[key] for arrays in rank_results]) for key in ("matches", "scores")
+        )
         best = np.lexsort((matches, -np.round(scores * GRID)))[:, : self.k]
         self._matches, self._scores = (np.take_along_axis(a, best, 1) for a in (matches, scores))
 

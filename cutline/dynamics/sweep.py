@@ -1,7 +1,5 @@
 """Exact search on the CPU: every pair is bounded once, and few are scored."""
 
-import logging
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations_with_replacement
@@ -10,11 +8,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cutline.core import ranks
+from cutline.core.progress import ProgressMeter
 from cutline.dynamics.dcs import chunks
 from cutline.dynamics.score_bounds import squares
 from cutline.dynamics.shortlist import Shortlist, where
-
-log = logging.getLogger(__name__)
 
 TILE = 1024  # rows a side, at most
 _FEW = 10  # blocks, up to which all tiles are simply worked out
@@ -29,32 +26,34 @@ def sweep(shortlist: Shortlist, threads: int) -> None:
     A tile of heads rules out nearly all of its pairs, for both of their rows at once, and the
     higher the first block's floors, the shorter the heads can be. Ranks take blocks in turn.
     """
-    own = slice(ranks.rank(), None, ranks.size())
+    rank_share = slice(ranks.rank(), None, ranks.size())
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         if (count := len(shortlist.images)) <= _FEW * TILE:
             blocks = [np.arange(part.start, part.stop) for part in chunks(count, TILE)]
-            tiles = list(combinations_with_replacement(blocks, 2))[own]
+            tiles = list(combinations_with_replacement(blocks, 2))[rank_share]
             list(pool.map(lambda pair: _dense(shortlist, *pair), tiles))
             return
-        close = _close_blocks(shortlist.projection.body)[own]
+        close = _close_blocks(shortlist.projection.body)[rank_share]
         list(pool.map(lambda pair: _dense(shortlist, *pair), close))
         shortlist.share_floors()
         shortlist.keep_only_floors()
-        sweeper, logged_at = _Sweeper(shortlist), time.monotonic()
-        firsts = range(len(sweeper.blocks))[own]
-        for done, _ in enumerate(pool.map(sweeper.meet_later, firsts), 1):
-            if time.monotonic() - logged_at > 30:
-                log.info("searched %.0f%% of the pairs", 100 * (1 - (1 - done / len(firsts)) ** 2))
-                logged_at = time.monotonic()
+        sweeper = _Sweeper(shortlist)
+        firsts = range(len(sweeper.blocks))[rank_share]
+        tile_counts = [len(sweeper.blocks) - first for first in firsts]
+        meter = ProgressMeter("similarity tile", sum(tile_counts))
+        for tile_count, _ in zip(tile_counts, pool.map(sweeper.meet_later, firsts), strict=True):
+            meter.advance(tile_count)
 
 
 def search_rows(shortlist: Shortlist, rows: np.ndarray) -> None:
     """Compare a few rows with all the others."""
     body = shortlist.projection.body
     for queries in (rows[part] for part in chunks(len(rows), TILE)):
-        own = body[queries]
+        query_vectors = body[queries]
         for part in chunks(len(body), 4 * TILE):
-            shortlist.offer_tile(queries, np.arange(part.start, part.stop), own @ body[part].T)
+            shortlist.offer_tile(
+                queries, np.arange(part.start, part.stop), query_vectors @ body[part].T
+            )
 
 
 class _Sweeper:
@@ -69,7 +68,7 @@ class _Sweeper:
     def meet_later(self, first: int) -> None:
         shortlist, rows = self._shortlist, self.blocks[first]
         _dense(shortlist, rows, rows)
-        width, own = self._width(rows), self._body[rows]
+        width, row_vectors = self._width(rows), self._body[rows]
         heads, space = self._heads(rows, width), np.empty(TILE * TILE, np.float32)
         for others in self.blocks[first + 1 :]:
             bounds = space[: len(rows) * len(others)].reshape(len(rows), -1)
@@ -79,7 +78,9 @@ class _Sweeper:
             if len(i) * _GATHER > 2 * bounds.size:
                 _dense(shortlist, rows, others)
             elif len(i):
-                pieces = ((own[i[p]], self._body[others[j[p]]]) for p in chunks(len(i), 128))
+                pieces = (
+                    (row_vectors[i[p]], self._body[others[j[p]]]) for p in chunks(len(i), 128)
+                )
                 products = np.concatenate([np.einsum("ij,ij->i", *piece) for piece in pieces])
                 pair = rows[i], others[j]
                 shortlist.offer(

@@ -12,7 +12,7 @@ from cutline.core.outcomes import Outcome
 from cutline.core.parquet import grouped
 from cutline.core.results import Scores
 from cutline.corpus.fingerprints import as_matrix, read_fingerprints
-from cutline.evaluation.stages import BiasInputs
+from cutline.evaluation.jobs import BiasInputs
 from cutline.evaluation.topics import KINDS, TOPICS
 from cutline.pictures.near_duplicates import first_matches
 
@@ -39,11 +39,13 @@ def bias_of(name: str, inputs: BiasInputs) -> Bias:
     topics = pl.DataFrame(
         TOPICS.read(inputs.topics), dict.fromkeys(("image_id", "kind", "name"), pl.String)
     )
-    measures = {label: own for label, own in _measures(inputs) if len(own) >= FEWEST}
+    measures = {label: table for label, table in _measures(inputs) if len(table) >= FEWEST}
 
     def topic(label: str, ids: list[str]) -> Topic:
-        own = (values.filter(pl.col("image_id").is_in(ids)) for values in measures.values())
-        return Topic(label, len(ids), list(map(_estimate, own)))
+        topic_scores = (
+            values.filter(pl.col("image_id").is_in(ids)) for values in measures.values()
+        )
+        return Topic(label, len(ids), list(map(_estimate, topic_scores)))
 
     commonest = (
         topics.group_by("kind", "name")
@@ -55,7 +57,12 @@ def bias_of(name: str, inputs: BiasInputs) -> Bias:
         for kind in KINDS
     }
     everything = topic("All pictures", read_fingerprints(inputs.corpus)["image_id"].to_pylist())
-    return Bias(name, list(measures), everything, {kind: own for kind, own in kinds.items() if own})
+    return Bias(
+        name,
+        list(measures),
+        everything,
+        {kind: top_topics for kind, top_topics in kinds.items() if top_topics},
+    )
 
 
 def _estimate(rows: pl.DataFrame) -> Estimate | None:
@@ -76,8 +83,10 @@ def _measures(inputs: BiasInputs) -> Iterator[tuple[str, pl.DataFrame]]:
             yield f"{model}: {MRR}", pl.DataFrame(merits)
     for task, match in inputs.matches.items():
         for model, path in match.scores.items():
-            found = pl.DataFrame(Outcome.read(path).predictions).select(image_id="group", value=MRR)
-            yield f"{model}: {MRR} in {task}", found.drop_nulls()
+            reciprocal_ranks = pl.DataFrame(Outcome.read(path).predictions).select(
+                image_id="group", value=MRR
+            )
+            yield f"{model}: {MRR} in {task}", reciprocal_ranks.drop_nulls()
     for task, probe in inputs.probes.items():
         twins = _twins(probe.labelled, inputs.corpus)
         for model, path in probe.scores.items():
@@ -88,7 +97,7 @@ def _measures(inputs: BiasInputs) -> Iterator[tuple[str, pl.DataFrame]]:
 
 def _twins(labelled: Path, corpus: Path) -> pl.DataFrame:
     """The labelled pictures that are in the corpus too, under whatever name."""
-    own, theirs = read_fingerprints(labelled), read_fingerprints(corpus)
-    rows = first_matches(as_matrix(own), as_matrix(theirs))
+    labelled_prints, theirs = read_fingerprints(labelled), read_fingerprints(corpus)
+    rows = first_matches(as_matrix(labelled_prints), as_matrix(theirs))
     twins = theirs["image_id"].take(rows[rows >= 0])
-    return pl.DataFrame({"image_id": own["image_id"].filter(rows >= 0), "twin": twins})
+    return pl.DataFrame({"image_id": labelled_prints["image_id"].filter(rows >= 0), "twin": twins})

@@ -24,25 +24,25 @@ def extract_features(
     data, named = LabelledSet.read(labelled), dict[str, str]()
 
     def features(step: int | None) -> Iterator[tuple[list[str], np.ndarray]]:
-        own, labels = (
+        embedder, labels = (
             BackboneEmbedder(trained, step) if trained and step else model,
             list(data.classes),
         )
         names = (
-            own.classes(list(data.classes.values()))
-            if own.reads_text and ranks.is_first()
+            embedder.classes(list(data.classes.values()))
+            if embedder.reads_text and ranks.is_first()
             else None
         )
-        for batch, found in own.pictures(
+        for batch, outputs in embedder.pictures(
             read_images(labelled),
-            lambda each: own.pixels(decode(each.image), crop),
+            lambda each: embedder.pixels(decode(each.image), crop),
             len(data.labels),
         ):
             ids = [stored.image_id for stored in batch]
             if names is not None:
-                best = (found["embedding"] @ names.T).argmax(1)
+                best = (outputs["embedding"] @ names.T).argmax(1)
                 named.update(zip(ids, (labels[number] for number in best), strict=True))
-            yield ids, found["features"]
+            yield ids, outputs["features"]
 
     if not ranks.is_first():
         for step in (None, *steps):

@@ -10,16 +10,14 @@ from cutline.cleaning.settings import WordingSettings
 from cutline.core.errors import CutlineError, blamed_on
 from cutline.core.feature import Feature, Need, Needs, Reference, Section, of_kind, outputs_of
 from cutline.core.stage import Stage, artifact
+from cutline.evaluation.jobs import BiasInputs, MatchScores, ProbeScores
 from cutline.evaluation.settings import MatchSettings, MatchTask, ProbeSettings, ProbeTask
 from cutline.evaluation.stages import (
-    BiasInputs,
     BiasSection,
     EvaluationSection,
     Features,
     Match,
-    MatchScores,
     Probe,
-    ProbeScores,
     ProbeSgd,
     Topics,
     Umap,
@@ -196,7 +194,11 @@ class Bias(Feature["Params"]):
                     for n, e in params.adapted.items()
                     if e.corpus == name
                 ],
-                matches={n: own for n, own in matches.items() if params.matches[n].corpus == name},
+                matches={
+                    n: task_scores
+                    for n, task_scores in matches.items()
+                    if params.matches[n].corpus == name
+                },
                 probes=probes,
             )
             for name, topics in outputs_of(Topics, stages).items()

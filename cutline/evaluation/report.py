@@ -14,13 +14,14 @@ from cutline.core.summaries import AGAINST, difference
 from cutline.corpus.artifact import LabelledSet
 from cutline.evaluation import plots
 from cutline.evaluation.features import UMAP
-from cutline.evaluation.stages import EvaluationSection, MatchScores
+from cutline.evaluation.jobs import MatchScores
+from cutline.evaluation.retrieval import RECIPROCAL_RANK
+from cutline.evaluation.stages import EvaluationSection
 
 log = logging.getLogger(__name__)
 
 MAX_DRAWN_CLASSES = 200
-METRIC = "image_mrr"
-SHOWN = (METRIC, "image_recall@1", "image_recall@10", "text_recall@1", "text_recall@10")
+SHOWN = (RECIPROCAL_RANK, "image_recall@1", "image_recall@10", "text_recall@1", "text_recall@10")
 
 
 def evaluation_contents(section: EvaluationSection) -> Contents:
@@ -28,8 +29,8 @@ def evaluation_contents(section: EvaluationSection) -> Contents:
     tasks, results = [], list[Result]()
     for name, task in section.probes.items():
         scores = {model: Scores.read(path) for model, path in task.scores.items()}
-        labelled, own = LabelledSet.read(task.labelled), points.get(task.labelled.name, [])
-        tasks.append(task_section(name, labelled, scores, section.baselines, own))
+        labelled, task_points = LabelledSet.read(task.labelled), points.get(task.labelled.name, [])
+        tasks.append(task_section(name, labelled, scores, section.baselines, task_points))
         results += [result for each in scores.values() for result in each.results]
     matches = [match_section(name, task) for name, task in section.matches.items()]
     for match in matches:
@@ -78,7 +79,12 @@ def task_section(
         classes=labelled.classes,
         results=results,
         metrics=list(
-            {r.metric: 0 for own in scores.values() for r in own.results if r.is_headline}
+            {
+                r.metric: 0
+                for model_scores in scores.values()
+                for r in model_scores.results
+                if r.is_headline
+            }
         ),
         majority=max(truth.values()) / truth.total(),
         against_steps=plots.accuracy_against_steps(curves, levels) if curves else None,
@@ -97,9 +103,9 @@ class MatchSection:
 
     @property
     def table(self) -> dict[str, list[Result | None]]:
-        found = {(result.model, result.metric): result for result in self.results}
+        by_key = {(result.model, result.metric): result for result in self.results}
         models = sorted(dict.fromkeys(r.model for r in self.results), key=lambda m: m == "chance")
-        return {model: [found.get((model, metric)) for metric in SHOWN] for model in models}
+        return {model: [by_key.get((model, metric)) for metric in SHOWN] for model in models}
 
 
 def match_section(name: str, task: MatchScores) -> MatchSection:
@@ -108,8 +114,10 @@ def match_section(name: str, task: MatchScores) -> MatchSection:
     verdicts = []
     for model, outcome in outcomes.items():
         if task.baseline and model not in (task.baseline, "reference"):
-            gain = difference([outcome.predictions], [outcomes[task.baseline].predictions], METRIC)
-            results.append(Result(model, name, METRIC + AGAINST + task.baseline, *gain))
+            gain = difference(
+                [outcome.predictions], [outcomes[task.baseline].predictions], RECIPROCAL_RANK
+            )
+            results.append(Result(model, name, RECIPROCAL_RANK + AGAINST + task.baseline, *gain))
             verdicts.append((gain.low > 0, _verdict(results[-1], task.baseline)))
     method = next(iter(outcomes.values())).method
     return MatchSection(name, method, task.baseline, list(dict.fromkeys(results)), verdicts)
@@ -117,7 +125,7 @@ def match_section(name: str, task: MatchScores) -> MatchSection:
 
 def _verdict(gain: Result, baseline: str) -> str:
     by = (
-        f"{METRIC} differs by {100 * gain.value:+.1f} points "
+        f"{RECIPROCAL_RANK} differs by {100 * gain.value:+.1f} points "
         f"({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
     )
     if gain.low > 0:

@@ -4,13 +4,12 @@ from typing import ClassVar
 
 from cutline.core import ranks
 from cutline.core.feature import Contents, Section
-from cutline.core.settings import Settings
 from cutline.core.stage import In, Resource, ScoringStage, Stage
 from cutline.core.state import State
 from cutline.corpus.artifact import LabelledSet
-from cutline.encoders.settings import ScorerSettings
 from cutline.evaluation import features
-from cutline.evaluation.settings import MatchSettings, ProbeSettings
+from cutline.evaluation.jobs import BiasInputs, MatchJob, MatchScores, ProbeScores
+from cutline.evaluation.settings import ProbeSettings
 
 
 class Features(Stage):
@@ -46,8 +45,8 @@ class Probe(ScoringStage):
         from cutline.evaluation.probe import Splits, probe
 
         splits = Splits.of(LabelledSet.read(self.labelled), self.settings.score_on)
-        found = features.Features.read(self.features)
-        probe(splits, found, self.settings, self.model_name, self.task_name).write(self.out)
+        cached = features.Features.read(self.features)
+        probe(splits, cached, self.settings, self.model_name, self.task_name).write(self.out)
 
 
 class ProbeSgd(Probe):
@@ -64,27 +63,20 @@ class ProbeSgd(Probe):
 
         given, model = self.settings, ModelFolder.read(self.model)
         splits = Splits.of(LabelledSet.read(self.labelled), given.score_on)
-        found = features.Features.read(self.features)
-        predicted = sgd_predictions(model, splits, found, given.sgd, given.seed, state)
+        cached = features.Features.read(self.features)
+        predicted = sgd_predictions(model, splits, cached, given.sgd, given.seed, state)
         if ranks.is_first():
-            probe(splits, found, given, self.model_name, self.task_name, predicted).write(self.out)
+            probe(splits, cached, given, self.model_name, self.task_name, predicted).write(self.out)
 
     @property
     def name(self) -> str:
         return "-".join([Probe.kind, *self.of])
 
 
-class Match(ScoringStage):
+class Match(MatchJob, ScoringStage):
     """Score retrieval between held-out pictures and their captions."""
 
     needs = "a GPU"
-
-    settings: MatchSettings
-    corpus: In
-    captions: In
-    model: In | None  # or else the reference
-    embeddings: In | None  # of the captions, for a backbone
-    reference: ScorerSettings | None
 
     def run(self, state: State) -> None:
         from cutline.encoders.hub import HubEmbedder
@@ -131,16 +123,6 @@ class Topics(Stage):
         write_topics(self.corpus, self.domain, self.spacy_model, self.out)
 
 
-class ProbeScores(Settings):
-    labelled: In
-    scores: dict[str, In]  # by model
-
-
-class MatchScores(Settings):
-    baseline: str | None
-    scores: dict[str, In]  # by model
-
-
 class EvaluationSection(Section):
     template, place = "report.html", 20
 
@@ -153,14 +135,6 @@ class EvaluationSection(Section):
         from cutline.evaluation.report import evaluation_contents
 
         return evaluation_contents(self)
-
-
-class BiasInputs(Settings):
-    corpus: In
-    topics: In
-    comparisons: list[In]
-    matches: dict[str, MatchScores]
-    probes: dict[str, ProbeScores]
 
 
 class BiasSection(Section):

@@ -39,9 +39,11 @@ def write_topics(corpus: Path, domain: Sequence[str], spacy_model: str, out: Pat
     ]
     key = pl.col("name").str.to_lowercase().str.replace_all(r"[. ]", "").replace(_SAME)
     key = key.str.strip_suffix("s")
-    found = pl.DataFrame(rows, dict.fromkeys(("image_id", "kind", "name"), pl.String), orient="row")
-    found = found.with_columns(pl.col("name").mode().max().over("kind", key))
-    TOPICS.write(out, found.unique(maintain_order=True).to_dicts())
+    mentions = pl.DataFrame(
+        rows, dict.fromkeys(("image_id", "kind", "name"), pl.String), orient="row"
+    )
+    mentions = mentions.with_columns(pl.col("name").mode().max().over("kind", key))
+    TOPICS.write(out, mentions.unique(maintain_order=True).to_dicts())
 
 
 def topics_in(text: str, tags: Sequence[Tagged], domain: Domain) -> Iterator[tuple[str, str]]:

@@ -41,9 +41,11 @@ def dce_loss(vectors: Tensor, pictures: Tensor, spec: DceSpec) -> Tensor:
         vectors: (2N, H) of unit length: the anchors, then the positive of each.
         pictures: (2N,) the number of each row's picture.
     """
-    (anchors, positives), (own, matched) = vectors.float().chunk(2), pictures.chunk(2)
-    others, theirs = (anchors, own) if spec.denominator == "literal" else (positives, matched)
-    counted = (theirs != own[:, None]) & (theirs != matched[:, None])  # (N, N)
+    (anchors, positives), (anchor_ids, matched) = vectors.float().chunk(2), pictures.chunk(2)
+    others, theirs = (
+        (anchors, anchor_ids) if spec.denominator == "literal" else (positives, matched)
+    )
+    counted = (theirs != anchor_ids[:, None]) & (theirs != matched[:, None])  # (N, N)
     counted.fill_diagonal_(spec.denominator != "negatives")
     usable = counted.any(1)
     logits = (anchors @ others.T / spec.temperature).masked_fill(~counted, -torch.inf)

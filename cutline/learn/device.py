@@ -30,7 +30,7 @@ def pick_device(name: str = "auto") -> torch.device:
         "cpu": True,
     }
     if name == "auto":
-        name = next(kind for kind, found in present.items() if found)
+        name = next(kind for kind, is_present in present.items() if is_present)
     if not present[name]:
         raise CutlineError(f"CUTLINE_DEVICE is '{name}', but torch finds no such device")
     return torch.device(name)
@@ -40,7 +40,7 @@ def pick_device(name: str = "auto") -> torch.device:
 def _has_kernels() -> bool:
     """Whether this build of torch runs on the card, which it finds however old that is."""
     built = [
-        int(found[1]) for a in torch.cuda.get_arch_list() if (found := re.match(r"sm_(\d+)", a))
+        int(match[1]) for a in torch.cuda.get_arch_list() if (match := re.match(r"sm_(\d+)", a))
     ]
     major, minor = torch.cuda.get_device_capability()
     if too_old := bool(built) and 10 * major + minor < min(built):

@@ -32,8 +32,10 @@ def rendered(batch: Batch, device: torch.device) -> Batch:
     for changes, strengths in views[:, 7:].unflatten(1, (JITTER_STEPS, 2)).permute(1, 2, 0):
         for number, change in enumerate((_brightness, _contrast, _saturation, _hue)):
             if len(rows := (changes == number).nonzero()[:, 0]):
-                own = rows.to(device)
-                x[own] = change(x[own], strengths[rows, None, None, None].to(device)).clamp(0, 1)
+                device_rows = rows.to(device)
+                x[device_rows] = change(
+                    x[device_rows], strengths[rows, None, None, None].to(device)
+                ).clamp(0, 1)
     images = (255 * x).round().to(torch.uint8).permute(0, 2, 3, 1).contiguous()
     return {k: t for k, t in batch.items() if k not in ("jpeg", "length", "view")} | {
         "images": images

@@ -43,10 +43,10 @@ def encode_all(
         decoded = map(pixels, batch) if len(batch) == 1 else pool.map(pixels, batch)
         images = torch.from_numpy(np.stack(list(decoded)))  # (B, S, S, 3)
         with exclusive(device), running(device):
-            found = {key: t.cpu().numpy() for key, t in encoder(images.to(device)).items()}
-        if not np.isfinite(found["features"]).all():
+            outputs = {key: t.cpu().numpy() for key, t in encoder(images.to(device)).items()}
+        if not np.isfinite(outputs["features"]).all():
             raise CutlineError("the model's features are not finite; check its weights")
-        return found
+        return outputs
 
     meter = ProgressMeter(noun, total)
     batching = (
@@ -57,6 +57,6 @@ def encode_all(
     with ThreadPoolExecutor(machine.threads) as pool, batching as (work, size):
         chunks = in_chunks(items, size)
         done = ranks.in_turns(chunks, work) if shared else ((c, work(c)) for c in chunks)
-        for chunk, found in done:
-            yield chunk, found
+        for chunk, outputs in done:
+            yield chunk, outputs
             meter.advance(len(chunk))

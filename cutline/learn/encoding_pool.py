@@ -51,8 +51,8 @@ def encoding_pool(
         return {key: rows[: len(batch)] for key, rows in encode(batch + spare).items()}
 
     def work(chunk: list[Item]) -> ranks.Arrays:
-        found = list(pool.map(padded, in_chunks(chunk, size)))
-        return {key: np.concatenate([own[key] for own in found]) for key in found[0]}
+        outputs = list(pool.map(padded, in_chunks(chunk, size)))
+        return {key: np.concatenate([output[key] for output in outputs]) for key in outputs[0]}
 
     with ThreadPoolExecutor(count) as pool:
         list(pool.map(start, range(count)))

@@ -29,13 +29,13 @@ class Shuffled:
 
     def places(self, step: int) -> list[tuple[int, int]]:
         """(epoch, example) for each row of a batch."""
-        found = []
+        rows = []
         for position in range(step * self._batch_size, (step + 1) * self._batch_size):
             epoch, place = divmod(position, self._length)
             if epoch != self._epoch:
                 self._epoch, self._order = epoch, self._draw(epoch)
-            found.append((epoch, int(self._order[place])))
-        return found
+            rows.append((epoch, int(self._order[place])))
+        return rows
 
     def _draw(self, epoch: int) -> np.ndarray:
         rng = np.random.default_rng([self._seed, _ORDER, epoch])

@@ -45,8 +45,8 @@ class Runner:
             self._replicas.add_gradients()
         sums: dict[str, Any] = Counter()
         shares = ranks.exchange_json([losses, sum(map(rows_in, batches_in(step)))])
-        for own, _ in shares:
-            sums.update(own)
+        for rank_losses, _ in shares:
+            sums.update(rank_losses)
         return dict(sums), sum(rows for _, rows in shares)
 
     def clip(self, optimizer: Optimizer, limit: float | None) -> float:
@@ -62,7 +62,9 @@ class Runner:
             for step in steps
             for batch in batches_in(step)
         ]
-        return mean_losses(each for own in ranks.exchange_json(weighted) for each in own)
+        return mean_losses(
+            each for rank_losses in ranks.exchange_json(weighted) for each in rank_losses
+        )
 
     def _fitted(self, step: Step, optimizer: Optimizer) -> dict[str, float]:
         while True:
@@ -95,7 +97,7 @@ class Runner:
             return self._contrast(batch, rows)
         totals = [self._model.terms(batch)] if rows_in(batch) else []
         if rows is not None:
-            totals = [each for own in ranks.exchange_json(totals) for each in own]
+            totals = [each for rank_totals in ranks.exchange_json(totals) for each in rank_totals]
         sums: dict[str, Any] = Counter()
         for piece in _split(batch, self._micro_batch):
             terms = self._model.terms(piece)
@@ -122,8 +124,10 @@ class Runner:
         learning = torch.is_grad_enabled()
         # Not under no_grad, where attention picks other kernels, and on MPS refuses dropout.
         embedded = map(self._embed, pieces, seeds)
-        own = list(embedded if len(pieces) == 1 else map(Tensor.detach, embedded))
-        whole = {"vectors": torch.cat(own).detach(), **_keys(batch)} if own else {}
+        local_vectors = list(embedded if len(pieces) == 1 else map(Tensor.detach, embedded))
+        whole = (
+            {"vectors": torch.cat(local_vectors).detach(), **_keys(batch)} if local_vectors else {}
+        )
         if rows is not None:
             whole = join(whole and whole | {ROWS: rows})
         whole = self._on_device(whole)
@@ -132,11 +136,11 @@ class Runner:
         copies = 1 if rows is None else ranks.size()  # every rank has taken the same loss
         if learning:
             self._accelerator.backward(sum(losses.values()) / copies)
-        if own and vectors.grad is not None:
+        if local_vectors and vectors.grad is not None:
             gradients = copies * (vectors.grad if rows is None else vectors.grad[rows])
             by_piece = gradients.split(list(map(rows_in, pieces)))
             for piece, seed, gradient in zip(pieces, seeds, by_piece, strict=True):
-                again = own[0] if len(pieces) == 1 else self._embed(piece, seed)
+                again = local_vectors[0] if len(pieces) == 1 else self._embed(piece, seed)
                 if again.requires_grad:
                     self._accelerator.backward((again * gradient).sum())
         return {name: float(loss.detach()) / copies for name, loss in losses.items()}

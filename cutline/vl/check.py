@@ -47,8 +47,8 @@ def check_vl(params: "Params", needs: Needs) -> None:
         regions = params.regions[entry.regions]
         for corpus in entry.used_corpora if regions.kind == "imported" else ():
             with blamed_on(f"regions.{entry.regions}.files.{corpus}"):
-                found = has_classes(regions.files[corpus])
-            if not found:
+                with_classes = has_classes(regions.files[corpus])
+            if not with_classes:
                 require_classes(name, entry, f"the files of {corpus} hold no soft_labels")
         if entry.bert_folder:
             from cutline.vl.networks.bert import Checkpoint
@@ -61,5 +61,5 @@ def _require_kind(task: VqaTask | VcrTask, params: "Params") -> None:
     wanted = VQA if isinstance(task, VqaTask) else VCR
     for name in (task.questions, *getattr(task, "extra", ())):
         entry = params.questions[name]
-        if not is_generated(*entry.source) and (found := table_of(entry)) != wanted:
-            raise CutlineError(f"{task.kind} needs {wanted.holds}, and {name} holds {found.holds}")
+        if not is_generated(*entry.source) and (actual := table_of(entry)) != wanted:
+            raise CutlineError(f"{task.kind} needs {wanted.holds}, and {name} holds {actual.holds}")

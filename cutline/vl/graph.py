@@ -10,11 +10,11 @@ from cutline.core.outcomes import BAG_OF_WORDS, FROZEN, TEXT_ONLY
 from cutline.core.stage import Stage, artifact, is_generated
 from cutline.dynamics.graph import encoder_of, regions_of
 from cutline.encoders.settings import MINILM, EncoderSettings
+from cutline.vl.jobs import CaptionSet, PictureSet, VlModel, VlScores
 from cutline.vl.regions.graph import RegionNeeds, section_of
 from cutline.vl.sequence_graph import sequence_stages
 from cutline.vl.settings import ScheduleSettings, VlEntry, VlSettings, require_classes
 from cutline.vl.stages import (
-    CaptionSet,
     Cosines,
     Finetune,
     IngestQuestions,
@@ -22,11 +22,8 @@ from cutline.vl.stages import (
     IngestText,
     LinearBaselines,
     LinearRetrieval,
-    PictureSet,
     PretrainVl,
     Retrieve,
-    VlModel,
-    VlScores,
     VlSection,
 )
 from cutline.vl.tasks.kinds import DceTask, FinetuneTask, RetrievalTask, VlTask
@@ -123,9 +120,9 @@ class Vl(Feature["Params"]):
         if odd := [each for each, value in entry.build.items() if first.build[each] != value]:
             raise CutlineError(f"{key}: {entry.start} differs in its {odd[0]}; extend it")
         runs = first.runs(entry.start)
-        if not (own := [run for run in runs if len(runs) == 1 or runs[run] == seed]):
+        if not (matching_runs := [run for run in runs if len(runs) == 1 or runs[run] == seed]):
             raise CutlineError(f"{key}: {entry.start} has several seeds, and {seed} is not one")
-        return artifact("vl", own[0])
+        return artifact("vl", matching_runs[0])
 
     def _judging(self, name: str, needs: RegionNeeds) -> Iterator[Stage]:
         task = self.params.vl_tasks[name]
@@ -244,7 +241,10 @@ class Vl(Feature["Params"]):
                     runs |= {b: [b] for b in (TEXT_ONLY, *(BAG_OF_WORDS, FROZEN) * task.linear)}
                 elif isinstance(task, RetrievalTask):
                     runs[FROZEN] = [FROZEN]
-                scores = {m: [artifact("scores", name, r) for r in own] for m, own in runs.items()}
+                scores = {
+                    m: [artifact("scores", name, r) for r in run_names]
+                    for m, run_names in runs.items()
+                }
                 pictures = artifact(*self._task_set(task))
                 if isinstance(task, DceTask) and task.nearest_in:
                     pictures = artifact(section_of(params, task.nearest_in), task.nearest_in)
@@ -255,8 +255,8 @@ class Vl(Feature["Params"]):
     def _controls(self, entry: VlEntry) -> list[str]:
         """The entries that differ from it only in pairs which no metric chose."""
 
-        def learned(own: VlEntry) -> list[bool]:
-            return [self.params.pairs[name].needs_metric for name in own.dce]
+        def learned(model: VlEntry) -> list[bool]:
+            return [self.params.pairs[name].needs_metric for name in model.dce]
 
         return [
             name

@@ -55,7 +55,9 @@ class Running:
         """The result for each example. They run in order of length, to save padding."""
         lengths = [sum(len(span.text) for span in example.spans) for example in examples]
         order = sorted(range(len(examples)), key=lengths.__getitem__)
-        batches = (collator.batch([examples[index] for index in own]) for own in self.pieces(order))
+        batches = (
+            collator.batch([examples[index] for index in indices]) for indices in self.pieces(order)
+        )
         return np.concatenate([reduce(self(function, batch)) for batch in batches])[
             np.argsort(order)
         ]

@@ -7,19 +7,26 @@ import pyarrow as pa
 
 from cutline.cleaning.settings import LeakSettings
 from cutline.core.feature import Contents, Section
-from cutline.core.settings import FILES, Settings
-from cutline.core.stage import In, MaybeOut, Out, ScoringStage, Stage
+from cutline.core.settings import FILES
+from cutline.core.stage import In, ScoringStage, Stage
 from cutline.core.state import State
 from cutline.corpus.artifact import Corpus, read_captions
 from cutline.corpus.stages import ReadingPictures
 from cutline.dynamics.events import Events
 from cutline.encoders.embeddings import OF_CAPTIONS
-from cutline.encoders.settings import EncoderSettings
+from cutline.vl.jobs import (
+    CosinesJob,
+    FinetuningJob,
+    LinearBaselinesJob,
+    LinearRetrievalJob,
+    PretrainingJob,
+    RetrievalJob,
+    VlModel,
+    VlScores,
+)
 from cutline.vl.readers.settings import QuestionsSettings, SequencesSettings, TextSettings
 from cutline.vl.regions.settings import IMAGENET_WEIGHTS, ExtractorSettings, SelectionSettings
-from cutline.vl.settings import VlSettings
 from cutline.vl.task_sets import QUESTIONS_KIND, SEQUENCES_KIND
-from cutline.vl.tasks.kinds import AnyFinetuneTask, DceTask, RetrievalTask
 
 
 class IngestText(Stage):
@@ -140,28 +147,10 @@ class Regions(Stage):
         make_regions(self.pictures, self.extractor, self.files, self.selection, self.out)
 
 
-class PictureSet(Settings):
-    pictures: In
-    regions: In
-
-
-class CaptionSet(PictureSet):
-    captions: In
-    pairs: In | None = None
-
-
-class PretrainVl(Stage):
+class PretrainVl(PretrainingJob, Stage):
     """Pretrain UNITER or VL-BERT."""
 
     needs, trains = "ranks", True
-
-    settings: VlSettings
-    seed: int
-    start: In | None
-    corpora: dict[str, CaptionSet]
-    text: In | None
-    extractor: In | None
-    curves: Out
 
     def run(self, state: State) -> None:
         from cutline.vl.training.pretrain import pretrain_vl
@@ -173,14 +162,10 @@ class PretrainVl(Stage):
         return self.curves
 
 
-class Retrieve(ScoringStage):
+class Retrieve(RetrievalJob, ScoringStage):
     """Score zero-shot retrieval of pictures and captions."""
 
     needs = "a GPU"
-
-    model: In
-    settings: RetrievalTask
-    data: CaptionSet
 
     def run(self, state: State) -> None:
         from cutline.vl.tasks.retrieval import retrieve
@@ -188,17 +173,10 @@ class Retrieve(ScoringStage):
         retrieve(self, state)
 
 
-class Cosines(ScoringStage):
+class Cosines(CosinesJob, ScoringStage):
     """Measure how close a model brings mined pairs, beside random ones."""
 
     needs = "a GPU"
-
-    model: In
-    bert: In | None  # the folder that the model started from, if it did from one
-    settings: DceTask
-    data: CaptionSet
-    others: PictureSet | None = None  # in which nearest pictures are sought, if not in `data`
-    examples: int
 
     def run(self, state: State) -> None:
         from cutline.vl.tasks.cosines import measure_cosines
@@ -206,16 +184,10 @@ class Cosines(ScoringStage):
         measure_cosines(self, state)
 
 
-class Finetune(ScoringStage):
+class Finetune(FinetuningJob, ScoringStage):
     """Finetune a model for a task, and score it."""
 
     needs, trains = "ranks", True
-
-    model: In
-    settings: AnyFinetuneTask
-    seed: int
-    data: list[PictureSet]  # the task's own, then those that it only trains on
-    finetuned: MaybeOut  # none for the text-only baseline, which is not kept
 
     def run(self, state: State) -> None:
         from cutline.vl.tasks.downstream import run_task
@@ -223,15 +195,10 @@ class Finetune(ScoringStage):
         run_task(self, state)
 
 
-class LinearBaselines(ScoringStage):
+class LinearBaselines(LinearBaselinesJob, ScoringStage):
     """Score a task by logistic regression on its words, and on frozen vectors."""
 
     needs = "cores"
-
-    settings: AnyFinetuneTask
-    data: PictureSet
-    encoder: EncoderSettings
-    frozen: Out  # beside `out`, which is for the words
 
     def run(self, state: State) -> None:
         from cutline.vl.tasks.linear import run_baselines
@@ -239,36 +206,15 @@ class LinearBaselines(ScoringStage):
         run_baselines(self, state)
 
 
-class LinearRetrieval(ScoringStage):
+class LinearRetrieval(LinearRetrievalJob, ScoringStage):
     """Score retrieval by a ridge map from frozen sentence vectors to the pictures' features."""
 
     needs = "cores"
-
-    settings: RetrievalTask
-    data: CaptionSet
-    encoder: EncoderSettings
 
     def run(self, state: State) -> None:
         from cutline.vl.tasks.retrieval import retrieve_linearly
 
         retrieve_linearly(self, state)
-
-
-class VlModel(Settings):
-    runs: dict[str, In]  # the folder of each seed's
-    ablation: str | None
-    controls: list[str]  # the same with DCE on pairs that no metric chose
-    about: dict[str, str]  # what the report sets beside the paper's own choices
-
-    @property
-    def rivals(self) -> list[str | None]:
-        return [self.ablation, *self.controls]
-
-
-class VlScores(Settings):
-    kind: str
-    pictures: In
-    scores: dict[str, list[In]]  # by model, one a seed
 
 
 class VlSection(Section):

@@ -95,9 +95,9 @@ def test_a_device_renders_the_views_that_pillow_does():
     settings = tiny(image_size=48, augment={"turn": True}, train={"batch_size": 48})
     made = images, CaptionsByImage(table), Tokenizer.train(["a left", "a right"], 100), settings
     expected = CaptionBatches(*made)[0]
-    found = rendered(CaptionBatches(*made, for_device=True)[0], torch.device("cpu"))
-    assert found.keys() == expected.keys() and found["tokens"].equal(expected["tokens"])
-    apart = (found["images"].float() - expected["images"].float()).abs().mean((1, 2, 3))
+    actual = rendered(CaptionBatches(*made, for_device=True)[0], torch.device("cpu"))
+    assert actual.keys() == expected.keys() and actual["tokens"].equal(expected["tokens"])
+    apart = (actual["images"].float() - expected["images"].float()).abs().mean((1, 2, 3))
     assert apart.max() < 6 and apart.mean() < 3  # of 255; another view would be about 25 away
 
 

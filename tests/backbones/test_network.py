@@ -57,11 +57,13 @@ def test_dinov2_gives_what_its_own_library_does():
 @torch.no_grad()
 def test_a_timm_network_gives_its_own_features_and_a_grid(name, size, cells):
     backbone = Backbone(BackboneSpec(name, size)).eval()
-    own = timm.create_model(name, num_classes=0, **backbone.options).eval()
-    own.load_state_dict(backbone.net.state_dict())
+    reference = timm.create_model(name, num_classes=0, **backbone.options).eval()
+    reference.load_state_dict(backbone.net.state_dict())
     grid, pooled = backbone.both(pixels(size))
     assert (grid.shape, pooled.shape) == ((2, cells, backbone.width), (2, backbone.pooled_width))
-    torch.testing.assert_close(pooled, own(backbone.normalise(pixels(size))), atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(
+        pooled, reference(backbone.normalise(pixels(size))), atol=1e-4, rtol=1e-3
+    )
     assert sorted(map(id, chain(*backbone.layers()))) == sorted(map(id, backbone.parameters()))
 
 
@@ -97,5 +99,5 @@ def test_each_layer_down_has_a_share_of_the_rate_above(architecture):
     rates = {p: g.lr for g in parameter_groups(model, settings.train) for p in g.parameters}
     net = model.backbone.net
     parts = net.bn1, net.layer1, net.layer2, net.layer3, net.layer4
-    found = [{rates[p] for p in part.parameters()} for part in parts]
-    assert found == [{1 / 16}, {1 / 8}, {1 / 4}, {1 / 2}, {1}]
+    layer_rates = [{rates[p] for p in part.parameters()} for part in parts]
+    assert layer_rates == [{1 / 16}, {1 / 8}, {1 / 4}, {1 / 2}, {1}]

@@ -97,12 +97,16 @@ def test_the_two_directions_start_equal_and_rates_follow_virtex():
     first, second = (decoder.state_dict() for decoder in model.head.decoders)
     torch.testing.assert_close(first, second)
     groups = parameter_groups(model, settings.train)
-    found = {p: (group.lr, group.weight_decay) for group in groups for p in group.parameters}
-    assert len(found) == sum(len(g.parameters) for g in groups) == len(list(model.parameters()))
-    assert found[model.backbone.net.bn1.weight] == (0.2, 0.1)
-    assert found[model.head.visual.bias] == found[model.head.output_bias] == (0.001, 0.1)
+    by_parameter = {p: (group.lr, group.weight_decay) for group in groups for p in group.parameters}
+    assert (
+        len(by_parameter) == sum(len(g.parameters) for g in groups) == len(list(model.parameters()))
+    )
+    assert by_parameter[model.backbone.net.bn1.weight] == (0.2, 0.1)
+    assert (
+        by_parameter[model.head.visual.bias] == by_parameter[model.head.output_bias] == (0.001, 0.1)
+    )
     layer = model.head.decoders[1].layers[0]
-    assert found[model.head.norm.weight] == found[layer.linear1.bias] == (0.001, 0)
+    assert by_parameter[model.head.norm.weight] == by_parameter[layer.linear1.bias] == (0.001, 0)
 
 
 @torch.no_grad()

@@ -35,8 +35,8 @@ def test_the_loss_equals_its_sum_written_out(rows, seed, softness):
                 a / sum(alike) * math.log(s / sum(scores))
                 for a, s in zip(alike, scores, strict=True)
             )
-    found = contrastive_loss(images, texts, 0.2, softness).item()
-    assert found == pytest.approx(total / rows / 2, rel=1e-4, abs=1e-5)
+    loss = contrastive_loss(images, texts, 0.2, softness).item()
+    assert loss == pytest.approx(total / rows / 2, rel=1e-4, abs=1e-5)
 
 
 def test_the_linear_baseline_equals_scikit_learns_ridge(tmp_path, monkeypatch):

@@ -84,9 +84,11 @@ def test_recall_is_what_drawing_the_other_candidates_gives(monkeypatch):
         (rng.choice(np.delete(scores[i], i), 29, replace=False) >= scores[i, i]).sum()
         for i in list(range(200)) * 50
     ]
-    found = events.recalls(np.eye(8), x, pairs, Negatives(pairs, 400))
+    recalls = events.recalls(np.eye(8), x, pairs, Negatives(pairs, 400))
     for k in (1, 10):
-        assert found[f"recall@{k}"].mean() == pytest.approx(np.mean(np.array(ranks) < k), abs=0.01)
+        assert recalls[f"recall@{k}"].mean() == pytest.approx(
+            np.mean(np.array(ranks) < k), abs=0.01
+        )
 
 
 def test_w_learns_a_hidden_rule_that_the_identity_cannot():

@@ -69,9 +69,9 @@ def test_micro_batches_change_no_loss_and_no_gradient(family, tasks):
     )
     step = [task_batch(task, vl.source(), np.arange(8), settings, rng) for task in tasks]
     model = vl.small_model(family)
-    (whole, expected), (pieces, found) = gradients(model, step, None), gradients(model, step, 3)
+    (whole, expected), (pieces, actual) = gradients(model, step, None), gradients(model, step, 3)
     assert pieces == pytest.approx(whole, rel=1e-4)
-    torch.testing.assert_close(found, expected, atol=2e-5, rtol=1e-3)
+    torch.testing.assert_close(actual, expected, atol=2e-5, rtol=1e-3)
 
 
 def test_both_passes_over_a_piece_have_the_same_dropout():

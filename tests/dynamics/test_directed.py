@@ -18,7 +18,7 @@ VECTORS = normalize(np.random.default_rng(0).normal(size=(60, 6)) + 0.5).astype(
 
 
 def fitted():
-    steps = [(a, b, n) for n, own in enumerate(STORIES) for a, b in pairwise(own)]
+    steps = [(a, b, n) for n, story in enumerate(STORIES) for a, b in pairwise(story)]
     return fit_direction(VECTORS, Pairs(*np.array(steps).T, *np.ones((2, len(steps)), bool)))
 
 
@@ -27,7 +27,7 @@ def test_the_map_is_ridge_regression_to_the_future_less_the_past():
         return normalize([VECTORS[sentences].sum(0)])[0]
 
     x = VECTORS[np.concatenate(STORIES)]
-    y = [way(own[at + 1 :]) - way(own[:at]) for own in STORIES for at in range(len(own))]
+    y = [way(story[at + 1 :]) - way(story[:at]) for story in STORIES for at in range(len(story))]
     assert np.allclose(fitted().map, Ridge(RIDGE).fit(x, y).coef_.T, atol=1e-5)
 
 

@@ -15,8 +15,8 @@ QUOTED = '"""Late,"" she said."'
 
 
 def read(path, **settings):
-    found = read_events(EventsSettings(source=[str(path)], **settings))
-    return [(e.earlier, e.later) if isinstance(e, EventPair) else e[1].reason for e in found]
+    records = read_events(EventsSettings(source=[str(path)], **settings))
+    return [(e.earlier, e.later) if isinstance(e, EventPair) else e[1].reason for e in records]
 
 
 @pytest.mark.parametrize(

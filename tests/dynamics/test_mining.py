@@ -33,8 +33,8 @@ def brute_force(x, images, metric, k):
     scores = equation_6(x, metric)
     scores[images[:, None] == images] = -np.inf
     best = np.argsort(-scores.round(9), axis=1, kind="stable")[:, :k]
-    found = np.where(np.isfinite(np.take_along_axis(scores, best, 1)), best, -1)
-    return np.pad(found, ((0, 0), (0, k - found.shape[1])), constant_values=-1)
+    match_rows = np.where(np.isfinite(np.take_along_axis(scores, best, 1)), best, -1)
+    return np.pad(match_rows, ((0, 0), (0, k - match_rows.shape[1])), constant_values=-1)
 
 
 def some_metric(width, rng):
@@ -87,19 +87,19 @@ def test_mining_equals_brute_force(route, problem, gather):
         if route == "flat index":
             patch.setattr(indexes, "_FIRST_FETCH", 1)
             patch.setattr(indexes, "_GPU_MOST", 30)
-            patch.setattr(neighbours, "_search", lambda found, _: indexes.search_flat(found))
-        found = nearest(
+            patch.setattr(neighbours, "_search", lambda searched, _: indexes.search_flat(searched))
+        matches = nearest(
             Similarity.of(metric),
             Rows(x, np.arange(len(x)), images),
             MiningSettings(top_k=k),
             queries,
         )
-    own = np.arange(len(x)) if queries is None else queries
-    expected = brute_force(x, images, metric, k)[own]
-    assert found.rows.tolist() == expected.tolist()
+    query_rows = np.arange(len(x)) if queries is None else queries
+    expected = brute_force(x, images, metric, k)[query_rows]
+    assert matches.rows.tolist() == expected.tolist()
     exists = expected >= 0
-    assert found.scores[exists] == pytest.approx(
-        equation_6(x, metric)[own[:, None], expected][exists]
+    assert matches.scores[exists] == pytest.approx(
+        equation_6(x, metric)[query_rows[:, None], expected][exists]
     )
 
 
@@ -112,17 +112,21 @@ def test_probing_every_cell_is_exact(on_gpus, monkeypatch):
         some_metric(6, rng),
     )
     monkeypatch.setattr(
-        neighbours, "_search", lambda found, _: indexes.search_cells(found, 99, 2, on_gpus=on_gpus)
+        neighbours,
+        "_search",
+        lambda searched, _: indexes.search_cells(searched, 99, 2, on_gpus=on_gpus),
     )
-    found = nearest(Similarity.of(metric), Rows(x, np.arange(400), images), MiningSettings(top_k=3))
-    assert found.rows.tolist() == brute_force(x, images, metric, 3).tolist()
+    matches = nearest(
+        Similarity.of(metric), Rows(x, np.arange(400), images), MiningSettings(top_k=3)
+    )
+    assert matches.rows.tolist() == brute_force(x, images, metric, 3).tolist()
 
 
 def test_a_vector_that_w_wipes_out_scores_by_its_own_cosine_alone():
     x = np.array([[3, 0, -1]] * 4 + [[0, 3, -2]], np.float32)
     similarity = Similarity.of(Metric(np.outer([1.0, 2, 3], [1, 2, 3]), 14, 13))
-    found = nearest(similarity, Rows(x, np.arange(5), np.arange(5)), MiningSettings())
-    assert found.scores[:, 0] == pytest.approx([1, 1, 1, 1, 2 / 130**0.5])
+    matches = nearest(similarity, Rows(x, np.arange(5), np.arange(5)), MiningSettings())
+    assert matches.scores[:, 0] == pytest.approx([1, 1, 1, 1, 2 / 130**0.5])
 
 
 @pytest.mark.parametrize("k", [1, 3])
@@ -139,28 +143,30 @@ def test_crowds_are_searched_apart_and_exactly(spread, k, monkeypatch):
     monkeypatch.setattr(
         shortlist.Shortlist, "offer", lambda *a: offered.append(len(a[1])) or offer(*a)
     )
-    found = nearest(Similarity.of(metric), Rows(x, np.arange(700), images), MiningSettings(top_k=k))
+    matches = nearest(
+        Similarity.of(metric), Rows(x, np.arange(700), images), MiningSettings(top_k=k)
+    )
     scores = np.where(images[:, None] == images, -np.inf, equation_6(x, metric))
-    assert found.scores == pytest.approx(-np.sort(-scores)[:, :k], abs=1e-9)
-    assert np.take_along_axis(scores, found.rows, 1) == pytest.approx(found.scores, abs=1e-9)
+    assert matches.scores == pytest.approx(-np.sort(-scores)[:, :k], abs=1e-9)
+    assert np.take_along_axis(scores, matches.rows, 1) == pytest.approx(matches.scores, abs=1e-9)
     assert sum(offered) < 2 * 150**2
 
 
 def test_near_copies_give_the_same_matches_on_any_number_of_threads(monkeypatch):
     rng = np.random.default_rng(0)
     x = (rng.normal(size=16) + 3e-5 * rng.normal(size=(300, 16))).astype(np.float32)
-    metric, found = some_metric(16, rng), []
+    metric, results = some_metric(16, rng), []
     monkeypatch.setattr(sweep, "TILE", 24)
     monkeypatch.setattr(shortlist, "_PENDING", 5000)
     for threads in "12":
         monkeypatch.setenv("CUTLINE_WORKERS", threads)
-        found.append(
+        results.append(
             nearest(
                 Similarity.of(metric), Rows(x, np.arange(300), np.arange(300)), MiningSettings()
             )
         )
-    assert found[0].rows.tolist() == found[1].rows.tolist()
-    assert found[0].scores[:, 0] == pytest.approx(np.sort(equation_6(x, metric))[:, -2], abs=1e-9)
+    assert results[0].rows.tolist() == results[1].rows.tolist()
+    assert results[0].scores[:, 0] == pytest.approx(np.sort(equation_6(x, metric))[:, -2], abs=1e-9)
 
 
 def test_thousands_of_equal_captions_are_searched_as_two(monkeypatch):

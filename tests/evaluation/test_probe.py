@@ -89,11 +89,11 @@ def test_cached_features_equal_one_picture_at_a_time(model, scenes, tmp_path, mo
     extract_features(BackboneEmbedder(folder), scenes / "labelled", 0.875, True, tmp_path / "f")
     features, stored = Features.read(tmp_path / "f"), list(read_images(scenes / "labelled"))[50]
     pixels = torch.tensor(center_crop(decode(stored.image), 32, 0.875))[None]
-    found = [features.vectors(pa.chunked_array([[stored.image_id]]), step) for step in (None, 3)]
-    for vector, step in zip(found, (None, 3), strict=True):
+    vectors = [features.vectors(pa.chunked_array([[stored.image_id]]), step) for step in (None, 3)]
+    for vector, step in zip(vectors, (None, 3), strict=True):
         expected = folder.load_backbone(step).pooled(pixels).detach()
         np.testing.assert_allclose(vector, expected, atol=1e-5)
-    assert not np.allclose(*found)
+    assert not np.allclose(*vectors)
 
 
 def test_the_sgd_probe_learns_an_easy_task_with_the_backbone_frozen(model, tmp_path):

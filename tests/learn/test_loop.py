@@ -86,13 +86,13 @@ def test_the_loop_equals_a_plain_torch_loop(name):
 
 
 def test_micro_batches_change_nothing_whether_set_or_found():
-    whole, pieces, found = Regression(), Regression(), Regression(fits=4)
+    whole, pieces, halved = Regression(), Regression(), Regression(fits=4)
     validation = Validation(batches(3), {8})
     histories = [
         fit(model, Recipe(8), Hardware(micro_batch=size), validation=validation).history
-        for model, size in ((whole, None), (pieces, 3), (found, None))
+        for model, size in ((whole, None), (pieces, 3), (halved, None))
     ]
-    for model, history in zip((pieces, found), histories[1:], strict=True):
+    for model, history in zip((pieces, halved), histories[1:], strict=True):
         torch.testing.assert_close(model.state_dict(), whole.state_dict())
         assert history[-1][1] == pytest.approx(histories[0][-1][1], rel=1e-4)
     joined = {key: torch.cat([batch[key] for batch in batches(3)]) for key in ("x", "kept")}

@@ -85,9 +85,9 @@ def test_the_group_ends_before_the_process_does():
     on_two_ranks("late_imports")
 
 
-def assert_alike(found, expected):
-    assert len(found) == len(expected)
-    for ours, theirs in zip(found, expected, strict=True):
+def assert_alike(actual, expected):
+    assert len(actual) == len(expected)
+    for ours, theirs in zip(actual, expected, strict=True):
         for key, value in theirs.items():
             numeric = np.asarray(value).dtype.kind == "f"
             assert ours[key] == (pytest.approx(value, abs=2e-3, rel=2e-3) if numeric else value)

@@ -48,8 +48,8 @@ def same_gradients(model, steps):
         torch.testing.assert_close(
             losses, {k: v.item() for k, v in expected.items()}, atol=1e-4, rtol=1e-4
         )
-        found, wanted = ({n: p.grad for n, p in m.named_parameters()} for m in (model, plain))
-        torch.testing.assert_close(found, wanted, atol=5e-5, rtol=1e-3)
+        actual, wanted = ({n: p.grad for n, p in m.named_parameters()} for m in (model, plain))
+        torch.testing.assert_close(actual, wanted, atol=5e-5, rtol=1e-3)
 
 
 def gradients(scenes, scratch):
@@ -99,10 +99,10 @@ def mining():
         for search, options in routes:
             with patch.object(sweep, "TILE", 16), patch.object(neighbours, "_search", search):
                 rows = neighbours.Rows(x, np.arange(count), images)
-                found = neighbours.nearest(
+                matches = neighbours.nearest(
                     Similarity.of(metric), rows, MiningSettings(top_k=k, **options)
                 )
-            assert found.rows.tolist() == brute_force(x, images, metric, k).tolist()
+            assert matches.rows.tolist() == brute_force(x, images, metric, k).tolist()
 
 
 def stages(*names):

@@ -90,9 +90,9 @@ def test_regions_are_picked_as_each_family_does():
 def test_matching_labels_say_whether_the_picture_is_the_captions_own():
     source, rows = vl.source(), np.arange(400) % 8
     batch = task_batch("itm", source, rows, vl.settings(), np.random.default_rng(0))
-    own = source.collator.batch(source.examples(rows))
-    assert batch["tokens"].equal(own["tokens"])
-    assert batch["itm"].equal((batch["features"] == own["features"]).all(2).all(1))
+    unshuffled = source.collator.batch(source.examples(rows))
+    assert batch["tokens"].equal(unshuffled["tokens"])
+    assert batch["itm"].equal((batch["features"] == unshuffled["features"]).all(2).all(1))
     assert batch["itm"].float().mean() == pytest.approx(0.5, abs=0.07)
 
 

@@ -197,7 +197,7 @@ def test_the_read_out_of_a_cut_sentence_encoder_tells_texts_apart():
     name = "sentence-transformers/all-MiniLM-L6-v2"
     minilm, bert = Checkpoint.open(name), Checkpoint.open(vl.TINY_BERT)
     assert [minilm.readout(layers, None) for layers in (2, None)] == ["mean", "mean"]
-    assert [bert.readout(*own) for own in ((1, None), (2, None), (1, 16))] == [
+    assert [bert.readout(*sizes) for sizes in ((1, None), (2, None), (1, 16))] == [
         "mean",
         "first",
         "first",
@@ -209,10 +209,13 @@ def test_the_read_out_of_a_cut_sentence_encoder_tells_texts_apart():
         2
     ]
     expected = torch.stack(
-        [own[real].mean(0) for own, real in zip(states, batch["is_token"], strict=True)]
+        [
+            text_states[real].mean(0)
+            for text_states, real in zip(states, batch["is_token"], strict=True)
+        ]
     )
-    torch.testing.assert_close(found := net.pool(net.summary(batch)), expected, atol=2e-5, rtol=0)
-    assert torch.cosine_similarity(found[1:], found[:-1]).max() < 0.9
+    torch.testing.assert_close(pooled := net.pool(net.summary(batch)), expected, atol=2e-5, rtol=0)
+    assert torch.cosine_similarity(pooled[1:], pooled[:-1]).max() < 0.9
 
 
 def test_matching_reads_the_same_mean_with_alignment_as_without():

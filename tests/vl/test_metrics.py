@@ -115,8 +115,8 @@ def test_events_come_from_the_neighbouring_pictures():
         }
         for t, s, p in [("c", "1", 10), ("a", "1", 2), ("z", "2", 0), ("b", "1", 9)]
     ]
-    found = from_neighbours(pa.Table.from_pylist(pages, SEQUENCES.columns), 1)
-    assert ", ".join(f"{r['text']} {r['relation']} {r['image_id']}" for r in found) == (
+    events = from_neighbours(pa.Table.from_pylist(pages, SEQUENCES.columns), 1)
+    assert ", ".join(f"{r['text']} {r['relation']} {r['image_id']}" for r in events) == (
         "a now A, b after A, a before B, b now B, c after B, b before C, c now C"
     )
 
@@ -134,19 +134,19 @@ def predictions(values, per_group=1):
 def test_the_paired_bootstrap_agrees_with_scipy_and_resamples_groups():
     rng = np.random.default_rng(0)
     other = rng.random(400) < 0.5
-    own = other | (rng.random(400) < 0.08)
-    found = difference([predictions(own)], [predictions(other)], "accuracy")
-    expected = stats.bootstrap([own - 1.0 * other], np.mean, method="percentile", rng=rng)
-    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval), abs=0.004)
-    assert found.low > 0  # although each model's own interval is wider than the gain
-    copied = [[predictions(np.repeat(each, 5), per_group=5)] for each in (own, other)]
-    assert difference(*copied, "accuracy")[:3] == pytest.approx(found[:3], abs=0.004)
+    improved = other | (rng.random(400) < 0.08)
+    gain = difference([predictions(improved)], [predictions(other)], "accuracy")
+    expected = stats.bootstrap([improved - 1.0 * other], np.mean, method="percentile", rng=rng)
+    assert (gain.low, gain.high) == pytest.approx(tuple(expected.confidence_interval), abs=0.004)
+    assert gain.low > 0  # although each model's own interval is wider than the gain
+    copied = [[predictions(np.repeat(each, 5), per_group=5)] for each in (improved, other)]
+    assert difference(*copied, "accuracy")[:3] == pytest.approx(gain[:3], abs=0.004)
 
 
 def test_seeds_that_disagree_widen_the_interval_and_give_a_spread():
     runs = [predictions(np.arange(1000) < hits) for hits in (450, 500, 700)]
-    found = difference(runs, runs[1:2], "accuracy")
-    assert found.value == pytest.approx(0.05) and found.low < 0 < found.high
+    gain = difference(runs, runs[1:2], "accuracy")
+    assert gain.value == pytest.approx(0.05) and gain.low < 0 < gain.high
     mean, spread = results_of(runs, "m", "t")
     assert (mean.value, spread.value) == pytest.approx((0.55, np.std([0.45, 0.5, 0.7], ddof=1)))
 

@@ -131,9 +131,9 @@ def test_a_backbone_trained_on_tokens_gives_its_vocabulary_as_classes(
 def test_a_given_box_takes_the_imported_feature_that_it_overlaps_most():
     boxes = np.float32([[0, 0, 1, 1], [0, 0, 0.5, 0.5], [0.5, 0.5, 1, 1]])
     given = np.float32([[0.6, 0.6, 1, 1], [0, 0, 0.4, 0.5]])
-    found = with_given(Regions(boxes, np.float32([[7], [8], [9]]), np.eye(3)), given)
-    assert (found.features.ravel().tolist(), found.given) == ([7, 9, 8, 8, 9], 2)
-    np.testing.assert_array_equal(found.boxes[1:3], given)
+    merged = with_given(Regions(boxes, np.float32([[7], [8], [9]]), np.eye(3)), given)
+    assert (merged.features.ravel().tolist(), merged.given) == ([7, 9, 8, 8, 9], 2)
+    np.testing.assert_array_equal(merged.boxes[1:3], given)
 
 
 def tsv_row(image_id, boxes, features):
@@ -200,7 +200,7 @@ def test_detr_agrees_with_its_own_library_and_a_blank_picture_keeps_its_whole(
     archive = zipfile.ZipFile(real_data / "coco/images.zip")
     image = decode(archive.read(min(n for n in archive.namelist() if n.endswith(".jpg"))))
     blank = Image.new("RGB", (64, 64), "grey")
-    found, nothing = Extractor.read(tmp_path / "extractor")([image, blank], [NO_BOXES] * 2)
+    detected, nothing = Extractor.read(tmp_path / "extractor")([image, blank], [NO_BOXES] * 2)
 
     processor = transformers.AutoImageProcessor.from_pretrained(name)
     with torch.no_grad():
@@ -209,8 +209,10 @@ def test_detr_agrees_with_its_own_library_and_a_blank_picture_keeps_its_whole(
         )
     (expected,) = processor.post_process_object_detection(outputs, threshold=0.9)
     order = expected["scores"].argsort(descending=True)
-    assert len(order) and found.classes[1:].argmax(1).tolist() == expected["labels"][order].tolist()
-    np.testing.assert_allclose(found.boxes[1:], expected["boxes"][order].clip(0, 1), atol=1e-4)
+    assert (
+        len(order) and detected.classes[1:].argmax(1).tolist() == expected["labels"][order].tolist()
+    )
+    np.testing.assert_allclose(detected.boxes[1:], expected["boxes"][order].clip(0, 1), atol=1e-4)
     assert nothing.boxes.tolist() == [[0, 0, 1, 1]] and nothing.classes.shape == (1, 91)
 
 
@@ -231,9 +233,9 @@ def test_a_torchvision_detector_with_random_weights_is_saved_whole(tmp_path, mon
         < 1e-9
     )
     with torch.no_grad():
-        boxes, _, classes = found = detector(picture)
+        boxes, _, classes = detections = detector(picture)
         torch.testing.assert_close(
-            load_detector(f"torchvision/{name}", tmp_path / "saved")(picture), found
+            load_detector(f"torchvision/{name}", tmp_path / "saved")(picture), detections
         )
     assert len(boxes) and 0 <= boxes.min() < boxes.max() <= 1 and (classes.argmax(1) == 2).all()
     torch.testing.assert_close(classes.sum(1), torch.ones(len(boxes)))

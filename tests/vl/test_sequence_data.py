@@ -97,5 +97,5 @@ def test_pictures_with_no_captions_give_a_metric_and_pairs(books):
     assert [matches[row["id"]] for row in train] == [train[at]["id"] for at in best]
     history = read_history(books / "data/vl/m")
     assert "train/dce" in history and all(
-        np.isfinite([*own.values()]).all() for own in history.values()
+        np.isfinite([*curve.values()]).all() for curve in history.values()
     )

@@ -195,11 +195,15 @@ def test_the_official_vqa_files_are_scored_by_answer_type(workspace, real_data):
     ]
     said = json.loads((workspace / "data/scores/t/m/submission.json").read_text())
     answers = {str(each["question_id"]): each["answer"] for each in said}
-    found = {r.metric: (r.value, r.n) for r in cutline.results(workspace) if r.model == "m"}
+    by_metric = {r.metric: (r.value, r.n) for r in cutline.results(workspace) if r.model == "m"}
     for kind in ("yes/no", "number", "other"):
-        own = [accuracy(answers[r["id"]], r["answers"]) for r in asked if r["answer_type"] == kind]
-        assert found[f"accuracy/{kind}"] == pytest.approx((np.mean(own), len(own)))
-    assert found["accuracy"][1] == len(asked) == len(said)
+        accuracies = [
+            accuracy(answers[r["id"]], r["answers"]) for r in asked if r["answer_type"] == kind
+        ]
+        assert by_metric[f"accuracy/{kind}"] == pytest.approx(
+            (np.mean(accuracies), len(accuracies))
+        )
+    assert by_metric["accuracy"][1] == len(asked) == len(said)
 
 
 def test_the_baselines_learn_what_they_can_see_whatever_the_order_of_the_models(workspace):
@@ -287,11 +291,11 @@ def test_the_frozen_baselines_learn_which_text_goes_with_which_picture(workspace
         workspace, BASE | {"sequences": {"s": {"source": "mine/pages.csv"}}, "tasks": tasks}
     )
     run_stages(workspace, "linear")
-    found = {
+    values = {
         (task, result.metric): result.value
         for task in tasks
         for result in read_results(workspace / f"data/scores/{task}/frozen_linear")
         if result.model == "frozen_linear"
     }
-    assert found["r", "image_recall@1"] == found["e", "accuracy/now"] == 1
-    assert found["e", "val_accuracy"] > 0.55
+    assert values["r", "image_recall@1"] == values["e", "accuracy/now"] == 1
+    assert values["e", "val_accuracy"] > 0.55

@@ -27,13 +27,13 @@ def sequences(tmp_path, source, **settings):
 
 def test_the_official_vqa_files(real_data, tmp_path):
     source = sorted((real_data / "vqa2").glob("v2_*.json"))
-    found = questions(tmp_path, source, images=real_data / "vqa2/images.zip")
-    assert Counter(row["answer_type"] for row in found) == {
+    stored = questions(tmp_path, source, images=real_data / "vqa2/images.zip")
+    assert Counter(row["answer_type"] for row in stored) == {
         "yes/no": 77,
         "number": 22,
         "other": 106,
     }
-    assert {(row["split"], len(row["answers"])) for row in found} == {("val", 10)}
+    assert {(row["split"], len(row["answers"])) for row in stored} == {("val", 10)}
     with pytest.raises(CutlineError, match="list its annotations file"):
         questions(tmp_path, source[:1], images=real_data / "vqa2/images.zip")
 
@@ -48,8 +48,8 @@ def test_the_official_vqa_files(real_data, tmp_path):
 )
 def test_a_table_of_questions_however_it_is_saved(tmp_path, text):
     write_pictures(tmp_path / "d", "a.jpg", "b.jpg")
-    found = questions(tmp_path, write(tmp_path / "d/q.csv", text))
-    assert [(r["image_id"], r["text"], r["answers"], r["split"]) for r in found] == [
+    stored = questions(tmp_path, write(tmp_path / "d/q.csv", text))
+    assert [(r["image_id"], r["text"], r["answers"], r["split"]) for r in stored] == [
         ("a.jpg", "Red, or not?", ["007"], "train"),
         ("b.jpg", "What?", ["None"], "test"),
     ]
@@ -70,8 +70,8 @@ def test_only_a_test_question_may_lack_its_answer(tmp_path):
     text = (
         "image,question,answer1,answer2,split\na.jpg,q,x,y,train\na.jpg,r,,,train\nb.jpg,s,,,test"
     )
-    found = questions(tmp_path, write(tmp_path / "d/q.csv", text))
-    assert [row["answers"] for row in found] == [["x", "y"], []]
+    stored = questions(tmp_path, write(tmp_path / "d/q.csv", text))
+    assert [row["answers"] for row in stored] == [["x", "y"], []]
     assert reasons(tmp_path / "out") == ["no answer"]
 
 
@@ -85,8 +85,8 @@ def test_visual_genome_gives_captions_and_questions(tmp_path):
         ("VG_100K_2/10.jpg", "door 10"),
     ]
     qas = [{"id": 9, "qas": [{"question": "Who?", "answer": "A man."}]}, {"id": 10, "qas": []}]
-    (found,) = questions(tmp_path, write(tmp_path / "vg/question_answers.json", json.dumps(qas)))
-    assert (found["text"], found["answers"]) == ("Who?", ["A man"])
+    (stored,) = questions(tmp_path, write(tmp_path / "vg/question_answers.json", json.dumps(qas)))
+    assert (stored["text"], stored["answers"]) == ("Who?", ["A man"])
 
 
 def vcr_record(**changes):
@@ -146,8 +146,8 @@ def test_visualcomet_gives_now_events_as_captions_and_frames_in_number_order(tmp
         ("m/c@10.jpg", "a person hands another person a rope"),
         ("m/c@9.jpg", "a person waits"),
     ]
-    found = [(r["sequence"], r["position"], r["relation"]) for r in sequences(tmp_path, source)]
-    assert found == [
+    places = [(r["sequence"], r["position"], r["relation"]) for r in sequences(tmp_path, source)]
+    assert places == [
         *(("m/c", 10, r) for r in ("before", "before", "now", "after")),
         ("m/c", 9, "now"),
     ]
@@ -157,9 +157,9 @@ def test_a_sequence_lies_in_one_split(tmp_path):
     write_pictures(tmp_path / "d", *(f"{n}.jpg" for n in range(61)))
     lines = ["Book;Page;Photo;Text", *(f"{n // 3};{n % 3};{n}.jpg;words" for n in range(60))]
     lines += ["0;0;60.jpg;a second first page", "1;soon;60.jpg;x"]
-    found = sequences(tmp_path, write(tmp_path / "d/p.csv", "\n".join(lines)), test_share=0.4)
-    assert len({(row["sequence"], row["split"]) for row in found}) == 20
-    assert {"train", "test"} <= {row["split"] for row in found}
+    stored = sequences(tmp_path, write(tmp_path / "d/p.csv", "\n".join(lines)), test_share=0.4)
+    assert len({(row["sequence"], row["split"]) for row in stored}) == 20
+    assert {"train", "test"} <= {row["split"] for row in stored}
     assert reasons(tmp_path / "out") == ["malformed row", "unclear order"]
 
 
@@ -168,8 +168,8 @@ def test_passages_never_cross_a_blank_line_or_a_file(tmp_path):
         tmp_path / "a.txt", "\ufeffone two\r\nthree\r\n \r\n\r\nfour\rfive six seven eight nine ten"
     )
     write(tmp_path / "b.TXT", "eleven")
-    found = list(passages(TextSettings(source=[str(tmp_path)], words=4)))
-    assert found == ["one two three", "four", "five six seven eight", "nine ten", "eleven"]
+    texts = list(passages(TextSettings(source=[str(tmp_path)], words=4)))
+    assert texts == ["one two three", "four", "five six seven eight", "nine ten", "eleven"]
     write(tmp_path / "a.txt", "café".encode("cp1252"))
     with pytest.raises(CutlineError, match=r"a\.txt: is not in UTF-8"):
         list(passages(TextSettings(source=[str(tmp_path)])))
@@ -179,6 +179,8 @@ def test_passages_never_cross_a_blank_line_or_a_file(tmp_path):
 @given(text=st.text("ab \n", min_size=1).filter(str.strip), words=st.integers(1, 5))
 def test_passages_lose_no_word(tmp_path_factory, text, words):
     file = write(tmp_path_factory.getbasetemp() / "words.txt", text)
-    found = [each.split() for each in passages(TextSettings(source=[str(file)], words=words))]
-    assert [word for each in found for word in each] == text.split()
-    assert all(1 <= len(each) <= words for each in found)
+    passage_words = [
+        each.split() for each in passages(TextSettings(source=[str(file)], words=words))
+    ]
+    assert [word for each in passage_words for word in each] == text.split()
+    assert all(1 <= len(each) <= words for each in passage_words)

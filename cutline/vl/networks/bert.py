@@ -103,7 +103,7 @@ class Checkpoint:
     @torch.no_grad()
     def load_into(self, model: Pretraining) -> None:
         """The embeddings and the first layers, and the pooler and MLM head if there are any."""
-        tensors, own = self._tensors(), model.state_dict()
+        tensors, state = self._tensors(), model.state_dict()
 
         def find(pattern: str) -> Tensor | None:
             matches = re.compile(rf"(^|\.)({pattern})$").search
@@ -115,22 +115,22 @@ class Checkpoint:
             return tensor
 
         need(rf"{_OUTSIDE['net.words']}\.weight")
-        own["net.segments.weight"][0] = 0  # for a model with no segments
+        state["net.segments.weight"][0] = 0  # for a model with no segments
         for part in ("weight", "bias"):
             for name, pattern in _OUTSIDE.items():
                 if (tensor := find(rf"({pattern})\.{part}")) is not None:
-                    target = own[f"{name}.{part}"]
+                    target = state[f"{name}.{part}"]
                     tensor = tensor[self._offset if name == "net.positions" else 0 :][: len(target)]
                     target[: len(tensor)] = tensor
             for index in range(model.net.spec.layers):
                 at = rf"layer\.{index}\.(%s)\.{part}"
-                own[f"net.layers.{index}.attend.{part}"].copy_(
+                state[f"net.layers.{index}.attend.{part}"].copy_(
                     torch.cat([need(at % pattern) for pattern in _ATTENTION])
                 )
                 for name, pattern in _INSIDE.items():
-                    own[f"net.layers.{index}.{name}.{part}"].copy_(need(at % pattern))
+                    state[f"net.layers.{index}.{name}.{part}"].copy_(need(at % pattern))
         if (bias := find(_WORD_BIAS)) is not None:
-            own["word_bias"].copy_(bias)
+            state["word_bias"].copy_(bias)
 
     def _tensors(self) -> dict[str, Tensor]:
         from transformers import AutoModelForPreTraining

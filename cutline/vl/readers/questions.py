@@ -37,11 +37,11 @@ def ingest_questions(settings: QuestionsSettings, out: Path, **about: object) ->
     table, taken = table_of(settings), set()
 
     def row(kept: Kept) -> Row | Problem:
-        own = kept.row()
-        if own["id"] in taken:
-            return Problem("repeated id", own["id"])
-        taken.add(own["id"])
-        return own
+        question = kept.row()
+        if question["id"] in taken:
+            return Problem("repeated id", question["id"])
+        taken.add(question["id"])
+        return question
 
     with write_artifact(out, table.kind) as (folder, facts):
         records = question_records(settings)

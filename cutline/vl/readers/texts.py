@@ -27,7 +27,7 @@ def ingest_text(settings: TextSettings, out: Path) -> None:
 
 def passages(settings: TextSettings) -> Iterator[str]:
     """Lines are joined up to `words` words, but never across a blank line or a file's end."""
-    found = False
+    has_text = False
     for file in files_in(settings.source, ".txt"):
         words: list[str] = []
         for line in file.stream_lines(settings.encoding):
@@ -36,12 +36,12 @@ def passages(settings: TextSettings) -> Iterator[str]:
                 yield " ".join(words)
                 words = []
             words += more
-            found = found or bool(more)
+            has_text = has_text or bool(more)
             whole = (len(words) - 1) // settings.words * settings.words if words else 0
             for start in range(0, whole, settings.words):  # a line longer than a passage
                 yield " ".join(words[start : start + settings.words])
             del words[:whole]
         if words:
             yield " ".join(words)
-    if not found:
+    if not has_text:
         raise CutlineError(f"{', '.join(settings.source)}: holds no text; give .txt files")

@@ -31,9 +31,9 @@ def vcr_records(
 ) -> Iterator[Record]:
     @lru_cache(1)  # a picture's questions lie together
     def boxes_of(image: str, metadata: str) -> list[list[float]]:
-        if not (found := finder.beside(image, metadata.rpartition("/")[2], file.parent)):
+        if not (metadata_file := finder.beside(image, metadata.rpartition("/")[2], file.parent)):
             raise CutlineError(f"{metadata} is not beside its picture")
-        document = load_json(found, None)
+        document = load_json(metadata_file, None)
         return list(as_fractions(document["boxes"], document["width"], document["height"]).tolist())
 
     for number, entry in json_lines(file, encoding):
@@ -46,10 +46,12 @@ def vcr_records(
                 yield Record(where, picture)
                 continue
             row = _row(entry, boxes_of(entry["img_fn"], entry["metadata_fn"]))
-            own = split or split_in_name(row["id"])
-            if own != "test" and None in (row["answer"], row["rationale"]):
+            row_split = split or split_in_name(row["id"])
+            if row_split != "test" and None in (row["answer"], row["rationale"]):
                 raise ValueError("it has no answer_label or no rationale_label")
-            yield Record(where, picture, " ".join(w["word"] for w in row["question"]), own, row)
+            yield Record(
+                where, picture, " ".join(w["word"] for w in row["question"]), row_split, row
+            )
         except CutlineError as error:
             yield Record(where, Problem("missing boxes", str(error)))
         except KeyError as error:

@@ -63,10 +63,10 @@ def write_regions(
     with write_artifact(out, KIND) as (folder, facts):
         facts.update(pictures=0, regions=0, only_whole=0)
         groups = enumerate(iter(lambda: list(islice(waiting, _PICTURES_A_GROUP)), []))
-        for shard, own in groupby(groups, lambda group: group[0] // _GROUPS_A_SHARD):
+        for shard, shard_groups in groupby(groups, lambda group: group[0] // _GROUPS_A_SHARD):
             path = folder / f"{shard:05d}.parquet"
             with closing(pq.ParquetWriter(path, REGIONS, use_dictionary=["image_id"])) as writer:
-                for _, group in own:
+                for _, group in shard_groups:
                     for image_id, regions in group:
                         shapes.add((regions.features.shape[1], regions.classes.shape[1]))
                         _require_storable(image_id, regions, shapes)

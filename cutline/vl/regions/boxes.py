@@ -47,22 +47,22 @@ def as_fractions(corners: Any, width: float, height: float) -> np.ndarray:
 
 def read_boxes(paths: Sequence[str], names: Names) -> dict[str, np.ndarray]:
     """Each picture's boxes, as fractions, and so true of the stored picture at any size."""
-    found: dict[str, list[np.ndarray]] = {}
+    boxes_by_image: dict[str, list[np.ndarray]] = {}
     sizes: dict[str, tuple[float, float]] = {}
     # Visual Genome keeps its pictures' sizes in a file of their own.
     for file in sorted(files_in(paths, ".json"), key=lambda file: "image_data" not in file.name):
         try:
             for name, boxes in _boxes(file, load_json(file, None), sizes):
                 if image_id := names.find(name):
-                    found.setdefault(image_id, []).append(boxes)
+                    boxes_by_image.setdefault(image_id, []).append(boxes)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise CutlineError(
                 f"{file.path}: is not COCO instances, Visual Genome regions or objects, or VCR "
                 f"metadata ({type(error).__name__}: {error})"
             ) from None
-    if not found:
+    if not boxes_by_image:
         raise CutlineError(f"{', '.join(paths)}: names none of the set's pictures")
-    return {image_id: np.concatenate(boxes) for image_id, boxes in found.items()}
+    return {image_id: np.concatenate(boxes) for image_id, boxes in boxes_by_image.items()}
 
 
 def _boxes(
@@ -77,15 +77,15 @@ def _boxes(
             if not note.get("iscrowd"):
                 corners.setdefault(as_text(note["image_id"]), []).append([x, y, x + w, y + h])
         for image in document["images"]:
-            own = corners.get(as_text(image["id"]), [])
-            yield image["file_name"], as_fractions(own, image["width"], image["height"])
+            pixel_boxes = corners.get(as_text(image["id"]), [])
+            yield image["file_name"], as_fractions(pixel_boxes, image["width"], image["height"])
     elif key := next((key for key in ("regions", "objects") if is_genome(document, key)), None):
         if not sizes:
             raise CutlineError(
                 f"{file.path}: list image_data.json with it, for the pictures' sizes"
             )
         for each in document:
-            own = [
+            pixel_boxes = [
                 [
                     b["x"],
                     b["y"],
@@ -94,6 +94,6 @@ def _boxes(
                 ]
                 for b in each[key]
             ]
-            yield picture_id(each), as_fractions(own, *sizes[picture_id(each)])
+            yield picture_id(each), as_fractions(pixel_boxes, *sizes[picture_id(each)])
     else:
         sizes |= {picture_id(each): (each["width"], each["height"]) for each in document}

@@ -60,11 +60,11 @@ class _Hub(Detector):
         inputs = self._processor(
             picture.cpu().numpy(), input_data_format="channels_last", return_tensors="pt"
         )
-        found = self.net(**inputs.to(picture.device))
-        logits = found.logits[0].float()
+        outputs = self.net(**inputs.to(picture.device))
+        logits = outputs.logits[0].float()
         has_background = logits.shape[1] > self.classes
         scores = logits.softmax(1)[:, :-1] if has_background else logits.sigmoid()
-        boxes = torchvision.ops.box_convert(found.pred_boxes[0], "cxcywh", "xyxy")
+        boxes = torchvision.ops.box_convert(outputs.pred_boxes[0], "cxcywh", "xyxy")
         return boxes, scores.amax(1), nn.functional.normalize(scores, p=1)
 
     def save(self, folder: Path) -> None:
@@ -89,12 +89,15 @@ class _Torchvision(Detector):
                 self.net.get_submodule(layer).eps = max(epsilon, 1e-12)  # BatchNorm refuses 0
 
     def forward(self, picture: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        (found,) = self.net([picture.permute(2, 0, 1) / 255])
+        (detections,) = self.net([picture.permute(2, 0, 1) / 255])
         height, width, _ = picture.shape
-        scores, labels = found["scores"][:, None], (found["labels"][:, None] - 1).clamp(min=0)
+        scores, labels = (
+            detections["scores"][:, None],
+            (detections["labels"][:, None] - 1).clamp(min=0),
+        )
         rest = ((1 - scores) / (self.classes - 1)).expand(-1, self.classes)
-        boxes = found["boxes"] / torch.tensor([width, height] * 2, device=picture.device)
-        return boxes, found["scores"], rest.scatter(1, labels, scores)
+        boxes = detections["boxes"] / torch.tensor([width, height] * 2, device=picture.device)
+        return boxes, detections["scores"], rest.scatter(1, labels, scores)
 
     def save(self, folder: Path) -> None:
         folder.mkdir()

@@ -1,7 +1,6 @@
 """Give every picture of a set its regions."""
 
 import logging
-import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -14,6 +13,7 @@ from torchvision.ops import box_iou
 from cutline.core import ranks
 from cutline.core.errors import CutlineError, listing
 from cutline.core.machine import Machine
+from cutline.core.progress import ProgressMeter
 from cutline.corpus.shards import StoredImage, read_images, read_paths
 from cutline.learn.device import pick_device, pictures_at_once
 from cutline.pictures.decode import decode
@@ -40,8 +40,8 @@ def make_regions(
     given = read_vcr_boxes(pictures)
     if extractor:
         if files and not given:
-            found = read_boxes(files, Names(read_paths(pictures)))
-            given = {name: boxes[: selection.max_regions] for name, boxes in found.items()}
+            annotated = read_boxes(files, Names(read_paths(pictures)))
+            given = {name: boxes[: selection.max_regions] for name, boxes in annotated.items()}
         extracted = extract_all(Extractor.read(extractor), pictures, given)
         if not ranks.is_first():
             return ranks.help_with(extracted)
@@ -52,11 +52,9 @@ def make_regions(
         facts = write_regions(
             out, _imported(files, read_paths(pictures), selection, given), background=True
         )
-    log.info(
-        "%(regions)d regions on %(pictures)d pictures, of which %(only_whole)d have only the "
-        "whole picture",
-        facts,
-    )
+    log.info("stored %(regions)d regions for %(pictures)d pictures", facts)
+    if facts["only_whole"]:
+        log.info("%(only_whole)d pictures have no region other than the whole picture", facts)
 
 
 def extract_all(
@@ -68,30 +66,29 @@ def extract_all(
     machine = Machine.from_environment()
     extractor.to(pick_device(machine.device))
     size = machine.micro_batch or min(64, pictures_at_once(extractor.sides[0]))
-    waiting, done, logged_at = read_images(pictures, ids), 0, time.monotonic()
+    waiting, meter = read_images(pictures, ids), ProgressMeter("picture")
 
     def extract(batch: list[StoredImage]) -> ranks.Arrays:
         images = list(pool.map(decode, (stored.image for stored in batch)))
-        found = extractor(images, [given.get(stored.image_id, NO_BOXES) for stored in batch])
+        extracted = extractor(images, [given.get(stored.image_id, NO_BOXES) for stored in batch])
         arrays = {
             f"{number}.{name}": getattr(regions, name)
-            for number, regions in enumerate(found)
+            for number, regions in enumerate(extracted)
             for name in _ARRAYS
         }
-        return arrays | {"given": np.array([regions.given for regions in found])}
+        return arrays | {"given": np.array([regions.given for regions in extracted])}
 
     with ThreadPoolExecutor(machine.threads) as pool:
-        for batch, found in ranks.in_turns(iter(lambda: list(islice(waiting, size)), []), extract):
+        for batch, outputs in ranks.in_turns(
+            iter(lambda: list(islice(waiting, size)), []), extract
+        ):
             for number, stored in enumerate(batch):
-                boxes, features, classes = (found[f"{number}.{name}"] for name in _ARRAYS)
+                boxes, features, classes = (outputs[f"{number}.{name}"] for name in _ARRAYS)
                 yield (
                     stored.image_id,
-                    Regions(boxes, features, classes, int(found["given"][number])),
+                    Regions(boxes, features, classes, int(outputs["given"][number])),
                 )
-            done += len(batch)
-            if time.monotonic() - logged_at > 20:
-                log.info("%s pictures so far", f"{done:,}")
-                logged_at = time.monotonic()
+            meter.advance(len(batch))
 
 
 def _imported(

@@ -96,8 +96,8 @@ class Extractor(nn.Module):
         """`given` holds each picture's own boxes, as (N, 4) fractions."""
         proposed = list(map(self._propose, images))
         boxes = [
-            np.concatenate([WHOLE, own, found])
-            for own, (found, _) in zip(given, proposed, strict=True)
+            np.concatenate([WHOLE, annotated, proposals])
+            for annotated, (proposals, _) in zip(given, proposed, strict=True)
         ]
         if isinstance(self.backbone, Patches):
             pooled = self.backbone(images, list(map(self._tensor, boxes)))
@@ -105,14 +105,14 @@ class Extractor(nn.Module):
             pictures = [self._tensor(fit_sides(image, *self.sides)) for image in images]
             pooled = pool_regions(self.backbone, pictures, list(map(self._tensor, boxes)))
         regions = []
-        for own, corners, features, (_, detected) in zip(
+        for annotated, corners, features, (_, detected) in zip(
             given, boxes, pooled, proposed, strict=True
         ):
             if self.classifier:
                 classes = self.classifier(features).softmax(1).cpu().numpy()
             else:
-                classes = np.pad(detected, [(1 + len(own), 0), (0, 0)])
-            regions.append(Regions(corners, features.cpu().numpy(), classes, len(own)))
+                classes = np.pad(detected, [(1 + len(annotated), 0), (0, 0)])
+            regions.append(Regions(corners, features.cpu().numpy(), classes, len(annotated)))
         return regions
 
     def _propose(self, image: Image.Image) -> tuple[np.ndarray, np.ndarray]:
@@ -120,8 +120,8 @@ class Extractor(nn.Module):
         if not self.detector:
             boxes = grid_boxes(self.settings.grid) if self.settings.kind == "grid" else NO_BOXES
             return boxes, boxes[:, :0]
-        found = self.detector(self._tensor(np.array(image)))
-        boxes, confidence, classes = (each.cpu().numpy() for each in found)
+        detections = self.detector(self._tensor(np.array(image)))
+        boxes, confidence, classes = (each.cpu().numpy() for each in detections)
         kept = most_confident(confidence, self.settings)
         classes = classes if self.settings.class_source == "detector" else classes[:, :0]
         return boxes[kept].clip(0, 1), classes[kept]

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from cutline.core.errors import CutlineError
 from cutline.core.stage import Stage, artifact
+from cutline.vl.jobs import PictureSet
 from cutline.vl.regions.settings import ExtractorSettings, RegionsEntry, SelectionSettings
-from cutline.vl.stages import Extractor, PictureSet, Regions
+from cutline.vl.stages import Extractor, Regions
 from cutline.vl.tasks.kinds import VcrTask
 
 if TYPE_CHECKING:

@@ -27,11 +27,13 @@ class Patches(nn.Module):
     def forward(self, images: Sequence[Image.Image], boxes: Sequence[Tensor]) -> list[Tensor]:
         """(R, D) for each picture, from its (R, 4) boxes as fractions."""
         pixels = torch.from_numpy(np.stack(list(map(self.embedder.pixels, images))))
-        cover = pad_sequence([covered(own, self._patches) for own in boxes], True, 1.0)
+        cover = pad_sequence(
+            [covered(picture_boxes, self._patches) for picture_boxes in boxes], True, 1.0
+        )
         with frozen(cover.device):
             normalised = self.embedder.network.normalised(pixels).to(cover.device)
-            found = self.tower.in_boxes(normalised, cover)
-        return [own[: len(corners)] for own, corners in zip(found, boxes, strict=True)]
+            padded = self.tower.in_boxes(normalised, cover)
+        return [features[: len(corners)] for features, corners in zip(padded, boxes, strict=True)]
 
 
 def towers_in(model: str) -> str:

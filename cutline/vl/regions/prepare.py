@@ -61,8 +61,8 @@ def _sample(extractor: Extractor, pictures: Path) -> np.ndarray:
             "clusters; lower clusters"
         )
     gridded = Extractor(settings.model_copy(update={"kind": "grid"}), extractor.backbone)
-    found = extract_all(gridded, pictures, {}, [ids[index] for index in drawn])
-    return np.concatenate([regions.features[1:] for _, regions in found])
+    extracted = extract_all(gridded, pictures, {}, [ids[index] for index in drawn])
+    return np.concatenate([regions.features[1:] for _, regions in extracted])
 
 
 def kmeans_layer(features: np.ndarray, settings: ExtractorSettings) -> nn.Linear:
@@ -75,10 +75,12 @@ def kmeans_layer(features: np.ndarray, settings: ExtractorSettings) -> nn.Linear
 
     mean, scale = features.mean(0), features.std(0) + 1e-3 * features.std() + 1e-12
     points = (features - mean) / scale
-    found = KMeans(settings.clusters, n_init=1, max_iter=50, random_state=settings.seed).fit(points)
-    nearest = np.partition(found.transform(points) ** 2, 1, axis=1)
+    kmeans = KMeans(settings.clusters, n_init=1, max_iter=50, random_state=settings.seed).fit(
+        points
+    )
+    nearest = np.partition(kmeans.transform(points) ** 2, 1, axis=1)
     gap = max(float((nearest[:, 1] - nearest[:, 0]).mean()), 1e-6)
     # -|x - c|² is 2 x·c - |c|², apart from a term that the softmax ignores.
-    weight = 2 * found.cluster_centers_ / scale / gap
-    bias = -(found.cluster_centers_**2).sum(1) / gap - weight @ mean
+    weight = 2 * kmeans.cluster_centers_ / scale / gap
+    bias = -(kmeans.cluster_centers_**2).sum(1) / gap - weight @ mean
     return linear_layer(torch.from_numpy(weight), torch.from_numpy(bias))

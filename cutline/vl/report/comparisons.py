@@ -9,7 +9,7 @@ import pyarrow as pa
 from cutline.core.outcomes import SHUFFLED, Outcome, metrics_of
 from cutline.core.results import Result
 from cutline.core.summaries import AGAINST, against_shuffled, difference, results_of
-from cutline.vl.stages import VlModel, VlScores
+from cutline.vl.jobs import VlModel, VlScores
 
 
 @dataclass(frozen=True)
@@ -36,23 +36,23 @@ class Compared:
 
 
 def compare(name: str, task: VlScores, models: Mapping[str, VlModel]) -> Compared:
-    outcomes = {m: [Outcome.read(Path(path)) for path in own] for m, own in task.scores.items()}
-    runs = {model: [each.predictions for each in own] for model, own in outcomes.items()}
+    outcomes = {m: [Outcome.read(Path(path)) for path in paths] for m, paths in task.scores.items()}
+    runs = {model: [each.predictions for each in by_seed] for model, by_seed in outcomes.items()}
     results: list[Result] = []
-    for model, own in outcomes.items():
-        results += results_of(runs[model], model, name) if len(own) > 1 else ()
-        results += [result for each in own for result in each.results]
+    for model, seed_outcomes in outcomes.items():
+        results += results_of(runs[model], model, name) if len(seed_outcomes) > 1 else ()
+        results += [result for each in seed_outcomes for result in each.results]
     differences = []
     for model in runs if task.kind != "dce" else ():  # there, each model has its own scale
         columns = metrics_of(runs[model][0]) if model in models else []
         for metric in (column for column in columns if "/" not in column):
             others = [o for o in runs if o in models[model].rivals or o not in models]
-            found = {o: difference(runs[model], runs[o], metric) for o in others}
+            estimates = {o: difference(runs[model], runs[o], metric) for o in others}
             if SHUFFLED + metric in columns:
-                found["shuffled"] = against_shuffled(runs[model], metric)
+                estimates["shuffled"] = against_shuffled(runs[model], metric)
             differences += [
                 Difference(metric, other, Result(model, name, metric + AGAINST + other, *estimate))
-                for other, estimate in found.items()
+                for other, estimate in estimates.items()
             ]
     results += [each.result for each in differences]
     method = next(iter(outcomes.values()))[0].method

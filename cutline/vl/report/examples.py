@@ -28,8 +28,12 @@ def task_examples(compared: Compared, count: int) -> dict[str, Any]:
     """`rows` holds each example's row by model, and `pictures` a JPEG for each id in those."""
     task = compared.task
     if task.kind == "dce":
-        found = {m: NEAREST.read(Path(own[0], NEAREST.kind)) for m, own in task.scores.items()}
-        rows = [dict(zip(found, each, strict=True)) for each in zip(*found.values(), strict=True)]
+        nearest = {
+            m: NEAREST.read(Path(paths[0], NEAREST.kind)) for m, paths in task.scores.items()
+        }
+        rows = [
+            dict(zip(nearest, each, strict=True)) for each in zip(*nearest.values(), strict=True)
+        ]
         ids = {name for by_model in rows for row in by_model.values() for name in row.values()}
     else:
         tables = {model: runs[0] for model, runs in compared.runs.items()}

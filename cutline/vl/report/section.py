@@ -47,7 +47,7 @@ def vl_section(report: VlSection, tasks: Sequence[Compared]) -> dict[str, Any]:
         "tabled": {"dce", *(kind for table in published.TABLES for kind in table.kinds)},
         "published": published.TABLES,
         "setting": {
-            key: (theirs, list(dict.fromkeys(filter(None, (own[key] for own in settings)))))
+            key: (theirs, list(dict.fromkeys(filter(None, (ours[key] for ours in settings)))))
             for key, theirs in published.SETTING.items()
         },
         "cosine_rows": COSINE_ROWS,
@@ -58,26 +58,29 @@ def _task(compared: Compared, report: VlSection) -> dict[str, Any]:
     results: dict[str, dict[str, Result]] = {}
     for result in compared.results:
         results.setdefault(result.model, {})[result.metric] = result
-    own = [model for model in compared.runs if model in report.models]
-    seeds = {run for model in own for run in report.models[model].runs} - set(own)
+    model_names = [model for model in compared.runs if model in report.models]
+    seeds = {run for model in model_names for run in report.models[model].runs} - set(model_names)
     # With nothing scored, there is only each run's own accuracy on what was set aside.
-    hidden = seeds if any(map(len, compared.runs[own[0]])) else set()
+    hidden = seeds if any(map(len, compared.runs[model_names[0]])) else set()
     shown = {m: r for m, r in results.items() if m.removesuffix("_shuffled") not in hidden}
     metrics = dict.fromkeys(metric for by_metric in shown.values() for metric in by_metric)
     with_dce = {
         model: compared.runs[model][0]
-        for model in own
+        for model in model_names
         if "paired_cosine/untrained" in shown.get(model, {})
     }
     return {
         "name": compared.name,
         "kind": compared.task.kind,
         "method": compared.method,
-        "own": {*own, *seeds},
+        "trained": {*model_names, *seeds},
         "results": dict(
             sorted(
                 shown.items(),
-                key=lambda row: (row[0] not in {*own, *seeds}, not row[0].endswith("_shuffled")),
+                key=lambda row: (
+                    row[0] not in {*model_names, *seeds},
+                    not row[0].endswith("_shuffled"),
+                ),
             )
         ),
         "metrics": sorted(

@@ -20,8 +20,8 @@ from cutline.corpus.caption_pairs import Matches
 from cutline.corpus.fingerprints import read_fingerprints
 from cutline.vl.folder import EXTRACTOR, VlFolder
 from cutline.vl.inference_loop import Running
+from cutline.vl.jobs import CosinesJob, PictureSet
 from cutline.vl.networks.pretraining import Pretraining
-from cutline.vl.stages import Cosines, PictureSet
 from cutline.vl.task_sets import NEAREST
 from cutline.vl.training.collate import Example, Span
 from cutline.vl.training.pictures import Pictures
@@ -34,18 +34,14 @@ BLANKS = 8
 class _Sample:
     """Captions of one split, each with its match, and with a random caption of another picture."""
 
-    def __init__(self, stage: Cosines, split: str, running: Running, scratch: Path) -> None:
-        captions = in_splits(read_captions(stage.data.captions), [split]).sort_by("id")
+    def __init__(self, job: CosinesJob, split: str, running: Running, scratch: Path) -> None:
+        captions = in_splits(read_captions(job.data.captions), [split]).sort_by("id")
         count, rng = len(captions), np.random.default_rng(0)
         owners = captions["image_id"].combine_chunks().dictionary_encode().indices.to_numpy()
         if not owners.any():
-            raise CutlineError(
-                f"the corpus of {stage.settings.pairs} has under two {split} pictures"
-            )
-        anchors = np.sort(rng.permutation(count)[: stage.settings.sample])
-        matches = Matches(Path(str(stage.data.pairs)), captions["id"], np.arange(count)).best(
-            anchors
-        )
+            raise CutlineError(f"the corpus of {job.settings.pairs} has under two {split} pictures")
+        anchors = np.sort(rng.permutation(count)[: job.settings.sample])
+        matches = Matches(Path(str(job.data.pairs)), captions["id"], np.arange(count)).best(anchors)
         others = anchors.copy()
         while (same := owners[others] == owners[anchors]).any():
             others[same] = rng.integers(count, size=same.sum())
@@ -56,13 +52,18 @@ class _Sample:
             [c["image_id"] for c in self._captions], return_inverse=True
         )
         self._running = running
-        pictures = Pictures(stage.data, self.ids.tolist(), scratch, running.folder.sides)
+        pictures = Pictures(job.data, self.ids.tolist(), scratch, running.folder.sides)
         pictures.require_shape(running.folder.net)
         self._feeder = running.collator(pictures)
         self.rows = [
-            {"id": own["id"], "group": own["image_id"], "text": own["text"], "predicted": ""}
-            | {"image_ids": [own["image_id"], match["image_id"]], "truth": match["text"]}
-            for own, match in (
+            {
+                "id": anchor["id"],
+                "group": anchor["image_id"],
+                "text": anchor["text"],
+                "predicted": "",
+            }
+            | {"image_ids": [anchor["image_id"], match["image_id"]], "truth": match["text"]}
+            for anchor, match in (
                 (self._captions[a], self._captions[m])
                 for a, m in zip(self._anchors, self._matches, strict=True)
             )
@@ -80,25 +81,27 @@ class _Sample:
         return vectors
 
     def _record(self, vectors: np.ndarray, suffix: str) -> None:
-        own = vectors[self._anchors].astype(np.float64)
-        paired, random = ((own * vectors[rows]).sum(1) for rows in (self._matches, self._others))
+        anchors = vectors[self._anchors].astype(np.float64)
+        paired, random = (
+            (anchors * vectors[rows]).sum(1) for rows in (self._matches, self._others)
+        )
         columns = {"paired_cosine": paired, "random_cosine": random, "cosine_gap": paired - random}
         for index, row in enumerate(self.rows):
             row |= {name + suffix: values[index] for name, values in columns.items()}
 
 
-def measure_cosines(stage: Cosines, state: State) -> None:
-    folder = VlFolder.read(stage.model)
+def measure_cosines(job: CosinesJob, state: State) -> None:
+    folder = VlFolder.read(job.model)
     running = Running(folder)
     model = folder.load_pretrained().to(running.device)
     with state.scratch() as scratch:
-        val, train = (_Sample(stage, split, running, scratch) for split in ("val", "train"))
+        val, train = (_Sample(job, split, running, scratch) for split in ("val", "train"))
         val.measure(model, "")
         train.measure(model, "/train")
         shown = val.ids, val.measure_masked(model, "/masked_text")
-        if stage.others:
-            shown = _held_out(stage.others, stage.settings.sample, model, running, scratch)
-        nearest = _nearest(*shown, stage.examples)
+        if job.others:
+            shown = _held_out(job.others, job.settings.sample, model, running, scratch)
+        nearest = _nearest(*shown, job.examples)
         if folder.dce:
             start = starting_model(folder, folder.path / EXTRACTOR).to(running.device).eval()
             for name in ("feature_mean", "feature_scale"):
@@ -106,13 +109,13 @@ def measure_cosines(stage: Cosines, state: State) -> None:
             val.measure(start, "/untrained")
             val.measure_masked(start, "/untrained_masked_text")
     predictions = as_table([*val.rows, *train.rows])
-    results = list(results_of([predictions], stage.model_name, stage.task_name, shares=False))
+    results = list(results_of([predictions], job.model_name, job.task_name, shares=False))
     method = (
         f"The cosine between the outputs for a val caption with its picture, and for its match in "
-        f"{stage.settings.pairs} or a random one, over {len(val.rows):,} captions. The output is "
+        f"{job.settings.pairs} or a random one, over {len(val.rows):,} captions. The output is "
         "the DCE head's or, in a model without one, the pooled state."
     )
-    with Outcome(predictions, results, method).write(stage.out) as out:
+    with Outcome(predictions, results, method).write(job.out) as out:
         NEAREST.write(out / NEAREST.kind, nearest)
 
 
@@ -121,7 +124,9 @@ def _held_out(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Another set's test pictures, or its val ones, and their vectors with no text (Fig. 11)."""
     known = read_fingerprints(data.pictures)
-    held = next(own for split in ("test", "val", "train") if len(own := in_splits(known, [split])))
+    held = next(
+        table for split in ("test", "val", "train") if len(table := in_splits(known, [split]))
+    )
     ids = np.random.default_rng(0).permutation(sorted(held["image_id"].to_pylist()))[:most]
     pictures = Pictures(data, ids.tolist(), scratch, running.folder.sides)
     pictures.require_shape(running.folder.net)
@@ -133,5 +138,5 @@ def _nearest(ids: np.ndarray, vectors: np.ndarray, count: int) -> list[Row]:
     queries = np.random.default_rng(0).permutation(len(ids))[:count]
     cosines = vectors[queries] @ vectors.T
     cosines[np.arange(len(queries)), queries] = -np.inf
-    found = zip(ids[queries].tolist(), ids[cosines.argmax(1)].tolist(), strict=True)
-    return [{"image_id": query, "match_id": match} for query, match in found]
+    nearest = zip(ids[queries].tolist(), ids[cosines.argmax(1)].tolist(), strict=True)
+    return [{"image_id": query, "match_id": match} for query, match in nearest]

@@ -26,9 +26,9 @@ from cutline.learn.objective import Step
 from cutline.learn.weights_file import WEIGHTS
 from cutline.vl.folder import EXTRACTOR, VlFolder
 from cutline.vl.inference_loop import Running
+from cutline.vl.jobs import FinetuningJob
 from cutline.vl.networks.pretraining import Pretraining
 from cutline.vl.networks.task_model import TaskSpec, copy_first_segment
-from cutline.vl.stages import Finetune
 from cutline.vl.tasks.kinds import task_class
 from cutline.vl.tasks.splits import Splits, split_items
 from cutline.vl.tasks.task import Scoring, Task
@@ -44,34 +44,34 @@ from cutline.vl.training.store import store_model
 log = logging.getLogger(__name__)
 
 
-def run_task(stage: Finetune, state: State) -> None:
+def run_task(job: FinetuningJob, state: State) -> None:
     """With no `finetuned` folder to write, this is the text-only baseline, and sees no picture."""
-    settings, start = stage.settings, VlFolder.read(stage.model)
+    settings, start = job.settings, VlFolder.read(job.model)
     require_positions(start.net.positions, settings.max_tokens)
     task = task_class(settings.kind)(
-        settings, start.net.family, [Path(d.pictures) for d in stage.data]
+        settings, start.net.family, [Path(d.pictures) for d in job.data]
     )
     splits = split_items(task.items, settings)
     spec = task.spec(splits.train)
     splits = replace(splits, train=task.extended(splits.train))
-    folder = replace(start, path=stage.finetuned or stage.out, task=spec, dce=None)
+    folder = replace(start, path=job.finetuned or job.out, task=spec, dce=None)
     running = Running(folder)
     with state.scratch() as scratch:
         ids = [*task.pictures(task.items), *task.pictures(splits.train)]
-        stores = _pictures(stage, ids, start, scratch)
+        stores = _pictures(job, ids, start, scratch)
         collator = running.collator(ChainMap(*stores), start.path)  # type: ignore[arg-type]
         # Regions count for the baseline too, so that its batches are the same.
         lengths = _lengths(task, splits.train, collator, stores)
-        collator = collator if stage.finetuned else collator.blind()
-        with state.run(stage.model_dump(), _digests(stage, stores)) as run:
+        collator = collator if job.finetuned else collator.blind()
+        with state.run(job.model_dump(), _digests(job, stores)) as run:
             pretrained = start.load_pretrained()
             if task.uses_segments:
                 copy_first_segment(pretrained)
             if isinstance(task, Vcr):
                 _second_stage(
-                    task, pretrained, splits.train, collator, lengths, folder, stage.seed, run
+                    task, pretrained, splits.train, collator, lengths, folder, job.seed, run
                 )
-            torch.manual_seed(stage.seed)
+            torch.manual_seed(job.seed)
             model = task.network(pretrained, spec)
             task.prepare(model, collator)
             scoring = Scoring(model, running, collator)
@@ -83,15 +83,15 @@ def run_task(stage: Finetune, state: State) -> None:
             examples = Examples(
                 partial(_step, task, splits.train, collator, spec), lengths, task.sequences
             )
-            progress = finetune(model, folder, examples, settings.train, stage.seed, run, tuning)
-            outcome = _outcome(stage, task, splits, scoring, tuning())
+            progress = finetune(model, folder, examples, settings.train, job.seed, run, tuning)
+            outcome = _outcome(job, task, splits, scoring, tuning())
             if not ranks.is_first():
                 return
-            with outcome.write(stage.out) as out:
-                if stage.finetuned and len(splits.test):
+            with outcome.write(job.out) as out:
+                if job.finetuned and len(splits.test):
                     task.submit(splits.test, scoring, out)
-                    _warn_if_incomplete(stage, splits)
-            if stage.finetuned:
+                    _warn_if_incomplete(job, splits)
+            if job.finetuned:
                 summary = (
                     f"{read_manifest(start.path, VL_KIND)['summary']} Then finetuned for "
                     f"{settings.kind} on {len(splits.train):,} examples of {settings.data[2]}."
@@ -114,20 +114,20 @@ def _step(
 
 def _truths(task: Vcr, train: pa.Table, rows: np.ndarray) -> list[Example]:
     """VCR's questions, each with its right answer and rationale."""
-    own = train.take(rows).to_pylist()
-    return [task.example(row, row["answer"], row["rationale"]) for row in own]
+    questions = train.take(rows).to_pylist()
+    return [task.example(row, row["answer"], row["rationale"]) for row in questions]
 
 
 def _pictures(
-    stage: Finetune, ids: Sequence[str], model: VlFolder, scratch: Path
+    job: FinetuningJob, ids: Sequence[str], model: VlFolder, scratch: Path
 ) -> list[Pictures]:
     left, stores = dict.fromkeys(ids), list[Pictures]()
-    for number, data in reversed(list(enumerate(stage.data))):
+    for number, data in reversed(list(enumerate(job.data))):
         prefix = set_prefix(number)
-        own = [name for name in left if name.startswith(prefix)]
+        set_ids = [name for name in left if name.startswith(prefix)]
         left = {name: None for name in left if not name.startswith(prefix)}
-        if own:
-            names = (name.removeprefix(prefix) for name in own)
+        if set_ids:
+            names = (name.removeprefix(prefix) for name in set_ids)
             stores.insert(0, Pictures(data, names, scratch, model.sides, prefix))
     for store in stores:
         store.require_shape(model.net)
@@ -147,10 +147,10 @@ def _lengths(
     )
 
 
-def _digests(stage: Finetune, stores: Sequence[Pictures]) -> list[str]:
-    tables = [path for data in stage.data for path in sorted(Path(data.pictures).glob("*.parquet"))]
+def _digests(job: FinetuningJob, stores: Sequence[Pictures]) -> list[str]:
+    tables = [path for data in job.data for path in sorted(Path(data.pictures).glob("*.parquet"))]
     return [
-        *map(file_digest, [Path(stage.model, WEIGHTS), *tables]),
+        *map(file_digest, [Path(job.model, WEIGHTS), *tables]),
         *(s.regions.digest for s in stores),
     ]
 
@@ -173,32 +173,32 @@ def _second_stage(
 def _predict(task: Task[Any], items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
     """Each rank scores its own pictures or sequences, so that every example counts once."""
     groups = np.asarray(pc.index_in(items["group"], items["group"].unique()))
-    own = items.filter(groups * ranks.size() // (groups.max() + 1) == ranks.rank())
-    found = task.predict(own, scoring) if len(own) else []
+    rank_items = items.filter(groups * ranks.size() // (groups.max() + 1) == ranks.rank())
+    predictions = task.predict(rank_items, scoring) if len(rank_items) else []
     if ranks.size() == 1:
-        return found
+        return predictions
     # Models are compared row by row. Rows for whole sequences are no items, and stay last.
     places = {name: place for place, name in enumerate(items["id"].to_pylist())}
-    joined = (row for rows in ranks.exchange_json(found) for row in rows)
+    joined = (row for rows in ranks.exchange_json(predictions) for row in rows)
     return sorted(joined, key=lambda row: places.get(row["id"], len(places)))
 
 
 def _outcome(
-    stage: Finetune, task: Task[Any], splits: Splits, scoring: Scoring, tuned: Estimate
+    job: FinetuningJob, task: Task[Any], splits: Splits, scoring: Scoring, tuned: Estimate
 ) -> Outcome:
     rows, baselines = [], list[Result]()
     if len(splits.scored):
         rows = _predict(task, splits.scored, scoring)
-        for name, own in task.baselines(splits.train, splits.scored).items():
-            baselines += results_of([as_table(own)], name, stage.task_name)
-        if stage.finetuned:
+        for name, baseline_rows in task.baselines(splits.train, splits.scored).items():
+            baselines += results_of([as_table(baseline_rows)], name, job.task_name)
+        if job.finetuned:
             swapped = replace(scoring.collator, swapped=derangement(task.pictures(splits.scored)))
             shuffled = _predict(task, splits.scored, replace(scoring, collator=swapped))
             for row, other in zip(rows, shuffled, strict=True):
                 row |= {SHUFFLED + k: v for k, v in other.items() if k not in EXAMPLE.names}
     predictions = as_table(rows)
-    results = [Result(stage.model_name, stage.task_name, "val_accuracy", *tuned)]
-    results += results_of([predictions], stage.model_name, stage.task_name)
+    results = [Result(job.model_name, job.task_name, "val_accuracy", *tuned)]
+    results += results_of([predictions], job.model_name, job.task_name)
     return Outcome(predictions, results + baselines, f"{task.about} {splits.about}")
 
 
@@ -209,12 +209,12 @@ def derangement(ids: Sequence[str]) -> dict[str, str]:
     return dict(zip(order, order[1:] + order[:1], strict=True))
 
 
-def _warn_if_incomplete(stage: Finetune, splits: Splits) -> None:
-    rejects = len(read_rejects(Path(stage.data[0].pictures)))
+def _warn_if_incomplete(job: FinetuningJob, splits: Splits) -> None:
+    rejects = len(read_rejects(Path(job.data[0].pictures)))
     if rejects and not all(splits.test["labelled"].to_pylist()):
         log.warning(
             "%d rows were rejected on reading, and a server refuses a submission that lacks a "
             "question; see %s/rejects.parquet",
             rejects,
-            stage.data[0].pictures,
+            job.data[0].pictures,
         )

@@ -74,8 +74,8 @@ class EventOrder(Task[EventOrderTask]):
     def linear_outcomes(
         self, items: pa.Table, features: Features, model: Any
     ) -> list[dict[str, Any]]:
-        found = model.predict(features(self.examples(items))).tolist()
-        return list(map(_marked, items.to_pylist(), found))
+        predicted = model.predict(features(self.examples(items))).tolist()
+        return list(map(_marked, items.to_pylist(), predicted))
 
     def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
         commonest = mode(sorted(train["relation"].to_pylist()))

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 from cutline.encoders.embedder import unit
 from cutline.encoders.sentences import load_encoder
-from cutline.vl.stages import PictureSet
+from cutline.vl.jobs import PictureSet
 from cutline.vl.training.collate import Example
 from cutline.vl.training.pictures import Pictures
 
@@ -63,11 +63,13 @@ class FrozenVectors:
 
         def cosines(examples: Sequence[Example]) -> np.ndarray:
             folds = np.array([fold_of.get(each.image_id, len(matched)) for each in examples])
-            found = np.zeros((len(examples), 1), np.float32)
+            similarities = np.zeros((len(examples), 1), np.float32)
             for at in np.unique(folds):
-                own = [examples[row] for row in np.flatnonzero(folds == at).tolist()]
-                found[folds == at, 0] = (maps[at](own) * self.pictures(own)).sum(1)
-            return found
+                fold_examples = [examples[row] for row in np.flatnonzero(folds == at).tolist()]
+                similarities[folds == at, 0] = (
+                    maps[at](fold_examples) * self.pictures(fold_examples)
+                ).sum(1)
+            return similarities
 
         return cosines
 

@@ -106,8 +106,8 @@ class ImageOrder(Task[ImageOrderTask]):
         }
         table = SEQUENCES.read(sets[0]).filter(pc.field("relation") == "now")
         pairs = []
-        for name, own in pages_in(table):
-            pages = [rows[0] for rows in own]
+        for name, rows_by_page in pages_in(table):
+            pages = [rows[0] for rows in rows_by_page]
             if len(pages) > LONGEST:
                 raise CutlineError(f"the sequence {name} has over {LONGEST} pictures; cut it up")
             if len(pages) >= SHORTEST:
@@ -186,7 +186,9 @@ class ImageOrder(Task[ImageOrderTask]):
         def margins(earliness: np.ndarray) -> np.ndarray:
             return _without_rounding(earliness[:, None] - earliness)
 
-        return self._outcomes(items, lambda own: model.decision_function(features(own)), margins)
+        return self._outcomes(
+            items, lambda examples: model.decision_function(features(examples)), margins
+        )
 
     def _outcomes(
         self,
@@ -197,12 +199,14 @@ class ImageOrder(Task[ImageOrderTask]):
         """Each sequence is shuffled before the model or the search sees it."""
         shown = {name: self._pages[name].shuffle() for name in items["group"].unique().to_pylist()}
         vectors = encode(
-            [self._pages[name].examples[at] for name, own in shown.items() for at in own]
+            [self._pages[name].examples[at] for name, order in shown.items() for at in order]
         )
         ends = np.cumsum(list(map(len, shown.values())))
         logits, wholes = {}, []
-        for (name, places), own in zip(shown.items(), np.split(vectors, ends[:-1]), strict=True):
-            scores, back = compare(own), places.argsort()
+        for (name, places), sequence_vectors in zip(
+            shown.items(), np.split(vectors, ends[:-1]), strict=True
+        ):
+            scores, back = compare(sequence_vectors), places.argsort()
             logits[name] = scores[np.ix_(back, back)]
             wholes.append(self._whole(name, [places[likeliest_order(scores)]]))
         pairs = []

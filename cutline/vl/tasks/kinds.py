@@ -129,5 +129,9 @@ else:
 
 def task_class(kind: str) -> Any:
     """The `Task` of a kind that is finetuned."""
-    (name,) = (name for own, name in FINETUNED.items() if own.model_fields["kind"].default == kind)
+    (name,) = (
+        name
+        for settings, name in FINETUNED.items()
+        if settings.model_fields["kind"].default == kind
+    )
     return resolve_name(name)

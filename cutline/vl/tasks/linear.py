@@ -17,7 +17,7 @@ from cutline.core.outcomes import BAG_OF_WORDS, FROZEN, Outcome, as_table, value
 from cutline.core.results import Result
 from cutline.core.state import State
 from cutline.core.summaries import results_of
-from cutline.vl.stages import LinearBaselines
+from cutline.vl.jobs import LinearBaselinesJob
 from cutline.vl.tasks.frozen_vectors import MOST_EXAMPLES, FrozenVectors, text_of
 from cutline.vl.tasks.kinds import task_class
 from cutline.vl.tasks.splits import Splits, split_items
@@ -30,28 +30,30 @@ FIT_WEIGHT = 3.0  # of the one number that says how well the two go together
 FOLDS = 5
 
 
-def run_baselines(stage: LinearBaselines, state: State) -> None:
+def run_baselines(job: LinearBaselinesJob, state: State) -> None:
     """They start from none of the models, so they are the same whichever are judged."""
-    task = task_class(stage.settings.kind)(stage.settings, "uniter", [stage.data.pictures])
-    splits = split_items(task.items, stage.settings)
+    task = task_class(job.settings.kind)(job.settings, "uniter", [job.data.pictures])
+    splits = split_items(task.items, job.settings)
     task.spec(splits.train)
     drawn = np.random.default_rng(0).permutation(len(splits.train))[:MOST_EXAMPLES]
     train = splits.train.take(np.sort(drawn))
     texts = sorted({text_of(each) for each in task.examples(train)})
-    _judge(task, train, splits, [_words(texts)], BAG_OF_WORDS, stage, stage.out)
+    _judge(task, train, splits, [_words(texts)], BAG_OF_WORDS, job, job.out)
     others = [*task.examples(splits.tune), *task.examples(splits.scored)]
     with state.scratch() as scratch:
-        frozen = FrozenVectors(
-            stage.encoder.model, stage.data, task.examples(train), others, scratch
-        )
+        frozen = FrozenVectors(job.encoder.model, job.data, task.examples(train), others, scratch)
     fit = [frozen.fit(folds)] if len(folds := _folds(task, task.matched(train))) > 1 else []
 
     def weighted(weight: float) -> Features:
-        return lambda own: np.hstack(
-            [frozen.texts(own), weight * frozen.pictures(own), *(FIT_WEIGHT * f(own) for f in fit)]
+        return lambda examples: np.hstack(
+            [
+                frozen.texts(examples),
+                weight * frozen.pictures(examples),
+                *(FIT_WEIGHT * f(examples) for f in fit),
+            ]
         )
 
-    _judge(task, train, splits, list(map(weighted, PICTURE_WEIGHTS)), FROZEN, stage, stage.frozen)
+    _judge(task, train, splits, list(map(weighted, PICTURE_WEIGHTS)), FROZEN, job, job.frozen)
 
 
 def _folds(task: Task[Any], items: pa.Table) -> list[list[Example]]:
@@ -65,7 +67,7 @@ def _judge(
     splits: Splits,
     choices: Sequence[Features],
     name: str,
-    stage: LinearBaselines,
+    job: LinearBaselinesJob,
     out: Path,
 ) -> None:
     """The features and the penalty are chosen as a model's checkpoint is."""
@@ -74,12 +76,14 @@ def _judge(
         x, y = task.linear_problem(train, features)
         for strength in STRENGTHS:
             model = _fit(x, y, strength)
-            found = as_table(task.linear_outcomes(splits.tune, features, model))
-            tried.append((mean_over_groups(*values_of(found, "accuracy")), features, model))
+            tune_predictions = as_table(task.linear_outcomes(splits.tune, features, model))
+            tried.append(
+                (mean_over_groups(*values_of(tune_predictions, "accuracy")), features, model)
+            )
     tuned, features, model = max(tried, key=lambda each: each[0][0])
     rows = task.linear_outcomes(splits.scored, features, model) if len(splits.scored) else []
-    results = [Result(name, stage.task_name, "val_accuracy", *tuned)]
-    results += results_of([predictions := as_table(rows)], name, stage.task_name)
+    results = [Result(name, job.task_name, "val_accuracy", *tuned)]
+    results += results_of([predictions := as_table(rows)], name, job.task_name)
     with Outcome(predictions, results, f"{task.about} {splits.about}").write(out):
         pass
 

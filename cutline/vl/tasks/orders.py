@@ -30,9 +30,9 @@ def _exact(margins: np.ndarray) -> list[int]:
     gains = has @ margins  # from putting each item after the whole subset
     best, last = np.zeros(len(subsets)), np.zeros(len(subsets), int)
     for size in range(1, count + 1):
-        own = subsets[has.sum(1) == size]
-        totals = np.where(has[own], best[own[:, None] ^ bits] + gains[own], -np.inf)
-        best[own], last[own] = totals.max(1), totals.argmax(1)
+        sized = subsets[has.sum(1) == size]
+        totals = np.where(has[sized], best[sized[:, None] ^ bits] + gains[sized], -np.inf)
+        best[sized], last[sized] = totals.max(1), totals.argmax(1)
     order, left = list[int](), subsets[-1]
     while left:
         order.insert(0, int(last[left]))

@@ -6,16 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow.compute as pc
 
-from cutline.core.outcomes import Outcome, as_table
 from cutline.core.parquet import Row
 from cutline.core.state import State
-from cutline.core.summaries import results_of
 from cutline.corpus.artifact import in_splits, read_captions
-from cutline.corpus.recall import at_chance, gallery_of, recall_rows
+from cutline.corpus.recall import gallery_of
+from cutline.evaluation.retrieval import write_retrieval_scores
 from cutline.vl.folder import VlFolder
 from cutline.vl.inference_loop import Running
+from cutline.vl.jobs import LinearRetrievalJob, RetrievalJob
 from cutline.vl.networks.uniter import UniterPretraining
-from cutline.vl.stages import LinearRetrieval, Retrieve
 from cutline.vl.tasks.frozen_vectors import MOST_EXAMPLES, FrozenVectors
 from cutline.vl.training.collate import Collator, Example
 from cutline.vl.training.pictures import Pictures
@@ -23,60 +22,53 @@ from cutline.vl.training.pictures import Pictures
 log = logging.getLogger(__name__)
 
 
-def retrieve(stage: Retrieve, state: State) -> None:
-    settings = stage.settings
-    gallery, rows = gallery_of(stage.data.captions, settings.score_on, settings.gallery)
-    running = Running(VlFolder.read(stage.model))
+def retrieve(job: RetrievalJob, state: State) -> None:
+    settings = job.settings
+    gallery, rows = gallery_of(job.data.captions, settings.score_on, settings.gallery)
+    running = Running(VlFolder.read(job.model))
     log.info("scoring %d captions against %d pictures", len(rows), len(gallery))
     with state.scratch() as scratch:
-        pictures = Pictures(stage.data, gallery, scratch)
+        pictures = Pictures(job.data, gallery, scratch)
         pictures.require_shape(running.folder.net)
         collator = running.collator(pictures)
         scores = score_pairs(running, collator, [row["text"] for row in rows], gallery)
-    _write(stage, scores, rows, gallery)
+    _write(job, scores, rows, gallery)
 
 
-def retrieve_linearly(stage: LinearRetrieval, state: State) -> None:
+def retrieve_linearly(job: LinearRetrievalJob, state: State) -> None:
     """The baseline. A corpus that is only scored lends it the captions outside the gallery."""
-    settings = stage.settings
-    gallery, rows = gallery_of(stage.data.captions, settings.score_on, settings.gallery)
-    captions = read_captions(stage.data.captions).sort_by("id")
+    settings = job.settings
+    gallery, rows = gallery_of(job.data.captions, settings.score_on, settings.gallery)
+    captions = read_captions(job.data.captions).sort_by("id")
     if not len(train := in_splits(captions, ["train"])):
         train = captions.filter(~pc.field("image_id").isin(gallery))
     drawn = train.take(np.sort(np.random.default_rng(0).permutation(len(train))[:MOST_EXAMPLES]))
     learned, asked = (
-        [Example.of(row["text"], row["image_id"]) for row in own]
-        for own in (drawn.to_pylist(), rows)
+        [Example.of(row["text"], row["image_id"]) for row in caption_rows]
+        for caption_rows in (drawn.to_pylist(), rows)
     )
     scores = np.zeros((len(rows), len(gallery)))  # with nothing to learn from, all are ties
     if learned:
         with state.scratch() as scratch:
-            frozen = FrozenVectors(stage.encoder.model, stage.data, learned, asked, scratch)
+            frozen = FrozenVectors(job.encoder.model, job.data, learned, asked, scratch)
         shown = frozen.pictures([Example.of("", name) for name in gallery])
         scores = frozen.imagined(learned)(asked) @ shown.T
-    _write(stage, scores, rows, gallery)
+    _write(job, scores, rows, gallery)
 
 
 def _write(
-    stage: Retrieve | LinearRetrieval,
+    job: RetrievalJob | LinearRetrievalJob,
     scores: np.ndarray,
     rows: Sequence[Row],
     gallery: Sequence[str],
 ) -> None:
-    settings = stage.settings
-    own = np.array([row["image_id"] for row in rows])[:, None] == np.array(gallery)
-    predictions = as_table(recall_rows(scores, own, rows, gallery))
-    results = [
-        *results_of([predictions], stage.model_name, stage.task_name),
-        *at_chance(own, stage.task_name),
-    ]
+    settings = job.settings
     method = (
         f"Zero-shot retrieval by the matching score, among {len(gallery):,} "
         f"{settings.score_on} pictures of {settings.corpus} and their {len(rows):,} captions. "
         "A tie is a miss."
     )
-    with Outcome(predictions, results, method).write(stage.out):
-        pass
+    write_retrieval_scores(job, scores, rows, gallery, method)
 
 
 def score_pairs(

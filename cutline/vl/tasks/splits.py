@@ -24,9 +24,9 @@ class Splits:
 def split_items(items: pa.Table, settings: FinetuneTask) -> Splits:
     known = items.filter(items["labelled"])
     held: dict[str, pa.Table] = {
-        name: own
+        name: table
         for name in ("test", "val")
-        if name not in settings.train_on and len(own := in_splits(known, [name]))
+        if name not in settings.train_on and len(table := in_splits(known, [name]))
     }
     first: str = next(iter(held), "test")
     name, test = settings.score_on or first, in_splits(items, ["test"])

@@ -159,9 +159,9 @@ class Vcr(Task[VcrTask]):
             batch["target"] = torch.tensor([row[name] for row in rows])
             if self.family == "vlbert" and "boxes" in batch:
                 batch["objects"] = torch.full(batch["is_region"].shape, NO_TARGET)
-                for own, row in zip(batch["objects"], rows, strict=True):
+                for targets, row in zip(batch["objects"], rows, strict=True):
                     numbers = list(map(spec.labels.index, row["objects"]))
-                    own[1 : 1 + len(numbers)] = torch.tensor(numbers)
+                    targets[1 : 1 + len(numbers)] = torch.tensor(numbers)
             batches.append(batch)
         return batches
 
@@ -173,7 +173,7 @@ class Vcr(Task[VcrTask]):
         return (batch.to_pylist() for batch in items.to_batches(size) if len(batch))
 
     def predict(self, items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
-        found = []
+        predictions = []
         for rows in self._pieces(items, scoring):
             answers = self._scores(rows, scoring, None).argmax(1)
             rationales = self._scores(rows, scoring, [row["answer"] for row in rows]).argmax(1)
@@ -181,8 +181,10 @@ class Vcr(Task[VcrTask]):
                 shown = row | {"text": _shown(row["question"])}
                 truth = _chosen(row, row["answer"], row["rationale"])
                 marks = _marks(answer == row["answer"], rationale == row["rationale"])
-                found.append(outcome_row(shown, truth, _chosen(row, answer, rationale), **marks))
-        return found
+                predictions.append(
+                    outcome_row(shown, truth, _chosen(row, answer, rationale), **marks)
+                )
+        return predictions
 
     def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
         rows = scored.select(["id", "group", "image_ids", "text"]).to_pylist()

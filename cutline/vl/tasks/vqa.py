@@ -99,8 +99,10 @@ class Vqa(Task[VqaTask]):
 
     def extended(self, train: pa.Table) -> pa.Table:
         """Further sets add no answer to the vocabulary, and no picture that is set aside."""
-        own = read_fingerprints(self._sets[0])
-        held = own.filter(pc.invert(pc.is_in(own["image_id"], train["image_id"].unique())))
+        main_prints = read_fingerprints(self._sets[0])
+        held = main_prints.filter(
+            pc.invert(pc.is_in(main_prints["image_id"], train["image_id"].unique()))
+        )
         tables = [train]
         for number, path in enumerate(self._sets[1:], 1):
             prints = read_fingerprints(path)
@@ -169,8 +171,10 @@ class Vqa(Task[VqaTask]):
         self, items: pa.Table, features: Features, model: Any
     ) -> list[dict[str, Any]]:
         pieces = (items[start : start + 4096] for start in range(0, len(items), 4096))
-        found = [a for own in pieces for a in model.predict(features(self.examples(own))).tolist()]
-        return list(map(_marked, items.to_pylist(), found))
+        predicted = [
+            a for piece in pieces for a in model.predict(features(self.examples(piece))).tolist()
+        ]
+        return list(map(_marked, items.to_pylist(), predicted))
 
     def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
         return {"majority": [_marked(row, self._labels[0]) for row in scored.to_pylist()]}

@@ -22,9 +22,9 @@ _CONTRACTED = """
 """.split()
 # Each with one of its apostrophes left out.
 _CONTRACTIONS = {
-    word[: found.start()] + word[found.end() :]: word
+    word[: apostrophe.start()] + word[apostrophe.end() :]: word
     for word in _CONTRACTED
-    for found in re.finditer("'", word)
+    for apostrophe in re.finditer("'", word)
 }
 _MANY = 4  # with fewer answers, the official formula could never reach 1
 

@@ -91,13 +91,15 @@ class Collator:
                 next((region for low, high, region in span.tags if low < end <= high), 0)
                 for _, end in encoded.offsets
             ]
-            own = list(zip(encoded.ids, words, regions, strict=True))
-            spans.append(own + [(pieces.mask, NO_WORD, 0)] * span.blanks)
+            span_tokens = list(zip(encoded.ids, words, regions, strict=True))
+            spans.append(span_tokens + [(pieces.mask, NO_WORD, 0)] * span.blanks)
             first_word = max(words, default=first_word) + 1
         rows = [(pieces.cls, 0, NO_WORD, 0)]
         lengths = _shares(list(map(len, spans)), self.max_tokens)
-        for span, own, length in zip(example.spans, spans, lengths, strict=True):
-            rows += [(token, span.segment, word, region) for token, word, region in own[:length]]
+        for span, span_tokens, length in zip(example.spans, spans, lengths, strict=True):
+            rows += [
+                (token, span.segment, word, region) for token, word, region in span_tokens[:length]
+            ]
             rows.append((pieces.sep, span.segment, NO_WORD, 0))
         return np.array(rows, np.int64)
 

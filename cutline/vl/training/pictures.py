@@ -12,9 +12,9 @@ from cutline.core.errors import CutlineError
 from cutline.corpus.shards import ImageFile
 from cutline.pictures.decode import decode
 from cutline.pictures.resize import fit_sides
+from cutline.vl.jobs import PictureSet
 from cutline.vl.networks.encoder import JointSpec
 from cutline.vl.regions.artifact import RegionFile, Regions
-from cutline.vl.stages import PictureSet
 
 
 @dataclass(frozen=True)

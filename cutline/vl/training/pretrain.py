@@ -15,7 +15,7 @@ from cutline.learn.loop import Validation, evenly_spaced, train
 from cutline.learn.weights_file import WEIGHTS
 from cutline.vl import texts
 from cutline.vl.folder import VlFolder
-from cutline.vl.stages import PretrainVl
+from cutline.vl.jobs import PretrainingJob
 from cutline.vl.task_sets import is_synthetic
 from cutline.vl.training.batches import PretrainingBatches, ValidationBatches
 from cutline.vl.training.collate import Collator
@@ -31,14 +31,14 @@ log = logging.getLogger(__name__)
 FAMILIES = {"uniter": "UNITER", "vlbert": "VL-BERT"}
 
 
-def pretrain_vl(stage: PretrainVl, state: State) -> None:
+def pretrain_vl(job: PretrainingJob, state: State) -> None:
     """Train on the train splits, or go on from a checkpoint in `state`, and write the model."""
-    settings, extractor = stage.settings, Path(stage.extractor) if stage.extractor else None
-    folder, pieces = describe(stage)
+    settings, extractor = job.settings, Path(job.extractor) if job.extractor else None
+    folder, pieces = describe(job)
     model = starting_model(folder, extractor)
     with state.scratch() as scratch:
-        sources, held_out = (_sources(stage, s, folder, pieces, scratch) for s in ("train", "val"))
-        for name, corpus in stage.corpora.items():
+        sources, held_out = (_sources(job, s, folder, pieces, scratch) for s in ("train", "val"))
+        for name, corpus in job.corpora.items():
             if name not in sources or (corpus.pairs and not sources[name].matches):
                 raise CutlineError(f"the corpus {name} has too few train pictures")
         regions = [
@@ -46,78 +46,76 @@ def pretrain_vl(stage: PretrainVl, state: State) -> None:
             for source in sources.values()
             if isinstance(source.collator.pictures, Pictures)
         ]
-        if stage.start:
-            go_on_from(model, VlFolder.read(stage.start))
+        if job.start:
+            go_on_from(model, VlFolder.read(job.start))
         elif settings.standardise:
             standardise(model.net, regions)
         text = None
-        if stage.text:
+        if job.text:
             collator = next(iter(sources.values())).collator
-            text = text_source(texts.map_texts(stage.text, scratch / "text"), collator)
+            text = text_source(texts.map_texts(job.text, scratch / "text"), collator)
         weights = [settings.corpora[name] or len(s.lengths) for name, s in sources.items()]
-        batches = PretrainingBatches(list(sources.values()), weights, text, settings, stage.seed)
+        batches = PretrainingBatches(list(sources.values()), weights, text, settings, job.seed)
         steps = len(batches)
         checks = evenly_spaced(settings.train.validations, steps) if held_out else []
         hardware = fit_hardware(folder, max(int(s.lengths.max()) for s in sources.values()))
         log.info("training for %d steps, on %s", steps, hardware.device)
-        with state.run(
-            stage.model_dump(), [each.digest for each in regions], _digests(stage)
-        ) as run:
+        with state.run(job.model_dump(), [each.digest for each in regions], _digests(job)) as run:
             progress = train(
                 model,
                 prepare(model, settings.train),
                 batches,
-                recipe(settings.train, steps, stage.seed),
+                recipe(settings.train, steps, job.seed),
                 hardware,
                 checkpoint=run / "checkpoint.safetensors",
                 validation=Validation(ValidationBatches([*held_out.values()], settings), checks),
-                callbacks=[Curves(stage.curves), ProgressBar(steps)],
+                callbacks=[Curves(job.curves), ProgressBar(steps)],
             )
             if ranks.is_first():
-                summary = _summary(stage, folder, sources, steps)
+                summary = _summary(job, folder, sources, steps)
                 store_model(folder, model, pieces, extractor, progress, summary)
 
 
 def _sources(
-    stage: PretrainVl, split: str, folder: VlFolder, pieces: WordPieces, scratch: Path
+    job: PretrainingJob, split: str, folder: VlFolder, pieces: WordPieces, scratch: Path
 ) -> dict[str, Source]:
     sources = {}
-    for name, corpus in stage.corpora.items():
+    for name, corpus in job.corpora.items():
         if len(captions := in_splits(read_captions(Path(corpus.captions)), [split])):
             ids = captions["image_id"].unique().to_pylist()
             pictures = Pictures(corpus, ids, scratch, folder.sides)
-            limits = folder.max_tokens, folder.max_regions, stage.settings.max_length
+            limits = folder.max_tokens, folder.max_regions, job.settings.max_length
             sources[name] = caption_source(
                 captions, Collator(pieces, pictures, *limits), corpus.pairs
             )
     return sources
 
 
-def _digests(stage: PretrainVl) -> list[str]:
-    files = [Path(corpus.captions, "captions.parquet") for corpus in stage.corpora.values()]
+def _digests(job: PretrainingJob) -> list[str]:
+    files = [Path(corpus.captions, "captions.parquet") for corpus in job.corpora.values()]
     files += [
-        Path(corpus.pairs, caption_pairs.FILE) for corpus in stage.corpora.values() if corpus.pairs
+        Path(corpus.pairs, caption_pairs.FILE) for corpus in job.corpora.values() if corpus.pairs
     ]
-    files += [Path(stage.text, texts.FILE)] if stage.text else []
-    files += [stage.start / WEIGHTS] if stage.start else []
-    if bert := stage.settings.bert_folder:
+    files += [Path(job.text, texts.FILE)] if job.text else []
+    files += [job.start / WEIGHTS] if job.start else []
+    if bert := job.settings.bert_folder:
         files += sorted(path for path in Path(bert).iterdir() if path.is_file())
     return list(map(file_digest, files))
 
 
-def _summary(stage: PretrainVl, folder: VlFolder, sources: dict[str, Source], steps: int) -> str:
-    settings = stage.settings
+def _summary(job: PretrainingJob, folder: VlFolder, sources: dict[str, Source], steps: int) -> str:
+    settings = job.settings
     start = Path(settings.checkpoint).name if settings.bert_folder else settings.checkpoint
     objectives = [*settings.tasks, *["wra"] * bool(settings.wra and "itm" in settings.tasks)]
     corpora = [
-        f"the {'synthetic ' * is_synthetic(Path(stage.corpora[name].pictures))}corpus {name} "
+        f"the {'synthetic ' * is_synthetic(Path(job.corpora[name].pictures))}corpus {name} "
         f"({len(source.lengths):,} captions{', with DCE' * bool(source.matches)})"
         for name, source in sources.items()
     ]
-    corpora += [f"the text {stage.text.name}"] if stage.text else []
+    corpora += [f"the text {job.text.name}"] if job.text else []
     how = f"trained by {', '.join(objectives)} for {steps:,} steps on {' and '.join(corpora)}."
-    if stage.start:
-        return f"{read_manifest(stage.start, VL_KIND)['summary']} Then {how}"
+    if job.start:
+        return f"{read_manifest(job.start, VL_KIND)['summary']} Then {how}"
     return (
         f"{FAMILIES[settings.family]} of {folder.net.layers} layers of width {folder.net.width} "
         f"from {'random weights' if settings.width else start}, on "

@@ -11,23 +11,23 @@ from cutline.core.folders import read_json
 from cutline.learn.dce import DceSpec
 from cutline.learn.weights_file import WEIGHTS, load_state
 from cutline.vl.folder import VlFolder, build
+from cutline.vl.jobs import PretrainingJob
 from cutline.vl.networks.bert import Checkpoint
 from cutline.vl.networks.encoder import JointEncoder, JointSpec
 from cutline.vl.networks.pretraining import Pretraining
 from cutline.vl.regions.artifact import RegionFile, Shape
 from cutline.vl.settings import CLASS_TASKS, VlSettings
-from cutline.vl.stages import PretrainVl
 from cutline.vl.wordpieces import WordPieces
 
 _SAMPLE = 1000  # pictures of each corpus
 
 
-def describe(stage: PretrainVl) -> tuple[VlFolder, WordPieces]:
+def describe(job: PretrainingJob) -> tuple[VlFolder, WordPieces]:
     """The model's folder as it will be, and its tokenizer."""
-    settings, checkpoint = stage.settings, Checkpoint.open(stage.settings.checkpoint)
-    shape, sizes = _shape(stage), checkpoint.sizes(settings.layers, settings.width)
+    settings, checkpoint = job.settings, Checkpoint.open(job.settings.checkpoint)
+    shape, sizes = _shape(job), checkpoint.sizes(settings.layers, settings.width)
     require_positions(sizes["positions"], settings.max_tokens)
-    extractor = read_json(Path(stage.extractor, "config.json")) if stage.extractor else {}
+    extractor = read_json(Path(job.extractor, "config.json")) if job.extractor else {}
     spec = JointSpec(
         family=settings.family,
         feature_width=shape.width,
@@ -38,16 +38,16 @@ def describe(stage: PretrainVl) -> tuple[VlFolder, WordPieces]:
         **sizes,
     )
     pieces = WordPieces(*checkpoint.tokenizer())
-    dce = any(corpus.pairs for corpus in stage.corpora.values())
+    dce = any(corpus.pairs for corpus in job.corpora.values())
     folder = VlFolder(
-        stage.out,
+        job.out,
         spec,
         pieces.special_ids,
         settings.max_tokens,
         settings.max_regions,
         sides=extractor["sides"] if settings.pixels else None,
         dce=DceSpec(**settings.contrast.model_dump(exclude={"share"})) if dce else None,
-        recipe=settings.model_dump() | {"seed": stage.seed},
+        recipe=settings.model_dump() | {"seed": job.seed},
     )
     return folder, pieces
 
@@ -69,7 +69,9 @@ def go_on_from(model: Pretraining, first: VlFolder) -> None:
     if first.net != model.net.spec:
         raise CutlineError(f"{first.path}: was trained on regions of another shape")
     given = first.load_pretrained().state_dict()
-    model.load_state_dict({key: given.get(key, own) for key, own in model.state_dict().items()})
+    model.load_state_dict(
+        {key: given.get(key, initial) for key, initial in model.state_dict().items()}
+    )
 
 
 def settings_of(folder: VlFolder) -> VlSettings:
@@ -97,8 +99,8 @@ def standardise(net: JointEncoder, files: Sequence[RegionFile]) -> None:
     net.feature_scale.copy_(torch.from_numpy(spread.clip(min=max(0.25 * spread.mean(), 1e-6))))
 
 
-def _shape(stage: PretrainVl) -> Shape:
-    shapes = {name: Shape.read(Path(corpus.regions)) for name, corpus in stage.corpora.items()}
+def _shape(job: PretrainingJob) -> Shape:
+    shapes = {name: Shape.read(Path(corpus.regions)) for name, corpus in job.corpora.items()}
     (first, shape), *others = shapes.items()
     for name, other in others:
         if other != shape:
@@ -106,6 +108,6 @@ def _shape(stage: PretrainVl) -> Shape:
                 f"the regions of {name} have {other.width} features and {other.classes} classes, "
                 f"and those of {first} {shape.width} and {shape.classes}; import files of one kind"
             )
-    if not shape.classes and (needy := set(stage.settings.tasks) & set(CLASS_TASKS)):
+    if not shape.classes and (needy := set(job.settings.tasks) & set(CLASS_TASKS)):
         raise CutlineError(f"the regions have no classes; set objectives: {{{min(needy)}: 0}}")
     return shape

@@ -1,0 +1,46 @@
+"""The inputs of evaluation and of its report, as plain records.
+
+A stage inherits its fields from its job, so the code that does the work imports no stage.
+"""
+
+from cutline.core.settings import Settings
+from cutline.core.stage import In, Out
+from cutline.encoders.settings import ScorerSettings
+from cutline.evaluation.settings import MatchSettings
+
+
+class ScoringJob(Settings):
+    """Where the scores of one model on one task are written, and the names that they carry."""
+
+    out: Out
+    model_name: str
+    task_name: str
+
+
+class ProbeScores(Settings):
+    labelled: In
+    scores: dict[str, In]  # by model
+
+
+class MatchScores(Settings):
+    baseline: str | None
+    scores: dict[str, In]  # by model
+
+
+class BiasInputs(Settings):
+    corpus: In
+    topics: In
+    comparisons: list[In]
+    matches: dict[str, MatchScores]
+    probes: dict[str, ProbeScores]
+
+
+class MatchJob(ScoringJob):
+    """The model and the corpus for retrieval between held-out pictures and their captions."""
+
+    settings: MatchSettings
+    corpus: In
+    captions: In
+    model: In | None  # or else the reference
+    embeddings: In | None  # of the captions, for a backbone
+    reference: ScorerSettings | None

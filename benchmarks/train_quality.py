@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 import cutline
-from cutline.adapt.measures import average_precisions, own_ranks
+from cutline.adapt.measures import average_precisions, true_pair_ranks
 from cutline.adapt.model import AdaptedFolder
-from cutline.adapt.pairs import Encoded, Pairs, encode_pictures
+from cutline.adapt.pairs import CachedFeatures, CaptionedSplit, encode_pictures
 from cutline.adapt.split_scores import SplitScores
 from cutline.core.intervals import mean_over_runs
 from cutline.encoders.features import FeatureCache
@@ -44,19 +44,21 @@ def both(trained, workspace, pairs):
     fitted = folder.load_fitted(base)
     corpus = workspace / "data/corpora/photos"
     with closing(FeatureCache(base)) as cache:
-        encoded = Encoded(cache, encode_pictures(cache, corpus, pairs.ids, ()), exact=True)
+        encoded = CachedFeatures(cache, encode_pictures(cache, corpus, pairs.ids, ()), exact=True)
         encoded.add_texts(pairs.texts, ())
-        judged = [SplitScores(mix, encoded, pairs, []) for mix in (fitted and fitted.mix, None)]
-        scores = [each.captions for each in judged]
-    return zip((folder.load(), base), (each.pictures for each in judged), scores, strict=True)
+        split_scores = [
+            SplitScores(mix, encoded, pairs, []) for mix in (fitted and fitted.mix, None)
+        ]
+        scores = [each.captions for each in split_scores]
+    return zip((folder.load(), base), (each.pictures for each in split_scores), scores, strict=True)
 
 
 def bare(workspace, rows):
     """The pictures that these rows name."""
-    stored = Pairs.read(workspace / "data/corpora/photos", "val").ids
-    stored += Pairs.read(workspace / "data/corpora/photos", "test").ids
+    stored = CaptionedSplit.read(workspace / "data/corpora/photos", "val").ids
+    stored += CaptionedSplit.read(workspace / "data/corpora/photos", "test").ids
     ids = {Path(name).stem: name for name in stored}
-    return Pairs([ids[Path(row["image"]).stem] for row in rows], [[] for _ in rows])
+    return CaptionedSplit([ids[Path(row["image"]).stem] for row in rows], [[] for _ in rows])
 
 
 def classes(workspace, labels, title, spelt=str):
@@ -124,9 +126,12 @@ def main():
             classes(workspace, source / "labels.csv", "21 classes, named as in labels.csv")
             classes(workspace, source / "labels.csv", "21 classes, with spaces", spaced)
         elif name == "flickr8k" and adapted.exists():
-            test = Pairs.read(workspace / "data/corpora/photos", "test")
+            test = CaptionedSplit.read(workspace / "data/corpora/photos", "test")
             found = both(adapted, workspace, test)
-            show("by the ww2photos model, MRR", *(1 / own_ranks(s, test.owners) for *_, s in found))
+            show(
+                "by the ww2photos model, MRR",
+                *(1 / true_pair_ranks(s, test.owners) for *_, s in found),
+            )
 
 
 if __name__ == "__main__":

@@ -19,8 +19,8 @@ def at_least(least: int) -> Callable[[str], int]:
 
 
 def parser() -> argparse.ArgumentParser:
-    found = argparse.ArgumentParser(prog="python -m pipeline", description=__doc__)
-    add = found.add_argument
+    command_line = argparse.ArgumentParser(prog="python -m pipeline", description=__doc__)
+    add = command_line.add_argument
     add("targets", nargs="*", metavar="TARGET", help="stages to run, with all that they need")
     add("-j", "--jobs", type=at_least(1), help="the most stages at once; default: cores, up to 4")
     add("--refresh", action="store_true", help="crawl the sites again, and add what is new")
@@ -31,7 +31,7 @@ def parser() -> argparse.ArgumentParser:
     add("--deploy", metavar="POOL", help="run nothing, but register this run for POOL's workers")
     add("--cron", help="for --deploy: a schedule in UTC, such as '0 3 * * 1'")
     add("--name", help="for --deploy: its name; default: the workspace folder's")
-    return found
+    return command_line
 
 
 def main() -> None:

@@ -87,7 +87,7 @@ def _run_stages(
 
 
 def _is_cancelled() -> bool:
-    """No worker watches over a run that was started by hand."""
+    """Ask the server if the run was cancelled, as no worker watches a run started by hand."""
     try:
         with get_client(sync_client=True) as client:
             state = client.read_flow_run(flow_run.id).state
@@ -107,12 +107,12 @@ def _share(run: Session, finished: list[str]) -> None:
 def _await_record(states: dict[str, State[Any]]) -> None:
     """A temporary server ends with this process, and may be behind with its tasks' states."""
     waiting, deadline = {state.id for state in states.values()}, time.monotonic() + _RECORD_SECONDS
-    own = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id]))
+    this_run = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id]))
     with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
         while waiting and time.monotonic() < deadline:
             time.sleep(0.2)
             for offset in range(0, len(states), _PAGE):
-                page = client.read_task_runs(flow_run_filter=own, limit=_PAGE, offset=offset)
+                page = client.read_task_runs(flow_run_filter=this_run, limit=_PAGE, offset=offset)
                 waiting -= {each.state_id for each in page}
 
 

@@ -29,8 +29,8 @@ def connect(*, lasting: bool) -> None:
         return
     HOME.mkdir(parents=True, exist_ok=True)
     os.environ["PREFECT_HOME"] = str(HOME.resolve())
-    if _ADDRESS.exists() and _answers(own := _ADDRESS.read_text(encoding="utf-8")):
-        os.environ["PREFECT_API_URL"] = own
+    if _ADDRESS.exists() and _answers(address := _ADDRESS.read_text(encoding="utf-8")):
+        os.environ["PREFECT_API_URL"] = address
     elif lasting:
         raise CutlineError("--deploy needs a server: set PREFECT_API_URL, or start one with --ui")
     else:

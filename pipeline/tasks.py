@@ -1,4 +1,4 @@
-"""One stage as a Prefect task: its log, its progress and its figures."""
+"""Run one stage as a Prefect task, with its log, its progress and its metrics."""
 
 import json
 import logging
@@ -68,9 +68,9 @@ class _Log:
     def show(self, line: str) -> None:
         levels = {"warning": logging.WARNING, "error": logging.ERROR}
         self._logger.log(levels.get(line.partition(": ")[0], logging.INFO), "%s", line)
-        if self._has_server and (found := _STEP.match(line)):
+        if self._has_server and (step := _STEP.match(line)):
             try:
-                self._advance(100 * int(found[1]) / int(found[2]))
+                self._advance(100 * int(step[1]) / int(step[2]))
             except httpx.HTTPError:  # the stage goes on, and further tries would hold up its output
                 self._has_server = False
 

@@ -33,8 +33,8 @@ def fit_cca(
             [total.add_(term) for total, term in zip(sums, terms, strict=True)] if sums else terms
         )
     x_mean, y_mean, xx, yy, xy = (total.div_(count) for total in sums)
-    x_root = _root(xx.addr_(x_mean, x_mean, alpha=-1), x_ridge)
-    y_root = _root(yy.addr_(y_mean, y_mean, alpha=-1), y_ridge)
+    x_root = _cholesky(xx.addr_(x_mean, x_mean, alpha=-1), x_ridge)
+    y_root = _cholesky(yy.addr_(y_mean, y_mean, alpha=-1), y_ridge)
     whitened = _solve(x_root, _solve(y_root, xy.addr_(x_mean, y_mean, alpha=-1).T).T)  # (X, Y)
     # Quicker than an SVD. The other side's singular vectors come out scaled by the correlations.
     squares, left = torch.linalg.eigh(whitened @ whitened.T)
@@ -44,7 +44,7 @@ def fit_cca(
     return Canonical(x_mean, x_map, y_mean, _solve(y_root.T, whitened.T @ left, upper=True))
 
 
-def _root(covariance: Tensor, ridge: float) -> Tensor:
+def _cholesky(covariance: Tensor, ridge: float) -> Tensor:
     covariance.diagonal().add_(max(ridge * float(covariance.trace()), 1e-5))
     return torch.linalg.cholesky(covariance)
 

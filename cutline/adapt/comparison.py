@@ -12,7 +12,7 @@ from cutline.core.results import Result, read_results, write_headlines, write_re
 from cutline.core.summaries import AGAINST
 
 KIND = "comparison"
-MRR, MAP = "image_mrr", "phrase_map"
+MRR, MAP, FIRST = "image_mrr", "phrase_map", "image_recall@1"
 ABSTAINING = {
     "search": ("search/answers", "search/finds_nothing"),
     "classify": ("classify/answers", "classify/says_none"),
@@ -29,8 +29,11 @@ HITS = schema(
     image=pa.binary(),
 )
 MERITS = schema(model=pa.string(), image_id=pa.string(), value=pa.float64())  # 1 / rank, by caption
-_FACTS = ("model", "baseline", "base", "refusal", "train", "test")
-_QUERIES = {MRR: ("Full captions as queries", "MRR"), MAP: ("Short phrases as queries", "mAP")}
+_FACTS = ("model", "baseline", "base", "train", "test")
+_QUERIES = {
+    MRR: ("full captions", "mean reciprocal rank (MRR)"),
+    MAP: ("short phrases", "mean average precision (mAP)"),
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Comparison:
     model: str  # its name in the results
     baseline: str  # its base's
     base: str  # the base's own name
-    refusal: str | None  # why the model is only its base
+    fallback_reason: str | None  # why the model is only its base
     train: int  # pictures
     test: int
     results: list[Result]
@@ -52,12 +55,13 @@ class Comparison:
             write_rows(folder / "hits.parquet", HITS, self.hits)
             write_rows(folder / "merits.parquet", MERITS, self.merits)
             facts.update({name: getattr(self, name) for name in _FACTS})
+            facts["refusal"] = self.fallback_reason
 
     @classmethod
     def read(cls, path: Path) -> "Comparison":
         facts, hits = read_manifest(path, KIND), read_table(path / "hits.parquet", HITS).to_pylist()
         merits = read_table(path / "merits.parquet", MERITS).to_pylist()
-        about = {name: facts[name] for name in _FACTS}
+        about = {name: facts[name] for name in _FACTS} | {"fallback_reason": facts["refusal"]}
         return cls(**about, results=read_results(path), hits=hits, merits=merits)
 
     def result(self, model: str, metric: str) -> Result | None:
@@ -73,11 +77,11 @@ class Comparison:
 
     @property
     def verdict(self) -> list[str]:
-        """A sentence, and then a line for each kind of query."""
+        """Say in a sentence how the model compares, and then give the figures, a line each."""
         who = "The model" if self.model == "model" else f"The model {self.model}"
         where = f"on {self.test:,} test pictures that it never saw"
-        if self.refusal:
-            lines = [f"{who} is its base, {self.base}, unchanged: {self.refusal}."]
+        if self.fallback_reason:
+            lines = [f"{who} is its base, {self.base}, unchanged: {self.fallback_reason}."]
         elif not self.results:
             lines = [f"{who} beat its base, {self.base}, on the validation pictures."]
         elif self.is_better:
@@ -86,21 +90,22 @@ class Comparison:
             lines = [f"{who} beat its base, {self.base}, in validation, but not clearly {where}."]
         if not self.results and self.train:
             lines.append("There are too few test pictures to score it.")
-        for metric, (queries, unit) in _QUERIES.items():
-            own, base = (self.result(name, metric) for name in (self.model, self.baseline))
-            if own and base and (gain := self.gain(metric)):
-                word = (
-                    "better"
-                    if gain.low > 0
-                    else "worse"
-                    if gain.high < 0
-                    else "no clear difference"
-                )
-                against = (
-                    f" among {self.test:,} test pictures"
-                    if self.refusal
-                    else f" against {base.value:.3f}: {word} ({gain.value:+.3f}; 95% interval "
-                    f"{gain.low:+.3f} to {gain.high:+.3f})"
-                )
-                lines.append(f"{queries}, {unit} {own.value:.3f}{against}.")
-        return lines
+        if first := self.result(self.model, FIRST):
+            line = f"The right picture comes first for {100 * first.value:.0f} of 100 captions"
+            if not self.fallback_reason and (base := self.result(self.baseline, FIRST)):
+                line += f", against {100 * base.value:.0f} with the base"
+            lines.append(f"{line}, when {self.test:,} pictures are searched.")
+        return lines + list(filter(None, map(self._describe, _QUERIES)))
+
+    def _describe(self, metric: str) -> str | None:
+        """Give a metric with the number of its queries, and its difference from the base's."""
+        ours, base = (self.result(name, metric) for name in (self.model, self.baseline))
+        if not (ours and base and (gain := self.gain(metric))):
+            return None
+        queries, name = _QUERIES[metric]
+        line = f"With {ours.n:,} {queries} as queries, the {name} is {ours.value:.3f}"
+        if self.fallback_reason:
+            return f"{line}."
+        word = "better" if gain.low > 0 else "worse" if gain.high < 0 else "no clear difference"
+        interval = f"95% interval {gain.low:+.3f} to {gain.high:+.3f}"
+        return f"{line}, against {base.value:.3f}: {word} ({gain.value:+.3f}; {interval})."

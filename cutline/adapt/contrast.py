@@ -24,5 +24,8 @@ class Contrast(Objective):
         pictures, texts = vectors.chunk(2, 1)
         same = (keys[TEXTS][:, None] == keys[TEXTS]).all(2).fill_diagonal_(False)  # (B, B)
         logits = (LOGIT_SCALE * texts @ pictures.T).masked_fill(same, -torch.inf)
-        own = torch.arange(len(logits), device=logits.device)
-        return {"contrastive": (F.cross_entropy(logits, own) + F.cross_entropy(logits.T, own)) / 2}
+        targets = torch.arange(len(logits), device=logits.device)
+        return {
+            "contrastive": (F.cross_entropy(logits, targets) + F.cross_entropy(logits.T, targets))
+            / 2
+        }

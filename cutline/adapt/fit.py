@@ -1,4 +1,4 @@
-"""The stage that adapts a base to a corpus."""
+"""Adapt a base model to a corpus."""
 
 import logging
 from collections.abc import Sequence
@@ -9,14 +9,13 @@ from pathlib import Path
 import numpy as np
 from scipy.special import logsumexp
 
-from cutline.adapt.choose import Chooser, Queries
+from cutline.adapt.choose import Queries, WeightSearch
 from cutline.adapt.maps import fit_maps
-from cutline.adapt.model import KIND, AdaptedFolder, Fitted
-from cutline.adapt.pairs import Encoded, Pairs, encode_pictures
-from cutline.adapt.phrases import common_phrases, holders
+from cutline.adapt.model import KIND, AdaptedFolder, LearnedParameters
+from cutline.adapt.pairs import CachedFeatures, CaptionedSplit, encode_pictures
+from cutline.adapt.phrases import common_phrases, phrase_matrix
 from cutline.adapt.settings import AdaptSettings
 from cutline.adapt.split_scores import SplitScores
-from cutline.adapt.stages import Adapt
 from cutline.adapt.thresholds import absent_things, best_threshold
 from cutline.core import ranks
 from cutline.core.errors import CutlineError
@@ -29,39 +28,47 @@ from cutline.encoders.hub import HubEmbedder
 
 log = logging.getLogger(__name__)
 
-FEWEST_TRAIN, FEWEST_VAL = 50, 20
+MIN_TRAIN, MIN_VAL = 50, 20
 PHRASES = 300
 NAMES = 80  # the commonest phrases, among which are the kinds of thing that the field has
 BANK = 2048  # captions
 _PHRASE_PICTURES = 5000
 
 
-def adapt(stage: Adapt, state: State) -> None:
-    """Test pictures are encoded here with the others, and nothing reads their vectors."""
-    settings, captions = stage.settings, stage.captions
-    train = Pairs.read(captions, "train", settings.max_pictures)
-    val, test = (Pairs.read(captions, split) for split in ("val", "test"))
-    log.info("loading %s%s", settings.base, "" if settings.base_folder else " (fetched once)")
+def adapt(settings: AdaptSettings, corpus: Path, captions: Path, state: State, out: Path) -> None:
+    """Fit a model on the train split, choose its weights on validation, and write it to `out`.
+
+    The test pictures are encoded here too, for the comparison, but the fit never reads them.
+    """
+    train = CaptionedSplit.read(captions, "train", settings.max_pictures)
+    val, test = (CaptionedSplit.read(captions, split) for split in ("val", "test"))
+    log.info(
+        "loading %s%s",
+        settings.base,
+        "" if settings.base_folder else " (it is downloaded on first use)",
+    )
     base = HubEmbedder(settings.base)
     depth = min(len(base.network.picture_tower.blocks), len(base.network.text_tower.blocks))
     if settings.blocks > depth:
         raise CutlineError(f"blocks is {settings.blocks}, and {settings.base} has only {depth}")
-    refusal = _too_few(len(train), len(val))
-    used = train.first(0) if refusal else train
+    fallback_reason = _too_little_data(len(train), len(val))
+    used = train.first(0) if fallback_reason else train
     tuned = used.first(
         _max_cached_images(base, settings, [train, val, test]) if settings.blocks else 0
     )
     sample = train.first(_PHRASE_PICTURES)
-    phrases = [] if refusal else common_phrases(sample.captions, min(PHRASES, len(train) // 3))
+    phrases = (
+        [] if fallback_reason else common_phrases(sample.captions, min(PHRASES, len(train) // 3))
+    )
     absent = absent_things(train.captions + val.captions, "val") if phrases else []
 
-    blocks = 0 if refusal else settings.blocks
+    blocks = 0 if fallback_reason else settings.blocks
     with closing(FeatureCache(base, blocks)) as cache:
         held, deep = [*val.ids, *test.ids], bool(cache.blocks)
-        keys = encode_pictures(cache, stage.corpus, used.ids + held, (tuned.ids + held) * deep)
-        encoded = Encoded(cache, keys)
+        keys = encode_pictures(cache, corpus, used.ids + held, (tuned.ids + held) * deep)
+        encoded = CachedFeatures(cache, keys)
         encoded.add_texts(used.texts + val.texts, tuned.texts + val.texts, phrases + absent)
-        Encoded(cache, keys, exact=True).add_texts(test.texts, test.texts, phrases)
+        CachedFeatures(cache, keys, exact=True).add_texts(test.texts, test.texts, phrases)
         if deep:
             from cutline.adapt.lora import tune  # it loads the train loop
 
@@ -70,28 +77,35 @@ def adapt(stage: Adapt, state: State) -> None:
                 encoded.tops = tune(tuned, encoded, settings, folder)
         if not ranks.is_first():
             return
-        model, fitted = AdaptedFolder(Path(), settings.model_dump(), len(train), refusal), None
-        if not refusal:
-            log.info("fitting to %d pictures, and choosing on %d", len(train), len(val))
-            model = replace(model, phrases=_visible(phrases, sample, encoded))
+        model, fitted = (
+            AdaptedFolder(Path(), settings.model_dump(), len(train), fallback_reason),
+            None,
+        )
+        if not fallback_reason:
+            log.info(
+                "fitting the model on %d pictures, and validating it on %d", len(train), len(val)
+            )
+            model = replace(model, phrases=_visible_phrases(phrases, sample, encoded))
             bank = (tuned if deep else train).texts
             model, fitted = _fit(model, train, val, phrases[:NAMES], bank, encoded)
-            judged = SplitScores(fitted.mix if fitted else None, encoded, val, model.phrases)
-            model = _calibrated(model, judged, absent)
-    _write(model, base, fitted, stage.out)
+            split_scores = SplitScores(fitted.mix if fitted else None, encoded, val, model.phrases)
+            model = _calibrate(model, split_scores, absent)
+    _write(model, base, fitted, out)
 
 
-def _too_few(train: int, val: int) -> str | None:
+def _too_little_data(train: int, val: int) -> str | None:
     if not train + val:
         return "there is no caption to learn from"
-    if train < FEWEST_TRAIN:
-        return f"it takes {FEWEST_TRAIN} captioned pictures to learn from, and there are {train}"
-    if val < FEWEST_VAL:
-        return f"it takes {FEWEST_VAL} validation pictures to check a gain, and there are {val}"
+    if train < MIN_TRAIN:
+        return f"it takes {MIN_TRAIN} captioned pictures to learn from, and there are {train}"
+    if val < MIN_VAL:
+        return f"it takes {MIN_VAL} validation pictures to check a gain, and there are {val}"
     return None
 
 
-def _max_cached_images(base: HubEmbedder, settings: AdaptSettings, splits: Sequence[Pairs]) -> int:
+def _max_cached_images(
+    base: HubEmbedder, settings: AdaptSettings, splits: Sequence[CaptionedSplit]
+) -> int:
     """How many train pictures' states fit in `cache_gb`, after those of val and test."""
     train, *held = splits
     sample = train.first(256)
@@ -99,18 +113,20 @@ def _max_cached_images(base: HubEmbedder, settings: AdaptSettings, splits: Seque
     picture, window = base.state_sizes
     each = 2 * (picture + windows * window)
     fitting = int(settings.lora.cache_gb * 1e9 / each) - sum(map(len, held))
-    return max(FEWEST_TRAIN, fitting)
+    return max(MIN_TRAIN, fitting)
 
 
-def _visible(phrases: list[str], train: Pairs, encoded: Encoded) -> list[str]:
-    """The half that the base finds best, which drops such words as "during".
+def _visible_phrases(
+    phrases: list[str], train: CaptionedSplit, encoded: CachedFeatures
+) -> list[str]:
+    """Keep the half of the phrases that the base retrieves best, which drops such as "during".
 
     That favours the base, so the choice of phrases lends the model no gain.
     """
     if not phrases:
         return []
     scores = encoded.base_texts(phrases) @ encoded.base_pictures(train.ids).T
-    holds = holders(phrases, train.captions)
+    holds = phrase_matrix(phrases, train.captions)
     standard = (scores - scores.mean(1, keepdims=True)) / scores.std(1, keepdims=True).clip(1e-9)
     lift = (standard * holds).sum(1) / holds.sum(1).clip(1)
     best = np.argsort(-lift, kind="stable")[: max(30, len(phrases) // 2)]
@@ -119,12 +135,12 @@ def _visible(phrases: list[str], train: Pairs, encoded: Encoded) -> list[str]:
 
 def _fit(
     model: AdaptedFolder,
-    train: Pairs,
-    val: Pairs,
+    train: CaptionedSplit,
+    val: CaptionedSplit,
     names: Sequence[str],
     bank: Sequence[str],
-    encoded: Encoded,
-) -> tuple[AdaptedFolder, Fitted | None]:
+    encoded: CachedFeatures,
+) -> tuple[AdaptedFolder, LearnedParameters | None]:
     bank = list(dict.fromkeys(bank))[:BANK]
     mix = fit_maps(train, encoded, model.phrases, len(bank))
     pictures = encoded.base_pictures(val.ids)
@@ -133,17 +149,24 @@ def _fit(
         return Queries(encoded.texts(texts), encoded.base_texts(texts) @ pictures.T, truth)
 
     captions = queries(val.texts, val.owners)
-    phrases = [queries(own, holders(own, val.captions)) for own in (model.phrases, names) if own]
+    phrases = [
+        queries(query_texts, phrase_matrix(query_texts, val.captions))
+        for query_texts in (model.phrases, names)
+        if query_texts
+    ]
     parts = mix.picture_parts(encoded.pictures(val.ids))
-    choice = Chooser(mix, parts, captions, phrases, encoded.texts(bank)).choose()
-    model = replace(model, refusal=choice.refusal, validation=choice.figures)
-    if choice.refusal:
+    choice = WeightSearch(mix, parts, captions, phrases, encoded.texts(bank)).choose()
+    model = replace(model, fallback_reason=choice.fallback_reason, validation=choice.figures)
+    if choice.fallback_reason:
         return model, None
-    return replace(model, mix=mix.spec), Fitted(mix, encoded.tops)
+    return replace(model, mix=mix.spec), LearnedParameters(mix, encoded.tops)
 
 
-def _calibrated(model: AdaptedFolder, val: SplitScores, absent: Sequence[str]) -> AdaptedFolder:
-    """With its thresholds, and the temperature that best foretells which phrase a caption has."""
+def _calibrate(model: AdaptedFolder, val: SplitScores, absent: Sequence[str]) -> AdaptedFolder:
+    """Return the model with its thresholds and its softmax temperature.
+
+    The temperature is the one that best predicts which phrases a validation caption contains.
+    """
     cases, thresholds = val.cases(absent), None
     if all(each.are_enough for each in cases.values()):
         long = float(np.quantile(val.captions.max(1), 0.02)) if model.mix else None
@@ -161,12 +184,14 @@ def _calibrated(model: AdaptedFolder, val: SplitScores, absent: Sequence[str]) -
     return replace(model, thresholds=thresholds, validation=validation)
 
 
-def _write(model: AdaptedFolder, base: HubEmbedder, fitted: Fitted | None, out: Path) -> None:
+def _write(
+    model: AdaptedFolder, base: HubEmbedder, fitted: LearnedParameters | None, out: Path
+) -> None:
     settings = AdaptSettings(**model.settings)
     name = Path(settings.base).name if settings.base_folder else settings.base
     summary = (
-        f"{name}, unchanged, because {model.refusal}."
-        if model.refusal
+        f"{name}, unchanged, because {model.fallback_reason}."
+        if model.fallback_reason
         else f"{name}, adapted to the captions of {model.pictures:,} pictures of the corpus "
         f"{settings.corpus}{f', with {settings.blocks} blocks tuned' * bool(settings.blocks)}."
     )

@@ -1,4 +1,4 @@
-"""From the entries of `adapted` to their stages."""
+"""Build the stages for the entries of `adapted`."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any

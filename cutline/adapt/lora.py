@@ -11,7 +11,7 @@ from torch import nn
 
 from cutline.adapt.contrast import Contrast
 from cutline.adapt.mix import window_weights
-from cutline.adapt.pairs import Encoded, Pairs
+from cutline.adapt.pairs import CachedFeatures, CaptionedSplit
 from cutline.adapt.settings import AdaptSettings
 from cutline.encoders.towers import Top
 from cutline.learn.callbacks import ProgressBar
@@ -27,7 +27,9 @@ _TUNED = r".*(self_attn\.\w+_proj|fc\d|head\.project)"
 class StateBatches:
     """Half of each picture's patches, with one window of one of its captions."""
 
-    def __init__(self, pairs: Pairs, encoded: Encoded, settings: AdaptSettings) -> None:
+    def __init__(
+        self, pairs: CaptionedSplit, encoded: CachedFeatures, settings: AdaptSettings
+    ) -> None:
         self._pairs, self._encoded, self._settings = pairs, encoded, settings
         self._size = min(settings.lora.batch_size, len(pairs))
         self._per_epoch = len(pairs) // self._size
@@ -44,7 +46,9 @@ class StateBatches:
             np.random.default_rng([seed, 1, step]),
         )
         texts = [pairs.captions[row][rng.integers(len(pairs.captions[row]))] for row in rows]
-        windows = np.stack([_drawn(own, rng) for own in cache.base.windows.of(texts)])
+        windows = np.stack(
+            [_draw_window(text_windows, rng) for text_windows in cache.base.windows.of(texts)]
+        )
         keys = list(map(cache.key, windows))
         patches = cache.read([self._encoded.keys[pairs.ids[row]] for row in rows], "states")
         draws = rng.random(patches.shape[:2])
@@ -58,13 +62,15 @@ class StateBatches:
         }
 
 
-def _drawn(windows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """By the weight that it has in its text's vector."""
+def _draw_window(windows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw one window of a text, in proportion to its weight in the text's vector."""
     weights = window_weights(torch.from_numpy(windows[None, :, 1].sum(2)))[0].double().numpy()
     return windows[rng.choice(len(windows), p=weights / weights.sum())]
 
 
-def tune(pairs: Pairs, encoded: Encoded, settings: AdaptSettings, folder: Path) -> tuple[Top, Top]:
+def tune(
+    pairs: CaptionedSplit, encoded: CachedFeatures, settings: AdaptSettings, folder: Path
+) -> tuple[Top, Top]:
     """The tuned tops of both towers, with LoRA merged in. `folder` keeps the checkpoint."""
     from peft import LoraConfig, LoraModel  # slow to import
 

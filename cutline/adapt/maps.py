@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cutline.adapt.cca import fit_cca
 from cutline.adapt.mix import CENTRING, NAMES, SHORT, SHORT_TOKENS, Mix, MixSpec
-from cutline.adapt.pairs import CHUNK, Encoded, Pairs
+from cutline.adapt.pairs import CHUNK, CachedFeatures, CaptionedSplit
 from cutline.core.chunks import in_chunks
 
 COMPONENTS = 253  # which makes the default model's vectors 1,024 wide
@@ -20,7 +20,9 @@ PICTURE_RIDGE, TEXT_RIDGE = 3.0, 1.0
 _SAMPLE = 5000  # pictures, for means and for the least ridge
 
 
-def fit_maps(train: Pairs, encoded: Encoded, phrases: Sequence[str], bank: int) -> Mix:
+def fit_maps(
+    train: CaptionedSplit, encoded: CachedFeatures, phrases: Sequence[str], bank: int
+) -> Mix:
     """CCA between pictures and captions. The weights and the `bank` are left to be chosen."""
     base, sample = encoded.cache.base, train.first(_SAMPLE)
     counts, lengths = Counter[int](), list[int]()
@@ -51,15 +53,17 @@ def fit_maps(train: Pairs, encoded: Encoded, phrases: Sequence[str], bank: int) 
 
     def rows() -> Iterator[tuple[Tensor, Tensor]]:
         for chunk in in_chunks(zip(train.owners, train.texts, strict=True), CHUNK):
-            own = encoded.pictures([train.ids[owner] for owner, _ in chunk], tuned=False)
+            picture_features = encoded.pictures(
+                [train.ids[owner] for owner, _ in chunk], tuned=False
+            )
             texts = encoded.texts([text for _, text in chunk], tuned=False)
-            yield mix.picture_inputs(own), mix.text_inputs(texts)
+            yield mix.picture_inputs(picture_features), mix.text_inputs(texts)
 
     ridges = PICTURE_RIDGE / len(sample), TEXT_RIDGE / len(sample)
-    found = fit_cca(rows(), spec.components, *ridges)
-    mix.picture_map[:], mix.text_map[:] = found.x_map, found.y_map
-    mix.picture_offset[:] = found.x_mean @ found.x_map
-    mix.centres[:] = torch.cat([mix.text_mean, found.y_mean @ found.y_map])
+    cca = fit_cca(rows(), spec.components, *ridges)
+    mix.picture_map[:], mix.text_map[:] = cca.x_map, cca.y_map
+    mix.picture_offset[:] = cca.x_mean @ cca.x_map
+    mix.centres[:] = torch.cat([mix.text_mean, cca.y_mean @ cca.y_map])
     if phrases:
         mix.centres[[SHORT, NAMES]] = mix.uncentred(encoded.texts(phrases, tuned=False)).mean(0)
     mix.centres[:, :width] *= CENTRING

@@ -1,4 +1,4 @@
-"""From what the base gives to the adapted model's vectors.
+"""The adapted model's head, which mixes the base model's features into its embeddings.
 
 A score is a weighted sum of cosines, less a penalty on the picture:
 
@@ -29,13 +29,13 @@ _LENGTHS = (0.9, 0.4, 0.4)
 _SPARE = 0.1
 
 
-class Pictures(NamedTuple):
+class PictureFeatures(NamedTuple):
     vectors: Tensor  # (B, D) the base's
     means: Tensor  # (B, 2H) of its inner blocks
     tuned: Tensor  # (B, D) from the tuned blocks, or (B, 0)
 
 
-class Texts(NamedTuple):
+class TextFeatures(NamedTuple):
     vectors: Tensor  # (B, D) the base's, over all windows
     tuned: Tensor
     tokens: Tensor  # (B, T) ids, among which NO_TOKEN may stand anywhere
@@ -58,12 +58,12 @@ class MixSpec:
 
 
 def window_weights(counts: Tensor) -> Tensor:
-    """From how many tokens each of (B, W) windows has. After the first, they count half."""
+    """Weigh (B, W) windows of text by their token counts. Those after the first count half."""
     return torch.cat([counts[:, :1].clamp(min=1), counts[:, 1:] / 2], 1)
 
 
 def pool_windows(vectors: Tensor, counts: Tensor) -> Tensor:
-    """(B, W, D) to (B, D)."""
+    """Pool (B, W, D) vectors of windows into one (B, D) unit vector for each text."""
     return F.normalize((vectors * window_weights(counts)[..., None]).sum(1))
 
 
@@ -103,40 +103,40 @@ class Mix(nn.Module):
             self.register_buffer(name, torch.zeros(shape))
         self.register_buffer("slots", torch.zeros(spec.vocabulary, dtype=torch.int32))
 
-    def picture_inputs(self, pictures: Pictures) -> Tensor:
-        """What CCA reads: the base's vector counts as much as both inner blocks."""
+    def picture_inputs(self, pictures: PictureFeatures) -> Tensor:
+        """Build CCA's input, in which the base's vector weighs as much as both inner blocks."""
         joined = torch.cat([pictures.vectors, pictures.means], 1)
         half = self.spec.means // 2
-        own, *inner = ((joined - self.picture_mean) / self.picture_scale).split(
+        final, *inner = ((joined - self.picture_mean) / self.picture_scale).split(
             [self.spec.width, half, half], 1
         )
-        return torch.cat([F.normalize(own), *(F.normalize(each) / 2**0.5 for each in inner)], 1)
+        return torch.cat([F.normalize(final), *(F.normalize(each) / 2**0.5 for each in inner)], 1)
 
-    def text_inputs(self, texts: Texts) -> Tensor:
-        """What CCA reads: the base's vector, and which tokens the text has, by their rarity."""
+    def text_inputs(self, texts: TextFeatures) -> Tensor:
+        """Build CCA's input: the base's vector, and a bag of tokens weighted by IDF."""
         slots = (self.slots[texts.tokens.clamp(min=0)] * (texts.tokens != NO_TOKEN)).long()
         empty = texts.vectors.new_zeros(slots.shape[0], self.spec.words + 1)
         bag = empty.scatter(1, slots, torch.ones_like(slots, dtype=empty.dtype))[:, 1:] * self.idf
         return torch.cat([F.normalize(texts.vectors - self.text_mean), F.normalize(bag)], 1)
 
-    def picture_parts(self, pictures: Pictures) -> Tensor:
+    def picture_parts(self, pictures: PictureFeatures) -> Tensor:
         mapped = self.picture_inputs(pictures) @ self.picture_map - self.picture_offset
         return torch.cat([pictures.vectors, F.normalize(mapped), pictures.tuned], 1)
 
-    def uncentred(self, texts: Texts) -> Tensor:
+    def uncentred(self, texts: TextFeatures) -> Tensor:
         return torch.cat([texts.vectors, self.text_inputs(texts) @ self.text_map], 1)
 
     def length(self, tokens: Tensor) -> Tensor:
-        """From 0 for a phrase to 1 for a caption, given how many tokens it has."""
+        """Map a token count to a share, from 0 for a short phrase to 1 for a full caption."""
         return ((tokens - SHORT_TOKENS) / (self.spec.long_tokens - SHORT_TOKENS)).clamp(0, 1)
 
-    def rows(self, texts: Texts, names: bool = False) -> Tensor:
-        """(B, 3): each text's share of each row of the weights."""
+    def rows(self, texts: TextFeatures, names: bool = False) -> Tensor:
+        """Return (B, 3) shares, by which each text blends the phrase, caption and class weights."""
         long = self.length((texts.tokens != NO_TOKEN).sum(1))
         none = torch.zeros_like(long)
         return torch.stack([none, none, none + 1] if names else [1 - long, long, none], 1)
 
-    def weighted_parts(self, texts: Texts, rows: Tensor) -> Tensor:
+    def weighted_parts(self, texts: TextFeatures, rows: Tensor) -> Tensor:
         centred = (self.uncentred(texts) - rows @ self.centres).split(self.spec.parts[:2], 1)
         parts, weights = [*map(F.normalize, centred), texts.tuned], rows @ self.weights
         return torch.cat([part * weights[:, k : k + 1] for k, part in enumerate(parts)], 1)
@@ -145,14 +145,18 @@ class Mix(nn.Module):
         return (parts @ self.bank.T).topk(min(NEIGHBOURS, self.spec.bank)).values.mean(1)
 
     def pictures(self, parts: Tensor) -> Tensor:
-        """Unit vectors. The second of the three added numbers makes their lengths equal."""
+        """Turn pictures' parts into unit embeddings.
+
+        (h, sqrt(1 - h²), 1) is appended, so that the hubness penalty h and the class offset are
+        terms of an inner product, while every vector has the same norm.
+        """
         usual, reach = self.hubness.unbind()
         hubness = ((self.hubness_of(parts) - usual) / reach).clamp(-1, 1)
         added = torch.stack([hubness, (1 - hubness**2).sqrt(), torch.ones_like(hubness)], 1)
         return F.normalize(torch.cat([parts * self._lengths(), _SPARE * added], 1))
 
-    def texts(self, texts: Texts, names: bool = False) -> Tensor:
-        """Unit vectors. Those of class `names` discount what suits all of the field's pictures."""
+    def texts(self, texts: TextFeatures, names: bool = False) -> Tensor:
+        """Turn texts into unit embeddings. Class `names` lose their score for the mean picture."""
         rows = self.rows(texts, names)
         parts = self.weighted_parts(texts, rows)
         penalty = -(rows @ self.weights)[:, 3] * self.hubness[1]
@@ -161,7 +165,7 @@ class Mix(nn.Module):
         return F.normalize(torch.cat([parts / self._lengths(), added / _SPARE], 1))
 
     def base_texts(self, vectors: Tensor) -> Tensor:
-        """From the base's. Their inner products with the pictures' vectors are its own cosines."""
+        """Pad the base's text vectors, so that adapted pictures give the base's cosines."""
         parts = zip(_LENGTHS, self.spec.parts, strict=True)
         whole = (sum(length**2 for length, size in parts if size) + 2 * _SPARE**2) ** 0.5
         return F.pad(vectors * whole / _LENGTHS[0], (0, sum(self.spec.parts[1:]) + 3))

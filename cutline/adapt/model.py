@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from cutline.adapt.mix import SHORT_TOKENS, Mix, MixSpec, Pictures, Texts
+from cutline.adapt.mix import SHORT_TOKENS, Mix, MixSpec, PictureFeatures, TextFeatures
 from cutline.adapt.pairs import joined_windows
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
@@ -31,8 +31,8 @@ KIND = "adapted model"
 BASE = "base"
 
 
-class Fitted(nn.Module):
-    """All that was learned: the mix and, if blocks were tuned, the top of each tower."""
+class LearnedParameters(nn.Module):
+    """The learned parameters: the mix and, if blocks were tuned, the top of each tower."""
 
     def __init__(self, mix: Mix, tops: Sequence[nn.Module] = ()) -> None:
         super().__init__()
@@ -44,16 +44,16 @@ class AdaptedFolder:
     path: Path
     settings: dict[str, Any]  # as resolved, for the record
     pictures: int  # that it could learn from
-    refusal: str | None  # why it is only its base
+    fallback_reason: str | None  # why it is only its base
     mix: MixSpec | None = None
     thresholds: Thresholds | None = None
     phrases: list[str] = field(default_factory=list)  # the short queries that it is judged by
     validation: dict[str, Any] = field(default_factory=dict)
 
-    def write(self, base: HubEmbedder, fitted: Fitted | None) -> None:
-        write_json(
-            self.path / "config.json", {k: v for k, v in asdict(self).items() if k != "path"}
-        )
+    def write(self, base: HubEmbedder, fitted: LearnedParameters | None) -> None:
+        config = {key: value for key, value in asdict(self).items() if key != "path"}
+        config["refusal"] = config.pop("fallback_reason")
+        write_json(self.path / "config.json", config)
         base.save(self.path / BASE)
         if fitted:
             save_state(fitted, self.path / WEIGHTS)
@@ -65,6 +65,7 @@ class AdaptedFolder:
         try:
             for key, kind in (("mix", MixSpec), ("thresholds", Thresholds)):
                 config[key] = config[key] and kind(**config[key])
+            config["fallback_reason"] = config.pop("refusal")
             return cls(path, **config)
         except (KeyError, TypeError) as error:
             raise CutlineError(f"{path / 'config.json'}: damaged ({error})") from None
@@ -78,11 +79,13 @@ class AdaptedFolder:
             raise CutlineError(f"{self.path / BASE}: is missing; restore the model's folder")
         return HubEmbedder(str((self.path / BASE).resolve()))
 
-    def load_fitted(self, base: HubEmbedder) -> Fitted | None:
+    def load_fitted(self, base: HubEmbedder) -> LearnedParameters | None:
         if self.mix is None:
             return None
         towers = (base.network.picture_tower, base.network.text_tower)
-        fitted = Fitted(Mix(self.mix), [t.top(self.blocks) for t in towers if self.blocks])
+        fitted = LearnedParameters(
+            Mix(self.mix), [t.top(self.blocks) for t in towers if self.blocks]
+        )
         load_state(fitted, self.path / WEIGHTS)
         return fitted.eval()
 
@@ -95,7 +98,7 @@ class AdaptedFolder:
 
 
 class AdaptedNetwork(nn.Module):
-    def __init__(self, base: DualEncoder, fitted: Fitted, blocks: int) -> None:
+    def __init__(self, base: DualEncoder, fitted: LearnedParameters, blocks: int) -> None:
         super().__init__()
         self.base, self.mix, self.tops, self.blocks = base, fitted.mix, fitted.tops, blocks
         self.image_size = base.image_size
@@ -105,25 +108,31 @@ class AdaptedNetwork(nn.Module):
         return {"features": parts, "embedding": self.mix.pictures(parts)}
 
     def picture_parts(self, images: Tensor) -> Tensor:
-        found = self.base.pictures(images, self.blocks)
-        tuned = self.tops[0](found.states) if self.blocks else found.vectors[:, :0]
-        return self.mix.picture_parts(Pictures(found.vectors, found.means, tuned))
+        base_outputs = self.base.pictures(images, self.blocks)
+        tuned = self.tops[0](base_outputs.states) if self.blocks else base_outputs.vectors[:, :0]
+        return self.mix.picture_parts(
+            PictureFeatures(base_outputs.vectors, base_outputs.means, tuned)
+        )
 
     def windows(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         """The base's vectors of (N, 2, T) windows, and the tuned blocks'."""
-        found = self.base.windows(windows, self.blocks)
-        tuned = self.tops[1](found.states, windows[:, 1]) if self.blocks else found.vectors[:, :0]
-        return found.vectors, tuned
+        base_outputs = self.base.windows(windows, self.blocks)
+        tuned = (
+            self.tops[1](base_outputs.states, windows[:, 1])
+            if self.blocks
+            else base_outputs.vectors[:, :0]
+        )
+        return base_outputs.vectors, tuned
 
 
 class AdaptedEmbedder(Embedder):
-    """It sees the whole picture, and reads the whole text."""
+    """An adapted model. It sees the whole picture, and reads all windows of a text."""
 
     network: AdaptedNetwork
     has_base = True
 
-    def __init__(self, folder: AdaptedFolder, base: HubEmbedder, fitted: Fitted) -> None:
-        self.folder, self.base = folder, base
+    def __init__(self, folder: AdaptedFolder, base: HubEmbedder, fitted: LearnedParameters) -> None:
+        self.folder, self.base, self.can_convert = folder, base, base.can_convert
         self.network = AdaptedNetwork(base.network, fitted, folder.blocks).eval()
         self.fast = QuantizedImageEncoder(self.network, base.network)
         self.temperature = float(folder.validation["temperature"])
@@ -140,7 +149,7 @@ class AdaptedEmbedder(Embedder):
         return self.base.file_pixels(file)
 
     def cached_vectors(self, hashes: Sequence[str], read: ReadFiles) -> dict[str, np.ndarray]:
-        """From the base's features, unless tuned blocks have to run on each picture."""
+        """Mix the base's cached features, or run the whole network if it has tuned blocks."""
         if self.network.blocks:
             return super().cached_vectors(hashes, read)
         with closing(FeatureCache(self.base)) as cache:
@@ -149,7 +158,9 @@ class AdaptedEmbedder(Embedder):
             return {}
         with exclusive(device := self.base.placed()), torch.no_grad():
             mix = self.network.mix.to(device)
-            features = Pictures(*(each.to(device) for each in (vectors, means, vectors[:, :0])))
+            features = PictureFeatures(
+                *(each.to(device) for each in (vectors, means, vectors[:, :0]))
+            )
             mixed = mix.pictures(mix.picture_parts(features)).cpu().numpy()
         return dict(zip(known, mixed, strict=True))
 
@@ -176,7 +187,9 @@ class AdaptedEmbedder(Embedder):
             )
             joined = joined_windows(vectors, tuned, windows, tokens)
             with exclusive(device), frozen(device):
-                mixed = self.network.mix.texts(Texts(*(t.to(device) for t in joined)), names).cpu()
+                mixed = self.network.mix.texts(
+                    TextFeatures(*(t.to(device) for t in joined)), names
+                ).cpu()
             parts.append(mixed)
         return torch.cat(parts).numpy()
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from cutline.adapt.mix import NO_TOKEN, Pictures, Texts, pool_windows
+from cutline.adapt.mix import NO_TOKEN, PictureFeatures, TextFeatures, pool_windows
 from cutline.core.array_cache import key_of
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
@@ -33,40 +33,45 @@ CHUNK = 512
 
 
 @dataclass(frozen=True)
-class Pairs:
-    """In a random order, in which more pictures would move none of the others."""
+class CaptionedSplit:
+    """The pictures of one split, with their captions.
+
+    They are ordered by a hash of their ids, so adding pictures does not reorder the others.
+    """
 
     ids: list[str]
     captions: list[list[str]]  # those of each picture
 
     @classmethod
-    def read(cls, folder: Path, split: str, most: int = HELD_OUT) -> "Pairs":
+    def read(cls, folder: Path, split: str, most: int = HELD_OUT) -> "CaptionedSplit":
         """Captions are taken as they were before any cleaning, since queries are not cleaned."""
-        table = pl.DataFrame(_thinned(in_splits(read_captions(folder), [split]), folder))
+        table = pl.DataFrame(
+            _subsample_by_weight(in_splits(read_captions(folder), [split]), folder)
+        )
         ids = sorted(table["image_id"].unique(), key=key_of)[:most]
         texts = pl.coalesce("original", "text").sort_by("id").head(CAPTIONS_EACH)
         by_picture = table.lazy().group_by("image_id").agg(texts=texts)
         chosen = pl.LazyFrame({"image_id": ids}, {"image_id": pl.String})
-        found = chosen.join(by_picture, on="image_id", maintain_order="left").collect()
-        return cls(ids, found["texts"].to_list())
+        ordered = chosen.join(by_picture, on="image_id", maintain_order="left").collect()
+        return cls(ids, ordered["texts"].to_list())
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @property
     def texts(self) -> list[str]:
-        return [text for own in self.captions for text in own]
+        return [text for captions in self.captions for text in captions]
 
     @property
     def owners(self) -> np.ndarray:
         """The number of each text's picture."""
         return np.repeat(np.arange(len(self)), list(map(len, self.captions)))
 
-    def first(self, count: int) -> "Pairs":
-        return Pairs(self.ids[:count], self.captions[:count])
+    def first(self, count: int) -> "CaptionedSplit":
+        return CaptionedSplit(self.ids[:count], self.captions[:count])
 
 
-def _thinned(captions: pa.Table, folder: Path) -> pa.Table:
+def _subsample_by_weight(captions: pa.Table, folder: Path) -> pa.Table:
     """A pair that the filter has weighed down stays with that chance."""
     if not (file := folder / caption_weights.WEIGHTS_FILE).exists():
         return captions
@@ -101,20 +106,24 @@ def encode_pictures(
 
 def joined_windows(
     vectors: Tensor, tuned: Tensor, windows: Sequence[np.ndarray], tokens: Sequence[Sequence[int]]
-) -> Texts:
+) -> TextFeatures:
     """Texts from the (N, D) vectors of all their windows, one text's after another's."""
     marks = int(windows[0][:, 1].sum() - len(tokens[0])) // len(windows[0])
     sizes = list(map(len, windows))
-    counts = pad_sequence([torch.from_numpy(own[:, 1].sum(1) - marks) for own in windows], True)
+    counts = pad_sequence(
+        [torch.from_numpy(text_windows[:, 1].sum(1) - marks) for text_windows in windows], True
+    )
     pooled = [
         pool_windows(pad_sequence(list(each.split(sizes)), True), counts)
         for each in (vectors, tuned)
     ]
-    ids = pad_sequence([torch.tensor([*own, NO_TOKEN]) for own in tokens], True, NO_TOKEN)
-    return Texts(pooled[0], pooled[1], ids)
+    ids = pad_sequence(
+        [torch.tensor([*text_tokens, NO_TOKEN]) for text_tokens in tokens], True, NO_TOKEN
+    )
+    return TextFeatures(pooled[0], pooled[1], ids)
 
 
-class Encoded:
+class CachedFeatures:
     """Reads from the cache what the mix takes, and passes states through the tuned `tops`.
 
     Args:
@@ -128,10 +137,14 @@ class Encoded:
     def add_texts(
         self, captions: Sequence[str], with_states: Sequence[str], queries: Sequence[str] = ()
     ) -> None:
-        """If blocks are tuned, `with_states` are those of the captions that keep theirs."""
+        """Encode the captions and queries that the cache lacks.
 
-        def windows(own: Sequence[str]) -> Iterator[np.ndarray]:
-            for chunk in in_chunks(dict.fromkeys(own), CHUNK):
+        If blocks are tuned, the queries and the captions in `with_states` also keep their hidden
+        states.
+        """
+
+        def windows(some_texts: Sequence[str]) -> Iterator[np.ndarray]:
+            for chunk in in_chunks(dict.fromkeys(some_texts), CHUNK):
                 for each in self.cache.base.windows.of(chunk):
                     yield from each
 
@@ -139,26 +152,31 @@ class Encoded:
         every = windows([*captions, *queries])
         self.cache.add_windows(every, windows(deep), len(captions), self._exact)
 
-    def pictures(self, ids: Sequence[str], tuned: bool = True) -> Pictures:
+    def pictures(self, ids: Sequence[str], tuned: bool = True) -> PictureFeatures:
         keys = [self.keys[name] for name in ids]
-        found = self._tuned(self.tops[0] if self.tops and tuned else None, keys)
-        return Pictures(self.cache.read(keys, "vectors"), self.cache.read(keys, "means"), found)
+        tuned_vectors = self._tuned(self.tops[0] if self.tops and tuned else None, keys)
+        return PictureFeatures(
+            self.cache.read(keys, "vectors"), self.cache.read(keys, "means"), tuned_vectors
+        )
 
-    def texts(self, texts: Sequence[str], tuned: bool = True) -> Texts:
+    def texts(self, texts: Sequence[str], tuned: bool = True) -> TextFeatures:
         tokens = self.cache.base.windows.tokens(texts)
         windows = list(map(self.cache.base.windows.cut, tokens))
         flat = np.concatenate(windows)
         keys = [self.cache.key(window, self._exact) for window in flat]
         top = self.tops[1] if self.tops and tuned else None
-        found = self._tuned(top, keys, torch.from_numpy(flat[:, 1]))
-        return joined_windows(self.cache.read(keys, "vectors"), found, windows, tokens)
+        tuned_vectors = self._tuned(top, keys, torch.from_numpy(flat[:, 1]))
+        return joined_windows(self.cache.read(keys, "vectors"), tuned_vectors, windows, tokens)
 
     def base_pictures(self, ids: Sequence[str]) -> np.ndarray:
         return self.cache.read([self.keys[name] for name in ids], "vectors").numpy()
 
     def base_texts(self, texts: Sequence[str]) -> np.ndarray:
-        """As the base gives them, from their first windows."""
-        keys = [self.cache.key(own[0], self._exact) for own in self.cache.base.windows.of(texts)]
+        """Return the base model's text vectors, which come from each text's first window."""
+        keys = [
+            self.cache.key(text_windows[0], self._exact)
+            for text_windows in self.cache.base.windows.of(texts)
+        ]
         return self.cache.read(keys, "vectors").numpy()
 
     def _tuned(

@@ -30,24 +30,30 @@ def common_phrases(captions: Sequence[Sequence[str]], most: int) -> list[str]:
         captions: Those of each picture.
     """
     words = list(map(_joined, captions))
-    counts = Counter(word for own in words for word in set(own))
+    counts = Counter(word for picture_words in words for word in set(picture_words))
 
     def phrases(share: float) -> list[str]:
         fillers = {word for word, count in counts.items() if count > share * len(words)}
-        found = Counter(phrase for own in words for phrase in set(_runs(own, fillers)))
-        ranked = sorted(found.items(), key=lambda each: (-each[1], each[0]))
-        return [_spelt(phrase) for phrase, count in ranked[:most] if count > 1]
+        phrase_counts = Counter(
+            phrase for picture_words in words for phrase in set(_runs(picture_words, fillers))
+        )
+        ranked = sorted(phrase_counts.items(), key=lambda each: (-each[1], each[0]))
+        return [_as_text(phrase) for phrase, count in ranked[:most] if count > 1]
 
     # Captions of a few kinds of thing have nothing but common words.
     return phrases(_FILLER_SHARE) or phrases(0.6)
 
 
-def holders(phrases: Sequence[str], captions: Sequence[Sequence[str]]) -> np.ndarray:
-    """(phrases, pictures): whether a caption of that picture has that phrase."""
+def phrase_matrix(phrases: Sequence[str], captions: Sequence[Sequence[str]]) -> np.ndarray:
+    """Return a (phrases, pictures) mask of which pictures have a caption with each phrase."""
     place = {tuple(words_of(phrase)): row for row, phrase in enumerate(phrases)}
     holds = np.zeros((len(phrases), len(captions)), bool)
-    for picture, own in enumerate(map(_joined, captions)):
-        runs = (tuple(own[at : at + n + 1]) for n in range(_LONGEST) for at in range(len(own)))
+    for picture, picture_words in enumerate(map(_joined, captions)):
+        runs = (
+            tuple(picture_words[at : at + n + 1])
+            for n in range(_LONGEST)
+            for at in range(len(picture_words))
+        )
         holds[[place[run] for run in runs if run in place], picture] = True
     return holds
 
@@ -71,5 +77,5 @@ def _is_long(word: str) -> bool:
     return len(word) >= least and not word.isdigit()
 
 
-def _spelt(phrase: tuple[str, ...]) -> str:
+def _as_text(phrase: tuple[str, ...]) -> str:
     return ("" if all(map(_IS_UNSPACED, phrase)) else " ").join(phrase)

@@ -4,13 +4,13 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from cutline.adapt.comparison import ABSTAINING, MAP, MRR, Comparison
+from cutline.adapt.comparison import ABSTAINING, FIRST, MAP, MRR, Comparison
 
 METRICS = {
-    MRR: "Captions: MRR",
-    "image_recall@1": "Captions: own picture first",
-    "image_recall@10": "Captions: own picture in the top 10",
-    MAP: "Phrases: mAP",
+    FIRST: "A caption's own picture comes first",
+    "image_recall@10": "A caption's own picture is in the top 10",
+    MRR: "Captions: mean reciprocal rank (MRR)",
+    MAP: "Phrases: mean average precision (mAP)",
 }
 _ABSTAINING = dict(
     zip(
@@ -46,11 +46,12 @@ def comparison_section(comparison: Comparison) -> dict[str, Any]:
 
     queries: dict[str, list[Any]] = {title: [] for title in _OUTCOMES.values()}
     for (outcome, _, _), hits in groupby(comparison.hits, itemgetter("outcome", "kind", "number")):
-        by_model = [list(own) for _, own in groupby(hits, itemgetter("model"))]
-        queries[_OUTCOMES[outcome]].append(by_model[:1] if comparison.refusal else by_model)
+        by_model = [list(model_hits) for _, model_hits in groupby(hits, itemgetter("model"))]
+        queries[_OUTCOMES[outcome]].append(by_model[:1] if comparison.fallback_reason else by_model)
     return {
         "comparison": comparison,
         "retrieval": table(METRICS),
+        "fractions": (MRR, MAP),  # which the field writes from 0 to 1, and not in percent
         "abstaining": table(_ABSTAINING),
-        "queries": {title: own for title, own in queries.items() if own},
+        "queries": {title: examples for title, examples in queries.items() if examples},
     }

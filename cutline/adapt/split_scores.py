@@ -6,20 +6,24 @@ from functools import cached_property
 import numpy as np
 
 from cutline.adapt.mix import Mix
-from cutline.adapt.pairs import CHUNK, Encoded, Pairs
-from cutline.adapt.phrases import holders
+from cutline.adapt.pairs import CHUNK, CachedFeatures, CaptionedSplit
+from cutline.adapt.phrases import phrase_matrix
 from cutline.adapt.thresholds import Cases, class_cases, search_cases
 from cutline.core.chunks import in_chunks
 
 
 class SplitScores:
-    """With no `mix`, the model is the base."""
+    """Similarity matrices on a held-out split, of an adapted model or, with no `mix`, its base."""
 
     def __init__(
-        self, mix: Mix | None, encoded: Encoded, pairs: Pairs, phrases: Sequence[str]
+        self,
+        mix: Mix | None,
+        encoded: CachedFeatures,
+        pairs: CaptionedSplit,
+        phrases: Sequence[str],
     ) -> None:
         self._mix, self._encoded, self._pairs, self._phrases = mix, encoded, pairs, phrases
-        self.holds = holders(phrases, pairs.captions)
+        self.holds = phrase_matrix(phrases, pairs.captions)
         self.pictures = (
             mix.pictures(mix.picture_parts(encoded.pictures(pairs.ids))).numpy()
             if mix
@@ -27,11 +31,11 @@ class SplitScores:
         )
 
     def scores(self, texts: Sequence[str], names: bool = False) -> np.ndarray:
-        """(texts, pictures) cosines."""
+        """Return the (texts, pictures) matrix of cosines."""
         parts = [np.zeros((0, self.pictures.shape[1]), np.float32)]
         for chunk in in_chunks(texts, CHUNK):
-            found = self._mix.texts(self._encoded.texts(chunk), names) if self._mix else None
-            parts.append(self._encoded.base_texts(chunk) if found is None else found.numpy())
+            adapted = self._mix.texts(self._encoded.texts(chunk), names) if self._mix else None
+            parts.append(self._encoded.base_texts(chunk) if adapted is None else adapted.numpy())
         return np.asarray(np.concatenate(parts) @ self.pictures.T)
 
     @cached_property

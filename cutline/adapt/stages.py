@@ -19,12 +19,12 @@ class Adapt(Stage):
     def run(self, state: State) -> None:
         from cutline.adapt.fit import adapt
 
-        adapt(self, state)
+        adapt(self.settings, self.corpus, self.captions, state, self.out)
 
     def trial(self, folder: Path) -> Cost:
         from cutline.adapt.trials import try_adapt
 
-        return try_adapt(self, folder)
+        return try_adapt(self.settings, folder)
 
 
 class Compare(ScoringStage):
@@ -35,9 +35,9 @@ class Compare(ScoringStage):
     captions: In
 
     def run(self, state: State) -> None:
-        from cutline.adapt.compare import compare
+        from cutline.adapt.evaluate import compare
 
-        compare(self)
+        compare(self.model, self.corpus, self.captions, self.model_name, self.task_name, self.out)
 
 
 class AdaptSection(Section):
@@ -49,9 +49,9 @@ class AdaptSection(Section):
         from cutline.adapt.comparison import Comparison
         from cutline.adapt.report import comparison_section
 
-        found = list(map(Comparison.read, self.comparisons))
+        comparisons = list(map(Comparison.read, self.comparisons))
         return Contents(
-            {"comparisons": list(map(comparison_section, found))},
-            [result for each in found for result in each.results],
-            [line for each in found for line in each.verdict],
+            {"comparisons": list(map(comparison_section, comparisons))},
+            [result for each in comparisons for result in each.results],
+            [line for each in comparisons for line in each.verdict],
         )

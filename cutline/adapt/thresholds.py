@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cutline.adapt.phrases import holders
+from cutline.adapt.phrases import phrase_matrix
 
 # Things that most archives lack. Those that a corpus's captions name are left out.
 EVERYDAY = (
@@ -35,12 +35,16 @@ class Cases(NamedTuple):
 def absent_things(captions: Sequence[Sequence[str]], split: str) -> list[str]:
     """Val and test get different ones."""
     things = EVERYDAY[split == "test" :: 2]
-    named = holders([thing.split()[-1] for thing in things], captions)
+    named = phrase_matrix([thing.split()[-1] for thing in things], captions)
     return [thing for thing, row in zip(things, named, strict=True) if not row.any()]
 
 
 def search_cases(phrases: np.ndarray, holds: np.ndarray, absent: np.ndarray) -> Cases:
-    """From (queries, pictures) scores. A phrase is present if two pictures' captions have it."""
+    """Collect the best scores of queries that should find something, and of those that should not.
+
+    The inputs are (queries, pictures) scores. A phrase should be found if the captions of two
+    pictures contain it.
+    """
     return Cases(phrases[holds.sum(1) >= 2].max(1), absent.max(1))
 
 
@@ -50,11 +54,11 @@ def class_cases(names: np.ndarray, holds: np.ndarray) -> Cases:
     That one is the best of the caption's, since a caption tells of much that is not in view.
     """
     rng, present, absent = np.random.default_rng(0), [], []
-    for scores, own in zip(names.T, holds.T, strict=True):
-        if own.any() and (others := scores[~own]).size:
+    for scores, is_member in zip(names.T, holds.T, strict=True):
+        if is_member.any() and (others := scores[~is_member]).size:
             drawn = rng.choice(others, (_DRAWS, CLASSES_OFFERED))
             absent.append(drawn.max(1))
-            present.append(np.maximum(drawn[:, 1:].max(1), scores[own].max()))
+            present.append(np.maximum(drawn[:, 1:].max(1), scores[is_member].max()))
     return Cases(np.array(present), np.array(absent))
 
 

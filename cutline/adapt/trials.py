@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cutline.adapt.fit import PHRASES
 from cutline.adapt.pairs import CAPTIONS_EACH, HELD_OUT
-from cutline.adapt.stages import Adapt
+from cutline.adapt.settings import AdaptSettings
 from cutline.core.trial import Cost, Sample, process_age, timed
 from cutline.corpus.artifact import read_captions
 from cutline.corpus.shards import read_images
@@ -12,9 +12,9 @@ from cutline.encoders.hub import HubEmbedder
 from cutline.encoders.quantized import FEWEST
 
 
-def try_adapt(stage: Adapt, folder: Path) -> Cost:
-    """Encoding, and tuning by the operations that it takes. Fitting takes under a minute."""
-    sample, settings = Sample.read(folder), stage.settings
+def try_adapt(settings: AdaptSettings, folder: Path) -> Cost:
+    """Time the encoding, and work out the tuning from it. The fit takes under a minute."""
+    sample = Sample.read(folder)
     base, texts = HubEmbedder(settings.base), read_captions(sample.corpus)["text"].to_pylist()
     files = [stored.image for stored in read_images(sample.corpus)][:FEWEST]
     base.files(files)

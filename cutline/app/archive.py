@@ -16,11 +16,9 @@ import numpy as np
 from cutline.collection.collection import Collection
 from cutline.collection.places import Places
 from cutline.core.errors import CutlineError
-from cutline.core.imports import IMPORTING
 from cutline.corpus.listing import NONE_READ
 from cutline.encoders.embedder import Embedder
 from cutline.inference.loading import is_converted, model_stamp, open_for_search
-from cutline.inference.onnx_text import OnnxTextEmbedder
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +32,7 @@ class NotReadyError(CutlineError):
 
 
 @dataclass
-class View:
+class ServedCollection:
     """The collection under one model."""
 
     collection: Collection
@@ -64,7 +62,7 @@ class View:
 class Archive:
     def __init__(self, places: Places, on_failure: Callable[[Exception], None]) -> None:
         self.places = places
-        self.current: View | None = None
+        self.current: ServedCollection | None = None
         self.trouble: str | None = None
         self.stopping, self._has_view = threading.Event(), threading.Event()
         self._on_failure, self._model_stamp = on_failure, ""
@@ -81,7 +79,7 @@ class Archive:
             child.kill()
         self._thread.join(20)
 
-    def view(self) -> View:
+    def view(self) -> ServedCollection:
         if not self._has_view.wait(_MODEL_SECONDS) or self.current is None:
             raise NotReadyError("The pictures are still being listed.")
         return self.current
@@ -90,7 +88,7 @@ class Archive:
         return self.view().collection
 
     def spawn(self, module: str, argument: str) -> "subprocess.Popen[bytes]":
-        """For work that would hold the interpreter up."""
+        """Run a module in a child process, for work that would block the server's threads."""
         command = [sys.executable, "-P", "-m", module, argument]
         self._children.append(child := subprocess.Popen(command, stdin=subprocess.DEVNULL))
         return child
@@ -130,7 +128,9 @@ class Archive:
     def _open(self) -> None:
         """The first is shown as soon as it has pictures, and a later one once it is whole."""
         model = self.places.model
-        view = View(Collection(self.places, lambda: open_for_search(model, prepack_weights=True)))
+        view = ServedCollection(
+            Collection(self.places, lambda: open_for_search(model, prepack_weights=True))
+        )
         self._model_stamp, steps = model_stamp(model), view.collection.refreshing()
         while not len(view.collection):
             if next(steps, True):
@@ -147,7 +147,7 @@ class Archive:
         view.phase = "ready"
         log.info("ready, with %s pictures", f"{view.counts()[1]:,}")
 
-    def _refresh(self, view: View) -> bool:
+    def _refresh(self, view: ServedCollection) -> bool:
         collection = view.collection
         before = collection.store.version, collection.log.reloads
         self._take(view, collection.refreshing())
@@ -158,7 +158,7 @@ class Archive:
                 view.made.clear()
         return has_changed
 
-    def _take(self, view: View, steps: Iterator[None]) -> None:
+    def _take(self, view: ServedCollection, steps: Iterator[None]) -> None:
         """Go through the steps of a refresh, and work out how long the rest will take."""
         start: tuple[float, int] | None = None
         try:
@@ -175,16 +175,11 @@ class Archive:
         finally:
             view.seconds_left = None
 
-    def _show(self, view: View) -> None:
+    def _show(self, view: ServedCollection) -> None:
         self.current = view
         self._has_view.set()
 
     def _convert(self, embedder: Embedder) -> "subprocess.Popen[bytes] | None":
-        if isinstance(embedder, OnnxTextEmbedder):
-            return None
-        with IMPORTING:
-            from cutline.inference.convert import can_convert
-
-        if not can_convert(embedder):
+        if not embedder.can_convert:
             return None
         return self.spawn("cutline.inference.convert", self.places.model)

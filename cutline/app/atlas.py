@@ -6,13 +6,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from matplotlib.path import Path as Polygon
 
-from cutline.app.archive import Archive, NotReadyError, View
+from cutline.app.archive import Archive, NotReadyError, ServedCollection
 from cutline.collection.ranking import sample_of
 from cutline.core.cache import cache_folder
 from cutline.core.errors import CutlineError
 from cutline.core.folders import atomic_folder, read_json, write_json
-from cutline.core.imports import IMPORTING
 from cutline.core.user_cache import claim
 
 DRAWN = 10_000
@@ -20,7 +20,7 @@ _MOST_CORNERS, _BLOCK = 500, 2048
 
 
 class Atlas:
-    def __init__(self, archive: Archive, view: View) -> None:
+    def __init__(self, archive: Archive, view: ServedCollection) -> None:
         if not view.is_ready:
             raise NotReadyError("The map is drawn once the pictures are indexed.")
         self._archive, self._collection = archive, view.collection
@@ -33,7 +33,7 @@ class Atlas:
         self._making.start()
 
     def drawn(self) -> dict[str, Any]:
-        """Less the pictures that are left out."""
+        """Return the map as the browser draws it, without the pictures that are left out."""
         places, regions = self._places(), read_json(self._folder / "regions.json")
         shown = self._collection.shown()[: len(self._encoded)] & self._encoded
         rows = self._collection.store.rows(self._rows[shown[self._rows]], "row, id")
@@ -46,9 +46,6 @@ class Atlas:
 
     def inside(self, region: str) -> np.ndarray:
         """Whether each picture lies within a lasso: the map's key, and x,y of each corner."""
-        with IMPORTING:
-            from matplotlib.path import Path as Polygon
-
         key, *numbers = region.split(",")
         if key != self._folder.name[:6]:
             raise CutlineError("The map has changed since this part was chosen; choose it again.")
@@ -61,7 +58,7 @@ class Atlas:
         return Polygon(corners).contains_points(self._places()) & self._encoded
 
     def _places(self) -> np.ndarray:
-        """(N, 2)."""
+        """Return the (N, 2) positions on the map, or raise if it is not drawn yet."""
         self._making.join(1)
         if self._failure:
             raise CutlineError(f"The map could not be drawn: {self._failure}")
@@ -98,6 +95,6 @@ class Atlas:
             np.setdiff1d(np.flatnonzero(self._encoded), self._rows),
         )
         for start in range(0, len(rest), _BLOCK):
-            own = vectors.of(rows := rest[start : start + _BLOCK]) @ axes
-            places[rows] = drawn[(own @ sample.T - (sample**2).sum(1) / 2).argmax(1)]
+            reduced = vectors.of(rows := rest[start : start + _BLOCK]) @ axes
+            places[rows] = drawn[(reduced @ sample.T - (sample**2).sum(1) / 2).argmax(1)]
         return places

@@ -28,7 +28,7 @@ def as_csv(rows: Iterable[Sequence[object]]) -> bytes:
 
 
 def as_zip(files: Iterable[tuple[str, bytes]]) -> Iterator[bytes]:
-    """Some bytes at a time. It is built on disk, so a large one takes little memory."""
+    """Yield a zip of the files in chunks. It is built on disk, so it takes little memory."""
     with TemporaryFile() as scratch:
         with zipfile.ZipFile(scratch, "w") as archive:
             for name, data in files:
@@ -38,7 +38,7 @@ def as_zip(files: Iterable[tuple[str, bytes]]) -> Iterator[bytes]:
 
 
 def safe_name(name: str) -> str:
-    """One that any system takes for a plain, visible file or folder."""
+    """Make a name that is a plain, visible file or folder on every operating system."""
     name = re.sub(r'[\0-\x1f\x7f<>:"/\\|?*]', "_", name)[-100:].strip(" .~") or "_"
     return f"_{name}" if _DEVICE.match(name) else name
 
@@ -66,8 +66,8 @@ def with_table(
         told = [
             text or "" for text in (picture.caption, picture.credit, picture.date, picture.title)
         ]
-        own = [file, *told, citation(picture), copy, picture.licence or ""]
-        table.append([*own, *field_cells(picture, fields)])
+        cells = [file, *told, citation(picture), copy, picture.licence or ""]
+        table.append([*cells, *field_cells(picture, fields)])
     yield "pictures.csv", as_csv(table)
 
 
@@ -86,7 +86,7 @@ def field_cells(picture: Hit, columns: Iterable[str]) -> list[str]:
 
 
 def citation(picture: Hit) -> str:
-    """Its document, date, page, credit and licence, and no folder of this machine."""
+    """Cite a picture by its document, date, page, credit and licence, without any local folder."""
     place = picture.stored["page_url"] or picture.stored["image_url"] or picture.stored["within"]
     if page := re.search(r"#page=(\d+)", place or ""):
         place = f"{place[: page.start()]}, page {page[1]}"

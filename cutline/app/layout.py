@@ -16,7 +16,7 @@ _AXES, _FEWEST_FOR_UMAP, _MOST_REGIONS, _WORDS = 48, 20, 20, 3
 
 
 def lay_out(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(N, 2) places from 0 to 100, and (D, K) principal axes."""
+    """Project vectors to (N, 2) positions from 0 to 100, and return (D, K) principal axes too."""
     padded = (
         np.vstack([vectors, -vectors[:1], np.roll(vectors[:1], 1)]) if len(vectors) < 3 else vectors
     )

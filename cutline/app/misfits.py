@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from cutline.app.archive import Archive, NotReadyError, View
+from cutline.app.archive import Archive, NotReadyError, ServedCollection
 from cutline.collection.caption_vectors import CaptionVectors
 from cutline.collection.ranking import sample_of
 from cutline.core.chunks import in_chunks
@@ -16,7 +16,7 @@ _RIVALS = 500
 class Misfits:
     """A fit is how many standard deviations a caption scores its own picture above other ones."""
 
-    def __init__(self, archive: Archive, view: View) -> None:
+    def __init__(self, archive: Archive, view: ServedCollection) -> None:
         if not view.is_ready:
             raise NotReadyError("Captions are judged once the pictures are indexed.")
         if not view.model().reads_text:

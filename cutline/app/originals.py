@@ -22,10 +22,10 @@ from cutline.collection.query import Hit
 from cutline.collection.sources import workspace_of
 from cutline.core.errors import CutlineError
 from cutline.core.folders import root_of
-from cutline.core.imports import IMPORTING
 from cutline.corpus.readers.files import File, Folder, is_zip, open_folder
 from cutline.corpus.readers.records import read_image_file
 from cutline.pictures.decode import BadImageError, decode, decode_reduced, open_image
+from cutline.workspace.params import PARAMS, load_params
 
 _PRINTED = re.compile(r"(?s)(.*)#page=(\d+)&box=(-?\d+),(-?\d+),(-?\d+),(-?\d+)")
 _PAGE_SIDE, _FINEST, _LARGEST = 1600, 300 / 72, 4000
@@ -33,7 +33,7 @@ _PDFIUM = threading.Lock()  # it may be used by one thread at a time
 
 
 @dataclass(frozen=True)
-class Page:
+class PrintedPage:
     file: File
     number: int  # from 1
     jpeg: bytes
@@ -45,7 +45,7 @@ class Original:
     data: bytes
     name: str
     is_copy: bool = False  # the corpus's own, since nothing better is to be had
-    page: Page | None = None
+    page: PrintedPage | None = None
 
 
 class Originals:
@@ -81,7 +81,11 @@ class Originals:
         return Original(copy, f"{stem or 'picture'}.jpg", is_copy=True)
 
     def _files(self, corpus: Path, stamp: str, path: str) -> Iterator[File]:
-        """With several sources, a path starts with the name of its own."""
+        """Yield the files that may be a picture's original.
+
+        If the corpus has several sources, the path starts with its source's name, so it is also
+        tried without that.
+        """
         for each in (path, path.partition("/")[2]):
             for root in self._roots(corpus, stamp):
                 with suppress(OSError):
@@ -91,16 +95,12 @@ class Originals:
 def _roots(corpus: Path, stamp: str) -> list[Folder]:
     """A workspace's sources. For any other corpus, the folders around it, and the current one."""
     if workspace := workspace_of(corpus):
-        with IMPORTING:
-            from cutline.workspace.params import PARAMS, load_params  # it loads every feature
-
         try:
-            with IMPORTING:  # and its checks load more
-                params = load_params(workspace / PARAMS).params
+            params = load_params(workspace / PARAMS).params
         except CutlineError:
             return []
-        own = (p for key, p in params.paths() if key.startswith(("corpora.", "sites.")))
-        given = [workspace / Path(path).expanduser() for path in own]
+        source_paths = (p for key, p in params.paths() if key.startswith(("corpora.", "sites.")))
+        given = [workspace / Path(path).expanduser() for path in source_paths]
     else:
         given = [Path.cwd(), corpus.parent, *islice(corpus.parent.glob("*/"), 100)]
     places = [path if path.is_dir() or is_zip(path) else root_of(path) for path in given]
@@ -113,7 +113,7 @@ def _roots(corpus: Path, stamp: str) -> list[Folder]:
     return roots
 
 
-def _on_page(file: File, data: bytes, number: int, *box: int) -> tuple[Page, Image.Image]:
+def _on_page(file: File, data: bytes, number: int, *box: int) -> tuple[PrintedPage, Image.Image]:
     """The page, and the picture cut from it at the file's own resolution, or a PDF's at 300 dpi."""
     left, top, right, bottom = box
     if file.is_image:
@@ -132,7 +132,7 @@ def _on_page(file: File, data: bytes, number: int, *box: int) -> tuple[Page, Ima
                 whole = page.render(_PAGE_SIDE / max(size)).to_pil().convert("RGB")
         except (pdfium.PdfiumError, ValueError, IndexError) as error:
             raise BadImageError("unreadable PDF", str(error)) from None
-    return Page(file, number, _jpeg(whole), np.divide(box, size * 2).tolist()), cut
+    return PrintedPage(file, number, _jpeg(whole), np.divide(box, size * 2).tolist()), cut
 
 
 def _partly_alike(first: Image.Image, second: Image.Image) -> bool:

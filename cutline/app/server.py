@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import socket
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from cutline.app.routes.common import Served, Services
 from cutline.collection.places import Places
 from cutline.core.errors import CutlineError
 from cutline.corpus.listing import Images, Pathlike
+from cutline.corpus.readers import captioned  # noqa: F401 (so that no thread has to import it)
 from cutline.corpus.readers.files import printable
 from cutline.pictures.decode import BadImageError
 
@@ -120,10 +122,18 @@ def _plotly() -> Response:
 
 def _explain(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
-        return JSONResponse({"detail": printable(f"{first['loc'][-1]}: {first['msg']}")}, 422)
+        return JSONResponse({"detail": printable(_in_words(error.errors()[0]))}, 422)
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     return JSONResponse({"detail": printable(str(error))}, status)
+
+
+def _in_words(mistake: Mapping[str, Any]) -> str:
+    """Say which value of a request was wrong, by its name and not by its place in a list."""
+    name = next(part for part in reversed(mistake["loc"]) if isinstance(part, str))
+    if mistake["type"] == "string_too_long":
+        limit = mistake["ctx"]["max_length"]
+        return f"The text for '{name}' is too long. It may have up to {limit:,} characters."
+    return f"The value for '{name}' is not valid: {mistake['msg'].removeprefix('Value error, ')}."
 
 
 def _listen(host: str, port: int | None) -> socket.socket:

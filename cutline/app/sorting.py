@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
 
-from cutline.app.archive import Archive, View
+from cutline.app.archive import Archive, ServedCollection
 from cutline.collection.ranking import sample_of
 from cutline.collection.work import NONE
-from cutline.core.imports import IMPORTING
 from cutline.encoders.embedder import phrasings, unit
 
 C = 100.0  # the inverse strength of the penalty, for vectors that are centred and of about length 1
@@ -22,7 +23,7 @@ _SAMPLE = 2000
 
 
 @dataclass(frozen=True)
-class Sorted:
+class Classification:
     labels: list[str]  # the classes, and then NONE
     guesses: np.ndarray  # (N,) each picture's place in `labels`, or -1 if it is not sorted
     shares: np.ndarray  # (N,) the probability of that
@@ -31,17 +32,13 @@ class Sorted:
 
 
 def fit_probe(x: np.ndarray, prior: np.ndarray, possible: np.ndarray) -> np.ndarray:
-    """(D, K) weights that raise each example's probability of being in a class that is possible.
+    """Fit the (D, K) weights of a softmax classifier to examples that each allow some classes.
 
     Args:
         x: (M, D) examples.
         prior: (M, K) their logits before any weights.
         possible: (M, K) one class for a picture marked right, and the others for one marked wrong.
     """
-    with IMPORTING:
-        from scipy.optimize import minimize
-        from scipy.special import logsumexp, softmax
-
     basis = np.linalg.svd(x, full_matrices=False)[2]  # the weights lie in the examples' span
     x = x @ basis.T
 
@@ -52,21 +49,21 @@ def fit_probe(x: np.ndarray, prior: np.ndarray, possible: np.ndarray) -> np.ndar
         return value, (x.T @ (softmax(logits, 1) - softmax(masked, 1)) + weights / C).ravel()
 
     start = np.zeros(x.shape[1] * prior.shape[1])
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 100})
-    return np.asarray(basis.T @ found.x.reshape(x.shape[1], -1))
+    optimum = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 100})
+    return np.asarray(basis.T @ optimum.x.reshape(x.shape[1], -1))
 
 
 class Sorter:
-    def __init__(self, archive: Archive, view: View) -> None:
+    def __init__(self, archive: Archive, view: ServedCollection) -> None:
         self._view, self._collection, self._lock = view, view.collection, threading.Lock()
         self._sort, self._name = lru_cache(1)(self._sorted), lru_cache(256)(self._name_vector)
 
-    def sorted(self) -> Sorted:
+    def sorted(self) -> Classification:
         with self._lock:
             self._collection.log.reload()
             return self._sort(self._collection.store.version, self._collection.log.version)
 
-    def _sorted(self, *_: int) -> Sorted:
+    def _sorted(self, *_: int) -> Classification:
         """Pictures that are left out are not sorted, and their marks teach nothing."""
         work, store = self._collection.work, self._collection.store
         with store.lock:
@@ -96,12 +93,12 @@ class Sorter:
         confirmed = np.zeros(len(best), bool)
         confirmed[[row for row, _, fits in marked if fits]] = True
         guesses = np.where(encoded | confirmed, guesses, -1)
-        return Sorted(labels, guesses, best, best - shares.max(0), confirmed)
+        return Classification(labels, guesses, best, best - shares.max(0), confirmed)
 
     def _fit(
         self, classes: Sequence[str], possible: dict[int, np.ndarray], encoded: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """(D, K) weights and (K,) offsets, on the pictures' own vectors."""
+        """Fit the classifier, and return its (D, K) weights and (K,) biases for raw vectors."""
         model, vectors = self._view.model(), self._collection.store.vectors
         sample = vectors.of(sample_of(encoded, _SAMPLE))
         mean, weights = sample.mean(0), np.zeros((sample.shape[1], len(classes) + 1))
@@ -113,9 +110,13 @@ class Sorter:
             weights, offsets = weights / model.temperature, offsets / model.temperature
         if rows := [row for row in possible if encoded[row]]:
             spread = max(float(np.sqrt(((sample - mean) ** 2).sum(1).mean())), 1e-6)
-            own = vectors.of(np.array(rows))
-            x = np.hstack([(own - mean) / spread, np.full((len(own), 1), 0.3)])  # with a bias
-            fitted = fit_probe(x, own @ weights + offsets, np.array([possible[r] for r in rows]))
+            marked_vectors = vectors.of(np.array(rows))
+            x = np.hstack(
+                [(marked_vectors - mean) / spread, np.full((len(marked_vectors), 1), 0.3)]
+            )  # with a bias
+            fitted = fit_probe(
+                x, marked_vectors @ weights + offsets, np.array([possible[r] for r in rows])
+            )
             weights = weights + fitted[:-1] / spread
             offsets = offsets + 0.3 * fitted[-1] - mean @ fitted[:-1] / spread
         return weights, offsets

@@ -80,9 +80,9 @@ def check(
 
 
 def _show_estimates(workspace: Path, stale: list[str]) -> None:
-    found = cutline.estimate(workspace, stale)
-    if found:
-        rows = [(each.stage, each.seconds, each.memory, each.disk) for each in found]
+    estimates = cutline.estimate(workspace, stale)
+    if estimates:
+        rows = [(each.stage, each.seconds, each.memory, each.disk) for each in estimates]
         _, seconds, memory, disk = zip(*rows, strict=True)
         rows.append(("in all", sum(seconds), max(memory), sum(disk)))
         print()
@@ -91,9 +91,9 @@ def _show_estimates(workspace: Path, stale: list[str]) -> None:
             + [[n, f"{s / 3600:.3f}", f"{m / 1e9:.1f}", f"{d / 1e9:.2f}"] for n, s, m, d in rows]
         )
         print(f"That is about {sum(seconds) / 60:,.0f} minutes, one stage at a time.")
-        if gpu := max(each.gpu_memory for each in found):
+        if gpu := max(each.gpu_memory for each in estimates):
             print(f"The GPU needs {gpu / 1e9:.1f} GB.")
-    if others := [name for name in stale if name not in {each.stage for each in found}]:
+    if others := [name for name in stale if name not in {each.stage for each in estimates}]:
         print(f"Not estimated: {listing(others, 12)}.")
 
 

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def build_index(model: Path, corpus: Path, out: Path) -> None:
-    """After a stop it starts again, but takes all that was encoded from the cache."""
+    """Index a corpus with a model. After a stop it starts again, with the cached encodings."""
     embedder, source = open_embedder(model), CorpusSource(corpus, Path.cwd(), follow=False)
     with write_artifact(out, KIND) as (folder, facts), closing(Store(folder)) as store:
         store.ask("PRAGMA synchronous = OFF")  # The folder counts only once it is whole.

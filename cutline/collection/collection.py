@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 
 class Collection:
-    """Threads may share one. Several programs may have the same one open."""
+    """A searchable set of pictures. Threads may share one, and several programs may open it."""
 
     def __init__(
         self,
@@ -178,7 +178,7 @@ class Collection:
         return hits
 
     def picture(self, picture: str) -> Hit:
-        """One picture by its id, even if it is left out."""
+        """Return a picture by its id, even if it is left out."""
         return self.pictures(self._rows_of([picture]))[0]
 
     def pictures(self, rows: Iterable[int]) -> list[Hit]:
@@ -224,7 +224,7 @@ class Collection:
 
     @property
     def stamp(self) -> str:
-        """Changes when its pictures or their vectors do."""
+        """A hash that changes whenever the pictures or their vectors do."""
         rows = np.packbits(self.store.encoded()).tobytes().hex()
         return short_hash(str(self.store.folder), self.store.fact("made") or "", rows)
 

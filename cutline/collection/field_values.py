@@ -74,8 +74,8 @@ def add(database: sqlite3.Connection, rows: Iterable[Mapping[str, Any]]) -> None
 
 
 def remove(database: sqlite3.Connection, row: int) -> None:
-    own = "SELECT field FROM has_value JOIN field_values USING (value) WHERE row = ?"
-    database.execute(f"UPDATE fields SET is_current = 0 WHERE key IN ({own})", [row])
+    row_fields = "SELECT field FROM has_value JOIN field_values USING (value) WHERE row = ?"
+    database.execute(f"UPDATE fields SET is_current = 0 WHERE key IN ({row_fields})", [row])
     database.execute("DELETE FROM has_value WHERE row = ?", [row])
 
 
@@ -126,7 +126,7 @@ def days(date: str | None) -> tuple[int, int]:
 
 
 def parse_where(conditions: Iterable[str]) -> dict[str, list[Value]]:
-    """From texts such as Origin=Russia or In service=1980..1990."""
+    """Parse conditions such as Origin=Russia or In service=1980..1990."""
     where: dict[str, list[Value]] = {}
     for condition in conditions:
         name, equals, value = condition.partition("=")
@@ -175,7 +175,10 @@ def _number(text: str, mark: str) -> Bounds | None:
 
 
 def _date(text: str, is_expected: bool) -> Bounds | None:
-    """Unless the field's name tells of dates, a text that only holds a year somewhere is none."""
+    """Read a text as a range of days, or return None if it is no date.
+
+    A text that merely contains a year counts only if a date `is_expected` from the field's name.
+    """
     if len(text) > 40 or not re.search(r"\d\d", text):
         return None
     read = typed_date(text)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Index(Stage):
-    """It reads the corpus alone. Users' changes and newer files are added when it is opened."""
+    """Index a corpus. Users' changes and newer files are added later, when the index is opened."""
 
     needs = "a GPU"
 

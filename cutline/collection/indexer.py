@@ -36,7 +36,7 @@ class _Arrival:
 
 
 class Indexer:
-    """Its `steps` are short, and what each has done is kept, so it may be stopped between them.
+    """Updates a store in short steps. Each step is saved, so it can be stopped between any two.
 
     Args:
         sources: By their numbers in the store.
@@ -56,7 +56,7 @@ class Indexer:
         self.added = self.removed = 0
 
     def steps(self) -> Iterator[str]:
-        """Yields "rows" after a step that has changed the rows, and "vectors" after any other."""
+        """Update the store. Yields "rows" after a step that changed rows, and else "vectors"."""
         stored = dict(map(tuple, self._store.ask("SELECT number, signature FROM sources")))
         now = {number: source.signature() for number, source in self._sources.items()}
         changed = [n for n in stored if n not in now or now[n] not in (None, stored[n])]
@@ -231,7 +231,10 @@ def _in_order(
 
 
 def _is_unchanged(first_stamp: str, row: Row) -> bool:
-    """By a stamp of the first format: a file's size and time, or a stored copy's checksum."""
+    """Tell whether a file still matches its stamp in an index of the first format.
+
+    That stamp is the file's size and time, or the checksum of a corpus's copy.
+    """
     return row["stamp"].startswith(f"{first_stamp} ") or first_stamp == row["input_hash"]
 
 

@@ -30,7 +30,7 @@ class Embedded(NamedTuple):
     vectors: np.ndarray  # (N, D) of unit length
 
 
-class Hit(NamedTuple):
+class PathHit(NamedTuple):
     path: str
     score: float  # a cosine
 
@@ -55,7 +55,9 @@ def load(path: Pathlike) -> "Model":
 
 
 class Model:
-    """`images` is a picture, a folder or zip of them, a corpus, or a list of these.
+    """A loaded model.
+
+    Its methods take `images`: a picture, folder, zip, corpus, or a list of those.
 
     A file that cannot be read is logged and skipped. If none can be read, that is an error.
     """
@@ -66,7 +68,9 @@ class Model:
     def embed(self, images: Images) -> Embedded:
         """The pictures' paths and vectors. A model that reads text gives them in its space."""
         paths, vectors = zip(*self._embedded(listed(images)), strict=True)
-        return Embedded([path for own in paths for path in own], np.concatenate(vectors))
+        return Embedded(
+            [path for chunk_paths in paths for path in chunk_paths], np.concatenate(vectors)
+        )
 
     def embed_to(self, images: Images, out: Pathlike, *, shard: int = 0, shards: int = 1) -> int:
         """Stream the same to a Parquet file, and return its number of rows.
@@ -88,7 +92,7 @@ class Model:
         return count
 
     def embed_texts(self, texts: str | Sequence[str]) -> np.ndarray:
-        """(N, D) unit vectors, whose inner products with the pictures' are cosines."""
+        """Return (N, D) unit vectors, whose inner products with the pictures' are cosines."""
         return self._embedder.texts(_filled([texts] if isinstance(texts, str) else texts, "text"))
 
     def search(
@@ -107,7 +111,7 @@ class Model:
         until: str | None = None,
         captioned: bool | None = None,
         where: Where | None = None,
-    ) -> list[Hit] | list[WordHit]:
+    ) -> list[PathHit] | list[WordHit]:
         """The pictures nearest to a text, to example pictures, or to both together.
 
         Args:
@@ -151,7 +155,7 @@ class Model:
                 draw_sheet(hits, collection.read, Path(sheet))
         if words:
             return [WordHit(hit.path, hit.score or 0.0, hit.matched, hit.caption) for hit in hits]
-        return [Hit(hit.path, hit.score or 0.0) for hit in hits]
+        return [PathHit(hit.path, hit.score or 0.0) for hit in hits]
 
     def classify(
         self,
@@ -175,12 +179,14 @@ class Model:
             raise CutlineError("allow_none takes names; with examples, add a class of other things")
         pictures = listed(images)
         labels, shares = (
-            self._named(classes or (), allow_none) if examples is None else self._shown(examples)
+            self._zero_shot(classes or (), allow_none)
+            if examples is None
+            else self._few_shot(examples)
         )
         return (
             Guess(picture.path, labels[row.argmax()] if row.any() else None, float(row.max()))
-            for own, found in self._all(pictures)
-            for picture, row in zip(own, shares(found), strict=True)
+            for chunk, outputs in self._encode_all(pictures)
+            for picture, row in zip(chunk, shares(outputs), strict=True)
         )
 
     def export(self, out: Pathlike, formats: Sequence[str] | None = None) -> list[Path]:
@@ -198,7 +204,7 @@ class Model:
         assert isinstance(model, AdaptedEmbedder | HubEmbedder)
         return export_towers(model, Path(out), formats)
 
-    def _all(
+    def _encode_all(
         self, pictures: Iterable[Listed], empty: str = NONE_READ
     ) -> Iterator[tuple[list[Listed], Arrays]]:
         readable = prepared(pictures, self._embedder.file_pixels)
@@ -210,12 +216,13 @@ class Model:
         yield from parts
 
     def _embedded(self, pictures: Iterable[Listed]) -> Iterator[Embedded]:
-        parts = self._all(pictures)
+        parts = self._encode_all(pictures)
         return (
-            Embedded([picture.path for picture in own], found["embedding"]) for own, found in parts
+            Embedded([picture.path for picture in chunk], outputs["embedding"])
+            for chunk, outputs in parts
         )
 
-    def _named(self, classes: Sequence[str], allow_none: bool) -> tuple[list[str], Shares]:
+    def _zero_shot(self, classes: Sequence[str], allow_none: bool) -> tuple[list[str], Shares]:
         from scipy.special import softmax  # a search has no time to import it
 
         model = self._embedder
@@ -223,21 +230,23 @@ class Model:
         labels = list(dict.fromkeys(labels)) if allow_none else _two_or_more(labels)
         vectors = model.classes(labels)
 
-        def shares(found: Arrays) -> np.ndarray:
-            return softmax(found["embedding"] @ vectors.T / model.temperature, 1)
+        def shares(outputs: Arrays) -> np.ndarray:
+            return softmax(outputs["embedding"] @ vectors.T / model.temperature, 1)
 
         if not allow_none:
             return labels, shares
         least = _known(model.thresholds.classify if model.thresholds else None)
         names = model.names([label.replace("_", " ") for label in labels])  # bare, as it was fitted
 
-        def shares_or_none(found: Arrays) -> np.ndarray:
-            return shares(found) * ((found["embedding"] @ names.T).max(1, keepdims=True) >= least)
+        def shares_or_none(outputs: Arrays) -> np.ndarray:
+            return shares(outputs) * (
+                (outputs["embedding"] @ names.T).max(1, keepdims=True) >= least
+            )
 
         return labels, shares_or_none
 
-    def _shown(self, examples: Examples) -> tuple[list[str], Shares]:
-        """As the few-shot probe does, so its figures say what to expect."""
+    def _few_shot(self, examples: Examples) -> tuple[list[str], Shares]:
+        """Fit a classifier to example pictures, in the same way as the few-shot probe does."""
         from cutline.inference.logistic import FEW_SHOT_C, fit
 
         if isinstance(examples, str | os.PathLike):
@@ -247,11 +256,13 @@ class Model:
             examples = {printable(path.name): path for path in inside if path.is_dir()}
         labels, x, y = _two_or_more(list(examples)), [], []
         for number, label in enumerate(labels):
-            for own, found in self._all(listed(examples[label]), f"{NONE_READ} for '{label}'"):
-                x.append(found["features"])
-                y += [number] * len(own)
+            for chunk, outputs in self._encode_all(
+                listed(examples[label]), f"{NONE_READ} for '{label}'"
+            ):
+                x.append(outputs["features"])
+                y += [number] * len(chunk)
         probe = fit(np.concatenate(x), np.array(y), FEW_SHOT_C)
-        return labels, lambda found: probe.predict_proba(found["features"])
+        return labels, lambda outputs: probe.predict_proba(outputs["features"])
 
 
 def _known(threshold: float | None) -> float:

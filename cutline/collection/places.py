@@ -38,7 +38,7 @@ class Places:
 
     @classmethod
     def of(cls, first: Pathlike, images: Images = (), *, needs_sources: bool = True) -> "Places":
-        """From a workspace, to which any `images` are added, or from a model and `images`."""
+        """Resolve a workspace and any further `images`, or a model and its `images`."""
         sources, name = sources_of(images), os.fspath(first)
         if (Path(name) / "params.yaml").is_file():
             model, corpora = _best_in(Path(name).resolve(), name)
@@ -85,7 +85,7 @@ class Places:
         return None
 
     def index_folder(self) -> Path:
-        """In the user's cache. It starts as a copy of the built index, if there is one."""
+        """Return the working index in the user's cache, seeded from the built index if any."""
         built = self.built_index
         version = stamp_of(built / store.FILE) if built else ""
         folder = cache_folder("indexes", model_stamp(self.model), version, *places_of(self.sources))
@@ -100,7 +100,7 @@ class Places:
 
     @property
     def data_folder(self) -> Path:
-        """Where users' work is kept: in the workspace, or else in the user's own data folder."""
+        """The folder of the log of changes: the workspace, or one in the user's data folder."""
         return self.workspace or _user_data() / short_hash(*places_of(self.sources))
 
     @property
@@ -132,7 +132,7 @@ def _user_data() -> Path:
 
 
 def _best_in(root: Path, name: str) -> tuple[str, list[Path]]:
-    """Of a workspace's models an adapted one, or else one that reads text, with its corpora."""
+    """Choose a workspace's model and corpora. Adapted models come first, then text readers."""
     paths = sorted(root.glob("data/backbones/[!.]*/config.json"))
     configs = {path.parent: read_json(path) for path in paths}
     corpora = list(filter(is_corpus, sorted(root.glob("data/corpora/[!.]*"))))

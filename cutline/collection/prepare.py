@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from cutline.adapt.model import AdaptedEmbedder
-from cutline.adapt.pairs import CHUNK, Encoded
+from cutline.adapt.pairs import CHUNK, CachedFeatures
 from cutline.collection.caption_vectors import CaptionVectors
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
@@ -37,7 +37,7 @@ def _remember_captions(embedder: Embedder, captions: list[str]) -> None:
                 texts = [
                     t for t, windows in cut if all(cache.key(w, exact) in cache for w in windows)
                 ]
-                encoded = Encoded(cache, {}, exact)
+                encoded = CachedFeatures(cache, {}, exact)
                 if texts and adapted:
                     vectors.put(texts, adapted.network.mix.texts(encoded.texts(texts)).numpy())
                 elif texts:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Query:
-    """With neither a text nor an example, it gives the pictures in their own order.
+    """A search request. With neither a text nor an example, it lists the pictures in order.
 
     Args:
         like: The ids of pictures in the collection. They are left out of the hits.

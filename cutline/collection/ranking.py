@@ -75,7 +75,7 @@ def rank(
 
 
 def sample_of(mask: np.ndarray, count: int) -> np.ndarray:
-    """Some of a mask's rows, the same each time."""
+    """Return a fixed random sample of the rows that a mask allows."""
     rows = np.flatnonzero(mask)
     return np.sort(np.random.default_rng(0).choice(rows, min(count, len(rows)), replace=False))
 
@@ -83,7 +83,11 @@ def sample_of(mask: np.ndarray, count: int) -> np.ndarray:
 def _any_fits(
     vectors: Vectors, query: np.ndarray, seen: np.ndarray, best: float, least: float | None
 ) -> bool:
-    """`least` suits a few hundred pictures. Among more, the best one scores higher by chance."""
+    """Tell whether the best score shows a real match, and not chance.
+
+    The threshold `least` was fitted on a few hundred pictures. Among more, the best one scores
+    higher by chance, so the threshold is raised.
+    """
     count = int(np.count_nonzero(seen))
     if least is None or best < least or count <= _FITTED_ON:
         return least is None or best >= least

@@ -18,7 +18,6 @@ import pyarrow as pa
 from cutline.core.cache import short_hash, stamp_of
 from cutline.core.errors import CutlineError
 from cutline.core.folders import MANIFEST, read_json, root_of
-from cutline.core.imports import IMPORTING
 from cutline.core.parquet import open_parquet, read_batches, read_table
 from cutline.corpus import uncaptioned
 from cutline.corpus.artifact import CAPTIONS, ORIGIN
@@ -64,14 +63,17 @@ def place_of(path: Path) -> str:
 
 
 def places_of(sources: Sequence[Path]) -> list[str]:
-    """Lone files go by their folders, so that a shell's pattern finds its index again."""
+    """Return the paths that identify a set of sources in the cache.
+
+    Single files stand for their folder, so that a shell pattern finds its index again.
+    """
     return sorted(
         {place_of(s) if s.is_dir() or is_zip(s) else f"{place_of(s.parent)}/*" for s in sources}
     )
 
 
 def open_source(path: Path, workspace: Path | None, follow: bool = True) -> "Source":
-    """`workspace` is the one whose log of changes counts."""
+    """Open a folder or a corpus. `workspace` is the one whose log of changes applies."""
     if not (is_corpus(path) or workspace_of(path)):
         return FolderSource(path)
     return CorpusSource(path, workspace if workspace_of(path) == workspace else None, follow)
@@ -87,7 +89,7 @@ class FolderSource:
         self._files: dict[str, Callable[[], bytes]] = {}
 
     def signature(self) -> str:
-        """Changes when anything in it does."""
+        """Return a hash that changes whenever a file in the source does."""
         return _signature_of([self.path])
 
     def entries(self) -> Iterator[Entry]:
@@ -135,7 +137,7 @@ class CorpusSource:
         self._group = lru_cache(16)(self._read_group)
 
     def signature(self) -> str | None:
-        """None while a stage is writing it."""
+        """Return a hash of the corpus and its folders, or None while a stage is writing it."""
         if not (self.path / MANIFEST).is_file():
             return None
         corpus = [stamp_of(self.path / name) for name in (MANIFEST, "captions.parquet")]
@@ -269,9 +271,9 @@ def _examined(data: bytes, limits: Limits) -> Row:
 
 
 def _records(settings: Mapping[str, Any]) -> "Iterator[Record]":
-    with IMPORTING:  # These load every reader, which a search of an unchanged source does without.
-        from cutline.corpus.readers.captioned import caption_records
-        from cutline.corpus.settings import CorpusSettings
+    # These load every reader, which a search of an unchanged source does without.
+    from cutline.corpus.readers.captioned import caption_records
+    from cutline.corpus.settings import CorpusSettings
 
     return caption_records(CorpusSettings(**settings), listing_only=True)
 

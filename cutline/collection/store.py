@@ -54,7 +54,7 @@ AMONG = "IN (SELECT value FROM json_each(?))"
 
 
 class Store:
-    """Threads take turns at it. Of several programs, only one may be writing."""
+    """The SQLite database of a collection. Threads take turns, and one program writes at a time."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.lock = folder, threading.RLock()
@@ -79,7 +79,10 @@ class Store:
 
     @contextmanager
     def writing(self, *, counts: bool = True) -> Iterator[sqlite3.Connection]:
-        """One transaction, also if nested. If it `counts`, the masks and `version` are outdated."""
+        """Open a transaction, or join the open one.
+
+        If it `counts` as a change, `version` goes up and cached masks are dropped.
+        """
         try:
             with self.lock, nullcontext() if self._depth else self._database:
                 self._depth += 1
@@ -135,7 +138,7 @@ class Store:
             return np.asarray(self.present() & ~self.mask("SELECT row FROM unencoded"))
 
     def rows(self, numbers: Iterable[int], columns: str = "*") -> list[Row]:
-        """In the order of their numbers as given, less any that has gone."""
+        """Fetch rows in the order of the given numbers, skipping any that were deleted."""
         numbers = list(map(int, numbers))
         query = f"SELECT row AS number, {columns} FROM pictures WHERE row {AMONG}"
         by_number = {row["number"]: dict(row) for row in self.ask(query, json.dumps(numbers))}

@@ -31,7 +31,7 @@ Nearest = tuple[np.ndarray, np.ndarray]  # rows and their scores, the best first
 
 
 class Vectors:
-    """It shares its store's connection and lock."""
+    """The vectors of a collection. They share the store's connection and lock."""
 
     def __init__(self, database: sqlite3.Connection, lock: threading.RLock, folder: Path) -> None:
         self._database, self._lock, self._folder = database, lock, folder
@@ -52,12 +52,12 @@ class Vectors:
         self.forget()
 
     def remove(self, rows: list[int]) -> None:
-        """Those in the index stay there. No row is used again, and no search allows them."""
+        """Delete loose vectors. Indexed ones stay, as no search allows a deleted row again."""
         self._database.executemany("DELETE FROM vectors WHERE row = ?", ([row] for row in rows))
         self.forget()
 
     def of(self, rows: np.ndarray) -> np.ndarray:
-        """(N, D) for rows that have a vector."""
+        """Return the (N, D) vectors of rows that have been encoded."""
         with self._lock:
             loose_rows, loose = self._loaded()
             at, is_loose = np.searchsorted(loose_rows, rows), _are_among(rows, loose_rows)
@@ -74,7 +74,7 @@ class Vectors:
     def products(
         self, rows: np.ndarray, weights: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Some of the rows at a time, with their vectors times (D, K) weights."""
+        """Yield blocks of rows, each with its vectors multiplied by (D, K) weights."""
         for start in range(0, len(rows), 2048):
             yield rows[start : start + 2048], self.of(rows[start : start + 2048]) @ weights
 

@@ -28,14 +28,17 @@ def indexed(text: str) -> tuple[str, str]:
 
 
 def parse(query: str) -> Words:
-    """All of its words or, if no caption has them all, those of them that look like names."""
+    """Turn a query into FTS5 expressions to try in turn, and say if it has a quoted phrase.
+
+    The first asks for all the words. The fallback asks only for those that look like names.
+    """
     query = unicodedata.normalize("NFKC", query)
     phrases = [_phrase(each) for each in _QUOTED.findall(query) if re.search(r"[^\W_]", each)]
     words = [word for word in _QUOTED.sub(" ", query).split() if re.search(r"[^\W_]", word)]
     words = [re.sub(r"['’]s\W*$", "", word) or word for word in words[:_MOST_TERMS]]
     telling = [word for word in words if word.lower() not in _STOP]
     names = [w for w in telling if _is_designation(w) or (w[0].isupper() and w != words[0])]
-    tries = ([*phrases, *map(_term, own)] for own in (telling, names))
+    tries = ([*phrases, *map(_term, required)] for required in (telling, names))
     return Words([" AND ".join(terms) for terms in tries if terms], bool(phrases))
 
 

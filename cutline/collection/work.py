@@ -24,7 +24,10 @@ MAX_CAPTION_LENGTH = 10_000
 
 
 class Work:
-    """`remember` makes sure that the log knows these pictures, and refuses one that is nowhere."""
+    """Reads and writes users' work in the log of changes.
+
+    `remember` records in the log where some pictures' files are, and raises for an unknown picture.
+    """
 
     def __init__(self, log: ChangeLog, remember: Callable[[Sequence[str]], None]) -> None:
         self._log, self._remember = log, remember

@@ -27,12 +27,12 @@ _PLAIN = re.compile(
 
 
 def masked(text: str) -> str:
-    """In each address, a parameter's value becomes a hash, so that addresses stay distinct."""
+    """Replace each address's parameter values by hashes, which keep the addresses distinct."""
 
-    def parameter(found: re.Match[str]) -> str:
-        if _PLAIN.fullmatch(found[0]) or _MASK.fullmatch(found[2]):
-            return found[0]
-        return f"{found[1]}=" * bool(found[1]) + _mask(found[0])
+    def parameter(match: re.Match[str]) -> str:
+        if _PLAIN.fullmatch(match[0]) or _MASK.fullmatch(match[2]):
+            return match[0]
+        return f"{match[1]}=" * bool(match[1]) + _mask(match[0])
 
     return _QUERY.sub(lambda m: m[1] + _PARAMETER.sub(parameter, m[2]), _PASSWORD.sub("", text))
 

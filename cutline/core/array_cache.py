@@ -59,10 +59,10 @@ class ArrayCache:
     @classmethod
     @contextmanager
     def until_done(cls, folder: Path, name: str) -> Iterator["ArrayCache"]:
-        """One whose folder is deleted if the block succeeds. Puts do not wait for the disk."""
-        with closing(cls(folder / f"{name}.sqlite")) as memo:
-            memo._database.execute("pragma synchronous = off")
-            yield memo
+        """Open a scratch cache that is deleted if the block succeeds. Its writes are not synced."""
+        with closing(cls(folder / f"{name}.sqlite")) as cache:
+            cache._database.execute("pragma synchronous = off")
+            yield cache
         shutil.rmtree(folder)
 
     @contextmanager

@@ -16,7 +16,7 @@ def cache_root() -> Path:
 
 
 def cache_folder(kind: str, *key: str) -> Path:
-    """In the user's cache, since the pictures' own folder may be read-only or tracked by DVC."""
+    """Return a folder in the user's cache. The pictures' own may be read-only or tracked by DVC."""
     return cache_root() / kind / short_hash(*key)
 
 
@@ -29,7 +29,7 @@ def lock_file(path: Path) -> Path:
 
 def stamp_of(path: Path | str) -> str:
     try:
-        found = os.stat(path)  # noqa: PTH116 (for a million files, a Path each is slow)
+        status = os.stat(path)  # noqa: PTH116 (for a million files, a Path each is slow)
     except OSError:  # reading it will say why
         return ""
-    return f"{found.st_size} {found.st_mtime_ns} {found.st_ino}"
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ino}"

@@ -5,17 +5,21 @@ import errno
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 
 class CutlineError(Exception):
     """A mistake in the user's files or settings. The message names the place and the fix."""
 
 
+class FetchError(CutlineError):
+    """A model could not be downloaded, so another try may succeed."""
+
+
 def visible(text: str) -> str:
-    """With the characters that would steer a terminal spelt out, as in \\x1b."""
+    """Escape the control characters that could steer a terminal or reorder text."""
     steering = r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
-    return re.sub(steering, lambda found: found[0].encode("unicode_escape").decode(), text)
+    return re.sub(steering, lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def listing(names: Iterable[object], limit: int = 8) -> str:
@@ -42,17 +46,24 @@ def fetching(what: str, remedy: str = "give a folder that holds it") -> Iterator
         raise
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
-        raise CutlineError(
+        raise FetchError(
             f"{what} could not be fetched ({reason}); check the name and the network, or {remedy}"
         ) from None
 
 
 @contextmanager
-def blamed_on(key: str) -> Iterator[None]:
+def prefixing_errors(prefix: str) -> Iterator[None]:
+    """Put a prefix before the message of any `CutlineError`, which keeps its type."""
     try:
         yield
     except CutlineError as error:
-        raise CutlineError(f"params.yaml: {key}: {error}") from None
+        error.args = (f"{prefix}: {error}",)
+        raise
+
+
+def blamed_on(key: str) -> AbstractContextManager[None]:
+    """Name a key of params.yaml in the message of any `CutlineError`."""
+    return prefixing_errors(f"params.yaml: {key}")
 
 
 @contextmanager

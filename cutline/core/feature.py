@@ -44,7 +44,7 @@ class Section(Settings):
 
 
 class Feature(Generic[AllParams]):
-    """One part of the pipeline, such as cleaning. It turns the params into stages."""
+    """A part of the pipeline, such as cleaning, which turns the params into stages."""
 
     def __init__(self, params: AllParams) -> None:
         self.params = params
@@ -63,7 +63,7 @@ class Feature(Generic[AllParams]):
         """Fail on what a quick look at the user's files already shows."""
 
     def section(self, stages: Sequence[Stage]) -> Section | None:
-        """Given every stage of the graph."""
+        """Return the feature's section of the report, given all stages of the graph."""
         return None
 
 
@@ -75,5 +75,5 @@ def of_kind(kind: type[AnyStage], stages: Iterable[Stage]) -> list[AnyStage]:
 
 
 def outputs_of(kind: type[Stage], stages: Iterable[Stage]) -> dict[str, Path]:
-    """By the name of each one's entry."""
+    """Map the entry name of each stage of a kind to its output."""
     return {stage.of[0]: stage.out for stage in of_kind(kind, stages)}

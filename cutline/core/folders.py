@@ -45,7 +45,7 @@ def remove_folder(path: Path) -> None:
 
 
 def _beside(path: Path, ending: str) -> Path:
-    """By a name that no folder of the user's has."""
+    """Return a hidden sibling path, with a name that no folder of the user's has."""
     return path.resolve().with_name(f".{path.resolve().name}.cutline-{ending}")
 
 
@@ -122,7 +122,7 @@ def _files(folder: Path) -> list[str]:
 
 
 def refuse_to_destroy(path: Path, kind: str) -> None:
-    """Only an earlier artifact of the same kind, with nothing added to it, may be replaced."""
+    """Raise unless the path is free, or holds an artifact of this kind and nothing else."""
     _recover(path)
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
@@ -148,7 +148,7 @@ def start_changes(workspace: Path) -> None:
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:
-    """For a file that is never changed. Not every file system has hard links."""
+    """Hard-link a file that is never changed, or copy it where links are not supported."""
     try:
         os.link(source, target)
     except OSError:

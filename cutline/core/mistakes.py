@@ -16,7 +16,10 @@ def explain(
     raw: Mapping[str, Any],
     kinds: Mapping[str, type[BaseModel]] | None = None,
 ) -> str:
-    """One line a mistake, under the key where it was typed and not under each heir.
+    """Turn a validation error into one line for each mistake.
+
+    A mistake is listed under the key where it was typed, and not again under the entries that
+    extend that one.
 
     `kinds` is given for a whole params file. It holds the settings of each kind of task.
     """

@@ -55,7 +55,7 @@ class Outcome:
 
     @contextmanager
     def write(self, path: Path) -> Iterator[Path]:
-        """Yields the folder, for a task to add files of its own."""
+        """Write the outcomes, and yield their folder so that a task can add files."""
         with write_artifact(path, KIND) as (folder, facts):
             pq.write_table(self.predictions, folder / FILE)
             write_results(folder, self.results)

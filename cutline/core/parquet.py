@@ -75,7 +75,7 @@ def open_parquet(source: Any, name: object) -> Iterator[pq.ParquetFile]:
 
 
 def refuse_to_replace(path: Path, columns: Sequence[str], kind: str) -> None:
-    """Only an earlier file with the same columns may be written over."""
+    """Raise if the path exists, unless it is a Parquet file with exactly these columns."""
     with suppress(CutlineError), open_parquet(path, path) as file:
         if file.schema_arrow.names == list(columns):
             return

@@ -49,7 +49,7 @@ def is_first() -> bool:
 
 
 def local_rank() -> int:
-    """Its number on its own machine, which is also its GPU's."""
+    """Return this rank's number on its own machine, which is also its GPU's number."""
     return int(os.environ["LOCAL_RANK"]) if size() > 1 else 0
 
 
@@ -65,9 +65,9 @@ def joined(device: str) -> Iterator[None]:
 
     on_gpus = device in ("auto", "cuda") and torch.cuda.is_available()
     if on_gpus:
-        if (own := int(os.environ["LOCAL_RANK"])) >= torch.cuda.device_count():
+        if (local_rank := int(os.environ["LOCAL_RANK"])) >= torch.cuda.device_count():
             raise CutlineError("there are more ranks than GPUs; lower CUTLINE_RANKS")
-        torch.cuda.set_device(own)
+        torch.cuda.set_device(local_rank)
     with connected():
         dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo", timeout=_PATIENCE)
     _group.rank, _group.size = dist.get_rank(), dist.get_world_size()
@@ -92,8 +92,8 @@ def exchange(data: bytes) -> list[bytes]:
         dist.all_gather(lengths, torch.tensor([len(data)]))
         longest = max(1, *map(int, lengths))
         pieces = [torch.empty(longest, dtype=torch.uint8) for _ in lengths]
-        own = torch.frombuffer(bytearray(data.ljust(longest)), dtype=torch.uint8)
-        dist.all_gather(pieces, own)
+        padded = torch.frombuffer(bytearray(data.ljust(longest)), dtype=torch.uint8)
+        dist.all_gather(pieces, padded)
     return [piece[:length].numpy().tobytes() for piece, length in zip(pieces, lengths, strict=True)]
 
 
@@ -109,7 +109,7 @@ def exchange_arrays(arrays: Arrays) -> list[Arrays]:
 
 
 def wait() -> None:
-    """Until every rank is here."""
+    """Wait until every rank has reached this point."""
     exchange(b"")
 
 
@@ -119,8 +119,8 @@ def in_turns(
     """Each chunk with its result, in order, though a rank works only on its own share of them."""
     waiting = iter(chunks)
     while turn := list(islice(waiting, size())):
-        own = work(turn[rank()]) if rank() < len(turn) else {}
-        yield from zip(turn, exchange_arrays(own), strict=False)
+        rank_result = work(turn[rank()]) if rank() < len(turn) else {}
+        yield from zip(turn, exchange_arrays(rank_result), strict=False)
 
 
 def help_with(results: Iterable[object]) -> None:

@@ -44,7 +44,7 @@ def write_results(folder: Path, results: Sequence[Result]) -> None:
 
 
 def write_headlines(folder: Path, results: Sequence[Result]) -> None:
-    """For `dvc metrics show`."""
+    """Write the headline results to metrics.json, for `dvc metrics show`."""
     write_json(
         folder / "metrics.json", {r.metric: round(r.value, 4) for r in results if r.is_headline}
     )
@@ -56,7 +56,7 @@ def read_results(folder: Path) -> list[Result]:
 
 @dataclass(frozen=True)
 class Scores:
-    """One model on one task."""
+    """The results and predictions of one model on one task."""
 
     results: list[Result]
     predictions: list[Row]

@@ -35,7 +35,7 @@ class Settings(BaseModel):
 
     @classmethod
     def part_of(cls, whole: "Settings") -> Self:
-        """This class's share of a subclass's settings, so that a stage sees only its own."""
+        """Take this class's fields from a subclass's, so that a stage sees only its own."""
         return cls(**{name: getattr(whole, name) for name in cls.model_fields})
 
     @property
@@ -44,7 +44,7 @@ class Settings(BaseModel):
         return None
 
     def repositories(self) -> set[str]:
-        """Its own, and those of the settings in it."""
+        """Return the hub repositories that these settings, and those nested in them, name."""
         inner = (value.repositories() for _, value in self if isinstance(value, Settings))
         return set(filter(None, [self.repository])).union(*inner)
 
@@ -55,29 +55,31 @@ class Settings(BaseModel):
             if isinstance(value, Settings):
                 return value.with_paths(change, f"{place}.")
             if isinstance(value, dict):
-                return {name: changed(own, f"{place}.{name}", mark) for name, own in value.items()}
+                return {
+                    name: changed(item, f"{place}.{name}", mark) for name, item in value.items()
+                }
             if not mark or not value or (mark.when and not getattr(self, mark.when)):
                 return value
             if isinstance(value, list):
-                return [changed(own, place, mark) for own in value]
+                return [changed(item, place, mark) for item in value]
             return value if is_address(value) else mark.prefix + change(place, value)
 
-        found = {}
+        updates = {}
         for name, field in type(self).model_fields.items():
             mark = next((each for each in field.metadata if isinstance(each, Location)), None)
-            found[name] = changed(getattr(self, name), key + name, mark)
-        return self.model_copy(update={n: v for n, v in found.items() if v != getattr(self, n)})
+            updates[name] = changed(getattr(self, name), key + name, mark)
+        return self.model_copy(update={n: v for n, v in updates.items() if v != getattr(self, n)})
 
     def paths(self) -> list[tuple[str, str]]:
         """Each path in them, after its key."""
-        found = []
+        keyed_paths = []
 
         def note(key: str, path: str) -> str:
-            found.append((key, path))
+            keyed_paths.append((key, path))
             return path
 
         self.with_paths(note)
-        return found
+        return keyed_paths
 
 
 def as_list(value: object) -> object:
@@ -85,7 +87,7 @@ def as_list(value: object) -> object:
 
 
 def at_least(least: int) -> Callable[[object], object]:
-    """For a count that may also be `auto`, with one message for both."""
+    """Make a validator for a count that may also be `auto`, with one message for both."""
 
     def check(value: object) -> object:
         if value != "auto" and (type(value) is not int or value < least):
@@ -131,5 +133,5 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
 
 
 def switch(value: object) -> object:
-    """For a map of settings that may also be `true`, for its defaults, or `false`."""
+    """Read `true` as a map with default settings, and `false` as none."""
     return ({} if value else None) if isinstance(value, bool) else value

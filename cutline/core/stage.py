@@ -23,7 +23,7 @@ MaybeOut = Annotated[In | None, "output"]
 
 
 def artifact(*names: str) -> Path:
-    """Where an artifact lies, such as that of the entry `photos` of `corpora`."""
+    """Return an artifact's path, such as that of the entry `photos` of `corpora`."""
     return Path("data", *names)
 
 
@@ -40,7 +40,7 @@ def paths_in(value: object) -> Iterator[Path]:
 
 
 class Stage(Settings):
-    """Its fields are its plan, so it reruns when one changes, or its inputs or code do.
+    """A step of the pipeline. It reruns when its fields, its inputs or its code change.
 
     A field of the type `Out` is an output to DVC. Every `In`, however deep it lies, is a
     dependency, as is every path of the user's in its settings. Its methods import what they need
@@ -97,7 +97,7 @@ class Stage(Settings):
 
     @property
     def curves_folder(self) -> Path | None:
-        """Its DVCLive folder, if it logs losses."""
+        """The stage's DVCLive folder, if it logs losses."""
         return None
 
     @property

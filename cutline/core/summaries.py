@@ -1,4 +1,4 @@
-"""From the examples' scores to results, and from two models' scores to their difference."""
+"""Summarise per-example scores as results, and compare the scores of two models."""
 
 from collections.abc import Iterator, Sequence
 
@@ -32,11 +32,11 @@ def results_of(
             yield Result(name, task, f"{metric}/spread", spread, spread, spread, len(runs))
 
 
-def difference(own: Sequence[pa.Table], other: Sequence[pa.Table], metric: str) -> Estimate:
-    """By a paired bootstrap: both models are scored on each resample of the groups."""
-    if not all(run["id"].equals(own[0]["id"]) for run in (*own, *other)):
+def difference(runs: Sequence[pa.Table], other: Sequence[pa.Table], metric: str) -> Estimate:
+    """Estimate the difference between two models by a paired bootstrap over the groups."""
+    if not all(run["id"].equals(runs[0]["id"]) for run in (*runs, *other)):
         raise ValueError("the predictions are of different examples")
-    values, groups = _stacked(own, metric)
+    values, groups = _stacked(runs, metric)
     return mean_over_runs(values, groups, less=_stacked(other, metric)[0])
 
 

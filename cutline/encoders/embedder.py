@@ -40,7 +40,7 @@ class Thresholds:
     long_search: float | None = None  # if a long query has one of its own
 
     def between(self, tokens: int, span: Sequence[int]) -> float | None:
-        """That of a search, which passes from a phrase's to a caption's over `span` tokens."""
+        """Interpolate the search threshold by a query's tokens, from a phrase's to a caption's."""
         if self.long_search is None:
             return None
         return float(np.interp(tokens, span, [self.search, self.long_search]))
@@ -52,6 +52,7 @@ class Embedder(ABC):
     network: "nn.Module"  # (B, S, S, 3) bytes to `features` and, if it has one, their `embedding`
     fast: "QuantizedImageEncoder | None" = None  # a quicker way through the network
     reads_text: bool = True
+    can_convert: bool = False  # it is in torch, and its text tower can be converted to ONNX
     has_base: bool = False  # it was adapted from a model whose vectors its own still hold
     temperature: float = 1.0  # turns cosines with the classes into their shares
     thresholds: Thresholds | None = None
@@ -59,22 +60,25 @@ class Embedder(ABC):
     @property
     @abstractmethod
     def digest(self) -> str:
-        """Differs between any two models whose pictures' vectors do."""
+        """A hash that differs between any two models whose picture vectors differ."""
 
     @abstractmethod
     def pixels(self, image: Image.Image, crop: float = 1.0) -> np.ndarray:
-        """(S, S, 3) bytes. A model that sees only the middle sees `crop` of the short side."""
+        """Resize a picture to (S, S, 3) bytes.
+
+        A model that sees only the middle takes `crop` of the short side.
+        """
 
     @abstractmethod
     def texts(self, texts: Sequence[str]) -> np.ndarray:
-        """(N, D) unit vectors."""
+        """Embed texts as (N, D) unit vectors."""
 
     def names(self, names: Sequence[str]) -> np.ndarray:
-        """(N, D) unit vectors for texts that are to be compared with each other, as classes are."""
+        """Embed texts as (N, D) unit vectors that are to compete with each other, as classes do."""
         return self.texts(names)
 
     def base_texts(self, texts: Sequence[str]) -> np.ndarray:
-        """(N, D) vectors whose inner products with its pictures' are its base's cosines."""
+        """Embed texts so that their inner products with the pictures are the base's cosines."""
         return self.texts(texts)
 
     def min_score(self, text: str) -> float | None:
@@ -82,20 +86,20 @@ class Embedder(ABC):
         return self.thresholds.search if self.thresholds else None
 
     def classes(self, names: Sequence[str]) -> np.ndarray:
-        """(K, D) unit vectors for the classes of these names."""
+        """Embed class names as (K, D) unit vectors, each the mean of several prompts."""
         return unit(self.names(phrasings(names)).reshape(len(names), len(TEMPLATES), -1).mean(1))
 
     def pictures(
         self, items: Iterable[Item], pixels: Callable[[Item], np.ndarray], total: int | None = None
     ) -> Iterator[tuple[list[Item], Arrays]]:
-        """Some items at a time, with their `features` for a probe and their unit `embedding`."""
-        for chunk, found in self._encode(items, pixels, total, shared=True):
-            yield chunk, _with_embedding(found)
+        """Yield chunks of items with their `features`, for a probe, and their unit `embedding`."""
+        for chunk, outputs in self._encode(items, pixels, total, shared=True):
+            yield chunk, _with_embedding(outputs)
 
     def files(self, files: Sequence[bytes]) -> np.ndarray:
-        """(N, D) unit vectors for the contents of picture files. No other rank takes part."""
+        """Embed the contents of picture files as (N, D) unit vectors, on this rank alone."""
         parts = self._encode(files, self.file_pixels, len(files), shared=False)
-        return np.concatenate([_with_embedding(found)["embedding"] for _, found in parts])
+        return np.concatenate([_with_embedding(outputs)["embedding"] for _, outputs in parts])
 
     def cached_vectors(self, hashes: Sequence[str], read: ReadFiles) -> dict[str, np.ndarray]:
         """Unit vectors of picture files, by their hashes. Only those that are new are `read`."""
@@ -145,8 +149,10 @@ def refuse_overlong(texts: Sequence[str]) -> None:
         raise CutlineError(f"a text has over {MAX_TEXT_LENGTH:,} characters; cut it up")
 
 
-def _with_embedding(found: Arrays) -> Arrays:
-    return found if "embedding" in found else {**found, "embedding": unit(found["features"])}
+def _with_embedding(outputs: Arrays) -> Arrays:
+    return (
+        outputs if "embedding" in outputs else {**outputs, "embedding": unit(outputs["features"])}
+    )
 
 
 def phrasings(names: Sequence[str]) -> list[str]:

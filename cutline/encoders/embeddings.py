@@ -32,7 +32,7 @@ class Embeddings:
 
     @classmethod
     def read(cls, path: Path, keys: pa.Schema = OF_CAPTIONS) -> "Embeddings":
-        """From an artifact, or from a lone file with its columns."""
+        """Read the embeddings of an artifact, or of a single file with the same columns."""
         if path.is_dir():
             read_manifest(path, KIND, required=False)
             path /= FILE
@@ -113,5 +113,8 @@ def stream_vectors(folder: Path, ids: pa.ChunkedArray) -> Iterator[tuple[np.ndar
         raise CutlineError(f"{folder}: was made for other captions; run `dvc repro`")
     start = 0
     for batch in read_batches(folder / FILE, VECTOR, _ROWS):
-        own, start = places[start : start + len(batch)], start + len(batch)
-        yield own[own >= 0], batch["vector"].flatten().to_numpy().reshape(len(own), -1)[own >= 0]
+        batch_places, start = places[start : start + len(batch)], start + len(batch)
+        yield (
+            batch_places[batch_places >= 0],
+            batch["vector"].flatten().to_numpy().reshape(len(batch_places), -1)[batch_places >= 0],
+        )

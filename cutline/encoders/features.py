@@ -79,17 +79,17 @@ class FeatureCache:
     ) -> Iterator[int]:
         """Encode the files that are new. Yields first how many are known, and then progress."""
         keys = {file_hash: self.picture_key(file_hash) for file_hash in hashes}
-        deep = {keys[file_hash] for file_hash in with_states}
-        new = [file_hash for file_hash, key in keys.items() if self._lacks(key, deep)]
+        keep_states = {keys[file_hash] for file_hash in with_states}
+        new = [file_hash for file_hash, key in keys.items() if self._is_missing(key, keep_states)]
         yield len(keys) - len(new)
         network = self.base.network
         items = ((keys[h], pixels) for h, pixels in decoded_files(read(new), self.base.file_pixels))
-        yield from self._fill(
+        yield from self._encode_and_store(
             items if new else (),
             network.picture_tower,
             lambda images: (network.normalised(images), None),
             1,
-            deep,
+            keep_states,
         )
 
     def add_windows(
@@ -100,13 +100,15 @@ class FeatureCache:
         exact: bool = False,
     ) -> None:
         """Encode the (2, T) windows of text that are new. Progress is in so many `captions`."""
-        deep = {self.key(window, exact) for window in with_states}
+        keep_states = {self.key(window, exact) for window in with_states}
         keyed = {self.key(window, exact): window for window in windows}
-        new = [(key, window) for key, window in keyed.items() if self._lacks(key, deep)]
+        new = [(key, window) for key, window in keyed.items() if self._is_missing(key, keep_states)]
         each = captions / max(1, len(keyed))
         noun, tower = "test caption" if exact else "caption", self.base.network.text_tower
         meter = ProgressMeter(noun, captions, each * (len(keyed) - len(new)))
-        for count in self._fill(new, tower, lambda both: (both[:, 0], both[:, 1]), 4, deep, exact):
+        for count in self._encode_and_store(
+            new, tower, lambda both: (both[:, 0], both[:, 1]), 4, keep_states, exact
+        ):
             meter.advance(each * count)
 
     def read(self, keys: Sequence[bytes], name: str) -> Tensor:
@@ -121,11 +123,11 @@ class FeatureCache:
     def _states_key(self, key: bytes) -> bytes:
         return key_of(key, str(self.blocks))
 
-    def _lacks(self, key: bytes, deep: Collection[bytes]) -> bool:
-        wanted = [key, self._states_key(key)] if key in deep else [key]
+    def _is_missing(self, key: bytes, keep_states: Collection[bytes]) -> bool:
+        wanted = [key, self._states_key(key)] if key in keep_states else [key]
         return not all(each in self._cache for each in wanted)
 
-    def _quick(
+    def _quantized_tower(
         self, tower: Tower, inputs: _Inputs, sample: list[_Keyed]
     ) -> tuple[Precision, Tower]:
         """The tower in the quick precision, if that keeps its vectors. The cache remembers that."""
@@ -136,36 +138,41 @@ class FeatureCache:
         with exclusive(self._device):
             if (tower, self.precision) not in self.base.converted:
                 self.base.converted[tower, self.precision] = converted(tower, tower, self.precision)
-            quick = self.base.converted[tower, self.precision]
+            quantized = self.base.converted[tower, self.precision]
             if ranks.is_first() and key not in self._cache:
                 batch = torch.from_numpy(np.stack([each for _, each in sample])).to(self._device)
-                is_kept = keeps_vectors(tower, quick, *inputs(batch))
+                is_kept = keeps_vectors(tower, quantized, *inputs(batch))
                 self._cache.put([(key, {"kept": np.array([is_kept])})])
         ranks.wait()
-        return (self.precision, quick) if self._cache[key]["kept"][0] else ("float32", tower)
+        return (self.precision, quantized) if self._cache[key]["kept"][0] else ("float32", tower)
 
-    def _fill(
+    def _encode_and_store(
         self,
         items: Iterable[_Keyed],
         tower: Tower,
         inputs: _Inputs,
         at_once: int,
-        deep: Collection[bytes],
+        keep_states: Collection[bytes],
         exact: bool = False,
     ) -> Iterator[int]:
-        """Ranks take turns, and the first stores. Yields how many each chunk has added."""
+        """Encode items and store them, and yield how many each chunk has added.
+
+        The ranks share the encoding, and the first one stores.
+        """
         ranks.wait()  # until all have looked what is lacking
         if not (sample := list(islice(waiting := iter(items), CHECKED))):
             return
         precision: Precision
-        precision, quick = ("float32", tower) if exact else self._quick(tower, inputs, sample)
+        precision, quantized = (
+            ("float32", tower) if exact else self._quantized_tower(tower, inputs, sample)
+        )
         kept_means = None if tower is self.base.network.picture_tower else 1  # none reads a text's
 
         def encode(keyed: list[_Keyed]) -> ranks.Arrays:
             batch = torch.from_numpy(np.stack([content for _, content in keyed]))
             with exclusive(self._device), running(precision, self._device):
-                outputs = quick.run(*inputs(batch.to(self._device)), self.blocks)
-                states = outputs.states[:, : None if deep else 0].clamp(-_HALF, _HALF).half()
+                outputs = quantized.run(*inputs(batch.to(self._device)), self.blocks)
+                states = outputs.states[:, : None if keep_states else 0].clamp(-_HALF, _HALF).half()
                 outputs = outputs._replace(states=states, means=outputs.means[:, :kept_means])
                 arrays = {name: each.cpu().numpy() for name, each in outputs._asdict().items()}
             if not np.isfinite(arrays["vectors"]).all():
@@ -180,7 +187,11 @@ class FeatureCache:
                     states = zip(keys, arrays["states"], strict=True)
                     self._cache.put(
                         [(key, {"vectors": vector, "means": mean}) for key, vector, mean in rows]
-                        + [(self._states_key(k), {"states": own}) for k, own in states if k in deep]
+                        + [
+                            (self._states_key(k), {"states": picture_states})
+                            for k, picture_states in states
+                            if k in keep_states
+                        ]
                     )
                 yield len(chunk)
         ranks.wait()
@@ -188,7 +199,7 @@ class FeatureCache:
     def picture_features(
         self, hashes: Collection[str], read: ReadFiles
     ) -> tuple[list[str], Tensor, Tensor]:
-        """Those of the files that can be read, with their `vectors` and `means`."""
+        """Encode new files, and return the readable ones with `vectors` and `means`."""
         for _ in self.add_pictures(hashes, read):
             pass
         known = [file_hash for file_hash in hashes if self.picture_key(file_hash) in self]

@@ -60,6 +60,8 @@ class HubEmbedder(Embedder):
         self._model = model.eval().requires_grad_(False)
         self.name = name
         self.tokenizer = tokenizer
+        # The first SigLIP's tokenizer needs transformers, and so torch.
+        self.can_convert = hasattr(tokenizer, "backend_tokenizer")
         window = model.config.text_config.max_position_embeddings
         self.windows = Windows.of_tokenizer(tokenizer, window)
         self.network = DualEncoder(
@@ -76,7 +78,7 @@ class HubEmbedder(Embedder):
 
     @cached_property
     def digest(self) -> str:
-        """Of the weights, so that a copy in a folder has the same. Of the largest, a sample."""
+        """A hash of the weights, so that a local copy has the same. Large tensors are sampled."""
         about = [self._processor.image_mean, self._processor.image_std]
         digest = hashlib.sha256(repr([*map(list, about), int(self.resample)]).encode())
         for parameter in self.network.parameters():
@@ -110,7 +112,9 @@ class HubEmbedder(Embedder):
 
         @in_fitting_batches
         def encode(chunk: list[str]) -> Arrays:
-            windows = torch.from_numpy(np.stack([own[0] for own in self.windows.of(chunk)]))
+            windows = torch.from_numpy(
+                np.stack([text_windows[0] for text_windows in self.windows.of(chunk)])
+            )
             with exclusive(device), frozen(device):
                 return {"vectors": self.network.windows(windows.to(device)).vectors.cpu().numpy()}
 
@@ -125,7 +129,7 @@ class HubEmbedder(Embedder):
         return device
 
     def save(self, folder: Path) -> None:
-        """As a folder that transformers loads with no network."""
+        """Save the model as a folder that transformers loads with no network."""
         with quiet_transformers():
             self._model.save_pretrained(folder, max_shard_size="400MB")
             self._processor.save_pretrained(folder)

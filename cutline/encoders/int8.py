@@ -1,7 +1,7 @@
 """A block of SigLIP or CLIP whose linear layers multiply 8-bit integers, for x86 processors.
 
 A few channels of each token are far larger than the rest, and plain rounding erases the others.
-So each group of channels is first turned by a Hadamard matrix, and the weights with it, which
+So each group of channels is first rotated by a Hadamard matrix, and the weights with it, which
 spreads the large ones out and leaves the product as it was (Ashkboos et al., QuaRot). Each token
 has its own scale. Nothing is calibrated, so a vector depends on its own input alone.
 """
@@ -14,12 +14,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-GROUP = 32  # channels that are turned together
+GROUP = 32  # channels that are rotated together
 
 
 @cache
 def _hadamard() -> Tensor:
-    """With random signs, so that equal channels do not gather in one."""
+    """Return an orthogonal Hadamard matrix, with random signs so that equal channels spread out."""
     matrix = torch.ones(1, 1)
     while len(matrix) < GROUP:
         matrix = torch.kron(matrix, torch.tensor([[1.0, 1.0], [1.0, -1.0]]))
@@ -27,49 +27,54 @@ def _hadamard() -> Tensor:
     return signs * matrix / GROUP**0.5
 
 
-def _turned(rows: Tensor) -> Tensor:
-    """Zeros fill the last group."""
+def _rotate(rows: Tensor) -> Tensor:
+    """Apply the Hadamard rotation to each group of channels, padding the last with zeros."""
     if spare := -rows.shape[-1] % GROUP:
         rows = F.pad(rows, (0, spare))
     return (rows.reshape(-1, GROUP) @ _hadamard()).view(-1, rows.shape[-1])
 
 
-def _rounded(rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    """Whole numbers up to `most`, and each row's (N, 1) scale. It overwrites `rows`."""
-    scales = torch.maximum(rows.amax(1, True), -rows.amin(1, True)).clamp_(min=1e-20) / most
+def _quantize(rows: Tensor, limit: int) -> tuple[Tensor, Tensor]:
+    """Quantize rows in place to integers up to `limit`, and return them with (N, 1) scales."""
+    scales = torch.maximum(rows.amax(1, True), -rows.amin(1, True)).clamp_(min=1e-20) / limit
     return rows.mul_(1 / scales).round_().to(torch.int8), scales
 
 
 class Int8Linear:
-    """The outputs of some linear layers, side by side.
+    """Quantized linear layers that share an input. Their outputs are concatenated.
 
     Args:
-        bits: Of the weights. Without VNNI, two products are summed in 16 bits, so it must be 7.
-        turns_last: Give the last layer's outputs turned.
-        turns: Turn the input, unless the layer before has.
+        bits: The width of the weights. Without VNNI, two products are summed in 16 bits,
+            so it must be 7.
+        rotate_last_output: Apply the Hadamard rotation to the last layer's outputs.
+        rotate_input: Rotate the input. That is needed unless the layer before has done it.
     """
 
     def __init__(
-        self, layers: Sequence[nn.Linear], bits: int, turns_last: bool = False, turns: bool = True
+        self,
+        layers: Sequence[nn.Linear],
+        bits: int,
+        rotate_last_output: bool = False,
+        rotate_input: bool = True,
     ) -> None:
         weights: list[Tensor] = [each.weight for each in layers]
         biases: list[Tensor] = [each.bias for each in layers]
-        if turns_last:
-            weights[-1], biases[-1] = _turned(weights[-1].T).T, _turned(biases[-1])[0]
-        whole, scales = _rounded(_turned(torch.cat(weights)), 127 if bits == 8 else 64)
-        self._packed = torch.ops.onednn.qlinear_prepack(whole, [256, whole.shape[1]])
-        self._scales, self._zeros = scales[:, 0], torch.zeros(len(whole), dtype=torch.long)
-        self._bias, self._turns = torch.cat(biases), turns
+        if rotate_last_output:
+            weights[-1], biases[-1] = _rotate(weights[-1].T).T, _rotate(biases[-1])[0]
+        integers, scales = _quantize(_rotate(torch.cat(weights)), 127 if bits == 8 else 64)
+        self._packed = torch.ops.onednn.qlinear_prepack(integers, [256, integers.shape[1]])
+        self._scales, self._zeros = scales[:, 0], torch.zeros(len(integers), dtype=torch.long)
+        self._bias, self._rotate_input = torch.cat(biases), rotate_input
 
     def __call__(self, rows: Tensor) -> Tensor:
-        """(N, H) to (N, outputs)."""
-        whole, scales = _rounded(_turned(rows) if self._turns else rows, 127)
-        unsigned = whole.view(torch.uint8).bitwise_xor_(128)  # signed ones have no fast kernel
+        """Apply the layers to (N, H) rows, and return (N, outputs)."""
+        integers, scales = _quantize(_rotate(rows) if self._rotate_input else rows, 127)
+        unsigned = integers.view(torch.uint8).bitwise_xor_(128)  # signed ones have no fast kernel
         weights = self._packed, self._scales, self._zeros
-        found = torch.ops.onednn.qlinear_pointwise(
+        products = torch.ops.onednn.qlinear_pointwise(
             unsigned, 1.0, 128, *weights, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        return torch.addcmul(self._bias, found, scales, out=found)
+        return torch.addcmul(self._bias, products, scales, out=products)
 
 
 class Int8Block(nn.Module):
@@ -78,12 +83,12 @@ class Int8Block(nn.Module):
         attention, mlp = block.self_attn, block.mlp
         self.first_norm, self.second_norm = block.layer_norm1, block.layer_norm2
         self.heads: int = attention.num_heads
-        # Attention mixes tokens and not channels, so the values can come out turned, at no cost.
+        # Attention mixes tokens and not channels, so the values can come out rotated, at no cost.
         in_groups = attention.head_dim % GROUP == 0
         with torch.no_grad():
             three = attention.q_proj, attention.k_proj, attention.v_proj
-            self.into = Int8Linear(three, bits, turns_last=in_groups)
-            self.out = Int8Linear([attention.out_proj], bits, turns=not in_groups)
+            self.into = Int8Linear(three, bits, rotate_last_output=in_groups)
+            self.out = Int8Linear([attention.out_proj], bits, rotate_input=not in_groups)
             self.up, self.down = Int8Linear([mlp.fc1], bits), Int8Linear([mlp.fc2], bits)
         # The exact GELU is four times as quick as the approximation, and within 0.0005 of it.
         self.activation = F.gelu if mlp.config.hidden_act.startswith("gelu") else mlp.activation_fn

@@ -11,7 +11,7 @@ from cutline.encoders.towers import Pass, towers_of
 
 
 class DualEncoder(nn.Module):
-    """Both towers, with what a picture's bytes need before they enter."""
+    """The picture and text towers, with the normalisation of the pixels."""
 
     mean: Tensor
     std: Tensor
@@ -19,7 +19,7 @@ class DualEncoder(nn.Module):
     def __init__(
         self, model: Any, mean: Sequence[float], std: Sequence[float], side: int | None = None
     ) -> None:
-        """With a `side`, it takes pictures of that many whole patches, in place of its own size."""
+        """Wrap a model. `side` overrides its input size, as a number of patches along each side."""
         super().__init__()
         self.picture_tower, self.text_tower = towers_of(model, any_size=bool(side))
         config = model.config.vision_config
@@ -35,12 +35,12 @@ class DualEncoder(nn.Module):
         return {"features": self.pictures(self.normalised(images)).vectors}
 
     def normalised(self, images: Tensor) -> Tensor:
-        """(B, S, S, 3) bytes to the (B, 3, S, S) that the tower takes."""
+        """Convert (B, S, S, 3) bytes to the normalised (B, 3, S, S) input of the picture tower."""
         return ((images / 255 - self.mean) / self.std).permute(0, 3, 1, 2)
 
     def pictures(self, images: Tensor, last: int = 0) -> Pass:
         return self.picture_tower.run(images, None, last)
 
     def windows(self, windows: Tensor, last: int = 0) -> Pass:
-        """For (B, 2, T) ids and masks."""
+        """Run the text tower on (B, 2, T) token ids and masks."""
         return self.text_tower.run(windows[:, 0], windows[:, 1], last)

@@ -20,11 +20,11 @@ Network = TypeVar("Network", bound=nn.Module)
 
 CHECKED = 4  # inputs
 MIN_COSINE = 0.997  # their mean, with float32; so few scatter around the 0.998 that is meant
-NARROWEST = 256  # a narrower tower's time is not in its products
+MIN_WIDTH = 256  # a narrower tower's time is not in its products
 
 
 def offered(tower: Tower, device: torch.device) -> Precision:
-    if tower.width < NARROWEST:
+    if tower.width < MIN_WIDTH:
         return "float32"
     if device.type == "cuda":
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
@@ -48,8 +48,8 @@ def converted(network: Network, tower: Tower, precision: Precision) -> Network:
 
 def keeps_vectors(tower: Tower, quick: Tower, inputs: Tensor, mask: Tensor | None = None) -> bool:
     with frozen(inputs.device):
-        expected, found = (each.run(inputs, mask).vectors for each in (tower, quick))
-    cosine = float((expected * found).sum(1).mean())
+        expected, actual = (each.run(inputs, mask).vectors for each in (tower, quick))
+    cosine = float((expected * actual).sum(1).mean())
     if not (is_kept := cosine >= MIN_COSINE):
         log.info("float32 is used, as a quicker precision has a cosine of %.4f with it", cosine)
     return is_kept
@@ -60,7 +60,7 @@ def running(precision: Precision, device: torch.device) -> AbstractContextManage
 
 
 class _Bfloat16Block(nn.Module):
-    """Only its products are rounded: the states between blocks stay in float32."""
+    """A block whose matrix products run in bfloat16, while its output stays in float32."""
 
     def __init__(self, block: nn.Module) -> None:
         super().__init__()

@@ -30,7 +30,10 @@ FEWEST = 16  # pictures, which repay converting
 
 
 class QuantizedImageEncoder:
-    """`network` is `base`, or is built on it. Its first pictures decide the precision."""
+    """Encodes pictures with a quantized copy of `network`, which is `base` or is built on it.
+
+    The first pictures are also encoded in float32, and if the two disagree, all are.
+    """
 
     def __init__(self, network: nn.Module, base: DualEncoder) -> None:
         self._network, self._base, self._lock = network, base, threading.Lock()
@@ -47,11 +50,13 @@ class QuantizedImageEncoder:
         if len(first) < FEWEST:
             yield from encode_all(self._network, first, pixels, total, shared=shared)
             return
-        precision, network = self._chosen(map(pixels, first[:CHECKED]))
-        way: dict[str, Any] = {"running": partial(running, precision), "in_parallel": True}
-        yield from encode_all(network, chain(first, waiting), pixels, total, shared=shared, **way)
+        precision, network = self._choose_precision(map(pixels, first[:CHECKED]))
+        options: dict[str, Any] = {"running": partial(running, precision), "in_parallel": True}
+        yield from encode_all(
+            network, chain(first, waiting), pixels, total, shared=shared, **options
+        )
 
-    def _chosen(self, sample: Iterable[np.ndarray]) -> tuple[Precision, Any]:
+    def _choose_precision(self, sample: Iterable[np.ndarray]) -> tuple[Precision, Any]:
         device = pick_device(Machine.from_environment().device)
         with self._lock, exclusive(device):
             self._network.to(device).eval()
@@ -59,10 +64,10 @@ class QuantizedImageEncoder:
                 tower = self._base.picture_tower
                 precision = offered(tower, device)
                 both: Any = nn.ModuleList([self._network, tower])
-                self._quick, quick_tower = converted(both, tower, precision)
+                self._quantized, quantized_tower = converted(both, tower, precision)
                 if precision != "float32":
                     images = torch.from_numpy(np.stack(list(sample))).to(device)
-                    if not keeps_vectors(tower, quick_tower, self._base.normalised(images)):
-                        precision, self._quick = "float32", self._network
+                    if not keeps_vectors(tower, quantized_tower, self._base.normalised(images)):
+                        precision, self._quantized = "float32", self._network
                 self.precision = precision
-            return self.precision, self._quick
+            return self.precision, self._quantized

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Without its bars, and its reports on heads that a checkpoint has or lacks."""
+    """Silence transformers' progress bars, and its reports of unused or missing heads."""
     from transformers.utils import logging
 
     before = logging.get_verbosity()

@@ -34,7 +34,10 @@ def load_encoder(name: str) -> Any:
 
 
 def copy_encoder(name: str, folder: Path) -> None:
-    """So that a model folder needs no network. Its card could name this machine's paths."""
+    """Copy a sentence encoder into a model's folder, so that the model needs no network.
+
+    The model card is left out, as it could name this machine's paths.
+    """
     load_encoder(name).save(str(folder), create_model_card=False)
     for file in folder.rglob("*.safetensors"):  # which are written for their owner alone
         file.chmod((folder / "modules.json").stat().st_mode)

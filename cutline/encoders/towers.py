@@ -30,7 +30,7 @@ class Top(nn.Module):
         self.options = {"is_causal": True} if causal else {}
 
     def forward(self, states: Tensor, mask: Tensor | None = None) -> Tensor:
-        """(B, T, H) states to (B, D) unit vectors. `mask` marks a text's own tokens."""
+        """Map (B, T, H) states to (B, D) unit vectors. `mask` is 0 on a text's padding."""
         for block in self.blocks:
             states = block(states, None, **self.options)
         return F.normalize(self.head(states, mask).float())
@@ -56,7 +56,9 @@ class Tower(Top):
         return Pass(F.normalize(self.head(states, mask)), torch.cat(means, 1), kept)
 
     def in_boxes(self, images: Tensor, cover: Tensor) -> Tensor:
-        """(B, R, D) unit vectors, of the patches in each box. A box over all is the picture's own.
+        """Pool the patches in each box into (B, R, D) unit vectors.
+
+        A box over the whole picture gives the picture's own vector.
 
         Args:
             cover: (B, R, P) the share of each patch that lies in each box.

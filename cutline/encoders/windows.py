@@ -41,12 +41,16 @@ class Windows:
         return self.length - len(self.before) - len(self.after)
 
     def tokens(self, texts: Sequence[str]) -> list[list[int]]:
-        """With no marks. SigLIP 2 learned from lower case, which its tokenizer does not make."""
+        """Tokenize texts, without special tokens.
+
+        They are lower-cased first, because SigLIP 2 was trained on lower case and its tokenizer
+        does not do that.
+        """
         plain = [unicodedata.normalize("NFC", text).lower() for text in texts]
         return self.ids(plain) if plain else []
 
     def cut(self, tokens: Sequence[int]) -> np.ndarray:
-        """(W, 2, T): each window's ids, and a mask that is 0 on its padding."""
+        """Cut tokens into (W, 2, T) windows: the ids, and a mask that is 0 on the padding."""
         starts = range(0, max(1, len(tokens)), self.room)
         windows = np.zeros((len(starts), 2, self.length), np.int64)
         windows[:, 0] = self.pad

@@ -31,16 +31,13 @@ log = logging.getLogger(__name__)
 _SAMPLES = ["a tank", "Zoë's <b>2 ships</b>, 戦車\tи ☃", "the white sky over green ground, " * 12]
 
 
-def can_convert(embedder: Embedder) -> bool:
-    """The first SigLIP's tokenizer needs transformers, and so torch."""
-    base = embedder.base if isinstance(embedder, AdaptedEmbedder) else embedder
-    return isinstance(base, HubEmbedder) and hasattr(base.tokenizer, "backend_tokenizer")
-
-
 def convert(model: str, embedder: Embedder) -> None:
-    """`embedder` is the model as it has just been loaded. A failure is only a warning."""
+    """Convert a model's text tower to ONNX, in the cache.
+
+    `embedder` is that model, freshly loaded. A failure only gives a warning.
+    """
     try:
-        if can_convert(embedder) and not is_converted(model):
+        if embedder.can_convert and not is_converted(model):
             log.info("converting the model, once, so that searches start quickly")
             (folder := converted_folder(model)).parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.parent / ".lock"):
@@ -71,8 +68,8 @@ def _write(embedder: Embedder, weights: Path, out: Path) -> None:
         write_vocabulary(base.tokenizer.backend_tokenizer, folder)
         write_json(folder / "config.json", config)
         with closing(OnnxTextEmbedder(folder, weights, lambda: embedder)) as converted:
-            found = converted.texts(_SAMPLES)
-        if not np.allclose((found * expected).sum(1), 1, atol=1e-3):
+            actual = converted.texts(_SAMPLES)
+        if not np.allclose((actual * expected).sum(1), 1, atol=1e-3):
             raise CutlineError("it gives other vectors in ONNX Runtime")
 
 
@@ -85,8 +82,8 @@ class _LastToken(nn.Module):
 
     def forward(self, states: Tensor, mask: None) -> Tensor:
         attend, normed = self.block.self_attn, self.block.layer_norm1(states)
-        own = attend.q_proj(normed[:, -1:]), attend.k_proj(normed), attend.v_proj(normed)
-        heads = (each.unflatten(2, (attend.num_heads, -1)).transpose(1, 2) for each in own)
+        projections = attend.q_proj(normed[:, -1:]), attend.k_proj(normed), attend.v_proj(normed)
+        heads = (each.unflatten(2, (attend.num_heads, -1)).transpose(1, 2) for each in projections)
         seen = F.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
         last = states[:, -1:] + attend.out_proj(seen)
         return last + self.block.mlp(self.block.layer_norm2(last))
@@ -94,7 +91,7 @@ class _LastToken(nn.Module):
 
 @contextmanager
 def _last_token_only(tower: Tower) -> Iterator[None]:
-    """It saves a fourteenth of the work of twelve blocks."""
+    """Have the last block compute only the last token, which saves a fourteenth of the work."""
     whole = tower.blocks[-1]
     tower.blocks[-1] = _LastToken(whole) if tower.head.reads == "last" else whole
     try:

@@ -26,7 +26,7 @@ FORMATS = ("torchvision", "timm", "onnx")
 
 
 def export(model: ModelFolder, out: Path, formats: Sequence[str] | None) -> list[Path]:
-    """With no `formats`, every one that can hold the network."""
+    """Export a model in the given formats, or else in every format that supports its network."""
     if odd := [name for name in formats or () if name not in FORMATS]:
         raise CutlineError(f"there is no format '{odd[0]}'; {suggest(odd[0], FORMATS)}")
     encoder, spec = model.load_encoder(), model.backbone

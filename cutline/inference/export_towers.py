@@ -1,4 +1,4 @@
-"""Both towers of an adapted model or a hub model in ONNX, with the tokenizer."""
+"""Export both towers of an adapted model or a hub model to ONNX, with the tokenizer."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cutline.adapt.mix import NO_TOKEN, Texts, pool_windows
+from cutline.adapt.mix import NO_TOKEN, TextFeatures, pool_windows
 from cutline.adapt.model import AdaptedEmbedder, AdaptedNetwork
 from cutline.core.errors import CutlineError
 from cutline.core.folders import write_artifact, write_json
@@ -34,7 +34,11 @@ class TextGraph(nn.Module):
     """Takes (B, W, T) ids and masks: W windows of each text. A spare window's mask is all 0."""
 
     def __init__(self, model: AdaptedEmbedder | HubEmbedder, outputs: Sequence[str]) -> None:
-        """`outputs` are among a text's `vector`, that as a class's `name`, and the `base`'s."""
+        """Wrap the text side for export.
+
+        `outputs` chooses among the text's `vector`, its vector as a class `name`, and the `base`
+        model's vector.
+        """
         super().__init__()
         self.network, self.outputs = model.network.cpu(), outputs
         self.windows = (model.base if isinstance(model, AdaptedEmbedder) else model).windows
@@ -60,7 +64,7 @@ class TextGraph(nn.Module):
         else:
             tuned = vectors[:, :0]
         tokens = input_ids.masked_fill(~is_word, NO_TOKEN).flatten(1)
-        mix, texts = self.network.mix, Texts(vectors, tuned, tokens)
+        mix, texts = self.network.mix, TextFeatures(vectors, tuned, tokens)
         return [
             mix.base_texts(first) if name == "base" else mix.texts(texts, name == "name")
             for name in self.outputs

@@ -1,6 +1,7 @@
-"""Any model's folder or name, as an `Embedder`. The modules that need torch load on demand."""
+"""Load a model's folder or hub name as an `Embedder`. torch is imported only if it is needed."""
 
 import os
+import threading
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -8,17 +9,17 @@ from pathlib import Path
 from cutline.core.cache import cache_folder, stamp_of
 from cutline.core.folders import MANIFEST, file_digest, read_json
 from cutline.core.hub import cached_snapshot
-from cutline.core.imports import IMPORTING
 from cutline.encoders.embedder import Embedder
 from cutline.inference.weights import folder_stamp
 
 # What a converted model was made by.
 _CODE = ("inference/convert", "inference/export_towers", "adapt/mix", "encoders/towers")
+_LOADING = threading.Lock()  # transformers cannot load in two threads at once
 
 
 def open_embedder(model: str | os.PathLike[str]) -> Embedder:
-    """`model` is a folder that cutline wrote, or SigLIP or CLIP by its folder or its hub name."""
-    with IMPORTING:
+    """Load a folder that cutline wrote, or SigLIP or CLIP by its folder or its hub name."""
+    with _LOADING:
         return _open(model)
 
 
@@ -41,7 +42,7 @@ def _open(model: str | os.PathLike[str]) -> Embedder:
 
 
 def open_for_search(model: str | os.PathLike[str], *, prepack_weights: bool = False) -> Embedder:
-    """Without torch, if the model has been converted as it now is."""
+    """Load a model's ONNX text tower, which needs no torch, or else the whole model."""
     if is_converted(name := os.fspath(model)):
         from cutline.inference.onnx_text import OnnxTextEmbedder
 
@@ -68,7 +69,7 @@ def is_on_hub(name: str) -> bool:
 
 
 def converted_folder(model: str) -> Path:
-    """By the model's content, so that it is converted once, wherever it lies."""
+    """Return the cache folder of a converted model, keyed by content and not by its path."""
     code = (file_digest(Path(__file__).parents[1] / f"{name}.py") for name in _CODE)
     return cache_folder("models", model_stamp(model), *code)
 
@@ -78,7 +79,7 @@ def is_converted(model: str) -> bool:
 
 
 def weights_folder(model: str) -> Path:
-    """Where SigLIP's or CLIP's own files lie."""
+    """Return the folder with the weights of SigLIP or CLIP itself."""
     folder = _folder_of(model)
     return folder / "base" if (folder / "base").is_dir() else folder
 

@@ -25,8 +25,10 @@ _MANY = 256  # texts, for which torch's batches, or its GPU, repay the loading
 
 
 class OnnxTextEmbedder(Embedder):
-    """`folder` is what `convert` has written, `weights` has the base's own files, and `load` gives
-    the model in torch.
+    """Embeds texts with ONNX Runtime, and loads the torch model only for pictures.
+
+    `folder` is what `convert` has written, `weights` holds the base's own files, and `load` returns
+    the torch model.
 
     `prepack_weights` makes loading half a second slower, and each query a fifth faster.
     """
@@ -117,9 +119,12 @@ class OnnxTextEmbedder(Embedder):
 
     def _run(self, output: str, texts: Sequence[str]) -> np.ndarray:
         refuse_overlong(texts)
-        found = []
+        vectors = []
         for windows in self._windows.of(texts):  # (W, 2, T)
-            own = windows[None] if self.has_base else windows[None, :1]
-            ids = {"input_ids": own[:, :, 0].copy(), "attention_mask": own[:, :, 1].copy()}
-            found.append(self._session.run([output], ids)[0])
-        return np.concatenate(found)
+            read_windows = windows[None] if self.has_base else windows[None, :1]
+            ids = {
+                "input_ids": read_windows[:, :, 0].copy(),
+                "attention_mask": read_windows[:, :, 1].copy(),
+            }
+            vectors.append(self._session.run([output], ids)[0])
+        return np.concatenate(vectors)

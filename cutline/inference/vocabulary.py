@@ -54,8 +54,8 @@ class Vocabulary:
             self._database.close()
 
     def ids(self, texts: list[str]) -> list[list[int]]:
-        own = self._for_texts(texts) if self._longest else self._least
-        return [own.encode(text, add_special_tokens=False).ids for text in texts]
+        tokenizer = self._for_texts(texts) if self._longest else self._least
+        return [tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
 
     def _for_texts(self, texts: list[str]) -> Tokenizer:
         pieces = {

@@ -27,7 +27,7 @@ from cutline.workspace.template import (
     COPIED,
     RECORD,
     TEMPLATE,
-    Record,
+    WorkspaceRecord,
     link_input,
     relative_to_workspace,
 )
@@ -123,7 +123,7 @@ def _remove_unfinished(root: Path) -> None:
 
 
 def params_editor() -> YAML:
-    """It keeps comments."""
+    """Return a YAML reader and writer that keeps comments."""
     yaml = YAML()
     yaml.width = 100
     yaml.indent(mapping=2, sequence=4, offset=2)
@@ -131,7 +131,7 @@ def params_editor() -> YAML:
 
 
 def _fill(profile: str, data: Path | None, edit: Edit | None) -> Status:
-    record = Record(input=relative_to_workspace(data) if data else None)
+    record = WorkspaceRecord(input=relative_to_workspace(data) if data else None)
     link_input(record, data)
     yaml = params_editor()
     params = yaml.load(PROFILES[profile])

@@ -37,7 +37,7 @@ def locate_paper_data(params: Any) -> None:
 
 
 def _drop_absent_test(entry: Any) -> bool:
-    """Only a submission needs a test split. Its questions and its pictures go together."""
+    """Remove the test questions and pictures unless both exist. Only a submission needs them."""
     tests = [path for path in (*entry["source"], *entry["images"]) if _is_test(Path(path))]
     if all(Path(path).exists() for path in tests):
         return False

@@ -19,11 +19,11 @@ Found = dict[str, Any] | None
 
 def survey() -> list[Path]:
     """The files and folders near the top of `input`, shallowest first."""
-    found, level = [INPUT], [INPUT] if INPUT.is_dir() else []
+    all_paths, level = [INPUT], [INPUT] if INPUT.is_dir() else []
     for _ in range(DEPTH):
         level = [path for folder in level for path in _inside(folder)]
-        found += level
-    return found
+        all_paths += level
+    return all_paths
 
 
 def _inside(folder: Path) -> Iterator[Path]:
@@ -56,28 +56,28 @@ def _coco(paths: list[Path]) -> Found:
 def _imagenet(paths: list[Path], classes: list[str]) -> Found:
     for train in (path for path in paths if path.name == "train"):
         if all((train / wnid).is_dir() for wnid in classes) and train.with_name("val").is_dir():
-            found = {"source": train.parent.as_posix()}
+            entry = {"source": train.parent.as_posix()}
             val = train.with_name("val")
             if not any((val / wnid).is_dir() for wnid in classes):
                 names = ("LOC_val_solution.csv", "ILSVRC2012_validation_ground_truth.txt")
                 if labels := next((path for path in paths if path.name in names), None):
-                    found["val_labels"] = labels.as_posix()
-            return found
+                    entry["val_labels"] = labels.as_posix()
+            return entry
     return None
 
 
 def _place_janes(paths: list[Path], params: Any) -> None:
     """PDFs and saved pages are the site's source. Anything else is an export, and needs no site."""
-    found = next((path for path in paths[1:] if path.stem.lower().startswith("janes")), None)
-    if found is None:  # Nobody's site is crawled until the user says so.
+    janes = next((path for path in paths[1:] if path.stem.lower().startswith("janes")), None)
+    if janes is None:  # Nobody's site is crawled until the user says so.
         params["sites"]["janes"].insert(0, "enabled", False, comment="it needs your subscription")
         return
-    names = [path.name.lower() for path in paths if path.is_relative_to(found)]
+    names = [path.name.lower() for path in paths if path.is_relative_to(janes)]
     if any(map(is_document, names)) and not any(name.endswith(TABLE_SUFFIXES) for name in names):
-        params["sites"]["janes"]["source"] = found.as_posix()
+        params["sites"]["janes"]["source"] = janes.as_posix()
     else:
         del params["sites"], params["corpora"]["janes"]["site"]
-        params["corpora"]["janes"].insert(0, "source", found.as_posix())
+        params["corpora"]["janes"].insert(0, "source", janes.as_posix())
 
 
 def _wikidata(paths: list[Path]) -> Found:
@@ -99,11 +99,11 @@ def locate_thesis_data(params: Any) -> None:
     paths = survey()
     _place_janes(paths, params)
     military = params["labelled"]["military"]
-    for entry, found in (
+    for entry, located in (
         (params["corpora"]["coco"], _coco(paths)),
         (params["corpora"]["janes_clean"]["clean"], _wikidata(paths)),
         (military, _imagenet(paths, list(military["classes"]))),
         (params["backbones"]["simclr"], _weights("simclr")(paths)),
         (params["backbones"]["virtex"], _weights("virtex|bicaptioning")(paths)),
     ):
-        entry.update(found or {})
+        entry.update(located or {})

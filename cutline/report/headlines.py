@@ -28,10 +28,12 @@ def headlines(workspace: str | os.PathLike[str] = ".") -> list[str]:
             tasks.setdefault(result.task, []).append(result)
     facts = read_manifest(Path(workspace, REPORT), "report")
     lines = list(facts.get("verdicts", []))
-    for task, own in tasks.items():
+    for task, task_results in tasks.items():
         if task not in facts.get("tasks_in_verdicts", ()):
-            metric = next((r.metric for r in own if r.metric in _LEADING), own[0].metric)
-            ranked = sorted((r for r in own if r.metric == metric), key=lambda r: -r.value)
+            metric = next(
+                (r.metric for r in task_results if r.metric in _LEADING), task_results[0].metric
+            )
+            ranked = sorted((r for r in task_results if r.metric == metric), key=lambda r: -r.value)
             lines.append(
                 f"{task}, {metric}: {listing((f'{r.model} {r.value:.3f}' for r in ranked), 5)}"
             )

@@ -34,4 +34,6 @@ class Report(Stage):
     def _from_kinds(cls, given: object) -> object:
         if not isinstance(given, dict):
             return given
-        return [Section.KINDS[k].model_validate_json(json.dumps(own)) for k, own in given.items()]
+        return [
+            Section.KINDS[k].model_validate_json(json.dumps(fields)) for k, fields in given.items()
+        ]

@@ -14,7 +14,7 @@ from cutline.core.folders import root_of
 from cutline.core.settings import as_list, validate
 from cutline.corpus.settings import CorpusSettings
 from cutline.harvest.settings import SiteSettings
-from cutline.training.source_kinds import Sorted, list_settings, sort_sources
+from cutline.training.source_kinds import SourcesByKind, list_settings, sort_sources
 from cutline.workspace.links import INPUT
 
 MODEL, CORPUS, SITE = "model", "photos", "publication"
@@ -24,9 +24,9 @@ _IMAGENET = {"architecture": "resnet50", "weights": "timm/resnet50.a1_in1k"}
 
 @dataclass(frozen=True)
 class Request:
-    """Its paths are absolute."""
+    """The checked arguments of `cutline train`, with absolute paths."""
 
-    sources: Sorted
+    sources: SourcesByKind
     labels: str | None
     settings: dict[str, Any]
 
@@ -42,14 +42,16 @@ class Request:
         if Path(settings.get("base", "?")).is_dir():
             settings["base"] = _absolute(settings["base"])
         validate(AdaptSettings, _part(settings, AdaptSettings) | {"corpus": CORPUS})
-        found = sort_sources(list(dict.fromkeys(sources)), _part(settings, CorpusSettings))
-        if found.site:
-            validate(SiteSettings, _site_part(settings) | {"source": found.site})
+        by_kind = sort_sources(list(dict.fromkeys(sources)), _part(settings, CorpusSettings))
+        if by_kind.site:
+            validate(SiteSettings, _site_part(settings) | {"source": by_kind.site})
         if labels is not None and not Path(labels).exists():
             raise CutlineError(f"{labels}: no such file or folder")
         if "images" in settings:
             settings["images"] = list(map(_absolute, settings["images"]))
-        whole = Sorted(*(list(map(_absolute, own)) for own in (found.corpus, found.site)))
+        whole = SourcesByKind(
+            *(list(map(_absolute, paths)) for paths in (by_kind.corpus, by_kind.site))
+        )
         return cls(whole, labels and _absolute(labels), settings)
 
     @property
@@ -61,7 +63,7 @@ class Request:
     def left_out(self, params: Any) -> list[str]:
         """The sources in these params that are still there, and are not asked for now."""
         asked = {*map(_as_recorded, [*self.sources.corpus, *self.sources.site])}
-        earlier = [_as_recorded(source) for own in _sources_in(params) for source in own]
+        earlier = [_as_recorded(source) for sources in _sources_in(params) for source in sources]
         return [s for s in earlier if s not in asked and (is_address(s) or Path(s).exists())]
 
     def apply(self, params: Any) -> None:
@@ -94,7 +96,7 @@ class Request:
             params.setdefault("tasks", {}).setdefault("probe", {"labelled": "labels"})
 
     def _inside(self, paths: Sequence[str]) -> list[str]:
-        """From the workspace, so that the params name no place on this machine."""
+        """Make paths relative to the workspace, so that the params name no local folder."""
 
         def spelt(path: Path) -> str:
             if self.data and path.is_relative_to(self.data):
@@ -116,11 +118,11 @@ def _part(settings: Mapping[str, Any], model: Any) -> dict[str, Any]:
 
 
 def _site_part(settings: Mapping[str, Any]) -> dict[str, Any]:
-    own = {
+    site_only = {
         k: v for k, v in _part(settings, SiteSettings).items() if k not in CorpusEntry.model_fields
     }
     sizes = {key: settings[key] for key in ("short_side", "long_side") if key in settings}
-    return own | sizes | list_settings(settings)
+    return site_only | sizes | list_settings(settings)
 
 
 def _as_recorded(source: str) -> str:

@@ -24,19 +24,22 @@ _LIST_KEYS = ("image_column", "caption_column", "split_column", "sheet", "encodi
 
 
 @dataclass
-class Sorted:
+class SourcesByKind:
     """A folder with both photos and publications is in both."""
 
     corpus: list[str] = field(default_factory=list)
     site: list[str] = field(default_factory=list)
 
 
-def sort_sources(sources: Sequence[str], reading: Mapping[str, Any]) -> Sorted:
-    """By what each holds. `reading` has the settings of a corpus, such as its columns."""
-    found = Sorted()
+def sort_sources(sources: Sequence[str], reading: Mapping[str, Any]) -> SourcesByKind:
+    """Sort sources into captioned sets and publications, by what each holds.
+
+    `reading` has the settings of a corpus, such as its columns.
+    """
+    by_kind = SourcesByKind()
     for source in sources:
         if is_address(source):
-            found.site.append(source)
+            by_kind.site.append(source)
             continue
         if not (path := Path(source)).exists():
             hint = "; an address starts with https://" if source.startswith("www.") else ""
@@ -45,18 +48,18 @@ def sort_sources(sources: Sequence[str], reading: Mapping[str, Any]) -> Sorted:
         files = list(open_folder(path).walk()) if is_folder else [open_file(path)[0]]
         has_documents = any(is_document(file.name) for file in files)
         if (has_documents and not is_folder) or _are_scans(files, reading):
-            found.site.append(source)
+            by_kind.site.append(source)
         elif not (problem := _ingest_problem(source, reading)):
             is_site = has_documents and _gives_pairs(source, reading)
-            found.site += [source] if is_site else []
-            found.corpus += (
+            by_kind.site += [source] if is_site else []
+            by_kind.corpus += (
                 [source] if not is_site or _has_own_photos(files, source, reading) else []
             )
         elif has_documents or (not is_folder and _gives_pairs(source, reading)):
-            found.site.append(source)
+            by_kind.site.append(source)
         else:
             raise CutlineError(problem if problem.startswith(source) else f"{source}: {problem}")
-    return found
+    return by_kind
 
 
 def _has_own_photos(files: Sequence[File], source: str, reading: Mapping[str, Any]) -> bool:
@@ -68,7 +71,11 @@ def _has_own_photos(files: Sequence[File], source: str, reading: Mapping[str, An
 
 
 def _are_scans(files: Sequence[File], reading: Mapping[str, Any]) -> bool:
-    """Even with a text file beside each, as archives give their OCR. A table tells of photos."""
+    """Tell whether the files are scanned pages.
+
+    Text files beside them do not rule that out, as archives supply their OCR that way. A table of
+    captions does.
+    """
     images = [file for file in files if file.is_image]
     has_table = any(
         f.suffix in TABLE_SUFFIXES and f.suffix not in (".txt", ".json")
@@ -85,7 +92,7 @@ def _are_scans(files: Sequence[File], reading: Mapping[str, Any]) -> bool:
 
 
 def list_settings(reading: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that a list of addresses is read by too."""
+    """Select the corpus settings that also apply to a table of web addresses."""
     return {key: value for key, value in reading.items() if key in _LIST_KEYS}
 
 

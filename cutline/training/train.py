@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,17 +20,15 @@ from cutline.profiles.init import create, is_workspace, only_maker, params_edito
 from cutline.report.headlines import results
 from cutline.report.stage import REPORT
 from cutline.training.request import CORPUS, MODEL, Request
+from cutline.workspace.links import WorkspaceInSourceError
 from cutline.workspace.params import PARAMS, load_params
 from cutline.workspace.schedule import Slot
 from cutline.workspace.session import only_run, session
-from cutline.workspace.template import Record, link_input, relative_to_workspace
+from cutline.workspace.template import WorkspaceRecord, link_input, relative_to_workspace
 
 log = logging.getLogger(__name__)
 
 _WITHOUT_FIT = ("plan", "scrape", "ingest", "index")
-_FROM_DVC = re.compile(
-    r"Running stage '|> python -m |(Updating|Generating) lock file|Stage '|Use `dvc"
-)
 
 
 @dataclass(frozen=True)
@@ -91,11 +88,11 @@ def train(
 
 
 def _run(fit: bool, cores: int, refresh: bool = False) -> None:
-    """Without a `fit`, only the corpus and its index are brought up to date."""
+    """Run the stale stages. Without `fit`, run only those of the corpus and its index."""
     with session(refresh=refresh) as run:
         stale = [node for node in run.nodes if node.stale and (fit or node.kind in _WITHOUT_FIT)]
         for node in stale:
-            run.run(node, Slot(cores), _Shown(quiet=node.kind == "report"))
+            run.run(node, Slot(cores), _StageLog(quiet=node.kind == "report"), quiet_dvc=True)
         if run.trouble:
             log.warning("%s", run.trouble)
     # The index follows a model that is stale until the next fit.
@@ -107,9 +104,7 @@ def _run(fit: bool, cores: int, refresh: bool = False) -> None:
 def _create(request: Request, root: Path) -> None:
     try:
         create(root, "custom", request.data, request.apply)
-    except CutlineError as error:
-        if "the workspace's own files" not in str(error):
-            raise
+    except WorkspaceInSourceError:
         raise CutlineError(
             f"{root}: lies among the pictures, where its own files would pass for new ones; "
             f"choose a folder outside {request.data}"
@@ -135,13 +130,13 @@ def _renew(request: Request, root: Path) -> None:
         partial.replace(PARAMS)
     finally:
         partial.unlink(missing_ok=True)
-    record = Record.read()
+    record = WorkspaceRecord.read()
     record.input = relative_to_workspace(request.data) if request.data else None
     link_input(record, request.data)
     record.write()
 
 
-class _Shown:
+class _StageLog:
     """Logs a stage's own lines. Its error is raised, and so is not logged as well."""
 
     def __init__(self, quiet: bool) -> None:
@@ -151,5 +146,5 @@ class _Shown:
         self._quiet |= line.startswith("error: ")
         if line.startswith("warning: "):
             log.warning("%s", line.removeprefix("warning: "))
-        elif not self._quiet and not _FROM_DVC.match(line):
+        elif not self._quiet:
             log.info("%s", line)

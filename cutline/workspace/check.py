@@ -17,7 +17,7 @@ from cutline.workspace.params import PARAMS, load_params
 from cutline.workspace.plan import Blueprint, blueprint, write_plans
 from cutline.workspace.repository import mend_lock
 from cutline.workspace.status import opened, survey
-from cutline.workspace.template import Record, link_input, refresh_stages
+from cutline.workspace.template import WorkspaceRecord, link_input, refresh_stages
 from cutline.workspace.upgrade import keepable
 
 
@@ -44,7 +44,7 @@ def check(
     with chdir(workspace):
         load_params(PARAMS)  # before anything is written into what may be no workspace
         Machine.from_environment()  # fails on a bad CUTLINE_ variable
-        plan = update(Record.read(), folder)
+        plan = update(WorkspaceRecord.read(), folder)
         _check_features(plan.params)
         mend_lock()
         with opened() as repo:
@@ -67,7 +67,7 @@ def data_folder(data: str | os.PathLike[str] | None) -> Path | None:
     return None if data is None else Path(data).resolve()
 
 
-def update(record: Record, data: Path | None, *, online: bool = True) -> Blueprint:
+def update(record: WorkspaceRecord, data: Path | None, *, online: bool = True) -> Blueprint:
     """Make the links, stages, graph and plans agree with params.yaml and this release."""
     link(LIB, LIBRARY)
     link_input(record, data)

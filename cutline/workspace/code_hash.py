@@ -39,32 +39,34 @@ def code_hash(stage: Stage) -> str:
 
 def reached(stage: Stage) -> dict[Name, str]:
     """The logic of each definition that the stage can reach, and the text of its templates."""
-    found: dict[Name, str] = {}
+    logic_by_name: dict[Name, str] = {}
     waiting = [(part.__module__, part.__name__) for part in stage.parts()]
     waiting += [(f"stages.{stage.kind}", "*")]
     while waiting:
         module, name = key = waiting.pop()
-        if key in found or module in _UNHASHED or module.startswith("cutline.workspace"):
+        if key in logic_by_name or module in _UNHASHED or module.startswith("cutline.workspace"):
             continue
         if name.isidentifier() and _file(f"{module}.{name}"):
             waiting.append((f"{module}.{name}", "*"))
         elif file := _file(module):
             definitions = _definitions(module, file.read_bytes())
-            own = definitions.get(name, _Definition())
-            found[key] = own.logic
-            waiting += [(module, n) for n in (definitions if name == "*" else [""])] + own.uses
-            for each in file.parent.rglob("*") if own.has_template else ():
+            definition = definitions.get(name, _Definition())
+            logic_by_name[key] = definition.logic
+            waiting += [
+                (module, n) for n in (definitions if name == "*" else [""])
+            ] + definition.uses
+            for each in file.parent.rglob("*") if definition.has_template else ():
                 if each.suffix in _RESOURCES:
-                    found[module, each.relative_to(file.parent).as_posix()] = each.read_text(
-                        "utf-8"
+                    logic_by_name[module, each.relative_to(file.parent).as_posix()] = (
+                        each.read_text("utf-8")
                     )
         elif not module.startswith(("cutline", "stages")):
-            found[key] = ""  # which library a name comes from
-    return found
+            logic_by_name[key] = ""  # which library a name comes from
+    return logic_by_name
 
 
 def _file(module: str) -> Path | None:
-    """Packages are passed over: their `__init__.py` files hold no code that a stage runs."""
+    """Return a module's file, or None for a package, whose `__init__.py` holds no stage's code."""
     top, *rest = module.split(".")
     root = {"cutline": LIBRARY, "stages": Path("stages")}.get(top)
     file = root.joinpath(*rest).with_suffix(".py") if root and rest else None
@@ -89,14 +91,18 @@ def _definitions(module: str, source: bytes) -> dict[str, _Definition]:
         if is_settings and isinstance(top, ast.ClassDef):
             top.body = [node for node in top.body if not isinstance(node, ast.AnnAssign)]
         for name in _names(top):
-            own = definitions.setdefault(name, _Definition())
-            own.logic += _spelt(top)
-            own.uses += [(module, node.id) for node in nodes if isinstance(node, ast.Name)]
-            own.uses += [origin for node in nodes for _, origin in _imported(node)]
-            own.uses += [(found[1], found[2]) for found in map(_LAZY.fullmatch, texts) if found]
-            own.has_template |= any(text.endswith(_RESOURCES) for text in texts)
-    for own in definitions.values():  # local variables and built-ins are no definitions
-        own.uses = [use for use in set(own.uses) if use[0] != module or use[1] in definitions]
+            definition = definitions.setdefault(name, _Definition())
+            definition.logic += _serialise(top)
+            definition.uses += [(module, node.id) for node in nodes if isinstance(node, ast.Name)]
+            definition.uses += [origin for node in nodes for _, origin in _imported(node)]
+            definition.uses += [
+                (match[1], match[2]) for match in map(_LAZY.fullmatch, texts) if match
+            ]
+            definition.has_template |= any(text.endswith(_RESOURCES) for text in texts)
+    for definition in definitions.values():  # local variables and built-ins are no definitions
+        definition.uses = [
+            use for use in set(definition.uses) if use[0] != module or use[1] in definitions
+        ]
     return definitions
 
 
@@ -132,11 +138,11 @@ def _is_text(node: object) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
-def _spelt(node: object) -> str:
-    """Unlike `ast.dump` and `ast.unparse`, it leaves out what differs between Python's versions."""
+def _serialise(node: object) -> str:
+    """Serialise a syntax tree in a form that, unlike `ast.dump`, is the same in every Python."""
     if isinstance(node, list):
-        return f"[{','.join(_spelt(each) for each in node if not _is_text(each))}]"
+        return f"[{','.join(_serialise(each) for each in node if not _is_text(each))}]"
     if not isinstance(node, ast.AST):
         return repr(node)
-    fields = (f"{k}={_spelt(v)}" for k, v in ast.iter_fields(node) if v is not None and v != [])
+    fields = (f"{k}={_serialise(v)}" for k, v in ast.iter_fields(node) if v is not None and v != [])
     return f"{type(node).__name__}({','.join(fields)})"

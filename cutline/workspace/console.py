@@ -6,7 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cutline.core.errors import CutlineError, explaining_full_disk, visible
+from cutline.core.errors import CutlineError, FetchError, explaining_full_disk, visible
+from cutline.workspace.stage_events import report_event
 
 
 class _Formatter(logging.Formatter):
@@ -31,6 +32,8 @@ def console() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise SystemExit(141) from None
     except (CutlineError, OSError) as error:
+        if isinstance(error, FetchError):
+            report_event(fetch_failed=True)
         raise SystemExit(visible(f"error: {error}")) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None

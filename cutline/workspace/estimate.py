@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Estimate:
+class StageEstimate:
     stage: str
     seconds: float
     memory: int  # bytes, as are the rest
@@ -30,34 +30,34 @@ class Estimate:
 
 def estimate(
     workspace: str | os.PathLike[str] = ".", stages: Collection[str] | None = None
-) -> list[Estimate]:
+) -> list[StageEstimate]:
     """Estimate the stages named, or all, that lead from a corpus to a trained backbone.
 
     Others are left out, as is a corpus whose source a stage has yet to make.
     """
     with chdir(workspace):
         load_params(PARAMS)
-        graph, found = blueprint().stages, list[Estimate]()
+        graph, estimates = blueprint().stages, list[StageEstimate]()
         STATE.mkdir(exist_ok=True)
         for ingest in (stage for stage in graph if stage.samples):
             if all(path.exists() for path in ingest.inputs):
                 with TemporaryDirectory(dir=STATE) as scratch:
-                    found += (_try(each, scratch) for each in _chain(ingest, graph, stages))
-    return [each for each in found if stages is None or each.stage in stages]
+                    estimates += (_try(each, scratch) for each in _chain(ingest, graph, stages))
+    return [each for each in estimates if stages is None or each.stage in stages]
 
 
 def _chain(ingest: Stage, graph: Sequence[Stage], wanted: Collection[str] | None) -> list[Stage]:
     """The corpus's stages that are wanted, after those whose outputs their trials need."""
     tried = [stage for stage in graph if type(stage).trial is not Stage.trial]
-    own = [stage for stage in tried if stage is ingest or ingest.out in stage.inputs]
-    read = {path for stage in own for path in stage.inputs}
-    own = [stage for stage in tried if stage.out in read | {each.out for each in own}]
-    chosen = [stage for stage in own if wanted is None or stage.name in wanted]
+    chain = [stage for stage in tried if stage is ingest or ingest.out in stage.inputs]
+    read = {path for stage in chain for path in stage.inputs}
+    chain = [stage for stage in tried if stage.out in read | {each.out for each in chain}]
+    chosen = [stage for stage in chain if wanted is None or stage.name in wanted]
     needed = {path for stage in chosen for path in (*stage.inputs, stage.out, ingest.out)}
-    return [stage for stage in own if stage.out in needed]
+    return [stage for stage in chain if stage.out in needed]
 
 
-def _try(stage: Stage, scratch: str) -> Estimate:
+def _try(stage: Stage, scratch: str) -> StageEstimate:
     log.info("trying %s", stage.name)
     done = subprocess.run(
         [sys.executable, "-P", "-m", "cutline.workspace.trial", scratch],
@@ -69,4 +69,4 @@ def _try(stage: Stage, scratch: str) -> Estimate:
         said = done.stderr.decode(errors="replace").strip() or "it was killed, perhaps for memory"
         _, marked, message = said.partition("error: ")
         raise CutlineError(f"{stage.name}: {message if marked else said.splitlines()[-1]}")
-    return Estimate(stage.name, **json.loads(done.stdout.splitlines()[-1]))
+    return StageEstimate(stage.name, **json.loads(done.stdout.splitlines()[-1]))

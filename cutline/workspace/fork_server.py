@@ -105,7 +105,10 @@ class _Supervisor(socketserver.StreamRequestHandler):
 
 
 def _serve(address: str) -> None:
-    """Until its input closes. It has no thread, as a fork would inherit that one's locks."""
+    """Fork a process for each request, until the input closes.
+
+    The server starts no thread, because a fork would inherit that thread's locks.
+    """
     for name in _PRELOADED:
         import_module(name)
     gc.freeze()  # or each fork would copy every object while it looks for garbage

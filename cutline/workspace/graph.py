@@ -20,7 +20,7 @@ def build_graph(params: Params) -> list[Stage]:
 
 
 def _wanted(stages: list[Stage]) -> list[Stage]:
-    """Without those that run on demand and have no reader."""
+    """Drop the on-demand stages whose output no other stage reads."""
     read = {path for stage in stages for path in stage.inputs}
     kept = [stage for stage in stages if not stage.on_demand or stage.out in read]
     return stages if len(kept) == len(stages) else _wanted(kept)

@@ -53,10 +53,13 @@ def shared_among_ranks(can_share: bool) -> Iterator[None]:
 
 
 def commands(machine: Machine, module: str, plan: str, port: int) -> list[list[str]]:
-    """One for each host. They have the workspace and this Python at the same paths."""
+    """Build the launch command of each host.
+
+    All have the workspace and Python at the same paths.
+    """
     hosts = machine.hosts or ("127.0.0.1",)
     passed = [f"{name}={os.environ[name]}" for name in _PASSED_ON if name in os.environ]
-    found = []
+    all_commands = []
     for number, host in enumerate(hosts):
         command = [
             *(sys.executable, "-m", __name__),
@@ -68,8 +71,8 @@ def commands(machine: Machine, module: str, plan: str, port: int) -> list[list[s
             shell = [word.replace("{host}", host) for word in shlex.split(machine.remote_shell)]
             line = shlex.join(["env", *passed, *command])
             command = [*shell, f"cd {shlex.quote(str(Path.cwd()))} && exec {line}"]
-        found.append(command)
-    return found
+        all_commands.append(command)
+    return all_commands
 
 
 def _launch(machine: Machine) -> None:

@@ -15,6 +15,10 @@ INPUT = Path("input")
 LINKS = Path(".links")
 
 
+class WorkspaceInSourceError(CutlineError):
+    """A source folder contains the workspace, whose files would pass for new data."""
+
+
 def link(path: Path, target: Path) -> None:
     """Make `path` a link to the folder `target`, unless it already is."""
     if path.is_symlink():
@@ -36,7 +40,7 @@ def check_dependency(path: Path) -> None:
     if not path.is_dir():
         return
     if Path.cwd().resolve().is_relative_to(path.resolve()) or path == Path("data"):
-        raise CutlineError(
+        raise WorkspaceInSourceError(
             f"the pictures would be sought in {path.resolve()}, which holds the workspace's own "
             "files; keep them in a folder of their own, and name it in images"
         )

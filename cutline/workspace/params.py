@@ -65,7 +65,7 @@ def resolve(raw: Mapping[str, Any]) -> Resolved:
 
 
 def _switched_off(params: Params, off: dict[str, str]) -> dict[str, str]:
-    """`off`, with every entry that needs one of those. Each entry that is named must exist."""
+    """Extend `off` by every entry that depends on one in it, and check that references exist."""
     off = dict(off)
     references = [each for feature in params.features() for each in feature.references()]
     for entry, field, section, target in references:
@@ -124,16 +124,18 @@ def _inherit(
     section: str, entries: Mapping[str, Any], name: str, heirs: tuple[str, ...]
 ) -> dict[str, Any]:
     """An entry on top of its ancestors. `enabled` is not handed down."""
-    own = {key: value for key, value in entries[name].items() if key not in ("extends", "enabled")}
+    stated = {
+        key: value for key, value in entries[name].items() if key not in ("extends", "enabled")
+    }
     parent = entries[name].get("extends")
     if parent is None:
-        return own
+        return stated
     key = f"{section}.{name}.extends"
     if not isinstance(parent, str) or parent not in entries:
         raise CutlineError(f"{key}: no entry '{parent}'; {suggest(str(parent), entries)}")
     if parent in (*heirs, name):
         raise CutlineError(f"{key}: goes in a circle: {' > '.join((*heirs, name, parent))}")
     inherited = _inherit(section, entries, parent, (*heirs, name))
-    if (keys := SUPERSEDES.get(section)) and keys[0] in own:
+    if (keys := SUPERSEDES.get(section)) and keys[0] in stated:
         inherited.pop(keys[1], None)
-    return merge(inherited, own)
+    return merge(inherited, stated)

@@ -53,5 +53,5 @@ def localise(params: Params) -> tuple[Params, dict[Path, Path]]:
 
 
 def _absolute(path: str) -> Path:
-    """With `..` folded by the letter, as DVC does, and links left as they are."""
+    """Make a path absolute as DVC does: `..` is folded textually, and links are not followed."""
     return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111

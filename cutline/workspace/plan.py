@@ -1,4 +1,4 @@
-"""From params.yaml to the graph, and to one small plan file for each stage."""
+"""Build the stage graph from params.yaml, and write a small plan file for each stage."""
 
 import json
 from collections.abc import Sequence
@@ -20,7 +20,8 @@ from cutline.workspace.keys import move_keys_out_of_params, with_keys
 from cutline.workspace.links import check_dependency, link
 from cutline.workspace.params import PARAMS, load_params
 from cutline.workspace.paths import localise, require_paths
-from cutline.workspace.template import Record, refresh_stages
+from cutline.workspace.stage_events import report_event
+from cutline.workspace.template import WorkspaceRecord, refresh_stages
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def write_plans(stages: Sequence[Stage], *, online: bool = True) -> None:
 
 
 def read_plan(path: Path) -> tuple[Plan, Stage]:
-    """With its addresses whole again. params.yaml is checked on the way."""
+    """Read a stage's plan, with its masked addresses restored, and check params.yaml."""
     require_paths(load_params(PARAMS).params)
     try:
         plan = Plan(**with_keys(json.loads(path.read_bytes())))
@@ -86,10 +87,11 @@ def read_plan(path: Path) -> tuple[Plan, Stage]:
 
 def run_plan(shape: str) -> None:
     """The `plan` stage. `shape` is the hash of the graph that DVC has loaded."""
+    report_event(ran=True)
     stages = blueprint().stages
     contents, wanted = document(stages)
     if wanted != shape:
-        refresh_stages(Record.read())  # after an upgrade, the graph may name new ones
+        refresh_stages(WorkspaceRecord.read())  # after an upgrade, the graph may name new ones
         write_dvc_yaml(contents)
         raise CutlineError(
             "params.yaml changed which stages there are, and DVC had already read the old ones. "

@@ -14,7 +14,7 @@ import psutil
 
 
 def when_abandoned(stop: Callable[[], None], *, pass_on: bool = True) -> None:
-    """Unless the input is to `pass_on`, children get an empty one.
+    """Call `stop` when the input closes. Children get an empty input, unless `pass_on` is set.
 
     On Windows, Python hangs as it starts if another process is waiting on its input.
     """
@@ -33,16 +33,16 @@ def when_abandoned(stop: Callable[[], None], *, pass_on: bool = True) -> None:
 
 def stop_descendants(patience: float = 5) -> None:
     """Ask, and then insist. This leaves reaping to those who wait for them."""
-    found = psutil.Process().children(recursive=True)
-    for process in found:
+    alive = psutil.Process().children(recursive=True)
+    for process in alive:
         with suppress(psutil.Error):
             process.terminate()
     pause = threading.Event()
     for _ in range(round(10 * patience)):
-        if not (found := list(filter(_is_alive, found))):
+        if not (alive := list(filter(_is_alive, alive))):
             return
         pause.wait(0.1)
-    for process in found:
+    for process in alive:
         with suppress(psutil.Error):
             process.kill()
 

@@ -16,8 +16,6 @@ from dvc.stage.cache import _can_hash, _get_stage_hash
 
 from cutline.core.errors import CutlineError
 
-TROUBLE = "the DVC remote could not be used"
-
 
 class RemoteError(CutlineError):
     pass
@@ -54,8 +52,8 @@ def pull(repo: Any, stage: Any) -> None:
 def push(repo: Any, stages: Sequence[Any]) -> None:
     """The files go first, so that no teammate finds a record without them."""
     with _any_failure():
-        found = (objects for stage in stages for objects in stage.get_used_objs().values())
-        if repo.cloud.push(set().union(*found)).failed:
+        used_objects = (objects for stage in stages for objects in stage.get_used_objs().values())
+        if repo.cloud.push(set().union(*used_objects)).failed:
             raise OSError("some files were not uploaded")
         store = _store(repo)
         for stage in filter(_can_hash, stages):
@@ -84,6 +82,6 @@ def _any_failure() -> Iterator[None]:
         yield
     except Exception as error:
         reason = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
-        raise RemoteError(f"{TROUBLE} ({reason:.300})") from None
+        raise RemoteError(f"the DVC remote could not be used ({reason:.300})") from None
     finally:
         logging.disable(logging.NOTSET)

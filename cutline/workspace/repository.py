@@ -48,7 +48,7 @@ def create_repositories() -> None:
 
 
 def first_commit(paths: Sequence[str]) -> None:
-    """`dvc exp run` needs a commit to start from."""
+    """Make the workspace's first commit, which `dvc exp run` needs."""
     known = git("var", "GIT_COMMITTER_IDENT", required=False).returncode == 0
     identity = [] if known else ["-c", "user.name=cutline", "-c", "user.email=cutline@localhost"]
     git("add", "--", *paths)

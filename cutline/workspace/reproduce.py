@@ -23,6 +23,7 @@ from cutline.workspace.console import console
 from cutline.workspace.plan import read_plan
 from cutline.workspace.previous_outputs import restored_on_failure
 from cutline.workspace.processes import stop_descendants, when_abandoned
+from cutline.workspace.stage_events import report_event
 
 log = logging.getLogger("cutline")
 
@@ -67,10 +68,11 @@ def _tolerated() -> Iterator[None]:
         yield
     except remote.RemoteError as error:
         log.warning("%s", error)
+        report_event(remote_trouble=str(error))
 
 
 def _stop() -> None:
-    """With its command gone, DVC gives up its locks and ends. It may finish a write first."""
+    """Kill the stage's command, so that DVC finishes any write, releases its locks and ends."""
     for second in range(20):
         stop_descendants()
         time.sleep(1)
@@ -84,7 +86,10 @@ def main() -> None:
     parser.add_argument("stage")
     parser.add_argument("--refresh", action="store_true")
     parser.add_argument("--share", action="store_true")
+    parser.add_argument("--quiet", action="store_true", help="log only DVC's warnings")
     given = parser.parse_args()
+    if given.quiet:
+        logging.getLogger("dvc").setLevel(logging.WARNING)
     when_abandoned(_stop, pass_on=False)
     with console():
         try:

@@ -103,5 +103,5 @@ def visible_gpus(machine: Machine) -> list[str]:
     if not shutil.which("nvidia-smi"):
         return []
     command = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-    found = subprocess.run(command, capture_output=True, text=True, check=False)
-    return [] if found.returncode else found.stdout.split()
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    return [] if result.returncode else result.stdout.split()

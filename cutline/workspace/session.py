@@ -1,4 +1,4 @@
-"""One run of a workspace's stages, each in its own process. It knows nothing of Prefect."""
+"""Run a workspace's stages, each in its own process. This module knows nothing of Prefect."""
 
 import logging
 import os
@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
@@ -19,8 +20,9 @@ from cutline.workspace.fork_server import fork_server
 from cutline.workspace.params import PARAMS, load_params
 from cutline.workspace.repository import mend_lock
 from cutline.workspace.schedule import Slot
+from cutline.workspace.stage_events import EVENTS_FILE, read_events
 from cutline.workspace.status import Node, opened, survey
-from cutline.workspace.template import Record
+from cutline.workspace.template import WorkspaceRecord
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +30,7 @@ _LOCK = Path(".dvc/tmp/cutline-flow.lock")
 
 
 class StageError(CutlineError):
-    """With the stage's own message."""
+    """A stage has failed. The message is the stage's own."""
 
     def __init__(self, message: str, *, may_pass: bool = False) -> None:
         super().__init__(message)
@@ -44,27 +46,30 @@ class Session:
         self._children: set[subprocess.Popen[str]] = set()
         self._lock = threading.Lock()
 
-    def run(self, node: Node, slot: Slot, show: Callable[[str], None]) -> bool:
+    def run(
+        self, node: Node, slot: Slot, show: Callable[[str], None], *, quiet_dvc: bool = False
+    ) -> bool:
         """Bring a stage up to date, and say whether that took running it."""
-        last, ran = deque[str](maxlen=12), False
-        with self._start(node, slot) as child:
-            assert child.stdout
-            for line in filter(None, map(str.rstrip, child.stdout)):
-                ran |= line.startswith("Running stage '")
-                if remote.TROUBLE in line:
-                    self.trouble = line.removeprefix("warning: ")
-                last.append(line)
-                show(line)
-            child.wait()
-            with self._lock:
-                self._children.remove(child)
+        last = deque[str](maxlen=12)
+        with TemporaryDirectory() as folder:
+            events_file = Path(folder, "events.jsonl")
+            with self._start(node, slot, events_file, quiet_dvc) as child:
+                assert child.stdout
+                for line in filter(None, map(str.rstrip, child.stdout)):
+                    last.append(line)
+                    show(line)
+                child.wait()
+                with self._lock:
+                    self._children.remove(child)
+            events = read_events(events_file)
+        self.trouble = events.get("remote_trouble", self.trouble)
         if child.returncode:
             first = next((n for n, line in enumerate(last) if line.startswith("error: ")), None)
             said = "\n".join(list(last)[first:]).removeprefix("error: ")
             message = said if first is not None else f"{node.name} broke off after:\n{said}"
-            online = node.runs_on == "network" or "could not be fetched" in message
+            online = node.runs_on == "network" or "fetch_failed" in events
             raise StageError(message, may_pass=online and not self.stopped.is_set())
-        return ran
+        return "ran" in events
 
     def stop(self) -> None:
         """End every stage's processes, and wait until they have given up DVC's locks."""
@@ -82,15 +87,23 @@ class Session:
         with opened() as repo:
             remote.push(repo, [s for s in repo.index.stages if s.addressing in names])
 
-    def _start(self, node: Node, slot: Slot) -> "subprocess.Popen[str]":
+    def _start(
+        self, node: Node, slot: Slot, events_file: Path, quiet_dvc: bool
+    ) -> "subprocess.Popen[str]":
         command = [sys.executable, "-P", "-m", "cutline.workspace.hand_over"]
         command += ["cutline.workspace.reproduce", node.name]
+        command += ["--quiet"] * quiet_dvc
         command += ["--refresh"] * node.refresh + ["--share"] * (
             self.has_remote and not self.trouble
         )
         # DVC runs a stage with the first python on the path.
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-        own = {"PATH": path, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+        variables = {
+            EVENTS_FILE: str(events_file),
+            "PATH": path,
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONIOENCODING": "utf-8",
+        }
         with self._lock:
             if self.stopped.is_set():
                 raise StageError(f"{node.name}: the run was stopped")
@@ -99,7 +112,7 @@ class Session:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env=os.environ | slot.environment | self.environment | own,
+                env=os.environ | slot.environment | self.environment | variables,
                 encoding="utf-8",
                 errors="replace",
                 start_new_session=True,  # Ctrl-C must not reach DVC while it writes dvc.lock
@@ -127,7 +140,7 @@ def session(targets: Sequence[str] = (), *, refresh: bool = False) -> Iterator[S
     """Bring dvc.yaml and the plans up to date, as `cutline check` does, and ask what is stale."""
     load_params(PARAMS)  # before anything is written into what may be no workspace
     with only_run():
-        stages = update(Record.read(), None).stages
+        stages = update(WorkspaceRecord.read(), None).stages
         mend_lock()
         with opened() as repo:
             run = Session(

@@ -57,17 +57,17 @@ def survey(
     for stage in chosen:
         name = stage.addressing
         needs = tuple(each.addressing for each in graph.successors(stage))
-        own = by_name.get(name)
-        again = refresh and own is not None and own.crawls and not stage.frozen
+        definition = by_name.get(name)
+        again = refresh and definition is not None and definition.crawls and not stage.frozen
         follows = any(nodes[each].stale for each in needs if each != "plan")
         outs = tuple(out.def_path for out in stage.outs)
-        about = (own.kind, own.needs, own.has_metrics) if own else ()
+        about = (definition.kind, definition.needs, definition.has_metrics) if definition else ()
         nodes[name] = Node(name, needs, outs, name in changed or again or follows, again, *about)
     return list(nodes.values())
 
 
 def as_graph(nodes: Sequence[Node]) -> Any:
-    """With edges that point upstream."""
+    """Return the stages as a directed graph, whose edges point upstream."""
     return networkx.DiGraph({node.name: node.needs for node in nodes})
 
 
@@ -83,6 +83,6 @@ def drawn_needs(nodes: Sequence[Node]) -> dict[str, list[str]]:
 
 
 def _changed(repo: Any, stages: Sequence[Any]) -> Iterator[str]:
-    """`repo.status` would read dvc.yaml and dvc.lock anew for each name that it is given."""
+    """Yield the stages that have changed. `repo.status` would parse dvc.lock again for each."""
     for stage in stages:
         yield from stage.status(check_updates=True)

@@ -24,7 +24,7 @@ NO_OVERRIDE = (
 
 
 @dataclass
-class Record:
+class WorkspaceRecord:
     """Committed with the workspace. The checkout has none."""
 
     format_version: int = FORMAT_VERSION
@@ -32,7 +32,7 @@ class Record:
     copies: dict[str, str] = field(default_factory=dict)  # the hash of each file as it was copied
 
     @classmethod
-    def read(cls) -> "Record":
+    def read(cls) -> "WorkspaceRecord":
         stored = read_json(RECORD) if RECORD.exists() else asdict(cls())
         if stored.get("format_version") != FORMAT_VERSION:
             raise CutlineError(f"{RECORD}: this workspace is from a later release; upgrade cutline")
@@ -42,7 +42,7 @@ class Record:
         write_json(RECORD, asdict(self))
 
 
-def link_input(record: Record, data: Path | None) -> None:
+def link_input(record: WorkspaceRecord, data: Path | None) -> None:
     """Point `input` at `data` or, if it leads nowhere, back at the recorded place."""
     if data is not None:
         link(INPUT, data)
@@ -57,7 +57,7 @@ def relative_to_workspace(path: Path) -> str:
         return path.resolve().as_posix()
 
 
-def refresh_stages(record: Record) -> None:
+def refresh_stages(record: WorkspaceRecord) -> None:
     """Copy the package's stages/ and pipeline/ over all that the user has not edited.
 
     Unedited copies that the package no longer has are deleted.

@@ -33,13 +33,13 @@ def main() -> None:
     with console():
         cost = Plan.model_validate_json(sys.stdin.buffer.read()).load().trial(folder)
     torch = sys.modules.get("torch")
-    found = {
+    measurements = {
         "seconds": cost.start + cost.work,
         "memory": peak[0] + ROW_BYTES * Sample.read(folder).captions,
         "disk": round(cost.disk),
         "gpu_memory": torch.cuda.max_memory_reserved() if torch else 0,
     }
-    print(json.dumps(found))
+    print(json.dumps(measurements))
 
 
 if __name__ == "__main__":

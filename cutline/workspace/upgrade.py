@@ -22,7 +22,7 @@ class Keepable:
 
     @property
     def command(self) -> str | None:
-        """It records their present outputs as the new code's."""
+        """The command that records the stages' present outputs as those of the new code."""
         return f"dvc commit --force {' '.join(self.stages)}" if self.stages else None
 
 

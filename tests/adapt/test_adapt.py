@@ -14,8 +14,8 @@ from safetensors.numpy import load_file
 
 import cutline
 from cutline.adapt import compare
-from cutline.adapt.measures import own_ranks
-from cutline.adapt.pairs import Pairs
+from cutline.adapt.measures import true_pair_ranks
+from cutline.adapt.pairs import CaptionedSplit
 from cutline.core.array_cache import ArrayCache
 from cutline.corpus.shards import read_images
 from cutline.encoders.features import FeatureCache
@@ -97,9 +97,11 @@ def test_the_scores_of_a_quickly_encoded_model_are_those_of_a_search(
     tmp_path, landscapes, monkeypatch
 ):
     wide, reported = tiny_base(tmp_path / "b", width=256), []
-    monkeypatch.setattr(compare, "own_ranks", lambda s, o: reported.append(s) or own_ranks(s, o))
+    monkeypatch.setattr(
+        compare, "own_ranks", lambda s, o: reported.append(s) or true_pair_ranks(s, o)
+    )
     run_stages(workspace(tmp_path / "w", landscapes, wide))
-    test = Pairs.read(tmp_path / "w/data/corpora/photos", "test")
+    test = CaptionedSplit.read(tmp_path / "w/data/corpora/photos", "test")
     stored = {each.image_id: each.image for each in read_images(tmp_path / "w/data/corpora/photos")}
     embedder = open_embedder(tmp_path / "w" / MODEL)
     searched = embedder.texts(test.texts) @ embedder.files([stored[name] for name in test.ids]).T

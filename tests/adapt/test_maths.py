@@ -8,9 +8,18 @@ from sklearn.metrics import average_precision_score
 from torch.nn import functional as F
 
 from cutline.adapt.cca import fit_cca
-from cutline.adapt.measures import average_precisions, log_likelihoods, own_ranks
-from cutline.adapt.mix import LONG, NO_TOKEN, SHORT, Mix, MixSpec, Pictures, Texts, pool_windows
-from cutline.adapt.phrases import common_phrases, holders
+from cutline.adapt.measures import average_precisions, log_likelihoods, true_pair_ranks
+from cutline.adapt.mix import (
+    LONG,
+    NO_TOKEN,
+    SHORT,
+    Mix,
+    MixSpec,
+    PictureFeatures,
+    TextFeatures,
+    pool_windows,
+)
+from cutline.adapt.phrases import common_phrases, phrase_matrix
 from cutline.adapt.thresholds import Cases, absent_things, best_threshold
 
 SEEDS = st.integers(0, 2**31)
@@ -42,10 +51,10 @@ def test_the_inner_product_ranks_as_the_weighted_sum_less_hubness_does(seed):
             torch.randint(6, buffer.shape) if name == "slots" else torch.rand(buffer.shape) + 0.1
         )
     unit = [F.normalize(torch.randn(count, 8)) for count in (9, 9, 2, 2)]
-    parts = mix.picture_parts(Pictures(unit[0], torch.randn(9, 6), unit[1]))
+    parts = mix.picture_parts(PictureFeatures(unit[0], torch.randn(9, 6), unit[1]))
     tokens = torch.randint(20, (2, 12))
     tokens[0, 3:] = NO_TOKEN
-    texts = Texts(unit[2], unit[3], tokens)
+    texts = TextFeatures(unit[2], unit[3], tokens)
     hubness = (parts @ mix.bank.T).sort().values[:, -16:].mean(1)
     mix.hubness[:] = torch.tensor([hubness.mean(), 3 * hubness.std()])
 
@@ -79,14 +88,17 @@ def test_average_precision_equals_scikit_learns(seed):
 def test_log_likelihood_sees_a_wider_lead_but_not_a_scale():
     noise, owners = np.random.default_rng(0).normal(size=(40, 40)), np.arange(40)
     narrow, wide = (log_likelihoods(noise + lead * np.eye(40), owners) for lead in (6, 8))
-    assert own_ranks(noise + 6 * np.eye(40), owners).max() == 1 and narrow.mean() < wide.mean() < 0
+    assert (
+        true_pair_ranks(noise + 6 * np.eye(40), owners).max() == 1
+        and narrow.mean() < wide.mean() < 0
+    )
     assert log_likelihoods(0.01 * (noise + 6 * np.eye(40)), owners) == pytest.approx(narrow)
     assert log_likelihoods(np.ones((40, 40)), owners) == pytest.approx(-np.log(40), abs=1e-3)
 
 
 def test_a_tie_is_a_miss():
     assert average_precisions(np.ones((1, 4)), np.array([[True, False, False, False]])) == [0.25]
-    assert own_ranks(np.array([[1.0, 1, 0], [3, 2, 1]]), np.array([0, 2])).tolist() == [2, 3]
+    assert true_pair_ranks(np.array([[1.0, 1, 0], [3, 2, 1]]), np.array([0, 2])).tolist() == [2, 3]
 
 
 @given(SEEDS)
@@ -119,10 +131,10 @@ def test_what_the_captions_name_is_not_taken_for_absent():
 def test_phrases_are_cut_in_any_script(first, second, expected):
     captions = [[first], [second], *[["x"]] * 10]
     assert common_phrases(captions, 9) == expected
-    assert holders(expected, captions).nonzero()[1].tolist() == [0, 1]
+    assert phrase_matrix(expected, captions).nonzero()[1].tolist() == [0, 1]
 
 
 @given(st.lists(st.lists(st.text("ab İß军舰-'.,\u0308", max_size=24), max_size=2), max_size=12))
 def test_every_phrase_is_in_the_captions_of_two_pictures(captions):
     captions = [*captions, *captions, *[[]] * 30]
-    assert (holders(common_phrases(captions, 20), captions).sum(1) >= 2).all()
+    assert (phrase_matrix(common_phrases(captions, 20), captions).sum(1) >= 2).all()

@@ -100,6 +100,11 @@ def test_requests_are_checked(api, path, options, status):
     )
 
 
+def test_a_name_that_is_too_long_is_explained(api):
+    detail = api.post("/api/classes", json={"names": ["x" * 101]}).json()["detail"]
+    assert detail == "The text for 'names' is too long. It may have up to 100 characters."
+
+
 def test_an_oversized_upload_is_refused_before_it_is_read(api):
     with socket.create_connection((api.base_url.host, api.base_url.port)) as line:
         line.sendall(
@@ -254,7 +259,7 @@ def test_mistakes_end_the_command_with_a_message(api, trained, tmp_path):
         assert words in run("cutline", "serve", *arguments, ok=False).stderr
 
 
-def test_the_servers_threads_import_one_at_a_time():
+def test_the_server_imports_before_its_threads_start():
     files = [
         file for file in Path(cutline.app.__file__).parent.rglob("*.py") if file.stem != "layout"
     ]
@@ -266,7 +271,7 @@ def test_the_servers_threads_import_one_at_a_time():
         if node is not tree
         and any(isinstance(n, ast.Import | ast.ImportFrom) for n in ast.iter_child_nodes(node))
     ]
-    assert set(holders) == {"with IMPORTING:"}
+    assert not holders
 
 
 def test_a_huge_upload_is_refused_by_its_size_unless_it_can_be_decoded_small(api):

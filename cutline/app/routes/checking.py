@@ -19,14 +19,14 @@ router = APIRouter()
 _SHOWN_OF_GROUP = 50
 
 
-class Correction(BaseModel):
+class CorrectionRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     left_out: bool = False
     captions: list[Annotated[str, Field(pattern=r"\S", max_length=10_000)]] = []
 
 
-class Corrected(Correction):
+class Corrected(CorrectionRequest):
     change: Change
 
 
@@ -99,7 +99,7 @@ def rejects(
 
 @router.get("/corrections")
 def corrections(services: Served) -> dict[str, Any]:
-    """All that the log of changes holds, for pictures that are gone too."""
+    """List every correction, including those of pictures that are no longer there."""
     collection = services.archive.collection()
     captions, left_out = collection.work.corrections(), dict.fromkeys(collection.work.left_out())
     present, sightings = collection.rows_of([*captions, *left_out]), collection.log.sightings()
@@ -114,7 +114,7 @@ def corrections(services: Served) -> dict[str, Any]:
 
 
 @router.put("/corrections/{picture}")
-def correct(services: Served, picture: Id, asked: Correction) -> Corrected:
+def correct(services: Served, picture: Id, asked: CorrectionRequest) -> Corrected:
     """Change what is given, of `left_out` and `captions`. With neither, take both back."""
     collection = services.archive.collection()
     if picture not in (*collection.work.corrections(), *collection.work.left_out()):

@@ -33,7 +33,7 @@ router = APIRouter()
 MOST_CLASSES = 50
 
 
-class Classes(BaseModel):
+class ClassNames(BaseModel):
     names: list[Name]
 
 
@@ -48,7 +48,7 @@ class Marked(Mark):
 
 
 @router.post("/classes")
-def add_classes(services: Served, asked: Classes) -> dict[str, Any]:
+def add_classes(services: Served, asked: ClassNames) -> dict[str, Any]:
     work = services.archive.collection().work
     if len({*work.classes(), *asked.names}) > MOST_CLASSES:
         raise CutlineError(f"There can be up to {MOST_CLASSES} classes.")
@@ -57,7 +57,7 @@ def add_classes(services: Served, asked: Classes) -> dict[str, Any]:
 
 @router.delete("/classes")
 def remove_class(services: Served, name: Name) -> dict[str, Any]:
-    """Its marks count again if it is added again."""
+    """Remove a class. If it is added again, it gets its marks back."""
     work = services.archive.collection().work
     return {"change": work.remove_class(name), "classes": work.classes()}
 
@@ -79,28 +79,30 @@ def sorting(
 ) -> dict[str, Any]:
     """Each class's counts, and pictures with their `label` and `share`, of one class or of all."""
     view = services.archive.view()
-    found = services.of_view(view, Sorter).sorted()
-    counted = found.guesses >= 0
+    sorting_result = services.of_view(view, Sorter).sorted()
+    counted = sorting_result.guesses >= 0
     sizes, marked = (
-        np.bincount(found.guesses[own], minlength=len(found.labels)).tolist()
-        for own in (counted, counted & found.confirmed)
+        np.bincount(sorting_result.guesses[mask], minlength=len(sorting_result.labels)).tolist()
+        for mask in (counted, counted & sorting_result.confirmed)
     )
-    shown = counted & (found.confirmed == (show == "marked"))
+    shown = counted & (sorting_result.confirmed == (show == "marked"))
     if label is not None:
-        shown &= found.guesses == (found.labels.index(label) if label in found.labels else -2)
+        shown &= sorting_result.guesses == (
+            sorting_result.labels.index(label) if label in sorting_result.labels else -2
+        )
     rows = np.flatnonzero(shown)
-    order = np.argsort(found.margins[rows] * (-1 if show == "sure" else 1), kind="stable")
+    order = np.argsort(sorting_result.margins[rows] * (-1 if show == "sure" else 1), kind="stable")
     page = rows[order[offset : offset + top]]
     return {
         "classes": [
             {"name": name, "pictures": size, "marked": count}
-            for name, size, count in zip(found.labels, sizes, marked, strict=True)
+            for name, size, count in zip(sorting_result.labels, sizes, marked, strict=True)
         ],
         "hits": [
             as_picture(each)
             | {
-                "label": found.labels[found.guesses[each.row]],
-                "share": float(found.shares[each.row]),
+                "label": sorting_result.labels[sorting_result.guesses[each.row]],
+                "share": float(sorting_result.shares[each.row]),
             }
             for each in view.collection.pictures(page)
         ],

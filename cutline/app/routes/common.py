@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Depends, HTTPException, Query, Request
 from pydantic import AfterValidator, BaseModel, Field
 
-from cutline.app.archive import Archive, View
+from cutline.app.archive import Archive, ServedCollection
 from cutline.app.originals import Originals
 from cutline.app.thumbnails import Thumbnails
 from cutline.collection.collection import Collection
@@ -22,8 +22,10 @@ class Services:
         self.archive = archive
         self.originals, self.thumbnails = Originals(), Thumbnails()
 
-    def of_view(self, view: View, kind: Callable[[Archive, View], Made]) -> Made:
-        """One for each view, made when it is first asked for."""
+    def of_view(
+        self, view: ServedCollection, kind: Callable[[Archive, ServedCollection], Made]
+    ) -> Made:
+        """Return the view's instance of `kind`, such as its map, and make it on first use."""
         with view.making:
             if kind not in view.made:
                 view.made[kind] = kind(self.archive, view)
@@ -50,7 +52,7 @@ Top = Annotated[int, Query(ge=1, le=10_000, description="How many to give.")]
 Offset = Annotated[int, Query(ge=0, le=10**9, description="How many to pass over.")]
 
 
-class Picture(BaseModel):
+class PictureReply(BaseModel):
     id: str
     path: str = Field(description="Of the original, or its address.")
     caption: str | None
@@ -67,7 +69,9 @@ class Picture(BaseModel):
 
 def as_picture(picture: Hit) -> dict[str, Any]:
     version = short_hash(picture.stored["input_hash"] or "")[:6]
-    about = {name: getattr(picture, name) for name in Picture.model_fields if name != "thumbnail"}
+    about = {
+        name: getattr(picture, name) for name in PictureReply.model_fields if name != "thumbnail"
+    }
     return about | {"thumbnail": f"/api/pictures/{picture.id}/thumbnail?v={version}"}
 
 

@@ -10,8 +10,8 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from cutline.app.downloads import as_zip, citation, safe_name, with_table
-from cutline.app.originals import Original, Page
-from cutline.app.routes.common import Id, Picture, Served, Services, as_picture, picture_of
+from cutline.app.originals import Original, PrintedPage
+from cutline.app.routes.common import Id, PictureReply, Served, Services, as_picture, picture_of
 from cutline.corpus.readers.records import read_image_file
 from cutline.pictures.decode import to_stored_jpeg
 
@@ -26,7 +26,7 @@ class Printed(BaseModel):
     box: list[float] = Field(description="Left, top, right and bottom, as shares of the page.")
 
 
-class Details(Picture):
+class Details(PictureReply):
     url: str | None = Field(description="Of the page that showed it.")
     image_url: str | None
     citation: str
@@ -53,7 +53,7 @@ def details(services: Served, picture: Id) -> Details:
 
 @router.get("/thumbnail", response_class=Response)
 def thumbnail(services: Served, picture: Id, v: str = "") -> Response:
-    """Of an upload too. With `v`, as hits have it, a browser may keep it."""
+    """Return the thumbnail of a picture or an upload. With `v`, the browser may cache it."""
     collection = services.archive.collection()
     jpeg = services.thumbnails.upload(picture) if picture.startswith("u") else None
     jpeg = jpeg or services.thumbnails.of(collection, picture_of(collection, picture))
@@ -105,7 +105,7 @@ def _original(services: Services, picture: str) -> Original:
     return services.originals.of(collection, picture_of(collection, picture))
 
 
-def _page(original: Original) -> Page:
+def _page(original: Original) -> PrintedPage:
     if original.page is None:
         raise HTTPException(404, "It is on no page that can be reached.")
     return original.page

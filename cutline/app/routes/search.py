@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 from cutline.app.archive import NotReadyError
 from cutline.app.atlas import Atlas
 from cutline.app.guard import MAX_UPLOAD_MB
-from cutline.app.routes.common import Id, Offset, Picture, Served, Top, as_picture
+from cutline.app.routes.common import Id, Offset, PictureReply, Served, Top, as_picture
 from cutline.collection import query as asking
 from cutline.collection.field_values import parse_where
 from cutline.core.errors import CutlineError
@@ -34,7 +34,7 @@ MAX_UPLOAD_PIXELS = 64_000_000
 _DECODING = threading.Lock()
 
 
-class Status(BaseModel):
+class StatusReply(BaseModel):
     ready: bool = Field(False, description="Every picture that can be read is indexed.")
     phase: str = "listing the pictures"
     pictures: int = 0
@@ -53,13 +53,13 @@ class Status(BaseModel):
     trouble: str | None
 
 
-class Hit(Picture):
+class HitReply(PictureReply):
     score: float | None = Field(description="The model's cosine, once it has seen the picture.")
     matched: list[str] = Field(description="Of `words` and `model`; neither for a weak hit.")
 
 
-class Hits(BaseModel):
-    hits: list[Hit]
+class HitsReply(BaseModel):
+    hits: list[HitReply]
     total: int = Field(description="Of all pages, weak hits too.")
     by_words: int = Field(description="How many captions or fields have the words.")
     nothing_fits: bool
@@ -67,10 +67,10 @@ class Hits(BaseModel):
 
 
 @router.get("/status")
-def status(services: Served) -> Status:
+def status(services: Served) -> StatusReply:
     """How far indexing has come, and what this model and these pictures allow."""
     archive, places = services.archive, services.archive.places
-    state = Status(
+    state = StatusReply(
         name=places.name,
         model=places.model if is_on_hub(places.model) else Path(places.model).name,
         has_report=bool(places.report),
@@ -107,8 +107,8 @@ def search(
     region: Annotated[str, Query(description="A map's key, then x,y of each corner.")] = "",
     anyway: Annotated[bool, Query(description="Give the nearest even if nothing fits.")] = False,
     base: Annotated[bool, Query(description="Rank the text by the model's base.")] = False,
-) -> Hits:
-    """With neither `q` nor `like`, the pictures in their own order."""
+) -> HitsReply:
+    """Search by words, example pictures or both. With neither, list the pictures in order."""
     view, ids = services.archive.view(), like or []
     is_complete, uploads = view.is_ready, {name: services.thumbnails.upload(name) for name in ids}
     if any(name.startswith("u") and not file for name, file in uploads.items()):
@@ -135,8 +135,10 @@ def search(
     )
     hits = view.collection.search(query, limit=top, offset=offset)
     shown = [] if hits.nothing_fits and not anyway else hits
-    return Hits(
-        hits=[Hit(**as_picture(hit), score=hit.score, matched=list(hit.matched)) for hit in shown],
+    return HitsReply(
+        hits=[
+            HitReply(**as_picture(hit), score=hit.score, matched=list(hit.matched)) for hit in shown
+        ],
         total=hits.total,
         by_words=hits.by_words,
         nothing_fits=hits.nothing_fits,
@@ -186,7 +188,7 @@ async def upload(request: Request, services: Served) -> dict[str, str]:
 
 
 def _shrink_upload(data: bytes) -> bytes:
-    """One upload at a time, and with a limit of its own, so that the server's memory is bounded."""
+    """Decode and shrink an upload. Uploads take turns and have a size limit, to bound memory."""
     with _DECODING:
         with open_image(data) as image:
             if not decodes_reduced(image) and image.width * image.height > MAX_UPLOAD_PIXELS:

@@ -15,7 +15,7 @@ from cutline.collection.collection import Collection
 router = APIRouter()
 
 
-class Change(BaseModel):
+class SelectionChange(BaseModel):
     name: Name
     add: list[Id] = []
     remove: list[Id] = []
@@ -28,7 +28,7 @@ def selections(services: Served) -> dict[str, Any]:
 
 
 @router.post("/selection")
-def change(services: Served, asked: Change) -> dict[str, Any]:
+def change(services: Served, asked: SelectionChange) -> dict[str, Any]:
     """Add and remove pictures. A new name makes a selection."""
     collection = services.archive.collection()
     made = collection.work.select(asked.name, collection.rows_of(asked.add), asked.remove)
@@ -37,7 +37,7 @@ def change(services: Served, asked: Change) -> dict[str, Any]:
 
 @router.get("/selection")
 def selection(services: Served, name: Name, top: Top = 100, offset: Offset = 0) -> dict[str, Any]:
-    """`gone` counts its pictures that are no longer in the archive, or are left out."""
+    """List a selection's pictures. `gone` counts those that are missing or left out."""
     collection = services.archive.collection()
     rows = shown_of(collection, ids := _ids(collection, name))
     hits = list(map(as_picture, collection.pictures(rows[offset : offset + top])))

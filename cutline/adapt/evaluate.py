@@ -1,4 +1,4 @@
-"""The stage that scores an adapted model beside its base, on the test pictures."""
+"""Score an adapted model beside its base, on the test pictures."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cutline.adapt.comparison import ABSTAINING, MAP, MRR, Comparison
-from cutline.adapt.measures import average_precisions, own_ranks
+from cutline.adapt.comparison import ABSTAINING, FIRST, MAP, MRR, Comparison
+from cutline.adapt.measures import average_precisions, true_pair_ranks
 from cutline.adapt.model import KIND, AdaptedFolder
-from cutline.adapt.pairs import Encoded, Pairs, encode_pictures
+from cutline.adapt.pairs import CachedFeatures, CaptionedSplit, encode_pictures
 from cutline.adapt.settings import base_name
 from cutline.adapt.split_scores import SplitScores
-from cutline.adapt.stages import Compare
 from cutline.adapt.thresholds import absent_things
 from cutline.core.folders import read_manifest
 from cutline.core.intervals import mean_over_groups, mean_over_runs, share
@@ -25,69 +24,80 @@ from cutline.encoders.embedder import Thresholds
 from cutline.encoders.features import FeatureCache
 from cutline.pictures.decode import to_stored_jpeg
 
-FEWEST_TEST = 2
+MIN_TEST = 2
 SHOWN, HITS = 3, 5  # queries of each kind, and pictures for each
 
 
-def compare(stage: Compare) -> None:
-    folder, test = AdaptedFolder.read(stage.model), Pairs.read(stage.captions, "test")
-    names = stage.model_name, base_name(stage.model_name)
+def compare(
+    model: Path, corpus: Path, captions: Path, model_name: str, task_name: str, out: Path
+) -> None:
+    """Write the `Comparison` of a model with its base on a corpus's test split."""
+    folder, test = AdaptedFolder.read(model), CaptionedSplit.read(captions, "test")
+    names = model_name, base_name(model_name)
     origin = read_manifest(folder.path, KIND)["base"]
-    unscored = Comparison(*names, origin, folder.refusal, folder.pictures, len(test), [], [])
-    if len(test) < FEWEST_TEST:
-        return unscored.write(stage.out)
+    unscored = Comparison(
+        *names, origin, folder.fallback_reason, folder.pictures, len(test), [], []
+    )
+    if len(test) < MIN_TEST:
+        return unscored.write(out)
     base = folder.load_base()
     fitted = folder.load_fitted(base)
     absent = absent_things(test.captions, "test") if folder.phrases else []
     with closing(FeatureCache(base, folder.blocks)) as cache:
-        keys = encode_pictures(cache, stage.corpus, test.ids, test.ids * bool(folder.blocks))
-        encoded = Encoded(cache, keys, exact=True)
+        keys = encode_pictures(cache, corpus, test.ids, test.ids * bool(folder.blocks))
+        encoded = CachedFeatures(cache, keys, exact=True)
         encoded.add_texts(test.texts, test.texts, folder.phrases + absent)
         encoded.tops = list(fitted.tops) if fitted else []
         both = [
             SplitScores(mix, encoded, test, folder.phrases)
             for mix in (fitted.mix if fitted else None, None)
         ]
-        results = list(_retrieval(both, test, names, stage.task_name))
-        own = folder.thresholds or (None if fitted else base.thresholds)
-        for name, judged, least in zip(names, both, (own, base.thresholds), strict=True):
-            results += _abstaining(judged, absent, least, name, stage.task_name)
-        examples = _examples(both, test, folder.phrases, names, stage.corpus)
+        results = list(_retrieval(both, test, names, task_name))
+        model_thresholds = folder.thresholds or (None if fitted else base.thresholds)
+        for name, split_scores, least in zip(
+            names, both, (model_thresholds, base.thresholds), strict=True
+        ):
+            results += _abstaining(split_scores, absent, least, name, task_name)
+        examples = _examples(both, test, folder.phrases, names, corpus)
         merits = [
             {"model": name, "image_id": test.ids[owner], "value": 1 / rank}
-            for name, judged in zip(names, both, strict=True)
+            for name, split_scores in zip(names, both, strict=True)
             for owner, rank in zip(
-                test.owners, own_ranks(judged.captions, test.owners), strict=True
+                test.owners, true_pair_ranks(split_scores.captions, test.owners), strict=True
             )
         ]
-    replace(unscored, results=results, hits=examples, merits=merits).write(stage.out)
+    replace(unscored, results=results, hits=examples, merits=merits).write(out)
 
 
 def _retrieval(
-    both: Sequence[SplitScores], test: Pairs, names: Sequence[str], task: str
+    both: Sequence[SplitScores], test: CaptionedSplit, names: Sequence[str], task: str
 ) -> Iterator[Result]:
     """Each metric for both models, and their difference query by query."""
-    ranks = np.stack([own_ranks(each.captions, test.owners) for each in both])
+    ranks = np.stack([true_pair_ranks(each.captions, test.owners) for each in both])
     precisions = np.stack([average_precisions(each.phrases, each.holds) for each in both])
     for metric, values, groups in (
         (MRR, 1 / ranks, test.owners),
-        ("image_recall@1", ranks <= 1, test.owners),
+        (FIRST, ranks <= 1, test.owners),
         ("image_recall@10", ranks <= 10, test.owners),
         (MAP, precisions, np.arange(precisions.shape[1])),
     ):
         if len(groups):
-            own, base = values.astype(float)
-            yield Result(names[0], task, metric, *mean_over_groups(own, groups))
+            model_values, base = values.astype(float)
+            yield Result(names[0], task, metric, *mean_over_groups(model_values, groups))
             yield Result(names[1], task, metric, *mean_over_groups(base, groups))
-            gain = mean_over_runs((own - base)[None], groups)
+            gain = mean_over_runs((model_values - base)[None], groups)
             yield Result(names[0], task, metric + AGAINST + names[1], *gain)
 
 
 def _abstaining(
-    judged: SplitScores, absent: Sequence[str], thresholds: Thresholds | None, model: str, task: str
+    split_scores: SplitScores,
+    absent: Sequence[str],
+    thresholds: Thresholds | None,
+    model: str,
+    task: str,
 ) -> Iterator[Result]:
     """How often it answers when it should, and how often it declines when it should."""
-    for use, cases in judged.cases(absent).items():
+    for use, cases in split_scores.cases(absent).items():
         if thresholds and cases.are_enough:
             least = getattr(thresholds, use)
             outcomes = cases.present >= least, cases.absent < least
@@ -101,13 +111,17 @@ def _abstaining(
 
 
 def _examples(
-    both: Sequence[SplitScores], test: Pairs, phrases: list[str], names: Sequence[str], corpus: Path
+    both: Sequence[SplitScores],
+    test: CaptionedSplit,
+    phrases: list[str],
+    names: Sequence[str],
+    corpus: Path,
 ) -> list[Row]:
     """The top hits of the queries on which the model gained most, and of those on which it lost."""
-    own, holds = test.owners[:, None] == np.arange(len(test)), both[0].holds
+    is_true_pair, holds = test.owners[:, None] == np.arange(len(test)), both[0].holds
     scored = holds.any(1) & ~holds.all(1)
     kinds = {
-        "caption": (test.texts, own, [each.captions for each in both]),
+        "caption": (test.texts, is_true_pair, [each.captions for each in both]),
         "phrase": (
             np.array(phrases)[scored].tolist(),
             holds[scored],
@@ -125,13 +139,13 @@ def _examples(
             "level": [] if gains.any() else list(order[:SHOWN]),
         }
         for outcome, row in ((outcome, row) for outcome, each in chosen.items() for row in each):
-            for name, found, merit in zip(names, scores, merits, strict=True):
+            for name, model_scores, merit in zip(names, scores, merits, strict=True):
                 about = {"kind": kind, "outcome": outcome, "query": texts[row], "model": name}
                 rows += [
                     about
                     | {"number": int(row), "merit": merit[row]}
                     | {"image_id": test.ids[hit], "right": bool(right[row, hit])}
-                    for hit in np.argsort(-found[row], kind="stable")[:HITS]
+                    for hit in np.argsort(-model_scores[row], kind="stable")[:HITS]
                 ]
     small = {
         stored.image_id: to_stored_jpeg(stored.image, 150, 260, quality=80)[0]

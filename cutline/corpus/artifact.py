@@ -30,6 +30,8 @@ REJECTS = schema(source=pa.string(), reason=pa.string()).append(pa.field("detail
 
 @dataclass(frozen=True)
 class Corpus:
+    """A stored corpus: its folder, its manifest (`facts`) and its table of captions."""
+
     path: Path
     facts: dict[str, Any]
     captions: pa.Table
@@ -37,14 +39,14 @@ class Corpus:
 
     @classmethod
     def read(cls, path: Path, captions: Path | None = None) -> "Corpus":
-        """`captions` is the folder of a later stage that rewrote them, and stores no pictures."""
+        """Read a corpus. `captions` names a later stage's folder to take the captions from."""
         facts = read_manifest(path, "corpus", required=False)
         folder = captions or path
         return cls(path, facts, read_captions(folder), folder / "captions.parquet")
 
     @classmethod
     def of_pictures(cls, path: Path, captions: Path) -> "Corpus":
-        """Any set of pictures, such as sequences, with the captions in another folder."""
+        """Pair any set of pictures, such as sequences, with the captions in another folder."""
         return cls(path, {}, read_captions(captions), captions / "captions.parquet")
 
     def split(self, name: str) -> pa.Table:
@@ -53,6 +55,8 @@ class Corpus:
 
 @dataclass(frozen=True)
 class LabelledSet:
+    """A stored set of pictures with one class each."""
+
     path: Path
     facts: dict[str, Any]
     labels: pa.Table
@@ -66,7 +70,7 @@ class LabelledSet:
         return cls(path, facts, _read_split_table(path / "labels.parquet", LABELS), classes)
 
     def class_numbers(self, table: pa.Table) -> Any:
-        """The place in `classes` of each row's label, as a NumPy array."""
+        """Return the index in `classes` of each row's label, as a NumPy array."""
         return pc.index_in(table["label"], pa.array(list(self.classes))).to_numpy().astype("int64")
 
 

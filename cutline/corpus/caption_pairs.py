@@ -1,4 +1,4 @@
-"""Each caption with its best matches on other pictures."""
+"""The pairs file, which lists each caption's best matches among other pictures' captions."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,33 +25,34 @@ def write_pairs(path: Path, columns: Mapping[str, object]) -> None:
 
 
 def refuse_to_overwrite(path: Path) -> None:
-    """Only an earlier file of pairs may be replaced."""
+    """Raise an error if `path` holds anything but an earlier file of pairs."""
     if not (path.is_file() and not path.stat().st_size):
         refuse_to_replace(path, PAIRS.names, "file of pairs")
 
 
 class Matches:
-    """The pairs among some captions, by the numbers of those captions or of their pictures."""
+    """An index of the pairs among some captions, by caption number or by picture number."""
 
     def __init__(self, folder: Path, ids: pa.ChunkedArray, numbers: np.ndarray) -> None:
-        """`numbers` has one for each of `ids`, counted from 0."""
+        """Load the pairs among `ids`. `numbers` gives each id's number, counted from 0."""
         table = read_table(folder / FILE, PAIRS)
-        own, other = (
+        anchor, other = (
             pc.index_in(table[name], ids.combine_chunks()).fill_null(-1).to_numpy()
             for name in ("id", "match_id")
         )
-        among = (own >= 0) & (other >= 0)
-        anchors, matches = numbers[own[among]], numbers[other[among]]
+        among = (anchor >= 0) & (other >= 0)
+        anchors, matches = numbers[anchor[among]], numbers[other[among]]
         self._matches = matches[np.argsort(anchors, kind="stable")]
         counts = np.bincount(anchors, minlength=numbers.max(initial=0) + 1)
         self._starts = np.concatenate([[0], counts.cumsum()])
         self.complete = bool(counts.all())  # whether every number has a match
 
     def best(self, anchors: np.ndarray) -> np.ndarray:
+        """Return each anchor's best match."""
         return self._matches[self._starts[anchors]]
 
     def draw(self, anchors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """One of each anchor's matches, at random."""
+        """Sample one match for each anchor."""
         return self._matches[rng.integers(self._starts[anchors], self._starts[anchors + 1])]
 
 

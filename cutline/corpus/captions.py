@@ -21,20 +21,21 @@ class CaptionsByImage:
         self.caption_ids = captions["id"]
         self.owners = np.repeat(np.arange(len(self)), sizes)  # each caption's picture
         self.weights: np.ndarray | None = None
-        self.shares = 1 / sizes[self.owners]  # each caption's, of its picture's
+        self.shares = 1 / sizes[self.owners]  # each caption's share of its picture's weight
         if "weight" in captions.column_names:
-            totals = np.bincount(self.owners, own := captions["weight"].to_numpy())
-            self.weights, self.shares = totals / sizes, own / totals[self.owners]
+            totals = np.bincount(self.owners, weights := captions["weight"].to_numpy())
+            self.weights, self.shares = totals / sizes, weights / totals[self.owners]
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def texts_of(self, index: int) -> tuple[np.ndarray, list[str]]:
-        """A picture's captions, and their places among all."""
+        """Return the row numbers and the texts of one picture's captions."""
         start, end = self._starts[index : index + 2]
         return np.arange(start, end), self._texts[start:end].to_pylist()
 
     def pick(self, index: int, rng: np.random.Generator) -> str:
+        """Sample one of a picture's captions, by weight if the captions have weights."""
         start, end = self._starts[index : index + 2]
         if self.weights is None:
             return str(self._texts[rng.integers(start, end)].as_py())

@@ -34,12 +34,16 @@ _KINDS: dict[str, type] = {CAPTIONS: list, LEFT_OUT: bool, CLASS: str, FILE: dic
 
 
 class Edit(NamedTuple):
+    """A new value for one field of one picture."""
+
     picture: str | None
     field: str
     value: Any  # None takes the field's value away
 
 
 class _Line(NamedTuple):
+    """A line of the log: an edit, with its time, author and change id."""
+
     time: datetime
     who: str
     change: str  # the lines of one action share this
@@ -48,7 +52,10 @@ class _Line(NamedTuple):
 
 
 class ChangeLog:
-    """It adds to the first of its `files`, which appears with the first change."""
+    """An append-only log of edits, with the state that replaying them gives.
+
+    New edits go to the first of its `files`, which is created by the first change.
+    """
 
     def __init__(self, file: Path, lock: "threading.RLock | None" = None) -> None:
         self.files: tuple[Path, ...] = (file,)
@@ -60,7 +67,7 @@ class ChangeLog:
         self.reload()
 
     def reload(self) -> bool:
-        """Read the files again if another program, such as git, has changed them, and say so."""
+        """Reload the files if another program, such as git, changed them. Return whether it did."""
         with self._lock:
             if (stamps := list(map(stamp_of, self.files))) == self._stamps:
                 return False
@@ -77,7 +84,7 @@ class ChangeLog:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other threads and programs from writing, so that what is read stays true."""
+        """Block other threads and programs from writing, so that what is read stays current."""
         with self._lock, self._writing:
             self.reload()
             yield
@@ -86,12 +93,12 @@ class ChangeLog:
         return self._state.get(field, {}).get(self.canonical(picture) if picture else None)
 
     def values(self, field: str) -> dict[str, Any]:
-        """The pictures that have this field, with its value, in the order in which they got it."""
+        """Return this field's value for each picture that has it, in the order they were set."""
         with self._lock:
             return {key: value for key, value in self._state.get(field, {}).items() if key}
 
     def names(self, prefix: str, *, existing: bool = True) -> list[str]:
-        """What follows `prefix` in the names of fields, such as the names of the selections."""
+        """Return what follows `prefix` in field names, such as the names of the selections."""
         with self._lock:
             fields = [f for f, values in self._state.items() if None in values or not existing]
         return [field.removeprefix(prefix) for field in fields if field.startswith(prefix)]
@@ -100,7 +107,11 @@ class ChangeLog:
         return {picture: Sighting.from_json(seen) for picture, seen in self.values(FILE).items()}
 
     def canonical(self, picture: str) -> str:
-        """Two people may have given one file two ids. In their merged log, both lead to one."""
+        """Resolve an id to its canonical one.
+
+        Two people may have given one file two ids, and in their merged log both lead to the same
+        picture.
+        """
         while picture in self._aliases:
             picture = self._aliases[picture]
         return picture
@@ -116,7 +127,7 @@ class ChangeLog:
         return change if new else None
 
     def write_earlier(self, edits: Iterable[Edit], change: str) -> None:
-        """Add edits that count as made before all others, and read the same on any machine."""
+        """Add edits that are dated before all others, and are identical on every machine."""
         with self.locked():
             self._append([_Line(EARLIEST, "", change, edit) for edit in edits])
             self._stamps = []
@@ -139,7 +150,7 @@ class ChangeLog:
                 raise CutlineError("that has been changed again since, so it cannot be undone")
 
     def last_change(self, picture: str | None = None, field: str | None = None) -> str | None:
-        """The last change that still holds: of this picture and field, or else by this user."""
+        """Return the latest change in effect for this picture and field, or else by this user."""
         with self._lock:
             for change, lines in reversed(self._changes.items()):
                 for line, _ in () if change in self._undone or lines[0][0].undoes else lines:
@@ -197,7 +208,7 @@ class ChangeLog:
 
 
 def _aliases(lines: Sequence[_Line]) -> dict[str, str]:
-    """Each id that was given to a file which already had one, with that earlier id."""
+    """Map each id that was given to an already identified file to that file's earlier id."""
     aliases: dict[str, str] = {}
     holders: dict[tuple[object, ...], str] = {}
     places: dict[str, tuple[object, ...]] = {}
@@ -215,7 +226,7 @@ def _aliases(lines: Sequence[_Line]) -> dict[str, str]:
 
 
 def _read(file: Path) -> Iterator[_Line]:
-    """A line that is damaged, or that a merge has left, costs only itself."""
+    """Parse a log's lines, skipping any that is damaged or is left over from a merge."""
     texts = file.read_bytes().splitlines() if file.exists() else []
     damaged = []
     for text, number in {text: n for n, text in enumerate(texts, 1) if text.strip()}.items():
@@ -227,7 +238,7 @@ def _read(file: Path) -> Iterator[_Line]:
         except (ValueError, KeyError, TypeError):
             damaged.append(number)
     if damaged:
-        log.warning("%s: line %d is no change, and is passed over", file, damaged[0])
+        log.warning("%s: line %d is no change that can be read, so it is skipped", file, damaged[0])
 
 
 def _parsed(about: Mapping[str, Any]) -> _Line:

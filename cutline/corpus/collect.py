@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -18,24 +17,27 @@ from cutline.core.chunks import mapped_ahead
 from cutline.core.errors import CutlineError
 from cutline.core.machine import Machine
 from cutline.core.parquet import Row, RowWriter
+from cutline.core.progress import ProgressMeter
 from cutline.corpus.artifact import REJECTS, SPLITS
-from cutline.corpus.duplicates import Register
-from cutline.corpus.readers.files import printable, tidy
+from cutline.corpus.duplicates import SplitAssigner
+from cutline.corpus.readers.files import display_path, printable, tidy
 from cutline.corpus.readers.records import NO_VALUE, SPLIT_NAMES, Picture, Problem, Record
 from cutline.corpus.settings import StoreSettings
 from cutline.corpus.shards import ShardWriter, StoredImage
-from cutline.corpus.shrink import Shrunk, shrink
+from cutline.corpus.shrink import ProcessedImage, shrink
 from cutline.corpus.uncaptioned import UncaptionedWriter
 
 log = logging.getLogger(__name__)
 
 MAX_TEXT_LENGTH = 10_000
 
-Decoded = Shrunk | Problem
+Decoded = ProcessedImage | Problem
 
 
 @dataclass(frozen=True)
 class Kept:
+    """A caption or label that passed all checks, with its picture's id and split."""
+
     image_id: str
     number: int  # among its picture's rows, from 0
     text: str
@@ -43,17 +45,17 @@ class Kept:
     origin: Mapping[str, Any]
 
     def row(self) -> dict[str, Any]:
-        """With an id from its picture, unless its origin gives one."""
+        """Return it as a table row. Its id derives from its picture's, unless `origin` has one."""
         return {"id": f"{self.image_id}#{self.number}", **vars(self), **self.origin}
 
 
 def unit_hash(data: bytes) -> float:
-    """A number from 0 to 1 that depends on `data` alone."""
+    """Hash `data` to a number from 0 to 1."""
     return int.from_bytes(hashlib.sha256(data).digest()[:8]) / 2**64
 
 
 def hashed_split(content: str, settings: StoreSettings) -> str:
-    """By the hash of its content alone, so that adding or renaming others moves nothing."""
+    """Choose a picture's split from its content hash, so that other files never affect it."""
     draw = int(content, 16) / 2**64
     if draw < settings.test_share:
         return "test"
@@ -68,19 +70,21 @@ def screen(
     `noun` is what the text is called. With none, a record needs no text. A picture with an empty
     caption is kept as uncaptioned. Those come last, since a later row may caption one.
     """
-    keeps_bare, bare = getattr(settings, "keep_uncaptioned", False), list[Record]()
+    keeps_uncaptioned, deferred = getattr(settings, "keep_uncaptioned", False), list[Record]()
     for record in records:
         picture, text = record.picture, tidy(record.text)
         given = record.split if settings.keep_splits else None
         split = SPLIT_NAMES.get(given.lower()) if given else None
         is_empty = not text.strip("\u200b\u200c\u200d\u2060\ufeff ")
         is_empty |= noun == "caption" and text in NO_VALUE
-        if isinstance(picture, Picture) and (record.is_uncaptioned or (is_empty and keeps_bare)):
+        if isinstance(picture, Picture) and (
+            record.is_uncaptioned or (is_empty and keeps_uncaptioned)
+        ):
             record = replace(record, text="", split=None, is_uncaptioned=True)
-            if picture.is_in_memory:  # and so cannot wait
+            if picture.is_in_memory:  # deferring it would keep its bytes in memory
                 yield record
             else:
-                bare.append(record)
+                deferred.append(record)
             continue
         if isinstance(picture, Picture):
             if noun and is_empty:
@@ -89,16 +93,23 @@ def screen(
                 picture = Problem(f"oversized {noun}", f"over {MAX_TEXT_LENGTH:,} characters")
             elif given and not split:
                 picture = Problem("unknown split", f"'{given}' is not train, val or test")
-        if keeps_bare and isinstance(record.picture, Picture) and picture is not record.picture:
-            bare.append(replace(record, text="", is_uncaptioned=True, is_unlisted=True))
+        if (
+            keeps_uncaptioned
+            and isinstance(record.picture, Picture)
+            and picture is not record.picture
+        ):
+            deferred.append(replace(record, text="", is_uncaptioned=True, is_unlisted=True))
         yield replace(record, picture=picture, text=text, split=split)
-    yield from bare
+    yield from deferred
 
 
 def decode_each(
-    records: Iterable[Record], settings: StoreSettings, memo: ArrayCache | None = None
+    records: Iterable[Record], settings: StoreSettings, cache: ArrayCache | None = None
 ) -> Iterator[tuple[Record, Decoded | None]]:
-    """Pair each picture's first record with the outcome, in order, with few in flight."""
+    """Decode pictures in parallel, and yield each record in order with the result.
+
+    Only a picture's first record has a result, and few pictures are in memory at once.
+    """
     captioned, uncaptioned = set[str](), set[str]()
 
     def with_new_picture(record: Record) -> tuple[Record, Picture | None]:
@@ -115,13 +126,15 @@ def decode_each(
 
     marked, threads = map(with_new_picture, records), Machine.from_environment().threads
     for (record, _), decoded in mapped_ahead(
-        lambda m: shrink(m[1], settings, memo) if m[1] else None, marked, threads
+        lambda m: shrink(m[1], settings, cache) if m[1] else None, marked, threads
     ):
         yield record, decoded
 
 
 @dataclass
 class Tally:
+    """Counts of the rows that were kept, rejected and left out, with an example of each reason."""
+
     images: Counter[str] = field(default_factory=Counter)  # by split
     rows: Counter[str] = field(default_factory=Counter)
     rejected: Counter[str] = field(default_factory=Counter)  # by reason
@@ -145,7 +158,7 @@ class Tally:
         """Fail if nothing was kept, or too much was rejected."""
         kept = self.rows.total() + self.uncaptioned - self.unlisted
         rejected = self.rejected.total()
-        name = masked(", ".join(sources))
+        name = masked(", ".join(map(display_path, sources)))
         hints = {
             "missing image": "If the pictures are elsewhere, set images (--images).",
             "unknown split": "To ignore the given splits, set keep_splits: false "
@@ -153,12 +166,12 @@ class Tally:
         }
         hint = "".join(f"\n{text}" for reason, text in hints.items() if reason in self.rejected)
         if not kept and (rejected or not self.uncaptioned):
-            found = self.reasons() or " It holds no pictures or rows."
-            raise CutlineError(f"{name}: no usable row.{found}{hint}")
+            reasons = self.reasons() or " It holds no pictures or rows."
+            raise CutlineError(f"{name}: no usable row.{reasons}{hint}")
         if rejected > max_reject_share * (kept + rejected):
             raise CutlineError(
-                f"{name}: {rejected:,} of {kept + rejected:,} rows are rejects, which is more than "
-                f"max_reject_share ({max_reject_share}) allows.{self.reasons()}{hint}"
+                f"{name}: {rejected:,} of {kept + rejected:,} rows were rejected, which is more "
+                f"than max_reject_share ({max_reject_share}) allows.{self.reasons()}{hint}"
             )
 
     def facts(self) -> dict[str, Any]:
@@ -176,21 +189,21 @@ def collect(
     folder: Path,
     table: tuple[str, pa.Schema],
     row_of: Callable[[Kept], Row | Problem],
-    memo: ArrayCache | None = None,
-    on_stored: Callable[[Record, Shrunk], None] = lambda *_: None,
+    cache: ArrayCache | None = None,
+    on_stored: Callable[[Record, ProcessedImage], None] = lambda *_: None,
 ) -> Tally:
     """Write the pictures, their fingerprints, the rejects, and the named table of good rows."""
-    tally, register = Tally(), Register()
+    tally, assigner = Tally(), SplitAssigner()
     path, schema = folder / table[0], table[1]
     outcomes: dict[str, str | Problem] = {}  # each picture's split, or why it is unusable
     numbers: Counter[str] = Counter()
-    logged_at = time.monotonic()
+    meter = ProgressMeter("picture")
 
     def settle(record: Record, decoded: Decoded | None) -> Problem | None:
         if isinstance(record.picture, Problem):
             return record.picture
         image_id = record.picture.image_id
-        if isinstance(decoded, Shrunk):
+        if isinstance(decoded, ProcessedImage):
             size = decoded.width, decoded.height
             stored = StoredImage(image_id, decoded.jpeg, *size, record.picture.path)
             on_stored(record, decoded)
@@ -208,7 +221,8 @@ def collect(
             drawn = hashed_split(decoded.content, settings)
             outcomes[image_id] = first = record.split or drawn
             tally.images[first] += 1
-            register.add(image_id, first, bool(record.split), drawn, decoded.fingerprint)
+            meter.advance(1)
+            assigner.add(image_id, first, bool(record.split), drawn, decoded.fingerprint)
         if isinstance(split := outcomes[image_id], Problem):
             return split
         if record.split and record.split != split:
@@ -227,34 +241,33 @@ def collect(
         closing(RowWriter(folder / "rejects.parquet", REJECTS)) as rejects,
         closing(RowWriter(path, schema)) as rows,
     ):
-        for record, decoded in decode_each(records, settings, memo):
+        for record, decoded in decode_each(records, settings, cache):
             if problem := settle(record, decoded):
                 tally.drop(record.source, problem)
                 detail = printable(problem.detail)[:500] or None
                 source = printable(record.source)
                 rejects.add({"source": source, "reason": problem.reason, "detail": detail})
-            if time.monotonic() - logged_at > 20:
-                log.info("%s pictures so far", f"{tally.images.total():,}")
-                logged_at = time.monotonic()
+
     if uncaptioned.count:
         tally.uncaptioned = uncaptioned.count
-        log.info("kept %d pictures with no caption, for search alone", tally.uncaptioned)
+        log.info(
+            "%d pictures have no caption: they can be searched, but are not trained on",
+            tally.uncaptioned,
+        )
     tally.judge(settings.source, settings.max_reject_share)
-    filled = getattr(settings, "fill_splits", False) and register.fill_splits()
-    tally.duplicates = register.settle(folder, move=settings.group_duplicates)
+    filled = getattr(settings, "fill_splits", False) and assigner.fill_splits()
+    tally.duplicates = assigner.settle(folder, move=settings.group_duplicates)
     if filled or tally.duplicates["moved"]:
-        tally.images, tally.rows = Counter(register.splits), register.restate(path, schema)
+        tally.images, tally.rows = Counter(assigner.splits), assigner.rewrite_splits(path, schema)
     _log_totals(tally)
     return tally
 
 
 def _log_totals(tally: Tally) -> None:
-    log.info(
-        "kept %s rows on %s pictures (%s); rejected %s and left out %s%s",
-        f"{tally.rows.total():,}",
-        f"{tally.images.total():,}",
-        ", ".join(f"{tally.images[split]:,} {split}" for split in SPLITS),
-        f"{tally.rejected.total():,}",
-        f"{tally.left_out.total():,}",
-        tally.reasons(),
-    )
+    splits = ", ".join(f"{tally.images[split]:,} {split}" for split in SPLITS)
+    parts = [f"kept {tally.rows.total():,} rows for {tally.images.total():,} pictures ({splits})"]
+    if rejected := tally.rejected.total():
+        parts.append(f"rejected {rejected:,} as faulty")
+    if left_out := tally.left_out.total():
+        parts.append(f"left out {left_out:,} that are not needed")
+    log.info("%s%s", "; ".join(parts), tally.reasons())

@@ -18,13 +18,16 @@ from cutline.corpus.picture_table import LEFT_OUT_BY_HAND
 from cutline.corpus.readers.files import tidy
 from cutline.corpus.readers.records import Picture, Problem, Record
 from cutline.corpus.settings import Correction, StoreSettings
-from cutline.corpus.shrink import Shrunk, shrink
+from cutline.corpus.shrink import ProcessedImage, shrink
 
 log = logging.getLogger(__name__)
 
 
 def read_corrections(workspace: Path) -> dict[str, Correction]:
-    """By the picture's id. Identical files come along, so that they can be told apart."""
+    """Read users' corrections, by picture id.
+
+    Files identical to a corrected one are included, so that they can be told apart.
+    """
     history = ChangeLog(workspace / CHANGES)
     migrate(history, workspace)
     captions, left_out = history.values(changes.CAPTIONS), history.values(changes.LEFT_OUT)
@@ -45,9 +48,12 @@ def corrected(
     corrections: Mapping[str, Correction],
     corpus: str,
     settings: StoreSettings,
-    memo: Any = None,
+    cache: Any = None,
 ) -> Callable[[], Iterator[Record]]:
-    """The same records, corrected. Each picture is looked at first, to learn which one it is."""
+    """Wrap a source of records so that it yields them corrected.
+
+    Each picture is decoded first, to identify it.
+    """
     captions: dict[str, list[str]] = {}
 
     def pictures() -> Iterator[Picture]:
@@ -61,9 +67,9 @@ def corrected(
     files = [
         Sighting(corpus, picture.image_id, shrunk.content, shrunk.sketch, shrunk.checksum)
         for picture, shrunk in mapped_ahead(
-            lambda p: shrink(p, settings, memo), pictures(), threads
+            lambda p: shrink(p, settings, cache), pictures(), threads
         )
-        if isinstance(shrunk, Shrunk)
+        if isinstance(shrunk, ProcessedImage)
     ]
     known = {picture: Sighting.from_json(each.file) for picture, each in corrections.items()}
     names = dict(zip(assign_ids(files, known), (file.path for file in files), strict=True))

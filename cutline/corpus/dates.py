@@ -48,7 +48,7 @@ _ROMAN_MONTHS = "i ii iii iv v vi vii viii ix x xi xii".split()
 _TIME = re.compile(
     r"(?:t|\b)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]\.?m\.?)? ?(?:z|utc|gmt)?(?:[-+]\d\d:?\d\d)?"
 )
-_IDLE_WORDS = re.compile(
+_FILLER_WORDS = re.compile(
     r"st|nd|rd|th|er|of|de|del|the|on|at|c|ca|circa|about|around"
     r"|(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?"
 )
@@ -60,7 +60,7 @@ _NOT_A_DATE = "it does not read as a date"
 
 
 class TypedDate(NamedTuple):
-    """What a typed date tells: 1944, 1944-06, 1944-06-12 or nothing."""
+    """A parsed date, as precise as its text allows: 1944, 1944-06, 1944-06-12 or None."""
 
     date: str | None
     doubt: str = ""  # why that may not be all that was meant
@@ -83,7 +83,7 @@ def typed_date(cell: str) -> TypedDate:
     )
     numbers = re.findall(r"\d+", re.sub(r"^(\d{4})\.0$", r"\1", text))
     words = [
-        word for word in re.findall(r"[^\W\d_年月日]+", text) if not _IDLE_WORDS.fullmatch(word)
+        word for word in re.findall(r"[^\W\d_年月日]+", text) if not _FILLER_WORDS.fullmatch(word)
     ]
     months = list(map(_month_named, words))
     if (
@@ -97,7 +97,7 @@ def typed_date(cell: str) -> TypedDate:
 
 
 def certain_date(text: str) -> str | None:
-    """A typed date that leaves no doubt. Any other is an error that says what is unclear."""
+    """Parse a typed date, or raise an error that says what is ambiguous about it."""
     read = typed_date(text)
     if read.doubt:
         raise CutlineError(
@@ -107,7 +107,7 @@ def certain_date(text: str) -> str | None:
 
 
 def _month_named(word: str) -> int:
-    """From 1, or 0 if the word is not the name or the start of the name of just one month."""
+    """Return the month (1 to 12) that a word names or uniquely abbreviates, or else 0."""
     if word in _ROMAN_MONTHS:
         return _ROMAN_MONTHS.index(word) + 1
     months = [
@@ -117,7 +117,7 @@ def _month_named(word: str) -> int:
 
 
 def _assembled(numbers: list[str], named_month: int) -> TypedDate | None:
-    """The date of these numbers, whose first or last is the year. None if there is no such day."""
+    """Build a date from numbers whose first or last is the year. Return None if it is invalid."""
     if not 0 < len(numbers) <= 3 - bool(named_month):
         return None
     is_year_first = len(numbers[0]) == 4 or (int(numbers[0]) > 31 and len(numbers[-1]) < 3)
@@ -147,14 +147,14 @@ def _assembled(numbers: list[str], named_month: int) -> TypedDate | None:
 
 
 def date_in(path: str, *, is_page: bool = False) -> str | None:
-    """As far as it is told: 1944, 1944-06 or 1944-06-12.
+    """Extract a date from a file's path: 1944, 1944-06 or 1944-06-12.
 
     The numbers that end the name of a single page's image count pages, and are not read.
     """
     *folders, name = unquote(path.partition("?")[0]).rpartition(".")[0].split("/")
     names = [re.sub(r"\d+$", "", name) if is_page else name, *folders[-1:] * is_page]
-    for found in filter(None, (form.search(each) for each in names for form in _FORMS)):
-        parts = found.groupdict()
+    for match in filter(None, (form.search(each) for each in names for form in _FORMS)):
+        parts = match.groupdict()
         month = _MONTHS.get((parts.get("name") or "").lower()) or int(parts.get("month") or 0)
         with suppress(ValueError):
             day = date(int(parts["year"]), month or 1, int(parts.get("day") or 1))

@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Register:
-    """Every stored picture's fingerprint and split."""
+class SplitAssigner:
+    """Collects each stored picture's fingerprint and split, and then finalises the splits."""
 
     ids: list[str] = field(default_factory=list)
     splits: list[str] = field(default_factory=list)
@@ -36,7 +36,7 @@ class Register:
         self.prints += fingerprint
 
     def fill_splits(self) -> bool:
-        """Cut from train any split in which the source puts no picture. Say if any has moved."""
+        """Fill from train any split that the source leaves empty. Return whether any moved."""
         stated = {split for split, given in zip(self.splits, self.given, strict=True) if given}
         rows = [
             row
@@ -57,7 +57,7 @@ class Register:
         # A group's split goes by content, so that the files' order and names decide nothing.
         leader = pl.col("split").sort_by(~pl.col("given"), "checksum", "split").first()
         stays = pl.col("given") | (not move)
-        found = (
+        grouped = (
             pl.DataFrame(columns, {"image_id": pl.String, "split": pl.String, "given": pl.Boolean})
             .with_columns(
                 number=pl.Series(duplicate_groups(prints), dtype=pl.Int64),
@@ -68,7 +68,7 @@ class Register:
                 settled=pl.when(stays).then("split").otherwise(leader.over("number")),
             )
         )
-        shared = found.filter(pl.len().over("number") > 1)
+        shared = grouped.filter(pl.len().over("number") > 1)
         counts = {
             "groups": shared["number"].n_unique(),
             "pictures": len(shared),
@@ -77,21 +77,27 @@ class Register:
                 "number"
             ].n_unique(),
         }
-        self.splits = found["settled"].to_list()
+        self.splits = grouped["settled"].to_list()
         column = pa.Array.from_buffers(pa.binary(SIZE), len(prints), [None, pa.py_buffer(prints)])
-        stored = [self.ids, self.splits, found["group"].to_list(), column]
+        stored = [self.ids, self.splits, grouped["group"].to_list(), column]
         table = pa.table(stored, schema=fingerprints.FINGERPRINTS)
         pq.write_table(table, folder / fingerprints.FILE, row_group_size=16_384)
         if counts["groups"]:
             log.info(
-                "%(pictures)d pictures are near-duplicates, in %(groups)d groups; %(moved)d moved "
-                "to their group's split, and %(across_splits)d groups lie across splits",
+                "found %(pictures)d near-duplicate pictures in %(groups)d groups, and moved "
+                "%(moved)d so that each group stays in one split",
+                counts,
+            )
+        if counts["across_splits"]:
+            log.info(
+                "%(across_splits)d groups of near-duplicates still span several splits, because "
+                "the source gave those splits or group_duplicates is off",
                 counts,
             )
         return counts
 
-    def restate(self, path: Path, schema: pa.Schema) -> Counter[str]:
-        """Rewrite a table of rows with its pictures' splits as they now are, and count them."""
+    def rewrite_splits(self, path: Path, schema: pa.Schema) -> Counter[str]:
+        """Rewrite a table with its pictures' final splits, and count the rows in each split."""
         splits, scratch = (
             pl.LazyFrame({"image_id": self.ids, "split": self.splits}),
             path.with_suffix(".moved"),

@@ -1,4 +1,4 @@
-"""A picture's fields: the columns of its rows, and what its own file says of it."""
+"""A picture's metadata fields, from the columns of its rows and from its own file."""
 
 import re
 from collections.abc import Mapping
@@ -42,7 +42,7 @@ def licence_in(fields: Fields) -> str | None:
 
 
 def date_in_fields(fields: Fields) -> str | None:
-    """The picture's own date, as it was typed."""
+    """Return the picture's date field, as it was typed."""
     return _first(fields, _DATES)
 
 
@@ -51,7 +51,7 @@ def as_one_text(value: str | list[str]) -> str:
 
 
 def merged(*layers: Mapping[str, str | list[str]]) -> Fields:
-    """The fields of all. Where two have one name, in any spelling, the earlier wins."""
+    """Merge sets of fields. If two have the same name in any spelling, the earlier one wins."""
     by_key: dict[str, tuple[str, str | list[str]]] = {}
     for name, value in (field for layer in layers for field in layer.items()):
         by_key.setdefault(field_key(name), (name, value))
@@ -63,7 +63,7 @@ def field_key(name: str) -> str:
 
 
 def read_embedded(data: bytes, max_pixels: int) -> dict[str, Any]:
-    """The `caption` and the `fields` that a picture's file holds, as far as it has any."""
+    """Read the `caption` and the `fields` embedded in a picture's file, omitting empty ones."""
     about: dict[str, Any] = {"fields": decoded(embedded_fields(data, max_pixels))}
     with suppress(BadTextError):
         about["caption"] = tidy(embedded_caption(data, max_pixels))[:MAX_VALUE_LENGTH]

@@ -16,7 +16,7 @@ FINGERPRINTS = schema(
 
 
 def read_fingerprints(folder: Path) -> pa.Table:
-    """The first release stored shorter ones, which are made again from the pictures."""
+    """Read a set's fingerprints. Those in the older, shorter format are recomputed."""
     with open_parquet(folder / FILE, folder / FILE) as stored:
         if FINGERPRINTS.field("fingerprint").type in stored.schema_arrow.types:
             return read_table(folder / FILE, FINGERPRINTS)
@@ -27,6 +27,6 @@ def read_fingerprints(folder: Path) -> pa.Table:
 
 
 def as_matrix(table: pa.Table) -> np.ndarray:
-    """(N, SIZE) bytes."""
+    """Return a table's fingerprints as an (N, SIZE) array of bytes."""
     data = b"".join(table["fingerprint"].to_pylist())
     return np.frombuffer(data, np.uint8).reshape(-1, SIZE)

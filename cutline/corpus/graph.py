@@ -1,4 +1,4 @@
-"""From the entries of `corpora` and `labelled` to their stages."""
+"""Build the stages for the entries of `corpora` and `labelled`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Corpora(Feature["Params"]):
+    """The feature that adds an ingest stage for each corpus and labelled set."""
+
     def references(self) -> Iterator[Reference]:
         for name, corpus in self.params.corpora.items():
             if corpus.site:

@@ -1,4 +1,4 @@
-"""Which picture a file is. Users' work is kept under a picture's id, so an id has to last.
+"""Give pictures stable ids. Users' work is stored under a picture's id, so it must not change.
 
 A new picture's id is a hash of its content, less its metadata. Once someone has worked on it, the
 log of changes records where that content was seen. From those sightings, a picture keeps its id:
@@ -28,7 +28,7 @@ def hash_of(data: bytes) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
-    """A picture's content in one place."""
+    """A record that a picture's content was seen at a given source and path."""
 
     source: str  # the name of its corpus or folder
     path: str  # within that
@@ -104,12 +104,15 @@ def assign_ids(
 
 
 def former_id(source: str, path: str) -> str:
-    """The id that marks.sqlite has for a picture."""
+    """Return a picture's id in the legacy format of marks.sqlite."""
     return short_hash(source, path)
 
 
 def ids_with_one_source(corpus: str, names: Collection[str]) -> dict[str, str]:
-    """By name, the former ids from before a second source put its source in front of each name."""
+    """Map names to the legacy ids that they had while the corpus had only one source.
+
+    Adding a second source put the source's name in front of each picture's.
+    """
     tails = {name: name.partition("/")[2] for name in names}
     if not all(tails.values()) or len({name.partition("/")[0] for name in names}) < 2:
         return {}
@@ -134,7 +137,7 @@ def _paired(
     used = set(pairs.values())
     others = [picture for picture in pictures if picture not in used]
     ranked = sorted(
-        (-_likeness(file, pictures[picture]), number, picture)
+        (-_common_suffix_length(file, pictures[picture]), number, picture)
         for number, file in files.items()
         if number not in pairs
         for picture in others
@@ -149,7 +152,7 @@ def _paired(
     return list(pairs.items())
 
 
-def _likeness(first: Sighting, second: Sighting) -> int:
-    """In how many parts two paths end alike."""
+def _common_suffix_length(first: Sighting, second: Sighting) -> int:
+    """Count the trailing path components that two sightings share."""
     ours, theirs = ([each.source, *each.path.split("/")][::-1] for each in (first, second))
     return sum(takewhile(bool, map(str.__eq__, ours, theirs)))

@@ -19,11 +19,11 @@ from cutline.corpus.artifact import CAPTIONS, CLASSES, LABELS
 from cutline.corpus.collect import Kept, collect, screen
 from cutline.corpus.corrections import corrected
 from cutline.corpus.readers.captioned import caption_records
-from cutline.corpus.readers.labelled import Classes, label_records
+from cutline.corpus.readers.labelled import ClassLabels, label_records
 from cutline.corpus.readers.records import Picture, Problem, Record
 from cutline.corpus.settings import CorpusSettings, Correction, LabelledSettings, StoreSettings
-from cutline.corpus.shrink import Shrunk
-from cutline.corpus.subsample import cut
+from cutline.corpus.shrink import ProcessedImage
+from cutline.corpus.subsample import subsample
 
 log = logging.getLogger(__name__)
 
@@ -51,10 +51,11 @@ def ingest(
 def ingest_corpus(
     settings: CorpusSettings,
     out: Path,
-    memo: ArrayCache | None = None,
+    cache: ArrayCache | None = None,
     corrections: Mapping[str, Correction] | None = None,
     **about: object,
 ) -> dict[str, Any]:
+    """Read, correct and subsample the sources, write a corpus, and return its counts."""
     if any(Path(path).resolve() == out.resolve() for path in settings.source):
         raise CutlineError(f"{out}: is the source itself; choose a new folder")
     if (out / MANIFEST).is_file() and "recipe" in read_json(out / MANIFEST):
@@ -65,13 +66,13 @@ def ingest_corpus(
 
     read: Callable[[], Iterator[Record]] = partial(caption_records, settings)
     if corrections:
-        read = corrected(read, corrections, out.name, settings, memo)
+        read = corrected(read, corrections, out.name, settings, cache)
 
     def records() -> Iterator[Record]:
         return screen(read(), "caption", settings)
 
-    chosen = cut(records, settings.max_images, settings) if settings.max_images else records()
-    return write_corpus(chosen, settings, out, about, settings.max_captions, memo)
+    chosen = subsample(records, settings.max_images, settings) if settings.max_images else records()
+    return write_corpus(chosen, settings, out, about, settings.max_captions, cache)
 
 
 def write_corpus(
@@ -80,8 +81,10 @@ def write_corpus(
     out: Path,
     about: Mapping[str, object],
     max_captions: int | None = None,
-    memo: ArrayCache | None = None,
+    cache: ArrayCache | None = None,
 ) -> dict[str, Any]:
+    """Store records as a corpus in `out`, and return its counts. `about` goes in the manifest."""
+
     def caption(kept: Kept) -> Row | Problem:
         if max_captions and kept.number >= max_captions:
             return Problem("over max_captions", fault=False)
@@ -91,16 +94,16 @@ def write_corpus(
         table = "captions.parquet", CAPTIONS
         with closing(RowWriter(folder / picture_table.FILE, picture_table.PICTURES)) as pictures:
 
-            def describe(record: Record, shrunk: Shrunk) -> None:
+            def describe(record: Record, shrunk: ProcessedImage) -> None:
                 pictures.add(_described(record, shrunk, "read_with" in about), 2048)
 
-            tally = collect(records, settings, folder, table, caption, memo, describe)
+            tally = collect(records, settings, folder, table, caption, cache, describe)
         facts.update(tally.facts(), duplicates=tally.duplicates, **about)
     return tally.facts()
 
 
-def _described(record: Record, shrunk: Shrunk, in_workspace: bool) -> Row:
-    """A row of pictures.parquet. A picture from another corpus stays what it was there."""
+def _described(record: Record, shrunk: ProcessedImage, in_workspace: bool) -> Row:
+    """Build a row of pictures.parquet. A picture from another corpus keeps its identity."""
     picture = record.picture
     assert isinstance(picture, Picture)
     return {
@@ -119,7 +122,8 @@ def _described(record: Record, shrunk: Shrunk, in_workspace: bool) -> Row:
 
 
 def ingest_labelled(settings: LabelledSettings, out: Path, **about: object) -> None:
-    classes = Classes(settings)
+    """Read the sources, and write a labelled set to `out`."""
+    classes = ClassLabels(settings)
     label_of: dict[str, str] = {}
 
     def label(row: Kept) -> Row | Problem:
@@ -134,11 +138,13 @@ def ingest_labelled(settings: LabelledSettings, out: Path, **about: object) -> N
         records = screen(label_records(settings, classes), "label", settings)
         tally = collect(records, settings, folder, ("labels.parquet", LABELS), label)
         facts.update(tally.facts(), duplicates=tally.duplicates, **about)
-        found = set(label_of.values())
-        names = classes.listed or {name: name for name in sorted(found)}
-        if absent := [name for name in names if name not in found]:
-            log.warning("listed classes with no picture are left out: %s", listing(absent))
-        rows = [{"label": key, "name": name} for key, name in names.items() if key in found]
+        used_labels = set(label_of.values())
+        names = classes.listed or {name: name for name in sorted(used_labels)}
+        if absent := [name for name in names if name not in used_labels]:
+            log.warning(
+                "these listed classes have no picture, so they are left out: %s", listing(absent)
+            )
+        rows = [{"label": key, "name": name} for key, name in names.items() if key in used_labels]
         write_rows(folder / "classes.parquet", CLASSES, rows)
 
 

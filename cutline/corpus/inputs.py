@@ -1,4 +1,4 @@
-"""What a source will read, known without reading it: the dependencies of its stage."""
+"""List the files that a source depends on, and check its first rows, without ingesting it."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -16,7 +16,7 @@ from cutline.corpus.readers.classes import val_label_files
 from cutline.corpus.readers.files import is_zip, open_file, open_folder, outermost
 from cutline.corpus.readers.flickr import is_token_file, split_lists
 from cutline.corpus.readers.labelled import (
-    Classes,
+    ClassLabels,
     class_root,
     is_flat,
     label_records,
@@ -30,6 +30,7 @@ PEEK_ROWS = 50_000
 
 
 def source_inputs(settings: SourceSettings) -> list[Path]:
+    """Return the files and folders that ingesting this source will read."""
     if is_generated(*settings.source):  # not there yet to be looked at
         return [Path(path) for path in (*settings.source, *settings.images)]
     return outermost({*map(Path, settings.images), *_inputs(settings)})
@@ -44,30 +45,34 @@ def peek(
     """
     shares = {"train": 1.0, "val": settings.val_share, "test": settings.test_share}
     seen: set[str] = set()
-    example, has_bare, is_faulty = "", False, False
+    example, has_uncaptioned, is_faulty = "", False, False
     for record in islice(records, PEEK_ROWS):
         if isinstance(problem := record.picture, Problem):
             example = example or f", such as {record.source}: {problem.reason} ({problem.detail})"
             is_faulty |= problem.fault
             continue
         if record.is_uncaptioned:
-            has_bare |= not (record.is_unlisted and is_faulty)
+            has_uncaptioned |= not (record.is_unlisted and is_faulty)
             continue
         seen |= {record.split} if record.split else {name for name in shares if shares[name]}
         if record.split == "train" and getattr(settings, "fill_splits", False):
             seen |= {name for name in shares if shares[name]}
         if all(seen.intersection(group) for group in needs):
             return
-    if not seen and has_bare:
+    if not seen and has_uncaptioned:
         if not needs:
             return
-        raise CutlineError("has no captioned picture at its start; check source and caption_column")
+        raise CutlineError(
+            "its first rows have no captioned picture; check source and caption_column"
+        )
     if not seen:
-        raise CutlineError(f"found no usable row at its start{example}; check source and images")
+        raise CutlineError(
+            f"found no usable row among its first rows{example}; check source and images"
+        )
     if next(records, None) is None:
         lacking = next(group for group in needs if seen.isdisjoint(group))
         raise CutlineError(
-            f"has no picture in {' or '.join(lacking)}; to split it by hash, "
+            f"has no picture in {' or '.join(lacking)}; to split it at random,  "
             "set keep_splits: false, with val_share and test_share"
         )
 
@@ -77,7 +82,7 @@ def peek_corpus(settings: CorpusSettings, needs: Sequence[Sequence[str]] = ()) -
 
 
 def peek_labelled(settings: LabelledSettings, needs: Sequence[Sequence[str]] = ()) -> None:
-    peek(screen(label_records(settings, Classes(settings)), "label", settings), settings, needs)
+    peek(screen(label_records(settings, ClassLabels(settings)), "label", settings), settings, needs)
 
 
 def _inputs(settings: SourceSettings) -> Iterator[Path]:
@@ -101,8 +106,12 @@ def _inputs(settings: SourceSettings) -> Iterator[Path]:
 
 
 def _class_folders(path: Path, settings: LabelledSettings) -> Iterator[Path]:
-    """With a class list, only those classes: DVC need not hash all of ImageNet for 21."""
-    classes = Classes(settings)
+    """Yield the folders to depend on.
+
+    Given a class list, these are only its classes' folders, so that DVC need not hash all of
+    ImageNet for 21 classes.
+    """
+    classes = ClassLabels(settings)
     if classes.listed is None:
         yield path
         return

@@ -33,6 +33,8 @@ NONE_READ = "found no picture that could be read"
 
 @dataclass(frozen=True, slots=True)
 class Listed:
+    """A picture in a source, with a function that reads its bytes."""
+
     source: Path
     name: str  # within its source
     path: str  # of the original
@@ -40,7 +42,7 @@ class Listed:
     read: Callable[[], bytes]
 
     def decoded(self) -> Image.Image | None:
-        """A bad file is reported, and gives nothing."""
+        """Decode the picture. For a bad file, log a warning and return None."""
         try:
             return decode(self.read())
         except BadImageError as error:
@@ -61,7 +63,7 @@ def is_corpus(source: Path) -> bool:
 
 
 def _left_out(corpus: Path) -> set[str]:
-    """The pictures that users had left out when the corpus was made."""
+    """Return the ids of the pictures that users had left out when the corpus was made."""
     if not (file := corpus / picture_table.FILE).exists():
         return set()
     table = read_table(file, pa.schema({"image_id": pa.string(), "left_out": pa.bool_()}))
@@ -73,6 +75,7 @@ def original_path(source: Path, name: str) -> str:
 
 
 def pictures_in(source: Path, wanted: Wanted = lambda name: True) -> Iterator[Listed]:
+    """Yield the wanted pictures of a file, folder, zip or corpus."""
     if is_corpus(source):
         left_out = _left_out(source)
         for folder in (source, source / uncaptioned.FOLDER):
@@ -98,7 +101,7 @@ def pictures_in(source: Path, wanted: Wanted = lambda name: True) -> Iterator[Li
 
 
 def listed(images: Images, shard: int = 0, shards: int = 1) -> Iterator[Listed]:
-    """A path that is missing is an error at once."""
+    """List the pictures of one shard of the sources. A missing path raises an error at once."""
 
     def of_shard(source: Path) -> Iterator[Listed]:
         return pictures_in(
@@ -111,7 +114,7 @@ def listed(images: Images, shard: int = 0, shards: int = 1) -> Iterator[Listed]:
 def prepared(
     pictures: Iterable[Listed], prepare: Callable[[bytes], np.ndarray]
 ) -> Iterator[tuple[Listed, np.ndarray]]:
-    """Each that can be read, with the pixels that a model makes of its file."""
+    """Yield each readable picture with the pixels that `prepare` makes of its file."""
 
     def load(picture: Listed) -> np.ndarray | BadImageError:
         try:
@@ -120,20 +123,20 @@ def prepared(
             return error
 
     threads = Machine.from_environment().threads
-    for picture, found in mapped_ahead(load, pictures, threads):
-        if isinstance(found, BadImageError):
-            log.warning("skipped %s: %s", picture.path, found)
+    for picture, result in mapped_ahead(load, pictures, threads):
+        if isinstance(result, BadImageError):
+            log.warning("skipped %s: %s", picture.path, result)
         else:
-            yield picture, found
+            yield picture, result
 
 
 def _zip_stamp(source: Path, name: str) -> str:
-    """A folder that has no loose pictures stands for its zips."""
+    """Return the stamp of the zip that holds a picture, for a folder that has only zips."""
     return stamp_of(outer) if is_zip(outer := source / name.partition("/")[0]) else ""
 
 
 def walk(source: Path) -> Iterator[File]:
-    """A damaged zip, or a folder that may not be read, is reported and skipped."""
+    """Yield a source's files. A damaged zip or unreadable folder is logged and skipped."""
     try:
         waiting = [open_folder(source)]
     except CutlineError as error:

@@ -99,7 +99,7 @@ def _corrections_in(file: Path) -> Iterator[tuple[str, str, Mapping[str, object]
 
 
 def _sightings(workspace: Path) -> tuple[dict[str, Sighting], dict[str, str]]:
-    """The pictures of the corpora by their former ids, and the ids that they had before those."""
+    """Return the corpora's pictures by legacy id, and a map from still older ids to those."""
     seen, renamed = dict[str, Sighting](), dict[str, str]()
     for corpus in filter(is_corpus, sorted(workspace.glob("data/corpora/[!.]*"))):
         rejects = read_rejects(corpus).to_pylist()

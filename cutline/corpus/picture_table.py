@@ -33,7 +33,7 @@ PICTURES = pa.schema(
 
 
 def read_pictures(corpus: Path) -> Iterator[dict[str, Any]]:
-    """Each picture's row. For a corpus without the file, they are worked out from its copies."""
+    """Yield each picture's row. If the corpus lacks the table, derive it from the stored copies."""
     if (corpus / FILE).exists():
         for batch in read_batches(corpus / FILE, PICTURES, 4096):
             yield from batch.to_pylist()

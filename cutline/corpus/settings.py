@@ -25,7 +25,7 @@ class EncodedSettings(Settings):
 
 
 class TableSettings(EncodedSettings):
-    """How to read any of them that is a table."""
+    """Settings for the sources that are tables."""
 
     split_column: Text | None = None
     sheet: Text | None = None  #: Of a workbook
@@ -58,7 +58,7 @@ class StoreSettings(TableSettings):
 
 
 class SourceSettings(StoreSettings):
-    """The same, for pictures that lie in files."""
+    """Settings for pictures that are read from files."""
 
     #: Folders or zips, if the pictures are not beside the source
     images: Annotated[Texts, FILES] = Field(default_factory=list)
@@ -97,7 +97,7 @@ class CorpusSettings(SourceSettings):
 
 
 class Correction(Settings):
-    """What users have corrected of one picture."""
+    """Users' corrections to one picture."""
 
     file: dict[str, str | bool | None]  # where it was last seen
     left_out: bool = False

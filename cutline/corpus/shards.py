@@ -22,6 +22,8 @@ SHARD_BYTES = 256 << 20
 
 @dataclass(frozen=True)
 class StoredImage:
+    """A picture as a corpus stores it: JPEG bytes, with its id and size."""
+
     image_id: str
     image: bytes
     width: int
@@ -30,6 +32,8 @@ class StoredImage:
 
 
 class ShardWriter:
+    """Writes pictures to Parquet shards, starting a new one when a shard is full."""
+
     def __init__(self, folder: Path, shard_bytes: int = SHARD_BYTES) -> None:
         self._folder = folder / "images"
         self._folder.mkdir()
@@ -81,14 +85,14 @@ def read_images(folder: Path, ids: Collection[str] | None = None) -> Iterator[St
 
 
 def read_paths(folder: Path) -> dict[str, str]:
-    """Where each picture's original lay, by id."""
+    """Return the path of each picture's original, by id."""
     return {
         row["image_id"]: row["path"] or row["image_id"] for row in read_listing(folder).to_pylist()
     }
 
 
 def read_checksums(folder: Path) -> dict[str, str]:
-    """A hash of each stored picture's bytes, by id."""
+    """Return a hash of each stored picture's bytes, by id."""
     listing = read_listing(folder)
     if listing["checksum"].null_count:
         return {stored.image_id: hash_of(stored.image) for stored in read_images(folder)}
@@ -96,7 +100,7 @@ def read_checksums(folder: Path) -> dict[str, str]:
 
 
 def read_listing(folder: Path) -> pa.Table:
-    """Each picture's `image_id`, `path` and `checksum`, in stored order."""
+    """Read each picture's `image_id`, `path` and `checksum`, in stored order."""
     columns = pa.schema([IMAGES.field("image_id"), IMAGES.field("path"), _CHECKSUM])
     shards = sorted((folder / "images").glob("*.parquet"))
     return pa.concat_tables([columns.empty_table(), *(read_table(s, columns) for s in shards)])

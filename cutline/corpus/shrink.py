@@ -1,4 +1,4 @@
-"""All that is made of a picture's file when it is read: its stored copy, hashes and metadata."""
+"""Process a picture's file for storage: a downscaled JPEG, its hashes and its metadata."""
 
 import json
 from dataclasses import dataclass, replace
@@ -21,7 +21,9 @@ Limits = tuple[int, int, int, int]  # the short side, the long side, the quality
 
 
 @dataclass(frozen=True, slots=True)
-class Shrunk:
+class ProcessedImage:
+    """A picture's stored copy, with its fingerprint, hashes and embedded metadata."""
+
     jpeg: bytes
     width: int
     height: int
@@ -40,21 +42,25 @@ class Shrunk:
 
 
 def shrink(
-    picture: Picture, settings: "StoreSettings", memo: ArrayCache | None = None
-) -> Shrunk | Problem:
-    """`memo` keeps each result, so that a run which is stopped decodes no picture again."""
+    picture: Picture, settings: "StoreSettings", cache: ArrayCache | None = None
+) -> ProcessedImage | Problem:
+    """Process a picture, or return the problem with it.
+
+    `cache` keeps each result, so that a resumed run decodes no picture twice.
+    """
     try:
-        shrunk = shrink_file(picture.read(), settings.limits, memo)
+        shrunk = shrink_file(picture.read(), settings.limits, cache)
     except BadImageError as error:
         return Problem(error.reason, f"{picture.path}: {error.detail}")
     return replace(shrunk, **picture.inherited) if picture.inherited else shrunk
 
 
-def shrink_file(data: bytes, limits: Limits, memo: ArrayCache | None = None) -> Shrunk:
-    key = key_of(data, repr(limits)) if memo else b""
-    if memo and key in memo:
-        kept = {name: array.tobytes() for name, array in memo[key].items()}
-        return Shrunk(kept["jpeg"], fingerprint=kept["look"], **json.loads(kept["about"]))
+def shrink_file(data: bytes, limits: Limits, cache: ArrayCache | None = None) -> ProcessedImage:
+    """Downscale, hash and fingerprint a picture's bytes, using `cache` if it is given."""
+    key = key_of(data, repr(limits)) if cache else b""
+    if cache and key in cache:
+        kept = {name: array.tobytes() for name, array in cache[key].items()}
+        return ProcessedImage(kept["jpeg"], fingerprint=kept["look"], **json.loads(kept["about"]))
     jpeg, width, height = to_stored_jpeg(data, *limits)
     about: dict[str, Any] = {
         "width": width,
@@ -63,8 +69,8 @@ def shrink_file(data: bytes, limits: Limits, memo: ArrayCache | None = None) -> 
         "file_hash": hash_of(data),
         "embedded": read_embedded(data, limits[3]),
     }
-    shrunk = Shrunk(jpeg, fingerprint=fingerprint(jpeg), **about)
-    if memo:
+    shrunk = ProcessedImage(jpeg, fingerprint=fingerprint(jpeg), **about)
+    if cache:
         parts = {"jpeg": jpeg, "look": shrunk.fingerprint, "about": json.dumps(about).encode()}
-        memo.put([(key, {name: np.frombuffer(part, np.uint8) for name, part in parts.items()})])
+        cache.put([(key, {name: np.frombuffer(part, np.uint8) for name, part in parts.items()})])
     return shrunk

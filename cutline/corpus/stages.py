@@ -10,6 +10,8 @@ from cutline.corpus.settings import CorpusSettings, Correction, LabelledSettings
 
 
 class ReadingPictures(ReadingStage):
+    """The base of the stages that read pictures from a user's files."""
+
     needs = "cores"
 
     settings: SourceSettings
@@ -18,9 +20,11 @@ class ReadingPictures(ReadingStage):
         from cutline.corpus.inputs import source_inputs
 
         crawls = [path for path in self.settings.source if Path(path).parent == artifact("sites")]
-        own = [path for path in self.settings.source if path not in crawls]
-        found = source_inputs(self.settings.model_copy(update={"source": own})) if own else []
-        return [*found, *map(Path, crawls)]
+        sources = [path for path in self.settings.source if path not in crawls]
+        inputs = (
+            source_inputs(self.settings.model_copy(update={"source": sources})) if sources else []
+        )
+        return [*inputs, *map(Path, crawls)]
 
 
 class Ingest(ReadingPictures):
@@ -35,10 +39,10 @@ class Ingest(ReadingPictures):
         from cutline.core.array_cache import ArrayCache
         from cutline.corpus.ingest import ingest_corpus
 
-        with ArrayCache.until_done(state.path, state.code) as memo:
+        with ArrayCache.until_done(state.path, state.code) as cache:
             # With its settings, a collection can read the sources as this stage does.
             about = {"synthetic": self.synthetic, "read_with": self.settings.model_dump()}
-            ingest_corpus(self.settings, self.out, memo, self.corrections, **about)
+            ingest_corpus(self.settings, self.out, cache, self.corrections, **about)
 
     def trial(self, folder: Path) -> Cost:
         from cutline.corpus.trials import try_ingest
@@ -60,6 +64,8 @@ class IngestLabelled(ReadingPictures):
 
 
 class DataSection(Section):
+    """The report's section on what each source gave, and what was rejected."""
+
     template, place = "report.html", 90
 
     sets: dict[str, dict[str, In]]  # by what they hold, then by name

@@ -7,7 +7,7 @@ from cutline.corpus.readers.records import Picture, Problem, Record
 from cutline.corpus.settings import SourceSettings
 
 
-def cut(
+def subsample(
     records: Callable[[], Iterable[Record]], limit: int, settings: SourceSettings
 ) -> Iterator[Record]:
     """Keep `limit` usable pictures, chosen by a hash of their ids, and mark the other rows.
@@ -46,7 +46,7 @@ def cut(
 
 
 def apportion(sizes: list[int], total: int) -> list[int]:
-    """Share `total` out in proportion to `sizes`, by largest remainder."""
+    """Divide `total` in proportion to `sizes`, by the largest remainder method."""
     shares = [divmod(size * total, sum(sizes)) for size in sizes]
     counts = [whole for whole, _ in shares]
     for index in sorted(range(len(sizes)), key=lambda i: -shares[i][1])[: total - sum(counts)]:

@@ -29,7 +29,7 @@ def try_ingest(given: CorpusSettings, folder: Path) -> Cost:
         rows[name] += 1
         splits[name] = record.split
     if not rows:
-        raise CutlineError("there is no captioned picture, and so no training to time")
+        raise CutlineError("no picture has a caption, so there is no training to time")
     start, chosen = process_age(), set(list(rows)[:: max(1, len(rows) // PICTURES)][:PICTURES])
     records = [replace(record, split="train") for name, record in usable() if name in chosen]
     lenient = given.model_copy(update={"max_reject_share": 1.0})

@@ -15,7 +15,7 @@ PICTURES = pa.schema([pa.field(name, pa.string()) for name in ("image_id", *ORIG
 
 
 class UncaptionedWriter:
-    """It makes its folder only for a first picture."""
+    """Writes a corpus's uncaptioned pictures. The folder is created only if there are any."""
 
     def __init__(self, corpus: Path) -> None:
         self._folder, self.count = corpus / FOLDER, 0

@@ -12,7 +12,7 @@ from cutline.pictures.jitter import NEUTRAL, jittered
 from cutline.pictures.settings import AugmentSettings
 
 _SIDE = re.compile(r"\b(?:(left)|right)\b", re.IGNORECASE)
-_TURNS = (Image.Transpose.ROTATE_90, Image.Transpose.ROTATE_180, Image.Transpose.ROTATE_270)
+_ROTATIONS = (Image.Transpose.ROTATE_90, Image.Transpose.ROTATE_180, Image.Transpose.ROTATE_270)
 
 
 def swap_sides(caption: str) -> str:
@@ -21,7 +21,7 @@ def swap_sides(caption: str) -> str:
 
 
 def center_crop(image: Image.Image, size: int, share: float = 1.0) -> np.ndarray:
-    """The middle square, `share` of the short side across, as (size, size, 3) bytes."""
+    """Crop the central square, `share` of the short side wide, to (size, size, 3) bytes."""
     side = min(image.size) * share
     x, y = (image.width - side) / 2, (image.height - side) / 2
     box = (x, y, x + side, y + side)
@@ -29,8 +29,8 @@ def center_crop(image: Image.Image, size: int, share: float = 1.0) -> np.ndarray
 
 
 @dataclass(frozen=True)
-class View:
-    """What is to be done to a picture, drawn before it is decoded."""
+class AugmentedView:
+    """The parameters of one random augmentation, sampled before the picture is decoded."""
 
     size: int
     box: tuple[float, ...]  # x1, y1, x2, y2 as fractions
@@ -39,14 +39,15 @@ class View:
     jitter: tuple[tuple[int, float], ...] = ()  # the number of each change, and its strength
 
     def numbers(self) -> list[float]:
-        """For a device to apply."""
+        """Flatten the parameters, so that a GPU can apply them."""
         steps = [*self.jitter, *[(-1, 0.0)] * (len(NEUTRAL) - len(self.jitter))]
         return [self.size, *self.box, self.mirrored, self.turns, *(n for s in steps for n in s)]
 
 
 def draw_view(
     width: int, height: int, size: int, settings: AugmentSettings, rng: np.random.Generator
-) -> View:
+) -> AugmentedView:
+    """Sample a crop, a flip, a rotation and colour jitter."""
     box = np.divide(crop_box(width, height, settings, rng), [width, height] * 2)
     mirrored, jitter = bool(rng.random() < settings.flip), []
     if rng.random() < settings.jitter:
@@ -55,24 +56,24 @@ def draw_view(
             if strength := strengths[number]:
                 jitter.append((number, NEUTRAL[number] + rng.uniform(-strength, strength)))
     turns = int(rng.integers(4)) if settings.turn else 0
-    return View(size, tuple(box.tolist()), mirrored, turns, tuple(jitter))
+    return AugmentedView(size, tuple(box.tolist()), mirrored, turns, tuple(jitter))
 
 
-def apply_view(image: Image.Image, view: View) -> np.ndarray:
-    """(size, size, 3) bytes."""
+def apply_view(image: Image.Image, view: AugmentedView) -> np.ndarray:
+    """Apply an augmentation, and return (size, size, 3) bytes."""
     x1, y1, x2, y2 = (share * side for share, side in zip(view.box, image.size * 2, strict=True))
     image = image.resize((view.size, view.size), Image.Resampling.BILINEAR, (x1, y1, x2, y2))
     if view.mirrored:
         image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
     if view.turns:  # a turned NumPy view would be slow to copy into the batch
-        image = image.transpose(_TURNS[view.turns - 1])
+        image = image.transpose(_ROTATIONS[view.turns - 1])
     return jittered(np.asarray(image), view.jitter)
 
 
 def augment(
     data: bytes, size: int, settings: AugmentSettings, rng: np.random.Generator
 ) -> tuple[np.ndarray, bool]:
-    """A random view of a stored picture, and whether it is mirrored.
+    """Return a random view of a stored picture, and whether it is mirrored.
 
     A JPEG is decoded no larger than the view needs.
     """
@@ -86,7 +87,7 @@ def augment(
 def crop_box(
     width: int, height: int, settings: AugmentSettings, rng: np.random.Generator
 ) -> tuple[float, float, float, float]:
-    """A box of random area and aspect or, if ten draws do not fit, the largest central one."""
+    """Sample a box of random area and aspect. After ten misfits, take the largest central box."""
     (least, most), (narrow, wide) = settings.crop_area, settings.crop_aspect
     for _ in range(10):
         area = width * height * rng.uniform(least, most)

@@ -20,7 +20,7 @@ MAX_PIXELS = 150_000_000
 MAX_JPEG_PIXELS, MAX_PROGRESSIVE_PIXELS = 1_000_000_000, 250_000_000
 OVERSIZED = "oversized image"
 _STRIP_PIXELS = 1 << 24  # a larger picture is converted in strips, as each step makes a copy
-_MOST_STRETCH = 4  # a fax's pixels are twice as high as wide; far more is a wrong tag
+_MAX_STRETCH = 4  # a fax's pixels are twice as high as wide; far more is a wrong tag
 MAX_FILE_BYTES = 512 << 20
 # Named, because some of Pillow's other formats start outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF", "JPEG2000", "PPM")
@@ -28,7 +28,7 @@ SUFFIXES = frozenset({
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif",
     ".tif", ".tiff", ".bmp", ".gif", ".jp2", ".ppm", ".pgm",
 })  # fmt: skip
-_TURNS: dict[object, Image.Transpose] = {  # by EXIF's orientation
+_ROTATIONS: dict[object, Image.Transpose] = {  # by EXIF's orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -82,13 +82,16 @@ def decodes_reduced(image: Image.Image) -> bool:
 
 
 def decode(data: bytes) -> Image.Image:
-    """The whole picture. Only a JPEG of over `MAX_PIXELS` comes out smaller than it is."""
+    """Decode a whole picture. Only a JPEG of over `MAX_PIXELS` is scaled down."""
     with open_image(data) as image:
         return decode_reduced(image, image.size)
 
 
 def decode_reduced(image: Image.Image, enough: tuple[float, float]) -> Image.Image:
-    """A JPEG or a very large picture may come out smaller, but no smaller than `enough`."""
+    """Decode an opened picture.
+
+    A JPEG or a very large picture may be scaled down, but not below the size `enough`.
+    """
     wanted = math.ceil(enough[0]), math.ceil(enough[1])
     if (excess := image.width * image.height / MAX_PIXELS) > 1:
         scale = 2 if excess <= 4 else 4
@@ -105,7 +108,7 @@ def decode_reduced(image: Image.Image, enough: tuple[float, float]) -> Image.Ima
         size = round(rgb.width * stretch[0]), round(rgb.height * stretch[1])
         rgb = rgb.resize(size, Image.Resampling.BICUBIC)
     # Not by Pillow's exif_transpose, which fails on any tag that it cannot write back.
-    turn = _TURNS.get(_orientation(image))
+    turn = _ROTATIONS.get(_orientation(image))
     return rgb if turn is None else rgb.transpose(turn)
 
 
@@ -155,13 +158,13 @@ def is_preview(frame: Image.Image) -> bool:
 
 
 def _square_size(image: Image.Image) -> tuple[int, int]:
-    """Its size in square pixels. A TIFF, such as a fax, may have another resolution each way."""
+    """Return the size in square pixels. A TIFF, such as a fax, may have non-square ones."""
     tags, (width, height) = getattr(image, "tag_v2", {}), image.size
     try:
         ratio = float(tags[ExifTags.Base.XResolution]) / float(tags[ExifTags.Base.YResolution])
     except (KeyError, TypeError, ValueError, ZeroDivisionError):
         return width, height
-    if not 1 / _MOST_STRETCH <= ratio <= _MOST_STRETCH or abs(ratio - 1) < 0.01:
+    if not 1 / _MAX_STRETCH <= ratio <= _MAX_STRETCH or abs(ratio - 1) < 0.01:
         return width, height
     if tags.get(ExifTags.Base.Orientation) in (5, 6, 7, 8):  # Pillow gives a TIFF's size upright
         ratio = 1 / ratio
@@ -187,7 +190,7 @@ def _to_srgb_in_strips(image: Image.Image, factor: int) -> Image.Image:
 
 
 def _converted(image: Image.Image, brightest: float | None) -> Image.Image:
-    """In 8-bit sRGB, on white. A picture of over 8 bits comes with its `brightest` value."""
+    """Convert to 8-bit sRGB on white. For over 8 bits, `brightest` is the largest value."""
     profile = image.info.get("icc_profile")
     if brightest is not None and image.mode != "RGB":
         image = _eight_bit(image, brightest)
@@ -214,7 +217,7 @@ def _orientation(image: Image.Image) -> object:
 
 @lru_cache(maxsize=16)
 def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for sRGB itself, and for a profile that is damaged or is not of this mode."""
+    """Build an ICC profile's transform to sRGB, or None if it is sRGB, damaged or ill-suited."""
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         if "srgb" in (source.profile.profile_description or "").lower():
@@ -244,7 +247,7 @@ def _eight_bit(image: Image.Image, top: float) -> Image.Image:
 
 
 def as_plain_jpeg(data: bytes) -> tuple[bytes, int, int]:
-    """For a GPU's decoder, which knows no other format. What ingest has stored is that already."""
+    """Convert to a plain RGB JPEG, which a GPU's decoder needs. Ingested pictures already are."""
     with open_image(data) as image:
         if image.format == "JPEG" and image.mode == "RGB" and "exif" not in image.info:
             return data, *image.size

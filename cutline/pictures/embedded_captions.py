@@ -36,7 +36,7 @@ _DEVICE_WORDS = frozenset(
 
 
 def embedded_captions(data: bytes, max_pixels: int) -> list[bytes]:
-    """The encoded captions of a file, most trusted first: XMP, IPTC, then EXIF."""
+    """Return a file's captions as undecoded bytes, most trusted first: XMP, IPTC, then EXIF."""
     with open_image(data, max_pixels) as image:
         exif = _exif(image)  # first, because a PNG's trailing chunks are only read by this
         return [
@@ -45,7 +45,7 @@ def embedded_captions(data: bytes, max_pixels: int) -> list[bytes]:
 
 
 def is_filler(caption: str) -> bool:
-    """Whether a device or a program wrote the whole of it, as in MEDION DIGITAL CAMERA."""
+    """Whether a caption is a device's or program's default, such as MEDION DIGITAL CAMERA."""
     text = " ".join(caption.replace("\0", " ").split())
     words = re.findall(r"\w+", text.lower())
     others = [word for word in words if word not in _DEVICE_WORDS and word not in _MAKERS]
@@ -82,23 +82,25 @@ def _iptc(image: ImageFile.ImageFile) -> bytes:
     return b" ".join(value) if isinstance(value, list) else value
 
 
-def _is_cameras(description: str, exif: Image.Exif) -> bool:
-    """Whether the camera wrote it: its own name, or one word that is not spelt as a name is.
+def _is_camera_default(description: str, exif: Image.Exif) -> bool:
+    """Whether the camera wrote a description: its own name, or a single code word.
 
     Phones note their mode there, as in hdr or _cuva. A person's word would be as in Saipan.
     """
     text = description.strip("\0 \t\r\n")
     maker = " ".join(str(exif.get(tag, "")) for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
-    own = {*re.findall(r"\w+", maker.lower()), "digital", "camera", "picture", "pictures"}
+    camera_words = {*re.findall(r"\w+", maker.lower()), "digital", "camera", "picture", "pictures"}
     is_code = re.fullmatch(r"[!-~]+", text) and not re.fullmatch(r"(?:[A-Z][a-z]+[.'-]?)+", text)
-    return bool(is_code) or (text.isascii() and set(re.findall(r"\w+", text.lower())) <= own)
+    return bool(is_code) or (
+        text.isascii() and set(re.findall(r"\w+", text.lower())) <= camera_words
+    )
 
 
 def _exif(image: Image.Image) -> list[bytes]:
     exif = image.getexif()
     texts = []
     description = exif.get(ExifTags.Base.ImageDescription)
-    if isinstance(description, str) and not _is_cameras(description, exif):
+    if isinstance(description, str) and not _is_camera_default(description, exif):
         texts.append(description.encode("latin-1", "replace"))  # undoes Pillow's decoding
     for tag in (ExifTags.Base.XPComment, ExifTags.Base.XPTitle):  # typed in Windows Explorer
         if isinstance(value := exif.get(tag), bytes):

@@ -25,7 +25,7 @@ _IPTC = {(2, 55): DATE, (2, 80): CREATOR, (2, 110): CREDIT, (2, 116): RIGHTS, (2
 
 
 def embedded_fields(data: bytes, max_pixels: int) -> EncodedFields:
-    """Each field's values. XMP wins over IPTC, and that over EXIF."""
+    """Read each metadata field's values. XMP overrides IPTC, which overrides EXIF."""
     fields: EncodedFields = {}
     with open_image(data, max_pixels) as image:
         for read in (_exif, _iptc, lambda opened: xmp_fields(opened.info.get("xmp", b""))):

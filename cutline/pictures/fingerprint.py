@@ -15,8 +15,8 @@ from cutline.pictures.decode import open_image
 SIDE = 32
 SIZE = SIDE * SIDE + 2 * 8 * 8
 HASH_RADIUS = 5  # bits of 64
-_LEAST_CORRELATION = 0.85
-_BEYOND_DOUBT = 0.995  # a correlation at which colour is not asked
+_MIN_CORRELATION = 0.85
+_CERTAIN_CORRELATION = 0.995  # a correlation above which colour is not compared
 # Lengths of chroma spectra: what compression can add, and the share that retouching can change.
 _COLOUR_NOISE, _COLOUR_CHANGE = 11.0, 0.18
 _NOISE = 1.0  # what compression adds to a coefficient; the sign of a smaller one means nothing
@@ -27,7 +27,10 @@ VIEWS = 2 * len(_CUTS) ** 2  # view 0 is the whole picture
 
 
 def _cosines(start: float, end: float) -> np.ndarray:
-    """(16, SIDE): a window's lowest frequencies, faded towards its edges, which crops move."""
+    """Return a crop's lowest DCT basis functions, (16, SIDE).
+
+    They are tapered towards the crop's edges, which is where two similar crops differ.
+    """
     place = ((np.arange(8 * SIDE) + 0.5) / (8 * SIDE) - start) / (1 - start - end)
     fade = np.sin(np.pi * place.clip(0, 1))
     waves = np.cos(np.pi * np.outer(np.arange(16), place)) * fade
@@ -37,14 +40,17 @@ def _cosines(start: float, end: float) -> np.ndarray:
 
 _DOWN = np.array([_cosines(*cut) for cut in _CUTS], np.float32)  # (cuts, 16, SIDE)
 _ACROSS = np.concatenate([_DOWN, _DOWN[:, :, ::-1]])  # the second half mirrors
-# Photographs are ruled by their lowest frequencies, which any two with one horizon share.
+# Down-weight the lowest frequencies, which any two photographs with the same horizon share.
 _WHITENING = np.hypot(*np.ogrid[:16, :16]).astype(np.float32)
-# Near frequencies go together. Dealt out to the thirds of a hash, they fill its index evenly.
+# Neighbouring frequencies are correlated. Spreading them over a hash's thirds evens out its index.
 _BIT_ORDER = np.argsort(np.add(*np.ogrid[:8, :8]).ravel() % 3, kind="stable")
 
 
 def fingerprint(jpeg: bytes) -> bytes:
-    """A blank picture has nothing to go by, so it gets noise that only an exact copy shares."""
+    """Compute a picture's fingerprint.
+
+    A blank picture has no features, so it gets pseudo-random bytes that only an exact copy shares.
+    """
     with open_image(jpeg) as image:
         image.draft("YCbCr", (4 * SIDE, 4 * SIDE))
         small = image.convert("YCbCr").resize((SIDE, SIDE), Image.Resampling.BILINEAR)
@@ -55,7 +61,7 @@ def fingerprint(jpeg: bytes) -> bytes:
 
 
 def hashes(prints: np.ndarray, *, every_view: bool) -> np.ndarray:
-    """The signs of the lowest 8 x 8 frequencies: (N, VIEWS) or (N, 1), as uint64."""
+    """Compute perceptual hashes, (N, VIEWS) or (N, 1) uint64: the signs of the lowest 8 x 8 DCT."""
     down, across = (axis[: None if every_view else 1, :8] for axis in (_DOWN, _ACROSS))
     spectra = down.reshape(-1, SIDE) @ _pixels(prints) @ across.reshape(-1, SIDE).T
     signs = (spectra > _NOISE).reshape(len(prints), len(down), 8, len(across), 8)
@@ -68,32 +74,33 @@ def hashes(prints: np.ndarray, *, every_view: bool) -> np.ndarray:
 
 
 def are_alike(first: np.ndarray, views: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Row by row, whether a view of `first` looks like the whole of `second`.
+    """Test, row by row, whether a view of `first` looks like the whole of `second`.
 
-    Colour keeps apart subjects of one outline on plain grounds. It counts only if both have it.
+    Colour separates objects of the same outline on plain backgrounds. It is compared only if
+    neither picture is monochrome.
     """
     down, across = np.divmod(views, len(_ACROSS))
-    own = _DOWN[down] @ _pixels(first) @ _ACROSS[across].mT  # (N, 16, 16)
+    view = _DOWN[down] @ _pixels(first) @ _ACROSS[across].mT  # (N, 16, 16)
     other = _DOWN[0] @ _pixels(second) @ _ACROSS[0].T
-    sharp = [each * _WHITENING for each in (own, other)]
+    sharp = [each * _WHITENING for each in (view, other)]
     lengths = (_length(sharp[0]) * _length(sharp[1])).clip(1e-6)
     correlation = (sharp[0] * sharp[1]).sum((1, 2)) / lengths
-    alike = correlation >= _LEAST_CORRELATION
+    alike = correlation >= _MIN_CORRELATION
     ours = _DOWN[down[alike], None] @ _chroma(first[alike]) @ _ACROSS[across[alike], None].mT
     theirs = _DOWN[0] @ _chroma(second[alike]) @ _ACROSS[0].T
     ours, theirs = _coarse(ours), _coarse(theirs)  # (N, 2, 15)
     allowed = _COLOUR_NOISE + _COLOUR_CHANGE * np.maximum(_length(ours), _length(theirs))
     alike[alike] = (
         (_length(ours - theirs) <= allowed)
-        | (correlation[alike] >= _BEYOND_DOUBT)
-        | _is_monochrome(ours, own[alike])
+        | (correlation[alike] >= _CERTAIN_CORRELATION)
+        | _is_monochrome(ours, view[alike])
         | _is_monochrome(theirs, other[alike])
     )
     return alike
 
 
 def sketch(fingerprint: bytes) -> bytes:
-    """A fingerprint at half its size each way, which is short enough for a line of text."""
+    """Halve a fingerprint's resolution, which makes it short enough for a line of text."""
     values = np.frombuffer(fingerprint, np.uint8)
     planes = values[: SIDE * SIDE].reshape(-1, 2, SIDE // 2, 2), values[-128:].reshape(-1, 2, 4, 2)
     return b"".join(plane.mean((1, 3)).round().astype(np.uint8).tobytes() for plane in planes)
@@ -111,7 +118,7 @@ def are_one_picture(first: bytes, second: bytes) -> bool:
 
 
 def _enlarged(sketched: bytes, quarters: int) -> np.ndarray:
-    """(1, SIZE): a sketch as a fingerprint again, turned by so many quarters."""
+    """Upscale a sketch to a (1, SIZE) fingerprint, rotated by `quarters` quarter turns."""
     values = np.frombuffer(sketched, np.uint8)
     planes = [values[:-32].reshape(SIDE // 2, -1), *values[-32:].reshape(2, 4, 4)]
     images = (Image.fromarray(np.rot90(plane, quarters)) for plane in planes)
@@ -127,8 +134,10 @@ def are_related(first: np.ndarray, second: np.ndarray) -> bool:
     first, second = (rows[:: len(rows) // 10_000 + 1] for rows in (first, second))
     if are_alike(first, np.zeros(len(first), int), second).mean() >= 0.25:
         return True
-    own, other = _standard(first), _standard(second)
-    lead = (own * (other - np.roll(other, 1, 0))).mean(1)  # in correlation, over a wrong row's
+    standardized, other = _standardized(first), _standardized(second)
+    lead = (standardized * (other - np.roll(other, 1, 0))).mean(
+        1
+    )  # in correlation, over a wrong row's
     return len(lead) >= 5 and lead.mean() > max(0.15, 3 * lead.std() / len(lead) ** 0.5)
 
 
@@ -137,18 +146,18 @@ def _pixels(prints: np.ndarray) -> np.ndarray:
 
 
 def _chroma(prints: np.ndarray) -> np.ndarray:
-    """(N, 2, SIDE, SIDE)."""
+    """Return the chroma planes, upscaled to (N, 2, SIDE, SIDE)."""
     planes = prints[:, SIDE * SIDE :].reshape(-1, 2, 8, 8).astype(np.float32)
     return planes.repeat(SIDE // 8, 2).repeat(SIDE // 8, 3)
 
 
 def _coarse(spectra: np.ndarray) -> np.ndarray:
-    """The lowest 4 x 4 frequencies in a row, less the mean, which a colour cast moves."""
+    """Flatten the lowest 4 x 4 frequencies, without the mean, which a colour cast changes."""
     return spectra[..., :4, :4].reshape(*spectra.shape[:-2], 16)[..., 1:]
 
 
 def _is_monochrome(chroma: np.ndarray, grey: np.ndarray) -> np.ndarray:
-    """Grey, or toned as sepia is, so that its colour follows its brightness."""
+    """Whether each picture is grey or toned like sepia, so that colour follows brightness."""
     shades = _coarse(grey)[:, None]  # (N, 1, 15)
     shades = shades / _length(shades).clip(1e-6)[:, None, None]
     return _length(chroma - chroma @ shades.mT * shades) <= _COLOUR_NOISE
@@ -158,6 +167,6 @@ def _length(spectra: np.ndarray) -> np.ndarray:
     return np.sqrt(np.square(spectra).sum((1, 2)))
 
 
-def _standard(prints: np.ndarray) -> np.ndarray:
+def _standardized(prints: np.ndarray) -> np.ndarray:
     coarse = _pixels(prints).reshape(-1, 8, 4, 8, 4).mean((2, 4)).reshape(-1, 64)
     return (coarse - coarse.mean(1, keepdims=True)) / (coarse.std(1, keepdims=True) + 1)

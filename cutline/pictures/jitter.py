@@ -27,7 +27,11 @@ def _saturation(planes: np.ndarray, factor: float) -> None:
 
 
 def _hue(planes: np.ndarray, turn: float) -> None:
-    """By up to half of the wheel, which is taken as six spreads around to keep to integers."""
+    """Rotate the hue by up to half a turn.
+
+    To stay in integers, a full turn is measured as six times a pixel's spread (its largest channel
+    minus its smallest).
+    """
     red, green, blue = (np.rint(plane).astype(np.int16) for plane in planes)
     most = np.maximum(np.maximum(red, green), blue)
     spread = most - np.minimum(np.minimum(red, green), blue)
@@ -48,7 +52,7 @@ NEUTRAL = (1.0, 1.0, 1.0, 0.0)  # the strength of each that changes nothing
 
 
 def jittered(pixels: np.ndarray, steps: Sequence[tuple[int, float]]) -> np.ndarray:
-    """(H, W, 3) bytes, after each step: the number of a change, and its strength."""
+    """Apply colour jitter to (H, W, 3) bytes. Each step is a change's index and its strength."""
     if not steps:
         return pixels
     planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")

@@ -1,4 +1,4 @@
-"""What stays the same in a picture's file when its caption or other metadata is edited."""
+"""Strip a picture file's metadata, so that editing its caption does not change its hash."""
 
 import re
 import struct
@@ -11,12 +11,12 @@ _PNG_METADATA = (b"tEXt", b"zTXt", b"iTXt", b"eXIf", b"tIME")
 
 
 def without_metadata(data: bytes, max_pixels: int = MAX_PIXELS) -> bytes:
-    """A JPEG or PNG less its metadata, which needs no decoding. Of another format, its pixels."""
+    """Return a JPEG or PNG without its metadata. For other formats, return the pixels."""
     if data.startswith(b"\xff\xd8"):
         kept, at = [data[:2]], 2
-        while found := _SEGMENT.match(data, at):
-            end = found.start(2) + max(2, int.from_bytes(found[2]))
-            if not (b"\xe1" <= found[1] <= b"\xef" or found[1] == b"\xfe"):
+        while segment := _SEGMENT.match(data, at):
+            end = segment.start(2) + max(2, int.from_bytes(segment[2]))
+            if not (b"\xe1" <= segment[1] <= b"\xef" or segment[1] == b"\xfe"):
                 kept.append(data[at:end])
             at = end
         return b"".join(kept) + data[at:]

@@ -10,7 +10,7 @@ import numpy as np
 
 from cutline.pictures.fingerprint import HASH_RADIUS, are_alike, hashes
 
-Matches = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, their views, and the other's rows
+Candidates = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, their views, and the other's rows
 
 _PART = 21  # bits
 _FLIPS = [0, *(1 << bit for bit in range(_PART))]
@@ -18,7 +18,7 @@ _PICTURES, _PAIRS, _CHECKS = 2048, 1 << 18, 2048  # at once, which bounds the me
 
 
 def duplicate_groups(prints: np.ndarray) -> np.ndarray:
-    """A group number for each row. Two pictures that are each like a third share its group."""
+    """Return each row's group number. Two pictures that both resemble a third share its group."""
     from scipy.cluster.hierarchy import DisjointSet  # slow to import
 
     distinct, rows = _distinct(prints)[::2]
@@ -42,7 +42,7 @@ def duplicate_groups(prints: np.ndarray) -> np.ndarray:
 
 
 def first_matches(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """For each query, the first row of `known` that it reprints or that reprints it, or -1."""
+    """Return, for each query, the first row of `known` that is its near-duplicate, or -1."""
     (asked, _, places), (held, rows, _) = _distinct(queries), _distinct(known)
     matches = np.full(len(asked), len(known))
     for query, views, other in _candidates(asked, held, True):
@@ -55,14 +55,14 @@ def first_matches(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def _distinct(prints: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The sorted rows without repeats, where each first occurs, and each row's place in them."""
+    """Return the sorted unique rows, their first indices, and the inverse indices."""
     whole = np.ascontiguousarray(prints).view(f"V{prints.shape[1]}")[:, 0]
     _, firsts, places = np.unique(whole, return_index=True, return_inverse=True)
     return prints[firsts], firsts, places
 
 
-def _candidates(queries: np.ndarray, known: np.ndarray, every_view: bool) -> Iterator[Matches]:
-    """Each view of a query whose hash is within the radius of a known picture's.
+def _candidates(queries: np.ndarray, known: np.ndarray, every_view: bool) -> Iterator[Candidates]:
+    """Yield each view of a query whose hash is within `HASH_RADIUS` of a known picture's.
 
     This is multi-index hashing. Of three disjoint parts of two such hashes, one differs in a bit
     at most, so it is enough to look each part up as it is, and with each bit flipped.
@@ -71,7 +71,7 @@ def _candidates(queries: np.ndarray, known: np.ndarray, every_view: bool) -> Ite
         return
     pieces = np.split(known, range(_PICTURES, len(known), _PICTURES))
     held = np.concatenate([hashes(piece, every_view=False)[:, 0] for piece in pieces])
-    tables = [_Table(held, shift) for shift in range(1, 64, _PART)]
+    tables = [_HashTable(held, shift) for shift in range(1, 64, _PART)]
     for start in range(0, len(queries), _PICTURES):
         asked = hashes(queries[start : start + _PICTURES], every_view=every_view)
         for table in tables:
@@ -81,8 +81,8 @@ def _candidates(queries: np.ndarray, known: np.ndarray, every_view: bool) -> Ite
                     yield start + rows, views, other[at : at + _CHECKS]
 
 
-class _Table:
-    """Hashes in buckets, by one part of their bits."""
+class _HashTable:
+    """An index of hashes, bucketed by one part of their bits."""
 
     def __init__(self, held: np.ndarray, shift: int) -> None:
         self._shift = shift
@@ -100,15 +100,15 @@ class _Table:
         for flip in _FLIPS:
             hits = np.flatnonzero(self._sizes[buckets := keys ^ flip] > 0)
             buckets = buckets[hits]
-            for own, other in _spread(hits, self._starts[buckets], self._sizes[buckets]):
-                near = np.bitwise_count(asked[own] ^ self._hashes[other]) <= HASH_RADIUS
-                yield order[own[near]], self._rows[other[near]]
+            for query, other in _expand_buckets(hits, self._starts[buckets], self._sizes[buckets]):
+                near = np.bitwise_count(asked[query] ^ self._hashes[other]) <= HASH_RADIUS
+                yield order[query[near]], self._rows[other[near]]
 
 
-def _spread(
+def _expand_buckets(
     rows: np.ndarray, starts: np.ndarray, sizes: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each row with each position in its bucket, a bounded number of pairs at a time."""
+    """Pair each row with each position in its bucket, a bounded number of pairs at a time."""
     cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // _PAIRS)) + 1
     for row, start, size in zip(*(np.split(a, cuts) for a in (rows, starts, sizes)), strict=True):
         offsets = start - (np.cumsum(size) - size)

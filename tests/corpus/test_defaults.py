@@ -145,7 +145,7 @@ def test_marks_for_a_missing_value_are_no_captions(read, source, tmp_path):
 
 def test_names_as_programs_change_them_are_found_if_one_file_fits(read, source, tmp_path):
     write_pictures(source, "007.jpg", "08.jpg", "008.jpg", "a.jpg", "my a.jpg", "2019/b.jpg")
-    found = [
+    resolved = [
         "7",
         "7.0",
         r"C:\Users\me\a.jpg",
@@ -153,7 +153,7 @@ def test_names_as_programs_change_them_are_found_if_one_file_fits(read, source, 
         "file:///C:/x/my%20a.jpg",
     ]
     lost = ["8", r"C:\Users\you\a.jpg", r"C:\2021\b.jpg"]
-    table = "image,caption\n" + "".join(f"{name},x\n" for name in found + lost)
+    table = "image,caption\n" + "".join(f"{name},x\n" for name in resolved + lost)
     assert [path for path, _ in read(table)] == ["007.jpg"] * 2 + ["a.jpg"] + ["my a.jpg"] * 2
     assert reasons(tmp_path / "out") == ["ambiguous image"] * 2 + ["missing image"]
 
@@ -295,15 +295,15 @@ def test_a_users_folders_beside_the_output_stay_and_a_half_replaced_one_returns(
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
 def test_editing_embedded_captions_moves_no_picture(read, source, tmp_path, format):
-    found = []
+    runs = []
     for text in ("A frigat at sea", "A frigate at sea, in 1944"):
         tags = Image.Exif()
         tags[270] = text
         for seed in range(20):
             write(source / f"{seed}.{format}", picture(seed, format=format, exif=tags))
         assert {caption for _, caption in read(val_share=0.3, test_share=0.3)} == {text}
-        found.append(splits(tmp_path / "out"))
-    assert found[0] == found[1] and len(set(found[0].values())) == 3
+        runs.append(splits(tmp_path / "out"))
+    assert runs[0] == runs[1] and len(set(runs[0].values())) == 3
 
 
 def test_pictures_that_no_row_names_are_kept_whatever_the_format(tmp_path):

@@ -100,8 +100,8 @@ def test_the_index_finds_what_comparing_all_pairs_does(seed, count):
     )
     flips = hashes(table, every_view=True)[:, :, None] ^ hashes(table, every_view=False)[:, 0]
     first, views, second = np.nonzero(np.bitwise_count(flips) <= HASH_RADIUS)
-    found, alike = are_alike(table[first], views, table[second]), np.zeros((count, count), bool)
-    alike[first[found], second[found]] = alike[second[found], first[found]] = True
+    matched, alike = are_alike(table[first], views, table[second]), np.zeros((count, count), bool)
+    alike[first[matched], second[matched]] = alike[second[matched], first[matched]] = True
     firsts = [row.argmax() if row.any() else -1 for row in alike[:, : count // 2]]
     assert first_matches(table, table[: count // 2]).tolist() == firsts
     expected, groups = connected_components(alike)[1], duplicate_groups(table)
@@ -174,9 +174,9 @@ def test_scored_pictures_are_left_out_of_training_by_id_and_by_hash(tmp_path):
         row["source"]: (row["reason"], row["detail"])
         for row in rows(tmp_path / "out/rejects.parquet")
     } == {
-        "named.jpg": ("scored picture, by id", "named.jpg, in test of labelled.set"),
-        "copy.jpg": ("scored picture, by hash", "v.jpg, in val of labelled.set"),
-        "own.jpg": ("scored picture, by hash", "held.jpg, in val of this corpus"),
+        "named.jpg": ("same id as a val or test picture", "named.jpg, in test of labelled.set"),
+        "copy.jpg": ("near-duplicate of a val or test picture", "v.jpg, in val of labelled.set"),
+        "own.jpg": ("near-duplicate of a val or test picture", "held.jpg, in val of this corpus"),
     }
     drop_leaks(
         corpus, {"labelled.set": tmp_path / "l"}, LeakSettings(by_id=False), tmp_path / "out"

@@ -154,10 +154,15 @@ def test_given_splits_are_kept_under_their_usual_names(read, tmp_path):
 def test_pictures_are_found_by_any_reasonable_path(tmp_path):
     photos = write_pictures(tmp_path / "photos", "2019/a.jpg", "2020/a.jpg", "2020/e\u0301.jpg")
     write(tmp_path / "private.jpg", picture())
-    found = ["2019/a.jpg", "photos/2019/a.jpg", "../photos/2019/a.jpg", r"C:\old\photos\2019\a.jpg"]
-    found += [photos / "2019/a.jpg", "\u00e9.jpg"]
+    resolved = [
+        "2019/a.jpg",
+        "photos/2019/a.jpg",
+        "../photos/2019/a.jpg",
+        r"C:\old\photos\2019\a.jpg",
+    ]
+    resolved += [photos / "2019/a.jpg", "\u00e9.jpg"]
     lost = ["a.jpg", "2021/a.jpg", "../private.jpg", tmp_path / "private.jpg", "http://localhost/a"]
-    lines = "".join(f"{name},x\n" for name in found + lost)
+    lines = "".join(f"{name},x\n" for name in resolved + lost)
     table = write(tmp_path / "lists/pairs.csv", "image,caption\n" + lines)
     for images in (photos, zipped(photos, tmp_path / "photos.zip")):
         ingest(table, tmp_path / "out", images=images)

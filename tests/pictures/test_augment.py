@@ -69,8 +69,8 @@ def test_each_jitter_acts_alone(kind):
 def test_a_turn_of_hue_equals_the_standard_librarys(turn):
     colours = np.random.default_rng(0).integers(0, 256, (300, 3), np.uint8)
     colours[:100] = colours[:100] // 128 * 255  # greys, and bands that tie
-    found = jittered(colours[None], [(3, turn)])[0]
-    for colour, turned in zip(colours / 255, found, strict=True):
+    shifted = jittered(colours[None], [(3, turn)])[0]
+    for colour, turned in zip(colours / 255, shifted, strict=True):
         hue, *rest = colorsys.rgb_to_hsv(*colour)
         expected = 255 * np.array(colorsys.hsv_to_rgb((hue + turn) % 1, *rest))
         assert np.abs(turned - expected).max() < 0.501
@@ -106,5 +106,5 @@ def test_decoding_small_gives_the_view_that_decoding_in_full_does():
 
 def test_turns_give_all_four_quarters():
     data, settings = picture(size=(32, 32)), AugmentSettings(**NOTHING, turn=True)
-    found = {augment(data, 32, settings, np.random.default_rng(n))[0].tobytes() for n in range(30)}
-    assert found == {np.asarray(decode(data).rotate(90 * n)).tobytes() for n in range(4)}
+    views = {augment(data, 32, settings, np.random.default_rng(n))[0].tobytes() for n in range(30)}
+    assert views == {np.asarray(decode(data).rotate(90 * n)).tobytes() for n in range(4)}

@@ -122,15 +122,15 @@ def test_a_bad_resolution_does_not_stop_the_turn(kind, value):
     tags += struct.pack("<HHIII", 282, kind, 1 if kind == 10 else 8, 38, 0)
     image = Image.new("RGB", (40, 20), "white")
     image.paste("black", (0, 0, 20, 20))
-    found = decode(encode(image, "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags + value))
-    assert found.size == (20, 40) and found.getpixel((10, 5))[0] < 20
+    decoded = decode(encode(image, "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags + value))
+    assert decoded.size == (20, 40) and decoded.getpixel((10, 5))[0] < 20
 
 
 @pytest.mark.parametrize("bits", [10, 12, 16])
 def test_a_16_bit_file_is_scaled_by_the_bits_that_it_uses(bits):
     ramp = np.linspace(0, 0.9 * (2**bits - 1), 10).round().astype(np.uint16)[None]
-    found = np.asarray(decode(encode(Image.fromarray(ramp), "TIFF")))[0, :, 0]
-    np.testing.assert_allclose(found, np.linspace(0, 0.9 * 255, 10), atol=1)
+    levels = np.asarray(decode(encode(Image.fromarray(ramp), "TIFF")))[0, :, 0]
+    np.testing.assert_allclose(levels, np.linspace(0, 0.9 * 255, 10), atol=1)
 
 
 def icc_profile(kind, tags):
@@ -170,8 +170,8 @@ def test_a_colour_profile_is_applied(primaries, gamma, to_srgb):
     colour = (150, 100, 70)
     expected = 255 * (1.055 * (to_srgb @ (np.array(colour) / 255) ** gamma) ** (1 / 2.4) - 0.055)
     image = Image.new("RGB", (8, 8), colour)
-    found = decode(encode(image, "PNG", icc_profile=icc_profile(b"mntrRGB XYZ ", tags)))
-    np.testing.assert_allclose(found.getpixel((0, 0)), expected, atol=1.5)
+    decoded = decode(encode(image, "PNG", icc_profile=icc_profile(b"mntrRGB XYZ ", tags)))
+    np.testing.assert_allclose(decoded.getpixel((0, 0)), expected, atol=1.5)
     assert decode(encode(image, "PNG", icc_profile=b"junk")).getpixel((0, 0)) == colour
 
 

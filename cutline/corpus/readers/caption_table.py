@@ -31,6 +31,7 @@ def caption_table(
     *,
     as_rows: bool = False,
 ) -> Iterator[Record]:
+    """Read records from a table of captions, or from a JSON file in any known layout."""
     caption = caption_role(settings.caption_column, settings.caption)
     roles = [*pair_roles(caption, settings, finder), FIELDS]
 
@@ -53,10 +54,13 @@ def caption_table(
 
 
 def _joining(columns: Sequence[str], head: Sequence[TableRow]) -> list[str]:
-    """A template that joins the named columns if one holds terms, as "Russia" is no caption."""
+    """Return a template that joins the columns, if one holds keywords such as "Russia"."""
     rows = [row["caption"] for _, row in head if isinstance(row, dict)]
     if not any(holds_terms(list(map(as_text, column))) for column in zip(*rows, strict=True)):
         return []
     template = ", ".join(f"{{{name}}}" for name in columns)
-    log_once(f"the caption columns hold terms, so they are joined as by --caption '{template}'")
+    log_once(
+        "a caption column holds keywords rather than sentences, so the columns are joined, "
+        f"as with --caption '{template}'"
+    )
     return [template]

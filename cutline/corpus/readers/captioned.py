@@ -1,4 +1,4 @@
-"""Any supported source of captioned pictures, as a stream of records."""
+"""Read any supported source of captioned pictures as a stream of records."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ from cutline.corpus.fields import Fields, credit_in, merged
 from cutline.corpus.readers.caption_table import caption_table
 from cutline.corpus.readers.columns import NoSuchColumnError, example_template
 from cutline.corpus.readers.field_tables import FieldTables
-from cutline.corpus.readers.files import File, Folder
+from cutline.corpus.readers.files import File, Folder, display_path
 from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.flickr import split_lists
 from cutline.corpus.readers.formats import READERS, detect, split_of_file
@@ -31,7 +31,7 @@ from cutline.corpus.uncaptioned import read_uncaptioned
 
 
 def caption_records(settings: CorpusSettings, *, listing_only: bool = False) -> Iterator[Record]:
-    """Every picture of the sources, with each of its captions, and all that is wrong with them.
+    """Yield a record for each caption in the sources, and for each problem with them.
 
     Args:
         listing_only: Open no picture, pass over corpora, and let a table do without captions.
@@ -64,14 +64,18 @@ def _source_records(
     root, lone = roots.open(path)
     layout, files = (settings.format, [lone]) if lone else detect(root.unwrapped(), settings)
     if lone and layout == "auto":
-        layout = next((n for n, own in READERS.items() if own.recognises(lone)), layout)
+        layout = next((n for n, reader in READERS.items() if reader.recognises(lone)), layout)
     elif lone and not (layout in READERS and READERS[layout].takes(lone)):
-        raise CutlineError(f"{path}: is not of the format '{layout}'; leave format out")
+        raise CutlineError(
+            f"{display_path(path)}: is not of the format '{layout}'; leave format out"
+        )
     is_guess = not lone and settings.format == "auto" and not listing_only
     if is_guess:
         if layout == "folder" and (evidence := ocr_file_among(root.walk())):
-            raise scanned_pages_error(path, evidence.path)
-        log_once(f"{path}: reading it as the format '{layout}'; set format for another")
+            raise scanned_pages_error(display_path(path), evidence.path)
+        log_once(
+            f"reading {display_path(path)} in the format '{layout}'; if that is wrong, set format"
+        )
     if layout == "corpus":
         yield from () if listing_only else _corpus_records(path, root.tag)
         return
@@ -84,7 +88,10 @@ def _source_records(
     others.update(tables.fields)
     if not files:
         if settings.images or settings.caption_column or settings.image_column:
-            log_once(f"{path}: has no table, so images and the column settings are not used")
+            log_once(
+                f"{display_path(path)} has no caption table, so the images and column settings "
+                "are ignored"
+            )
         if is_guess and tables.used:
             _require_captions(root, tables, settings)
         used = {file.path for file in tables.used}
@@ -103,7 +110,7 @@ def _source_records(
 
 
 def _require_captions(root: Folder, tables: FieldTables, settings: CorpusSettings) -> None:
-    """A table of the pictures is meant to describe them, unless most have captions of their own."""
+    """Raise an error if a table has no caption column, unless most pictures have captions."""
     records = (r for r in sidecar_records(root, settings) if isinstance(r.picture, Picture))
     has_text = [bool(record.text) for record in islice(records, 1000)]
     if 2 * sum(has_text) < len(has_text) or not has_text:
@@ -131,7 +138,7 @@ def _download_failures(folder: Folder) -> Iterator[Record]:
 
 def _corpus_records(path: Path, tag: str) -> Iterator[Record]:
     if not path.is_dir():
-        raise CutlineError(f"{path}: a corpus is read from its folder; unpack it")
+        raise CutlineError(f"{display_path(path)}: a corpus must be a folder; unpack it first")
     table = pl.DataFrame(Corpus.read(path).captions).with_row_index("number", 1)
     rows = table.rows_by_key("image_id", named=True)
     has_table = (path / picture_table.FILE).exists()
@@ -157,6 +164,6 @@ def _corpus_records(path: Path, tag: str) -> Iterator[Record]:
         if not known.get(stored.image_id, {}).get("left_out"):
             origin = {name: about[name] for name in ORIGIN}
             yield replace(record_of(stored), origin=origin, is_uncaptioned=True)
-    for image_id, own in rows.items():
-        for row in own:
+    for image_id, orphan_rows in rows.items():
+        for row in orphan_rows:
             yield Record(f"captions.parquet:{row['number']}", Problem("missing image", image_id))

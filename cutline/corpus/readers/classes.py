@@ -26,7 +26,7 @@ _NAME = Role("name", ("name|classname", "description|words"), required=False)
 
 
 def class_names(settings: LabelledSettings) -> dict[str, str] | None:
-    """The labels to keep, in order, each with the name to show."""
+    """Return the labels to keep, in order, each with its display name."""
     given = settings.classes
     if given is None or isinstance(given, dict):
         return given
@@ -47,9 +47,11 @@ def class_names(settings: LabelledSettings) -> dict[str, str] | None:
 
 
 def val_label_files(root: Folder, settings: LabelledSettings) -> list[File]:
-    """The file that labels a flat val folder, followed by any that it needs."""
-    found = filter(None, map(root.get, _VAL_LABEL_FILES))
-    file = open_file(Path(settings.val_labels))[0] if settings.val_labels else next(found, None)
+    """Return the file that labels a flat val folder, followed by any file that it needs."""
+    label_files = filter(None, map(root.get, _VAL_LABEL_FILES))
+    file = (
+        open_file(Path(settings.val_labels))[0] if settings.val_labels else next(label_files, None)
+    )
     if file is None:
         return []
     meta = file.parent.get("meta.mat") if file.name == _GROUND_TRUTH else None
@@ -57,7 +59,7 @@ def val_label_files(root: Folder, settings: LabelledSettings) -> list[File]:
 
 
 def val_labels(root: Folder, settings: LabelledSettings) -> dict[str, str]:
-    """The label of each picture in a flat val folder, by its lower-cased stem."""
+    """Return the label of each picture in a flat val folder, by its lower-cased stem."""
     files = val_label_files(root, settings)
     if not files:
         return {}
@@ -78,7 +80,11 @@ def _listed(file: File, settings: LabelledSettings) -> Iterator[tuple[str, str]]
 
 
 def _devkit(truth: File, meta: File | None = None) -> Iterator[tuple[str, str]]:
-    """Line i labels picture i, by the devkit's own numbers. They are not the sorted order."""
+    """Read the ImageNet devkit's labels.
+
+    Line i labels picture i with the devkit's own class number, which is not the class's place in
+    sorted order.
+    """
     if meta is None:
         raise CutlineError(f"{truth.path}: needs the devkit's meta.mat beside it, for the wnids")
     try:

@@ -12,7 +12,7 @@ from cutline.corpus.readers.tables import as_text
 
 
 def json_records(file: File, document: Any, finder: Finder) -> Iterator[Record]:
-    """COCO captions or a Karpathy file, told apart by their keys."""
+    """Read COCO captions or a Karpathy file, telling them apart by their keys."""
     if not isinstance(document, dict) or "images" not in document:
         raise CutlineError(f"{file.path}: is not COCO captions, a Karpathy file or a list of rows")
     kind, read = ("COCO captions", _coco) if "annotations" in document else ("Karpathy", _karpathy)

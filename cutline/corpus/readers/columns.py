@@ -1,4 +1,4 @@
-"""Which column of a table holds what."""
+"""Work out which column of a table holds the picture, the caption, the split and so on."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -24,12 +24,12 @@ class NoSuchColumnError(CutlineError):
 
 
 def simplify(name: object) -> str:
-    """Make one name of File Name, file_name and FILENAME."""
+    """Normalise a column name, so that File Name, file_name and FILENAME are equal."""
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
 def example_template(header: Sequence[str]) -> str:
-    """A template of a caption from a table's first few columns, for a message."""
+    """Build an example caption template from a table's first columns, for an error message."""
     names = [name for name in header if name and not IMAGE.candidates([name])]
     return ", ".join(f"{{{name}}}" for name in names[:3])
 
@@ -47,10 +47,12 @@ class Role:
     locate: Callable[[str], str | None] | None = None  # for pictures: the one that a cell leads to
 
     def choose(self, names: str | Sequence[str] | None) -> "Role":
+        """Return this role with the columns that the user has named for it."""
         chosen = (names,) if isinstance(names, str) else tuple(names or ())
         return replace(self, chosen=chosen, required=self.required or bool(chosen))
 
     def candidates(self, header: Sequence[str]) -> list[int]:
+        """Return the indices of the chosen columns, or else of those in the best matching tier."""
         if self.chosen:
             exact = [i for i, name in enumerate(header) if name in self.chosen]
             wanted = {simplify(name) for name in self.chosen}
@@ -59,8 +61,10 @@ class Role:
                 return []
             return exact if len(exact) == len(self.chosen) else loose
         for tier in self.tiers:
-            if found := [i for i, name in enumerate(header) if re.fullmatch(tier, simplify(name))]:
-                return found
+            if matches := [
+                i for i, name in enumerate(header) if re.fullmatch(tier, simplify(name))
+            ]:
+                return matches
         return []
 
     def is_plain_in(self, header: Sequence[str]) -> bool:
@@ -68,13 +72,14 @@ class Role:
         return bool(replace(self, tiers=self.tiers[:1]).candidates(header))
 
     def find(self, header: Sequence[str], where: str) -> list[int]:
-        found = self.candidates(header)
+        """Return the indices of this role's columns. Raise an error if missing or ambiguous."""
+        indices = self.candidates(header)
         setting = f"{self.name}_column"
         if self.name in ("image", "caption", "split"):
             setting += f" (--{self.name}-column)"
         remedy = f"Set {setting}" if self.name in _CHOOSABLE else f"Name one column '{self.name}'"
         columns = f"its columns are: {listing(filter(None, header), 30) or 'none'}"
-        if not found and self.required:
+        if not indices and self.required:
             what = f"{self.name} column"
             if self.chosen:
                 present = set(map(simplify, header))
@@ -84,18 +89,18 @@ class Role:
             raise NoSuchColumnError(
                 f"{where}: found no {what}; {columns}. {remedy}, or add a header row"
             )
-        names = [simplify(header[i]) for i in found]
+        names = [simplify(header[i]) for i in indices]
         a_series = all(re.fullmatch(self.numbered, name) for name in names)
         if len(set(names)) < len(names) and not a_series:
-            raise CutlineError(f"{where}: has two columns named '{header[found[0]]}'; rename one")
-        if len(found) > max(1, len(self.chosen)) and not a_series:
+            raise CutlineError(f"{where}: has two columns named '{header[indices[0]]}'; rename one")
+        if len(indices) > max(1, len(self.chosen)) and not a_series:
             raise CutlineError(
-                f"{where}: the {self.name} could be in any of {listing(header[i] for i in found)}; "
-                f"{columns}. {remedy}"
+                f"{where}: the {self.name} could be in any of "
+                f"{listing(header[i] for i in indices)}; {columns}. {remedy}"
             )
-        if self.in_order and len(found) > 1:
-            found.sort(key=lambda index: int(re.sub(r"\D", "", header[index])))
-        return found
+        if self.in_order and len(indices) > 1:
+            indices.sort(key=lambda index: int(re.sub(r"\D", "", header[index])))
+        return indices
 
 
 PICTURE_WORD = "(image|img|photo|picture|pic)"

@@ -1,4 +1,4 @@
-"""Bytes as text, and names in a form in which they compare."""
+"""Decode bytes of unknown encoding, and normalise file names for comparison."""
 
 import codecs
 import re
@@ -21,42 +21,46 @@ _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 
 
 class BadTextError(Exception):
-    """Its message goes after a file's name."""
+    """Bytes that cannot be decoded. The message is worded to follow a file's name."""
 
 
 def decode_text(
     data: bytes, encoding: str | None = None, among: Sequence[str] = IN_CAPTIONS
 ) -> tuple[str, str]:
-    """The text and its encoding. A byte-order mark wins over the one that is given."""
+    """Return the decoded text and its encoding. A byte-order mark overrides `encoding`."""
     if not encoding or data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        found = chardet.detect(
+        detected = chardet.detect(
             data, max_bytes=max(1, len(data)), include_encodings=among, prefer_superset=True
         )["encoding"]
-        encoding = "utf-8" if not found or _is_mostly_utf8(data, found) else found
+        encoding = "utf-8" if not detected or _is_mostly_utf8(data, detected) else detected
     encoding = codecs.lookup(encoding).name
     try:
         return data.decode(encoding).removeprefix("\ufeff"), encoding
     except UnicodeDecodeError as error:
         line = len(re.findall(r"\r\n?|\n", data[: error.start].decode(encoding, "replace"))) + 1
         raise BadTextError(
-            f"line {line} is not in {encoding}, for it has the byte {data[error.start]:#04x}; "
+            f"line {line} is not in {encoding}: it has the byte {data[error.start]:#04x}; "
             "retype that character or, if the whole file is in another encoding, set encoding"
         ) from None
 
 
-def _is_mostly_utf8(data: bytes, found: str) -> bool:
-    """A code page takes any bytes, so one stray byte would have all the rest misread."""
-    if found.lower().startswith("utf"):
+def _is_mostly_utf8(data: bytes, detected: str) -> bool:
+    """Whether data is UTF-8 apart from a few stray bytes.
+
+    A code page accepts any bytes, so one stray byte would otherwise cause all the rest to be
+    misread.
+    """
+    if detected.lower().startswith("utf"):
         return False
     odd = _NOT_ASCII.findall(data.decode("utf-8", "replace"))
-    return 2 * odd.count("\ufffd") <= len(odd) and not _is_asian(found)
+    return 2 * odd.count("\ufffd") <= len(odd) and not _is_asian(detected)
 
 
 def _is_asian(encoding: str) -> bool:
-    """Many of their pairs of bytes are UTF-8 by chance."""
+    """Whether an encoding is East Asian. Many byte pairs in those are valid UTF-8 by chance."""
     return codecs.lookup(encoding).name in (*_ASIAN, "euc_jp", "big5hkscs", "euc_jis_2004")
 
 
 def name_key(name: str) -> str:
-    """The same for a name in any letter case, as Windows types it and as macOS stores it."""
+    """Normalise a file name's letter case and Unicode form, which Windows and macOS vary."""
     return unicodedata.normalize("NFC", name).casefold()

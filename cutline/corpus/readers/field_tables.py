@@ -47,9 +47,9 @@ class FieldTables:
             except NoSuchColumnError:
                 continue
             except CutlineError as error:
-                return log_once(f"passing over a table: {error}")
+                return log_once(f"skipping a table that cannot be read: {error}")
         if by_picture:
-            log_once(f"{file.path}: its columns are kept as fields")
+            log_once(f"{file.path}: its columns are kept as fields of the pictures")
             self.used.append(file)
         for picture, fields in by_picture.items():
             self.fields[picture] = merged(self.fields.get(picture, {}), fields)

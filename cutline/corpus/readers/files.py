@@ -27,7 +27,7 @@ from cutline.pictures.decode import SUFFIXES
 
 MAX_TEXT_BYTES = 4 << 30
 # Folders in which systems and photo programs keep thumbnails, old versions and deleted files.
-_NOT_THE_USERS = re.compile(
+_SYSTEM_FILES = re.compile(
     r"(?is)(?:\.|~\$).*|__MACOSX|@eaDir|@__thumb|@Recycle|@Recently-Snapshot|@Transcode|#recycle"
     r"|#snapshot|~snapshot|\$Recycle\.Bin|RECYCLE[RD]|System Volume Information|lost\+found"
     r"|Network Trash Folder|.*\.lrdata|CaptureOne|_vti_cnf|(?:eh)?thumbs\.db|desktop\.ini"
@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class File:
+    """A file on disk or in a zip."""
+
     name: str
     parent: "Folder"
     size: Callable[[], int]
@@ -46,7 +48,7 @@ class File:
 
     @property
     def path(self) -> str:
-        """Where it lies under its root, which says nothing of this machine."""
+        """The path relative to its root, which reveals nothing about this machine."""
         return self.parent.prefix + self.name
 
     @property
@@ -66,11 +68,11 @@ class File:
         return self.suffix in SUFFIXES
 
     def lines(self, encoding: str | None) -> io.StringIO:
-        """Only CR, LF or both end a line."""
+        """Return the text as lines, which only CR, LF or CRLF can end."""
         return io.StringIO(self.text(encoding), newline=None)
 
     def stream_lines(self, encoding: str | None) -> Iterator[str]:
-        """For a file that may not fit in memory. It is UTF-8, unless `encoding` says otherwise."""
+        """Stream the lines of a file that may not fit in memory. The default encoding is UTF-8."""
         try:
             with self.open() as stream:
                 yield from io.TextIOWrapper(stream, encoding or "utf-8-sig")
@@ -114,7 +116,7 @@ READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def describe(error: Exception) -> str:
-    """An error without the machine's paths."""
+    """Return an error's message without this machine's paths."""
     return getattr(error, "strerror", None) or str(error)
 
 
@@ -144,7 +146,7 @@ class Folder:
             yield from folder.walk()
 
     def get(self, path: str) -> File | None:
-        """The file at a relative path. It never leads out of the root."""
+        """Return the file at a relative path, which can never lead outside the root."""
         item: File | Folder | None = self
         for part in PurePosixPath(path).parts:
             if not isinstance(item, Folder):
@@ -153,7 +155,7 @@ class Folder:
         return item if isinstance(item, File) else None
 
     def named(self, name: str) -> "File | Folder | None":
-        """By its very name or else, if only one fits, in another letter case or normal form."""
+        """Return the child with this exact name, or the only one that matches by `name_key`."""
         if name in self.contents:
             return self.contents[name]
         alike = self._by_key.get(name_key(name), [])
@@ -161,19 +163,19 @@ class Folder:
 
     @cached_property
     def _by_key(self) -> "dict[str, list[File | Folder]]":
-        found: dict[str, list[File | Folder]] = {}
+        by_key: dict[str, list[File | Folder]] = {}
         for name, item in self.contents.items():
-            found.setdefault(name_key(name), []).append(item)
-        return found
+            by_key.setdefault(name_key(name), []).append(item)
+        return by_key
 
     def unwrapped(self) -> "Folder":
-        """Step through folders that hold nothing but one more, as a zipped folder does."""
+        """Descend through folders that hold only one other folder, as zips often do."""
         items = list(self.contents.values())
         return items[0].unwrapped() if len(items) == 1 and isinstance(items[0], Folder) else self
 
 
 class DiskFolder(Folder):
-    """Listed only when asked, so a corner of a large tree costs little."""
+    """A folder on disk. It is listed lazily, so reading part of a large tree is cheap."""
 
     def __init__(self, location: Path, name: str, parent: "DiskFolder | None" = None) -> None:
         super().__init__(name, parent)
@@ -182,7 +184,7 @@ class DiskFolder(Folder):
 
     @cached_property
     def contents(self) -> dict[str, File | Folder]:
-        found: dict[str, File | Folder] = {}
+        children: dict[str, File | Folder] = {}
         with os.scandir(self.location) as entries:
             for entry in entries:
                 name = printable(entry.name)
@@ -190,10 +192,10 @@ class DiskFolder(Folder):
                     continue
                 if not entry.is_dir():
                     if entry.is_file() or not Path(entry.path).exists():  # not a pipe or device
-                        found[name] = self.file(entry.name)
+                        children[name] = self.file(entry.name)
                 elif Path(entry.path).resolve() not in self._trail:  # a link may lead back up
-                    found[name] = DiskFolder(Path(entry.path), name, self)
-        return found
+                    children[name] = DiskFolder(Path(entry.path), name, self)
+        return children
 
     def file(self, name: str) -> File:
         path = f"{self.location}/{name}"
@@ -203,12 +205,23 @@ class DiskFolder(Folder):
 
 
 def printable(text: str) -> str:
-    """Without the lone surrogates that Parquet cannot store."""
+    """Escape the lone surrogates that Parquet cannot store."""
     return text.encode("utf-8", "backslashreplace").decode()
 
 
+def display_path(path: str | Path) -> str:
+    """Name a source as the user knows it, for logs and errors only.
+
+    A workspace reaches the user's folder through a link called `input`, which is replaced by that
+    folder's real name.
+    """
+    text = path.as_posix() if isinstance(path, Path) else path
+    first, slash, rest = text.partition("/")
+    return Path(first).resolve().name + slash + rest if first == "input" else str(path)
+
+
 def is_hidden(name: str) -> bool:
-    return bool(_NOT_THE_USERS.fullmatch(name))
+    return bool(_SYSTEM_FILES.fullmatch(name))
 
 
 def is_zip(path: Path) -> bool:
@@ -216,16 +229,19 @@ def is_zip(path: Path) -> bool:
 
 
 def open_folder(path: Path) -> Folder:
+    """Open a folder or a zip as a `Folder`."""
     if not path.exists():
-        raise CutlineError(f"{path}: no such file or folder")
+        raise CutlineError(f"{display_path(path)}: no such file or folder")
     if path.is_dir():
         return DiskFolder(path, Path(os.path.abspath(path)).name)  # noqa: PTH100 (keeps links)
     if not is_zip(path):
-        raise CutlineError(f"{path}: images come from a folder or a .zip")
+        raise CutlineError(f"{display_path(path)}: pictures must be in a folder or a .zip")
     try:
         archive = zipfile.ZipFile(path)
     except READ_ERRORS as error:
-        raise CutlineError(f"{path}: cannot be read as a zip: {describe(error)}") from None
+        raise CutlineError(
+            f"{display_path(path)}: cannot be read as a zip: {describe(error)}"
+        ) from None
     root = Folder(path.stem, None)
     # Windows leaves names unmarked in its DOS code page, and macOS in UTF-8.
     members = archive.infolist()
@@ -255,14 +271,14 @@ def _add_member(root: Folder, archive: zipfile.ZipFile, member: zipfile.ZipInfo,
 
 
 def outermost(paths: set[Path]) -> list[Path]:
-    """In order, with none inside another."""
+    """Sort the paths, dropping any that lies inside another."""
     return sorted(path for path in paths if paths.isdisjoint(path.parents))
 
 
 def open_file(path: Path) -> tuple[File, Folder]:
-    """A file, and the root that it is seen from."""
+    """Return a file, and the root folder that its path is relative to."""
     if not path.is_file():
-        raise CutlineError(f"{path}: no such file or folder")
+        raise CutlineError(f"{display_path(path)}: no such file or folder")
     root = open_folder(root_of(path))
     assert isinstance(root, DiskFolder)
     beside = (
@@ -272,7 +288,7 @@ def open_file(path: Path) -> tuple[File, Folder]:
 
 
 def files_in(paths: Sequence[str], *suffixes: str) -> Iterator[File]:
-    """Each file named, and those with one of the suffixes in each folder or zip."""
+    """Yield each named file, and the files with these suffixes in each folder or zip."""
     for path in map(Path, paths):
         if path.is_dir() or is_zip(path):
             yield from (file for file in open_folder(path).walk() if file.suffix in suffixes)
@@ -281,4 +297,5 @@ def files_in(paths: Sequence[str], *suffixes: str) -> Iterator[File]:
 
 
 def tidy(text: str) -> str:
+    """Normalise a text's Unicode form and white space."""
     return " ".join(unicodedata.normalize("NFC", printable(text)).replace("\0", " ").split())

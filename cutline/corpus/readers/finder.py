@@ -17,44 +17,51 @@ _NUMBERED = "\0"  # starts the key of a number, as no path can
 
 
 class Finder:
-    """Looks only inside its roots, so a table cannot pull in other files from the machine."""
+    """Resolves the picture names in a table to files.
+
+    It looks only inside its roots, so a table cannot pull in other files from the machine.
+    """
 
     def __init__(self, roots: Sequence[Folder], *, implied: bool = False) -> None:
-        """An `implied` root is the caption file's own. Zips at its top are searched last."""
+        """Search `roots`.
+
+        An `implied` root is the caption file's own folder, and zips at its top level are searched
+        last.
+        """
         self._roots, self._implied = roots, implied
         self._given: set[str] = set()
         self._claims: dict[File, str] = {}  # by a path from another machine
 
     def find(self, *names: str, beside: Folder | None = None) -> Picture | Problem:
-        """The picture for the first of `names` that leads to one."""
-        found: File | Problem = Problem("missing image", "none is named")
+        """Return the picture for the first of `names` that resolves, and mark it as used."""
+        result: File | Problem = Problem("missing image", "none is named")
         for name in filter(None, names):
-            found = self._find(name, beside)
-            if isinstance(found, File):
-                self._given.add(found.id)
-                return Picture.of(found)
-        assert isinstance(found, Problem)
-        return found
+            result = self._find(name, beside)
+            if isinstance(result, File):
+                self._given.add(result.id)
+                return Picture.of(result)
+        assert isinstance(result, Problem)
+        return result
 
     def locate(self, name: str) -> str | None:
-        """The id of the picture that `name` would lead to."""
+        """Return the id of the picture that `name` resolves to, without marking it as used."""
         claims, self._claims = self._claims, {}
-        found, self._claims = self._find(name, None) if name else None, claims
-        return found.id if isinstance(found, File) else None
+        result, self._claims = self._find(name, None) if name else None, claims
+        return result.id if isinstance(result, File) else None
 
     def has_given(self, file: File) -> bool:
-        """Whether a name has led to this file, or to any if it is a zip."""
+        """Whether `find` has returned this file. A zip counts once any picture has been found."""
         return file.id in self._given or (file.suffix == ".zip" and bool(self._given))
 
     def used_zips(self) -> list[Folder]:
-        """The zips at the top of an implied root in which a name has led to a picture."""
+        """Return the zips at the top of an implied root in which a picture has been found."""
         zips = self._zips._roots if vars(self).get("_zips") and self._zips else ()
         return [each for each in zips if any(file.id in self._given for file in each.walk())]
 
     def beside(self, picture: str, name: str, folder: Folder | None = None) -> File | None:
-        """The file called `name` in a picture's own folder."""
-        found = self._find(picture, folder)
-        return found.parent.get(name) if isinstance(found, File) else None
+        """Return the file called `name` in a picture's folder."""
+        result = self._find(picture, folder)
+        return result.parent.get(name) if isinstance(result, File) else None
 
     def _find(self, name: str, beside: Folder | None) -> File | Problem:
         if re.match(r"(?i)(https?|s3|gs|ftp)://", name):

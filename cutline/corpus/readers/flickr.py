@@ -24,7 +24,7 @@ def is_token_file(file: File) -> bool:
 
 
 def split_lists(folder: Folder) -> Iterator[tuple[File, str]]:
-    """Files such as Flickr_8k.devImages.txt, each with its split."""
+    """Yield the files such as Flickr_8k.devImages.txt, each with the split that it lists."""
     for file in folder.files():
         if match := _SPLIT_LIST.fullmatch(file.name):
             yield file, SPLIT_NAMES[match[1].lower()]

@@ -9,7 +9,7 @@ from cutline.core.errors import CutlineError, listing
 from cutline.core.folders import MANIFEST
 from cutline.corpus.readers.caption_table import caption_table
 from cutline.corpus.readers.columns import NoSuchColumnError
-from cutline.corpus.readers.files import File, Folder
+from cutline.corpus.readers.files import File, Folder, display_path
 from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.flickr import flickr_records, is_token_file
 from cutline.corpus.readers.records import Record, log_once, split_in_name, split_of_folder
@@ -46,6 +46,8 @@ def _is_text(file: File) -> bool:
 
 @dataclass(frozen=True)
 class Reader:
+    """How to detect and read one format of captioned pictures."""
+
     find: Callable[[Folder], list[File]]  # its caption files in a folder
     read: Callable[[File, Finder, str | None, CorpusSettings], Iterator[Record]] = caption_table
     takes: Callable[[File], bool] = _is_json  # a lone file, if the format is named
@@ -82,7 +84,7 @@ FORMATS = ("auto", "folder", *READERS)
 
 
 def detect(folder: Folder, settings: CorpusSettings) -> tuple[str, list[File]]:
-    """The format, and its caption files. The format `folder` has none."""
+    """Return a folder's format and its caption files. The format `folder` has no such files."""
     wanted = settings.format
     if len(settings.source) > 1 and READERS["corpus"].find(folder):  # the format is the others'
         wanted = "corpus"
@@ -105,48 +107,48 @@ def detect(folder: Folder, settings: CorpusSettings) -> tuple[str, list[File]]:
             ):
                 raise
     if wanted != "auto":
-        raise CutlineError(f"{folder.name}: holds no files of the format '{wanted}'")
+        raise CutlineError(f"{display_path(folder.name)}: holds no files of the format '{wanted}'")
     return "folder", []
 
 
 def _find_tables(folder: Folder, settings: CorpusSettings, skip: tuple[str, ...]) -> list[File]:
-    """The tables of pairs in a folder: one, one for each split, or Parquet shards.
+    """Find a folder's caption tables: a single one, one for each split, or Parquet shards.
 
     One that is named captions wins over those whose names say nothing of captions or splits.
     """
     roles = pair_roles(caption_role(settings.caption_column, settings.caption), settings)
-    found, refusals = list[File](), []
+    tables, refusals = list[File](), []
     named = _named(r"captions\.\w+", 0)(folder)
     for file in sorted(_near_top(folder, 1), key=lambda file: file not in named):
         at_top = file.parent is folder and file.suffix in TABLE_SUFFIXES
         if not (at_top or file.suffix == ".parquet") or file.suffix in skip:
             continue
         if (
-            found
-            and found[0] in named
+            tables
+            and tables[0] in named
             and "caption" not in file.stem.casefold()
             and not split_of_file(file)
         ):
-            log_once(f"passing over {file.path}, as there is a {found[0].path}")
+            log_once(f"skipping {file.path}, because the captions are in {tables[0].path}")
             continue
         try:
             next(read_rows(file, [*roles, FIELDS], settings), None)
-            found.append(file)
+            tables.append(file)
         except CutlineError as error:
             if file.suffix in (".txt", ".json"):  # these are often something else altogether
                 continue
             if not isinstance(error, NoSuchColumnError):
                 raise
             refusals.append(error)
-    if refusals and not found:
+    if refusals and not tables:
         raise refusals[0]
-    if any(file.suffix != ".parquet" for file in found):
-        _require_one_set(found)
-    return found
+    if any(file.suffix != ".parquet" for file in tables):
+        _require_one_set(tables)
+    return tables
 
 
 def split_of_file(file: File) -> str | None:
-    """The split that a caption file's name or folder states."""
+    """Return the split that a caption file's name or folder states."""
     return split_in_name(file.stem) or split_of_folder(file.parent)
 
 

@@ -10,7 +10,7 @@ from cutline.corpus.readers.tables import as_text
 
 
 def is_genome(document: object, key: str) -> bool:
-    """Whether it lists pictures, each with its entries under `key`."""
+    """Whether a JSON document lists pictures, each with its entries under `key`."""
     return isinstance(document, list) and any(
         isinstance(each, dict) and isinstance(each.get(key), list) and picture_id(each)
         for each in document[:10]
@@ -18,14 +18,14 @@ def is_genome(document: object, key: str) -> bool:
 
 
 def picture_id(picture: dict[str, Any]) -> str:
-    """Early releases call it `id`, and later ones `image_id`."""
+    """Return a picture's id, which early releases call `id`, and later ones `image_id`."""
     return as_text(picture.get("image_id", picture.get("id")))
 
 
 def genome_entries(
     file: File, document: list[Any], key: str, finder: Finder
 ) -> Iterator[tuple[Record, dict[str, Any]]]:
-    """Each entry, with a record of its picture that has no text yet."""
+    """Yield each entry, with a record of its picture that has no text yet."""
     for number, each in enumerate(document, 1):
         where = f"{file.path}:{number}"
         entries = each.get(key) if isinstance(each, dict) else None
@@ -37,6 +37,6 @@ def genome_entries(
 
 
 def description_records(file: File, document: list[Any], finder: Finder) -> Iterator[Record]:
-    """A phrase describes one box. As in UNITER, it is taken for a caption of the picture."""
+    """Yield each region's phrase as a caption of the whole picture, as UNITER does."""
     for record, region in genome_entries(file, document, "regions", finder):
         yield Record(record.source, record.picture, as_text(region.get("phrase")))

@@ -1,4 +1,4 @@
-"""Which column of a table names its pictures, judged by the first rows as well as by the header."""
+"""Choose the column of a table that names its pictures, from the header and the first rows."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -19,7 +19,7 @@ def image_column(
     taken: Collection[int],
     where: str,
 ) -> list[int]:
-    """A column of pictures' bytes wins, then one of file names, and only then one of numbers.
+    """Choose the picture column, preferring image bytes, then file names, and then numbers.
 
     Args:
         taken: The columns that hold something else.
@@ -42,14 +42,14 @@ def image_column(
         return role.find(header, where)
     is_plain = replace(role, tiers=role.tiers[:1]).candidates(header)
     rivals = [i for i in named if i in texts and (is_plain or not all(map(_is_number, texts[i])))]
-    found = {i: list(map(role.locate, texts[i])) for i in dict.fromkeys([*rivals, *files])}
+    located = {i: list(map(role.locate, texts[i])) for i in dict.fromkeys([*rivals, *files])}
     fitting = [
         i
-        for i, own in found.items()
-        if _mostly([bool(p) for p, t in zip(own, texts[i], strict=True) if t])
+        for i, image_ids in located.items()
+        if _mostly([bool(p) for p, t in zip(image_ids, texts[i], strict=True) if t])
     ]
     for other in fitting[1:]:
-        both = zip(found[fitting[0]], found[other], strict=True)
+        both = zip(located[fitting[0]], located[other], strict=True)
         if any(a and b and _stem(a) != _stem(b) for a, b in both):
             raise CutlineError(
                 f"{where}: the image could be in any of {header[fitting[0]]}, {header[other]}; "
@@ -74,5 +74,5 @@ def _mostly(answers: Sequence[bool]) -> bool:
 
 
 def _stem(path: str) -> str:
-    """Two sizes or formats of one picture differ only in their folder and their suffix."""
+    """Return a file's name without folder or suffix, which a picture's other sizes share."""
     return path.rpartition("/")[2].rpartition(".")[0]

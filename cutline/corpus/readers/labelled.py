@@ -8,7 +8,7 @@ from cutline.core.errors import CutlineError
 from cutline.corpus.readers.classes import class_names, val_labels
 from cutline.corpus.readers.columns import LABEL
 from cutline.corpus.readers.decoding import name_key
-from cutline.corpus.readers.files import Folder
+from cutline.corpus.readers.files import Folder, display_path
 from cutline.corpus.readers.formats import split_of_file
 from cutline.corpus.readers.records import (
     SPLIT_NAMES,
@@ -25,7 +25,7 @@ from cutline.corpus.readers.tables import pair_roles, read_rows, table_records
 from cutline.corpus.settings import LabelledSettings
 
 
-class Classes:
+class ClassLabels:
     """Gives each class one label, whatever its letter case, and knows which are wanted."""
 
     def __init__(self, settings: LabelledSettings) -> None:
@@ -34,7 +34,7 @@ class Classes:
         self._labels |= {_key(label): label for label in self.listed or ()}
 
     def label(self, text: str) -> str | None:
-        """None for a class that the class list leaves out."""
+        """Return the canonical label for a text, or None if the class list leaves it out."""
         if self.listed is None:
             return self._labels.setdefault(_key(text), " ".join(text.split()))
         return self._labels.get(_key(text))
@@ -44,7 +44,7 @@ def _key(text: str) -> str:
     return " ".join(name_key(text).split())
 
 
-def label_records(settings: LabelledSettings, classes: Classes) -> Iterator[Record]:
+def label_records(settings: LabelledSettings, classes: ClassLabels) -> Iterator[Record]:
     for record in _records(settings, classes):
         label = classes.label(record.text) if record.text else ""
         if label is None:
@@ -54,7 +54,7 @@ def label_records(settings: LabelledSettings, classes: Classes) -> Iterator[Reco
 
 
 def split_folders(root: Folder) -> dict[Folder, str | None]:
-    """The folders that hold the class folders, each with its split."""
+    """Return the folders that hold the class folders, each with its split."""
     named = [folder for folder in root.folders() if folder.name.lower() in SPLIT_NAMES]
     # Beside other classes, a folder of pictures called train holds trains.
     if not named or (all(map(is_flat, named)) and len(named) < len(root.folders())):
@@ -69,7 +69,7 @@ def is_flat(folder: Folder) -> bool:
     return [inner.name for inner in folder.folders()] in ([], ["images"])
 
 
-def _records(settings: LabelledSettings, classes: Classes) -> Iterator[Record]:
+def _records(settings: LabelledSettings, classes: ClassLabels) -> Iterator[Record]:
     roots = Roots(settings)
     for path in map(Path, settings.source):
         root, file = roots.open(path)
@@ -92,7 +92,9 @@ def class_root(root: Folder) -> Folder:
     return inner
 
 
-def _folder_records(root: Folder, settings: LabelledSettings, classes: Classes) -> Iterator[Record]:
+def _folder_records(
+    root: Folder, settings: LabelledSettings, classes: ClassLabels
+) -> Iterator[Record]:
     top = class_root(root)
 
     def records(
@@ -119,7 +121,7 @@ def _folder_records(root: Folder, settings: LabelledSettings, classes: Classes) 
                     yield Record(inner.prefix, Problem("class not listed", inner.name, fault=False))
                 else:
                     if not is_flat(inner):
-                        log_once(f"{inner.prefix} is read as one class, with the folders in it")
+                        log_once(f"{inner.prefix} is read as one class, including its subfolders")
                     yield from records(inner, split, inner.name)
         elif split == "test":  # ImageNet publishes no test labels
             yield Record(folder.prefix, Problem("split without labels", fault=False))
@@ -127,4 +129,6 @@ def _folder_records(root: Folder, settings: LabelledSettings, classes: Classes) 
             yield from records(folder, split, labels)
         else:
             fix = "set val_labels to its label file" if split == "val" else "give a table as source"
-            raise CutlineError(f"{root.name}/{folder.prefix}: has no class folders; {fix}")
+            raise CutlineError(
+                f"{display_path(root.name)}/{folder.prefix}: has no class folders; {fix}"
+            )

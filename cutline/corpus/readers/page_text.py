@@ -20,7 +20,7 @@ _SAMPLE = 5  # files of each kind that are opened
 
 
 def is_ocr_markup(head: bytes) -> bool:
-    """Whether a file that starts so holds a page's OCR, or describes a scanned volume."""
+    """Whether a file's first bytes show that it holds OCR text, or describes a scanned volume."""
     return bool(_OCR.search(head) or _VOLUME.search(head))
 
 
@@ -35,7 +35,7 @@ def is_ocr_file(file: File) -> bool:
 
 
 def ocr_file_among(files: Iterable[File]) -> File | None:
-    """A file which shows that the images among these are scanned pages, if there is one."""
+    """Return an OCR file which shows that these images are scanned pages, if there is one."""
     listed = list(files)
     images = {name_key(file.name.partition(".")[0]) for file in listed if file.is_image}
     markup = [file for file in listed if file.suffix in MARKUP_SUFFIXES] if images else []

@@ -14,7 +14,7 @@ Rows = Iterator[tuple[int, list[object]]]  # row number, cells
 
 
 def split_lines(lines: Sequence[str], separator: str) -> Rows:
-    """Rows that are not blank. Where quoting is broken, the line's quotes are plain text."""
+    """Yield the non-blank rows. If a line's quoting is broken, its quotes are plain text."""
     lines, start = _with_doubled_quotes(lines, separator), 0
     while start < len(lines):
         rest = (lines[index] for index in range(start, len(lines)))
@@ -34,7 +34,10 @@ def split_lines(lines: Sequence[str], separator: str) -> Rows:
 
 
 def _with_doubled_quotes(lines: Sequence[str], separator: str) -> Sequence[str]:
-    """MySQL and Spark write a quote as \\" and a backslash as two. A file does so throughout."""
+    """Convert backslash-escaped quotes, as MySQL and Spark write them, to CSV's doubled ones.
+
+    A file uses one convention throughout.
+    """
     if not any('\\"' in line for line in lines):
         return lines
     edge = re.escape(separator)
@@ -48,7 +51,7 @@ def _with_doubled_quotes(lines: Sequence[str], separator: str) -> Sequence[str]:
 
 
 def _faults(lines: Sequence[str], separator: str) -> int:
-    """How many lines lie outside rows of the commonest width."""
+    """Count the lines that lie outside rows of the most common width."""
     reader, widths, done = csv.reader(lines, delimiter=separator, strict=True), Counter[int](), 0
     while done < len(lines):
         try:

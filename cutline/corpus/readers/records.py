@@ -1,4 +1,4 @@
-"""What every reader yields."""
+"""The records that every reader yields, and the splits that file names imply."""
 
 import logging
 import re
@@ -25,10 +25,12 @@ NO_VALUE = frozenset(
 
 @dataclass(frozen=True, slots=True)
 class Picture:
+    """A picture that a reader has located but not yet decoded."""
+
     image_id: str
     path: str
     read: Callable[[], bytes]
-    split: str | None = None  # that its folder names
+    split: str | None = None  # the split that its folder is named after
     location: str | None = None  # of its file, if that lies on the disk by itself
     inherited: Mapping[str, Any] | None = None  # what a corpus knows of its copy's original
     is_in_memory: bool = False
@@ -41,7 +43,7 @@ class Picture:
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """Why a row is not kept. A row that the settings leave out is no fault of the data."""
+    """The reason why a row is not kept. `fault` is false if the data is fine but not needed."""
 
     reason: str
     detail: str = ""
@@ -57,7 +59,7 @@ class Record:
     text: str = ""
     split: str | None = None  # as given
     origin: Mapping[str, Any] | None = None  # further columns of its row
-    is_uncaptioned: bool = False  # and is kept all the same, to be searched
+    is_uncaptioned: bool = False  # it has no caption, but is kept to be searched
     is_unlisted: bool = False  # no row of its source's table names it
     fields: Mapping[str, Any] | None = None
     source_caption: str | None = None  # if a correction has replaced it
@@ -66,7 +68,7 @@ class Record:
 
 @cache
 def log_once(message: str) -> None:
-    """For what a reader has decided: a source may be passed over several times."""
+    """Log a reader's decision only once, although a source may be read several times."""
     logging.getLogger(__name__).info("%s", message)
 
 
@@ -82,22 +84,22 @@ def read_image_file(file: File) -> bytes:
 
 
 def split_in_name(name: str) -> str | None:
-    """The one split that a name such as captions_val2017.json or train-00001.parquet states."""
+    """Return the one split stated in a name such as captions_val2017.json."""
     splits = {SPLIT_NAMES.get(word) for word in re.findall("[a-z]+", name.lower())} - {None}
     return splits.pop() if len(splits) == 1 else None
 
 
 def split_of_path(path: str) -> str | None:
-    """The split of the outermost folder in `path` that is named for one."""
+    """Return the split of the outermost folder in `path` that is named after one."""
     return next(filter(None, (SPLIT_NAMES.get(p.lower()) for p in path.split("/")[:-1])), None)
 
 
 def split_of_folder(folder: Folder) -> str | None:
-    """The split that it lies in, where the layout is one of splits: missile/test/ is none."""
+    """Return the split that a folder lies in. A class's subfolder, as missile/test/, is none."""
     if folder not in _SPLITS:
         outer = split_of_folder(folder.parent) if folder.parent else split_of_path(folder.tag)
-        own = SPLIT_NAMES.get(folder.name.lower())
-        _SPLITS[folder] = outer or (own if own and _stands_among_splits(folder) else None)
+        split = SPLIT_NAMES.get(folder.name.lower())
+        _SPLITS[folder] = outer or (split if split and _stands_among_splits(folder) else None)
     return _SPLITS[folder]
 
 
@@ -105,7 +107,7 @@ _SPLITS = WeakKeyDictionary[Folder, str | None]()
 
 
 def _stands_among_splits(folder: Folder) -> bool:
-    """Beside another split or, at the top, beside no other folder of pictures."""
+    """Whether a folder is beside another split, or is the only top-level folder of pictures."""
     if folder.parent is None:
         return False
     names = {other: SPLIT_NAMES.get(other.name.lower()) for other in folder.parent.folders()}

@@ -12,7 +12,10 @@ from cutline.corpus.settings import SourceSettings
 
 
 class Roots:
-    """Where there are several, each gets a tag of its own that starts its pictures' ids."""
+    """The root folders of a source.
+
+    If there are several, each gets a tag that prefixes its pictures' ids.
+    """
 
     def __init__(self, settings: SourceSettings) -> None:
         self.several = len(settings.source) > 1
@@ -24,7 +27,7 @@ class Roots:
         self._are_sources = [Path(path).resolve() in sources for path in settings.images]
 
     def open(self, path: Path) -> tuple[Folder, File | None]:
-        """A source's root, and the source itself if it is a lone file."""
+        """Return a source's root folder, and the source itself if it is a single file."""
         if path.is_dir() or is_zip(path):
             return self._tag(open_folder(path), path, self.several), None
         file, root = open_file(path)
@@ -34,7 +37,7 @@ class Roots:
         return self._images or Finder([root], implied=True)
 
     def unused_images(self, *, keep: bool = False) -> Iterator[Record]:
-        """The pictures in `images` that no row has named. A source accounts for its own."""
+        """Yield the pictures in `images` that no row names, except in folders that are sources."""
         if finder := self._images:
             for folder, is_source in zip(self._folders, self._are_sources, strict=True):
                 if not is_source:

@@ -34,7 +34,9 @@ def has_sidecars(folder: Folder) -> bool:
 def sidecar_records(
     folder: Folder, settings: SourceSettings, embedded: bool = True
 ) -> Iterator[Record]:
-    """A file beside a picture wins over an embedded caption. A text file holds one a line.
+    """Read each picture's captions from its sidecar files, or else from its embedded metadata.
+
+    A text file holds one caption on each line.
 
     Without the `embedded` captions, no picture is opened.
     """
@@ -45,19 +47,24 @@ def sidecar_records(
     unused = dict.fromkeys(file for file in files if not file.is_image)
     for file in filter(lambda file: file.is_image, files):
         picture = Picture.of(file)
-        own = [each for name in (file.name, file.stem) for each in sidecars.get(name_key(name), ())]
-        own.sort(key=lambda each: SIDECARS.index(each.suffix))
-        for each in own:
+        its_sidecars = [
+            each for name in (file.name, file.stem) for each in sidecars.get(name_key(name), ())
+        ]
+        its_sidecars.sort(key=lambda each: SIDECARS.index(each.suffix))
+        for each in its_sidecars:
             unused.pop(each, None)
         try:
             texts = [
-                text for each in own if each.suffix in TEXTS for text in _lines(each, settings)
+                text
+                for each in its_sidecars
+                if each.suffix in TEXTS
+                for text in _lines(each, settings)
             ]
-            stated = (_stated(each) for each in own if each.suffix not in TEXTS)
+            stated = (_stated(each) for each in its_sidecars if each.suffix not in TEXTS)
             texts = texts or [next(filter(None, stated), "")]
             if embedded and not texts[0]:
                 texts = [embedded_caption(read_image_file(file), settings.max_pixels)]
-            fields = merged(*(_xmp_fields(each) for each in own if each.suffix == ".xmp"))
+            fields = merged(*(_xmp_fields(each) for each in its_sidecars if each.suffix == ".xmp"))
             for text in dict.fromkeys(texts):
                 yield Record(picture.path, picture, text, picture.split, fields=fields)
         except BadImageError as error:
@@ -89,7 +96,7 @@ def sidecar_records(
 def unused_files(
     folder: Folder, is_used: Callable[[File], bool], *, keep_pictures: bool = False
 ) -> Iterator[Record]:
-    """The files that no row names, but not those of a corpus that was written there."""
+    """Yield a record for each file that no row names, skipping any corpus in the folder."""
     for file in (file for file in folder.files() if not is_used(file)):
         if file.is_image and keep_pictures:
             yield Record(file.id, Picture.of(file), is_uncaptioned=True, is_unlisted=True)
@@ -112,9 +119,9 @@ def _unused(files: Iterable[File]) -> Iterator[Record]:
 
 
 def _owner(sidecar: File) -> str:
-    """The name, with or without its suffix, of the picture that it would describe."""
-    if sidecar.suffix == ".json" and (found := _TAKEOUT.fullmatch(sidecar.stem)):
-        stem, suffix, copy = found.groups("")
+    """Return the name, with or without its suffix, of the picture that a sidecar describes."""
+    if sidecar.suffix == ".json" and (match := _TAKEOUT.fullmatch(sidecar.stem)):
+        stem, suffix, copy = match.groups("")
         return name_key(stem + copy + suffix)
     return name_key(sidecar.stem)
 
@@ -125,7 +132,7 @@ def _lines(file: File, settings: SourceSettings) -> list[str]:
 
 
 def _stated(file: File) -> str:
-    """The description in an XMP or JSON file."""
+    """Read the description in an XMP or JSON file."""
     text = file.text(None, MAX_SIDECAR_BYTES, IN_CAPTIONS)
     if file.suffix == ".xmp":
         caption = xmp_caption(text.encode()).decode()
@@ -134,8 +141,8 @@ def _stated(file: File) -> str:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise CutlineError(f"{file.path}: not valid JSON ({error})") from None
-    found = (document.get(key) for key in ("caption", "description") if isinstance(document, dict))
-    return next((text for text in found if isinstance(text, str) and text.strip()), "")
+    values = (document.get(key) for key in ("caption", "description") if isinstance(document, dict))
+    return next((text for text in values if isinstance(text, str) and text.strip()), "")
 
 
 def _xmp_fields(file: File) -> Fields:

@@ -18,6 +18,8 @@ HEADER_ROWS = 50
 
 @dataclass(frozen=True)
 class Grid:
+    """A table's header, and the rows below it."""
+
     header: list[str]
     rows: Rows
     separator: str | None = None
@@ -38,7 +40,7 @@ class _Guess:
 
 
 def read_delimited(file: File, roles: Sequence[Role], encoding: str | None) -> Grid:
-    """The separator is the one under which a header appears."""
+    """Read CSV-like text, choosing the separator that gives the best header."""
     lines = file.lines(encoding).readlines()
     guesses = [_guess(mark, partial(split_lines, lines, mark), roles) for mark in SEPARATORS]
     best = max(guesses, key=lambda guess: (guess.roles_found, sum(map(bool, guess.header))))
@@ -46,13 +48,13 @@ def read_delimited(file: File, roles: Sequence[Role], encoding: str | None) -> G
 
 
 def read_workbook(file: File, roles: Sequence[Role], sheet: str | None) -> Grid:
-    """The sheet named, or the only one that has the columns."""
+    """Read the named sheet, or else the only sheet that has the required columns."""
     import openpyxl  # slow to import, and seldom needed
     from openpyxl.cell.cell import ERROR_CODES
     from openpyxl.utils.escape import unescape
 
     def shown(cell: object) -> object:
-        """Excel stores a carriage return as _x000D_, and a failed look-up as #N/A."""
+        """Return a cell as Excel shows it: _x000D_ is a carriage return, and #N/A is empty."""
         return (None if cell in ERROR_CODES else unescape(cell)) if isinstance(cell, str) else cell
 
     try:
@@ -91,14 +93,14 @@ def _guess(name: str, rows: Callable[[], Rows], roles: Sequence[Role]) -> _Guess
     best, best_score = _Guess(name, rows, [], 0, 0), (0, 0, 0)
     for index, (_, cells) in enumerate(islice(rows(), HEADER_ROWS)):
         header = ["" if cell is None else str(cell).strip() for cell in cells]
-        found = sum(bool(role.candidates(header)) for role in required)
+        matched = sum(bool(role.candidates(header)) for role in required)
         plain = sum(role.is_plain_in(header) for role in required)
         filled = sum(map(bool, header))
         is_title = filled < len(required)
         # Once a row has every column, only plainer names can beat it.
-        score = (0, 0, filled) if is_title else (found, plain, filled * (found < len(required)))
+        score = (0, 0, filled) if is_title else (matched, plain, filled * (matched < len(required)))
         if score > best_score:
-            best, best_score = _Guess(name, rows, header, index + 1, found), score
+            best, best_score = _Guess(name, rows, header, index + 1, matched), score
         if plain == len(required):
             break
     return best

@@ -1,4 +1,4 @@
-"""Any table as rows of named roles: CSV, TSV, XLSX, JSON, JSON Lines or Parquet."""
+"""Read a CSV, TSV, XLSX, JSON, JSON Lines or Parquet table as rows of cells by role."""
 
 import ast
 import hashlib
@@ -51,6 +51,7 @@ _LONGEST_LIST = 100  # a longer one is no keywords, but perhaps a vector
 
 
 def read_rows(file: File, roles: Sequence[Role], settings: TableSettings) -> Iterator[TableRow]:
+    """Yield each row's location, with its cells by role or the problem with it."""
     if file.suffix == ".parquet":
         return _parquet_rows(file, roles)
     if file.suffix in (".xlsx", ".xlsm"):
@@ -67,7 +68,7 @@ def read_rows(file: File, roles: Sequence[Role], settings: TableSettings) -> Ite
 
 
 def pair_roles(text: Role, settings: StoreSettings, finder: Finder | None = None) -> list[Role]:
-    """The `finder` tells which columns lead to pictures."""
+    """Return the roles of a table of pictures and texts. `finder` identifies the picture column."""
     image = replace(
         IMAGE.choose(settings.image_column), locate=finder.locate if finder else lambda _: None
     )
@@ -82,7 +83,7 @@ def table_records(
     split: str | None,
     templates: Sequence[str] = (),
 ) -> Iterator[Record]:
-    """One record for each caption or label. `split` is for rows that state none."""
+    """Yield a record for each caption or label. `split` applies to rows that state none."""
     dates = _Dates()
     for where, row in rows:
         if isinstance(row, Problem):
@@ -112,7 +113,7 @@ def table_records(
 
 
 def fields_in(row: dict[str, list[Any]], with_captions: bool = False) -> Fields:
-    """A row's cells that hold neither its picture, its caption nor its split."""
+    """Return a row's metadata: the cells other than its picture, caption and split."""
     cells = [*row.get("fields", ()), *(row.get("caption cells", ()) if with_captions else ())]
     order = {name: place for place, (name, _) in enumerate(row.get("cells", ()))}
     values = ((name, _as_field(cell)) for name, cell in sorted(cells, key=lambda c: order[c[0]]))
@@ -129,7 +130,7 @@ def _as_field(cell: object) -> str | list[str]:
 
 
 class _Dates:
-    """Reads a table's dates, and counts those that are unclear by what is unclear about them."""
+    """Parses a table's dates, and counts the ambiguous ones by kind, for one warning each."""
 
     def __init__(self) -> None:
         self._counts: Counter[tuple[str, bool]] = Counter()
@@ -154,7 +155,7 @@ class _Dates:
 
 
 def listed(cell: object) -> list[object]:
-    """A cell's values. pandas saves a list as the text ['one', 'two']."""
+    """Return a cell's values as a list. pandas saves a list as the text ['one', 'two']."""
     if isinstance(cell, str) and re.fullmatch(r"""(?s)\s*\[\s*['"].*['"],?\s*\]\s*""", cell):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             return list(ast.literal_eval(cell.strip()))
@@ -162,12 +163,12 @@ def listed(cell: object) -> list[object]:
 
 
 def texts_in(cells: Iterable[object]) -> list[str]:
-    """Every value of every cell, the empty ones too."""
+    """Return every value of every cell as text, including the empty ones."""
     return [as_text(value) for cell in cells for value in listed(cell)]
 
 
 def as_text(cell: object) -> str:
-    """A cell as it was typed: a spreadsheet turns the name 12 into 12.0."""
+    """Return a cell as it was typed, undoing a spreadsheet's change of 12 into 12.0."""
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
@@ -182,7 +183,7 @@ def load_json(file: File, encoding: str | None) -> Any:
 
 
 def json_lines(file: File, encoding: str | None) -> Iterator[tuple[int, object]]:
-    """Each line's number and value, which is None if it is not JSON."""
+    """Yield each line's number and value. The value is None if the line is not JSON."""
     lines = enumerate(file.lines(encoding), 1)
     return ((number, _parse_line(line)) for number, line in lines if line.strip())
 
@@ -286,7 +287,7 @@ def _find(
 
 
 def _field_names(header: Sequence[str]) -> list[str]:
-    """The columns' names, with a number on any that repeats."""
+    """Return the column names, numbering any that repeats."""
     names, counts = [], Counter[str]()
     for name in map(tidy, header):
         counts[key := field_key(name)] += 1
@@ -309,7 +310,7 @@ def _pick(
 def picture_in(
     file: File, where: str, row: dict[str, list[Any]], finder: Finder
 ) -> Picture | Problem:
-    """A cell holds a path, bytes (img2dataset), or a map of both (Hugging Face)."""
+    """Return a row's picture, given as a path, bytes (img2dataset) or both (Hugging Face)."""
     cell = row["image"][0]
     data, name = (cell.get("bytes"), cell.get("path")) if isinstance(cell, dict) else (cell, cell)
     if isinstance(data, bytes):

@@ -31,7 +31,7 @@ def compose(template: str, cells: Mapping[str, str]) -> str:
 
 
 def caption_role(columns: Sequence[str], templates: Sequence[str]) -> Role:
-    """The role of the columns that are named, or that the templates read."""
+    """Return the caption role for the named columns, or for those that the templates use."""
     named = {simplify(name): name for template in templates for name in columns_in(template)}
     return CAPTION.choose(list(named.values()) or columns)
 

@@ -10,7 +10,7 @@ from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.records import Problem, Record
 from cutline.corpus.readers.tables import as_text, listed
 
-_MOST_PEOPLE = 64  # a larger number is taken for a number, not a tag
+_MAX_PEOPLE = 64  # a larger number is taken for a number, not a tag
 _UNITS = (
     r"(?:am|pm|o'clock|percent|seconds?|minutes?|hours?|days|weeks|months|years?|dollars?|feet|foot"
     r"|miles?|times|people|men|women|kids|children|others|more)\b"
@@ -21,6 +21,8 @@ _TAGS = re.compile(rf"(?i){_TAG}(?:(?:,? and |, | ){_TAG})*")
 
 @dataclass(frozen=True)
 class Event:
+    """One annotated frame, with its sentences about before, now and after."""
+
     image: str  # CLIP@FRAME.jpg
     split: str | None
     texts: dict[str, list[str]]  # before, now and after
@@ -31,9 +33,9 @@ class Event:
 
     @property
     def frame(self) -> float:
-        """A number, since as text @10 would come before @9."""
-        found = re.search(r"@(\d+)[^@]*$", self.image)
-        return float(found[1]) if found else 0.0
+        """The frame's number, which sorts correctly where text would put @10 before @9."""
+        match = re.search(r"@(\d+)[^@]*$", self.image)
+        return float(match[1]) if match else 0.0
 
 
 def is_visualcomet(document: object) -> bool:
@@ -43,11 +45,14 @@ def is_visualcomet(document: object) -> bool:
 
 
 def plain_words(text: str, subject: str | None) -> str:
-    """The event's first tag is "a person", any other "another person", and several "people"."""
+    """Replace person tags with words.
+
+    The subject becomes "a person", any other tag "another person", and several tags "people".
+    """
 
     def word(match: re.Match[str]) -> str:
         tags = re.findall(r"\d+", match[0])
-        if any(int(tag) > _MOST_PEOPLE for tag in tags):
+        if any(int(tag) > _MAX_PEOPLE for tag in tags):
             return match[0]
         return "people" if len(tags) > 1 else "a person" if tags[0] == subject else "another person"
 
@@ -78,7 +83,7 @@ def _events(name: str, records: list[Any]) -> Iterator[tuple[str, Event | Proble
 def event_records(
     file: File, records: list[Any], finder: Finder, split: str | None, relations: Sequence[str]
 ) -> Iterator[Record]:
-    """Each picture with its sentences of those relations. `split` is for records with none."""
+    """Yield a record for each sentence of these relations. `split` is the default split."""
     for where, event in _events(file.path, records):
         if isinstance(event, Problem):
             yield Record(where, event)

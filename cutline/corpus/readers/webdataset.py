@@ -32,7 +32,7 @@ def is_tar(name: str) -> bool:
 
 
 def tar_records(file: File, split: str | None, encoding: str | None) -> Iterator[Record]:
-    """One pass for the captions and one for the pictures, since tar keeps no sample together.
+    """Read a tar shard in two passes, captions first, since a sample's members may lie apart.
 
     A sample's key ends at the first dot of its name, unless a picture has a caption of its own
     whole name. Of several pictures in a sample, only one is taken.
@@ -56,8 +56,8 @@ def tar_records(file: File, split: str | None, encoding: str | None) -> Iterator
         damage.append(Problem("damaged archive", f"the rest of it is lost: {error}"))
     whole = {name_key(stem) for stem, _ in pictures}
     for stem in [stem for stem in captions if stem not in whole and stem != _key(stem)]:
-        own = captions.pop(stem)
-        captions[_key(stem)] = own | captions.get(_key(stem), {})
+        by_suffix = captions.pop(stem)
+        captions[_key(stem)] = by_suffix | captions.get(_key(stem), {})
     first: dict[str, tuple[str, str]] = {}
     for stem, suffix in sorted(pictures, key=lambda each: (_rank(*each), each)):
         first.setdefault(
@@ -68,8 +68,8 @@ def tar_records(file: File, split: str | None, encoding: str | None) -> Iterator
         for stem, suffix, read in _members(file):
             where = f"{file.id}/{stem}"
             if (stem, suffix) in keys:
-                data, own = read(MAX_FILE_BYTES), captions.pop(keys[stem, suffix], {})
-                text = next(filter(None, map(own.get, _CAPTIONS)), "")
+                data, by_suffix = read(MAX_FILE_BYTES), captions.pop(keys[stem, suffix], {})
+                text = next(filter(None, map(by_suffix.get, _CAPTIONS)), "")
                 if isinstance(text, Problem):
                     yield Record(where, text)
                 else:
@@ -90,13 +90,13 @@ def _key(stem: str) -> str:
 
 
 def _rank(stem: str, suffix: str) -> tuple[bool, bool]:
-    """A sample's own picture comes before its mask or its depth map."""
+    """Return a sort key that puts a sample's main picture before its mask or depth map."""
     part = name_key(stem).removeprefix(_key(stem))
     return part not in ("", ".input", ".image", ".img", ".rgb"), suffix not in (".jpg", ".jpeg")
 
 
 def failed_downloads(file: File) -> Iterator[Record]:
-    """The rows of img2dataset's metadata that never made it into a tar or folder."""
+    """Yield a problem for each row of img2dataset's metadata whose download failed."""
     with file.open() as stream, open_parquet(stream, file.path) as table:
         if {"key", "status"} <= set(table.schema_arrow.names):
             for row in table.read(["key", "status"]).to_pylist():

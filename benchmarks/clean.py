@@ -17,8 +17,8 @@ from pathlib import Path
 
 import spacy
 
-from cutline.cleaning.cleaner import Cleaner
-from cutline.cleaning.lookup import look_up
+from cutline.cleaning.caption_rules import Cleaner
+from cutline.cleaning.name_resolution import look_up
 from cutline.cleaning.settings import CleanSettings
 from cutline.cleaning.spelling import drop_parentheses
 
@@ -27,10 +27,10 @@ Replacements = Callable[[str], Iterable[tuple[str, str]]]  # from a caption to (
 
 
 def score(lines: list[str], replace: Replacements) -> tuple[int, int, int, int]:
-    """Right replacements, all replacements, and found and all mentions that the table covers."""
+    """Count right and all replacements, then recalled and all mentions in the table."""
     with Path(__file__).with_name("equipment_mentions.csv").open(encoding="utf-8") as file:
         labels = list(csv.DictReader(file))
-    right = made = found = 0
+    right = made = recalled = 0
     for number in {row["line"] for row in labels}:
         unmatched = [row for row in labels if row["line"] == number]
         for name, word in replace(lines[int(number) - 1]):
@@ -39,8 +39,8 @@ def score(lines: list[str], replace: Replacements) -> tuple[int, int, int, int]:
             if row and word.endswith(row["kind"]):
                 unmatched.remove(row)
                 right += 1
-                found += row["in_table"] == "yes"
-    return right, made, found, sum(row["in_table"] == "yes" for row in labels)
+                recalled += row["in_table"] == "yes"
+    return right, made, recalled, sum(row["in_table"] == "yes" for row in labels)
 
 
 def main(data: Path) -> None:
@@ -59,10 +59,10 @@ def main(data: Path) -> None:
                 yield from ((item.label, kind.split()[0]) for kind in item.instance_of[:1])
 
     for label, replace in (("cutline", ours), ("whole labels", whole_labels)):
-        right, made, found, covered = score(lines, replace)
+        right, made, recalled, covered = score(lines, replace)
         print(
             f"{label:13} right {right / made:.3f} ({right}/{made})  "
-            f"found {found / covered:.3f} ({found}/{covered})"
+            f"found {recalled / covered:.3f} ({recalled}/{covered})"
         )
 
     captions, start = lines * REPEATS, time.perf_counter()

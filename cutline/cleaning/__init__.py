@@ -1,1 +1,1 @@
-"""From a corpus to the captions that models train on: cleaning, leaks and the filter."""
+"""Prepare a corpus's captions for training: clean them, remove leaks, and filter poor pairs."""

@@ -1,4 +1,4 @@
-"""Clean a list of captions, or a corpus's."""
+"""The entry points of cleaning, for a list of captions and for a whole corpus."""
 
 import logging
 import os
@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from cutline.cleaning.cleaned import KIND, REPLACEMENTS
-from cutline.cleaning.cleaner import Cleaner
-from cutline.cleaning.lookup import look_up
-from cutline.cleaning.lookups import Lookups
+from cutline.cleaning.caption_rules import Cleaner
+from cutline.cleaning.cleaned_artifact import KIND, REPLACEMENTS
+from cutline.cleaning.lookup_table import Lookups
+from cutline.cleaning.name_resolution import look_up
 from cutline.cleaning.settings import CleanSettings, WordingSettings
 from cutline.core.errors import CutlineError
 from cutline.core.folders import write_artifact
@@ -48,7 +48,7 @@ def clean(
         if len(text) > MAX_TEXT_LENGTH:
             raise CutlineError(f"caption {number}: is over {MAX_TEXT_LENGTH:,} characters")
     if lookups and not chosen.wikidata:
-        raise CutlineError("lookups: keeps what wikidata answers, so set wikidata too")
+        raise CutlineError("lookups: this caches Wikidata's answers, so set wikidata too")
     cache = Path(lookups) if lookups else None
     known = look_up(texts, chosen, chosen.parentheses, cache) if chosen.wikidata else None
     return [each.text for each in Cleaner(chosen, known)(texts)]
@@ -76,7 +76,7 @@ def clean_corpus(
     table = pa.table([columns.get(name, table[name]) for name in CAPTIONS.names], schema=CAPTIONS)
     emptied = table.filter(pc.field("text") == "").to_pylist()
     if len(emptied) == len(table):
-        raise CutlineError("cleaning left nothing of any caption; set parentheses: false")
+        raise CutlineError("every caption is empty after cleaning; set parentheses: false")
     vocabulary = {"before": _vocabulary(originals), "after": _vocabulary(cleaned)}
     with write_artifact(out, KIND) as (folder, facts):
         pq.write_table(table.filter(pc.field("text") != ""), folder / "captions.parquet")
@@ -90,11 +90,12 @@ def clean_corpus(
         write_rows(folder / "replacements.parquet", REPLACEMENTS, rows)
         facts.update(vocabulary=vocabulary, left_out={_EMPTIED: len(emptied)})
     log.info(
-        "made %d replacements; %d distinct words became %d; %d captions were left empty",
+        "cleaning made %d replacements, and took the vocabulary from %d words to %d",
         changes.total(),
         *vocabulary.values(),
-        len(emptied),
     )
+    if emptied:
+        log.info("%d captions were empty after cleaning, so they were dropped", len(emptied))
 
 
 def _vocabulary(texts: Iterable[str]) -> int:

@@ -51,12 +51,15 @@ _BOOKKEEPING = re.compile(r"\b(?:family|series|type|class|model|variant|version)
 
 
 def is_visible(label: str) -> bool:
+    """Whether a class names something that a camera can see, unlike "ship class"."""
     return not _UNSEEN.fullmatch(label.lower())
 
 
 class Domain:
+    """The classes whose members' names are replaced by hypernyms."""
+
     def __init__(self, classes: Sequence[str]) -> None:
-        """`classes` are Wikidata ids or words. With none, the domain is military equipment."""
+        """Build a domain from Wikidata ids or words. The default is military equipment."""
         self._family = {
             word: name for name, words in FAMILIES.items() for word in (name, *words.split(", "))
         }
@@ -73,12 +76,15 @@ class Domain:
         self._noun = re.compile(rf"(?<![\w-])({nouns})(?:e?s)?(?![\w-])")
 
     def names(self, class_id: str, label: str) -> bool:
-        """Whether a class is one of the domain's own, as "attack helicopter" is by its head."""
+        """Whether a class belongs to the domain, by its id or head noun ("attack helicopter")."""
         text = label.lower()
         return class_id in self._ids or any(m.end() == len(text) for m in self._noun.finditer(text))
 
     def noun_in(self, phrase: str) -> str | None:
-        """The word for the thing that a phrase is about: "towed howitzer of British origin"."""
+        """Return a phrase's head noun, if it is in the domain.
+
+        For "towed howitzer of British origin", that is "howitzer".
+        """
         head = _PHRASE_END.split(_BOOKKEEPING.sub("", phrase.lower()))[0].strip()
         head = re.sub(
             r"(?: (?:family|series|model|class|type|system|prototype|variant))+$", "", head
@@ -87,18 +93,18 @@ class Domain:
         return last[1] if last else None
 
     def nouns(self, text: str) -> list[str]:
-        """The domain's words in a text, in the singular."""
+        """Return the domain's nouns that occur in a text, in the singular."""
         return self._noun.findall(text.lower())
 
     def noun_at_start(self, text: str) -> re.Match[str] | None:
-        """The longest run of the domain's words there, as in "fighter jets"."""
+        """Match the last of the domain nouns that open a text, as in "fighter jets"."""
         match = self._noun.match(text)
         while match and (further := self._noun.match(text, match.end() + 1)):
             match = further
         return match
 
-    def are_kin(self, first: str, second: str) -> bool:
-        """Whether two nouns can name one thing."""
+    def are_compatible(self, first: str, second: str) -> bool:
+        """Whether two nouns can name the same thing, as "jet" and "fighter" can."""
         families = [self._family.get(self.noun_in(noun) or "") for noun in (first, second)]
         if first.split()[-1] == second.split()[-1]:
             return True

@@ -14,7 +14,7 @@ _UNUSED = ["tagger", "parser", "senter", "attribute_ruler", "lemmatizer", "morph
 
 @dataclass(frozen=True)
 class Tagged:
-    """A span with spaCy's label."""
+    """A named entity: its span of characters, and spaCy's label."""
 
     start: int
     end: int
@@ -22,6 +22,7 @@ class Tagged:
 
 
 def tag(texts: Iterable[str], model: str) -> Iterator[list[Tagged]]:
+    """Yield the named entities of each text."""
     for doc in load(model).pipe(texts, batch_size=32):
         yield [Tagged(span.start_char, span.end_char, span.label_) for span in doc.ents]
 
@@ -35,6 +36,7 @@ def require_model(model: str) -> None:
 
 @cache
 def load(model: str) -> Any:
+    """Load a spaCy model with only the components that entity recognition needs."""
     import spacy  # slow to import
     from thinc.api import use_ops
 

@@ -30,14 +30,17 @@ from cutline.pictures.decode import to_stored_jpeg
 
 log = logging.getLogger(__name__)
 
-RIVALS = 256  # pictures that each caption is also tried with
-SHOWN = 24
-_REMEMBERED = 50_000
+DISTRACTORS = 256  # other pictures that each caption is compared with
+WORST_SHOWN = 24
+_MAX_CACHED_TEXTS = 50_000
 REASON = "caption does not fit its picture"
 
 
 def score_pairs(corpus: Corpus, settings: ScorerSettings, state: State, out: Path) -> None:
-    """A pair's `fit` is the share of other pictures that suit its caption less than its own does.
+    """Score how well each training caption fits its picture, and write the scores.
+
+    A pair's `fit` is the share of distractor pictures that match the caption worse than its own
+    picture does.
 
     Some captions have a low cosine with every picture, so a threshold on that would drop them. A
     wrong caption's fit is spread evenly from 0 to 1, whatever it says.
@@ -45,31 +48,33 @@ def score_pairs(corpus: Corpus, settings: ScorerSettings, state: State, out: Pat
     captions = CaptionsByImage(corpus.split("train"))
     numbers = {name: number for number, name in enumerate(captions.ids.to_pylist())}
     if len(numbers) < 2:
-        raise CutlineError(f"{corpus.path}: a filter needs two train pictures or more")
-    drawn = captions.ids.take(np.random.default_rng(0).permutation(len(numbers))[:RIVALS])
+        raise CutlineError(f"{corpus.path}: the filter needs at least two training pictures")
+    drawn = captions.ids.take(np.random.default_rng(0).permutation(len(numbers))[:DISTRACTORS])
     sample = list(read_images(corpus.path, drawn.to_pylist()))
     model = HubEmbedder(settings.model)
-    rivals = model.files([stored.image for stored in sample])
-    remembered: dict[str, np.ndarray] = {}  # captions often repeat
+    distractors = model.files([stored.image for stored in sample])
+    text_cache: dict[str, np.ndarray] = {}  # captions often repeat
     known = {stored.image_id: place for place, stored in enumerate(sample)}
 
     def score(chunk: list[StoredImage]) -> ranks.Arrays:
         new = [stored.image for stored in chunk if stored.image_id not in known]
-        found = iter(model.files(new) if new else ())
+        new_embeddings = iter(model.files(new) if new else ())
         rows, cosines, fits = [], [], []
         by_picture = [captions.texts_of(numbers[stored.image_id]) for stored in chunk]
-        if len(remembered) > _REMEMBERED:
-            remembered.clear()
-        if fresh := list({t: 0 for _, texts in by_picture for t in texts if t not in remembered}):
-            remembered.update(zip(fresh, model.texts(fresh), strict=True))
-        for stored, (own, texts) in zip(chunk, by_picture, strict=True):
+        if len(text_cache) > _MAX_CACHED_TEXTS:
+            text_cache.clear()
+        if fresh := list({t: 0 for _, texts in by_picture for t in texts if t not in text_cache}):
+            text_cache.update(zip(fresh, model.texts(fresh), strict=True))
+        for stored, (caption_rows, texts) in zip(chunk, by_picture, strict=True):
             place, vectors = (
                 known.get(stored.image_id),
-                np.stack([remembered[text] for text in texts]),
+                np.stack([text_cache[text] for text in texts]),
             )
-            cosine = vectors @ (next(found) if place is None else rivals[place])
-            others = vectors @ (rivals if place is None else np.delete(rivals, place, 0)).T
-            rows.append(own)
+            cosine = vectors @ (next(new_embeddings) if place is None else distractors[place])
+            others = (
+                vectors @ (distractors if place is None else np.delete(distractors, place, 0)).T
+            )
+            rows.append(caption_rows)
             cosines.append(cosine)
             fits.append((others <= cosine[:, None]).mean(1))
         columns = {"rows": rows, "cosine": cosines, "fit": fits}
@@ -78,8 +83,8 @@ def score_pairs(corpus: Corpus, settings: ScorerSettings, state: State, out: Pat
     def work(done: int) -> Iterator[tuple[int, pa.Table]]:
         left = islice(read_images(corpus.path, numbers), done, None)
         meter = ProgressMeter("picture", len(numbers), done)
-        for chunk, found in ranks.in_turns(in_chunks(left, 64), score):
-            columns = [captions.caption_ids.take(found["rows"]), found["cosine"], found["fit"]]
+        for chunk, scores in ranks.in_turns(in_chunks(left, 64), score):
+            columns = [captions.caption_ids.take(scores["rows"]), scores["cosine"], scores["fit"]]
             yield len(chunk), pa.table(columns, pair_scores.SCORES.names)
             meter.advance(len(chunk))
 
@@ -92,14 +97,17 @@ def score_pairs(corpus: Corpus, settings: ScorerSettings, state: State, out: Pat
 
 
 def apply_filter(corpus: Corpus, scores: Path, settings: FilterSettings, out: Path) -> None:
-    """Val and test are left as they are, so that no score gains from the filter."""
+    """Drop or down-weight the training captions whose fit is below the threshold.
+
+    Val and test are left as they are, so that the filter cannot inflate a score.
+    """
     read_manifest(scores, pair_scores.KIND)
     table, train = read_table(scores / pair_scores.FILE, pair_scores.SCORES), corpus.split("train")
     fits = table["fit"].take(pc.index_in(train["id"], table["id"].combine_chunks()))
     ranked = train.append_column("fit", fits).sort_by([("fit", "ascending"), ("id", "ascending")])
     poor = ranked.filter(pc.field("fit") < settings.threshold)
     if len(poor) == len(train):
-        raise CutlineError("no train pair reaches filter.threshold; lower it")
+        raise CutlineError("every training caption is below filter.threshold; lower it")
     kept = corpus.captions
     with write_artifact(out, pair_scores.FILTERED) as (folder, facts):
         rejects = []
@@ -120,13 +128,18 @@ def apply_filter(corpus: Corpus, scores: Path, settings: FilterSettings, out: Pa
         facts.update(
             pairs=len(train), poor=len(poor), threshold=settings.threshold, weight=settings.weight
         )
-    done = "weighed down" if settings.weight else "dropped"
-    log.info("%s %d of %d train pairs, which fit poorly", done, len(poor), len(train))
+    if len(poor):
+        log.info(
+            "%d of %d training captions fit their pictures poorly, so they were %s",
+            len(poor),
+            len(train),
+            "given less weight" if settings.weight else "dropped",
+        )
 
 
 def _worst(poor: pa.Table, pictures: Path) -> list[dict[str, object]]:
-    """One pair of each picture."""
-    ids = pc.unique(poor["image_id"])[:SHOWN]
+    """Return the worst-fitting pairs for the report, one for each picture, with thumbnails."""
+    ids = pc.unique(poor["image_id"])[:WORST_SHOWN]
     rows = poor.take(pc.index_in(ids, poor["image_id"].combine_chunks())).to_pylist()
     small = {
         stored.image_id: to_stored_jpeg(stored.image, 160, 320, quality=85)[0]

@@ -1,4 +1,4 @@
-"""From each entry of `corpora` to the stages that end in `data/captions/NAME`."""
+"""Build the stages that turn each entry of `corpora` into `data/captions/NAME`."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Cleaning(Feature["Params"]):
+    """The feature that adds the look-up, cleaning, leak and filter stages of each corpus."""
+
     def stages(self) -> Iterator[Stage]:
         for name, entry in self.params.corpora.items():
             corpus, cleaned, lookups = artifact("corpora", name), None, None
@@ -66,7 +68,7 @@ class Cleaning(Feature["Params"]):
 
 
 def scored_sets(params: "Params", but: Path) -> dict[str, Path]:
-    """The other sets of pictures that a task scores, by their keys."""
+    """Return the sets of pictures that tasks evaluate on, except `but`, by their settings keys."""
     named = (task.data[1:] for task in params.tasks.values())
     return {
         f"{section}.{name}": artifact(section, name)

@@ -1,11 +1,11 @@
-"""From an item to the word for what a camera sees of it."""
+"""Choose a Wikidata item's hypernym: the common noun for what a camera sees of it."""
 
 import re
 from dataclasses import dataclass
 from functools import cache
 
 from cutline.cleaning.domain import VAGUE, Domain, is_visible
-from cutline.cleaning.lookups import Item, Lookups
+from cutline.cleaning.lookup_table import Item, Lookups
 from cutline.cleaning.names import key, words_of
 
 _PLACE = re.compile(
@@ -26,12 +26,14 @@ class Sense:
 
 
 class Senses:
+    """Finds the possible meanings of a name, each with its hypernym."""
+
     def __init__(self, lookups: Lookups, domain: Domain) -> None:
         self._lookups, self._domain = lookups, domain
         self.of = cache(self._of)
 
     def _of(self, name: str) -> list[Sense]:
-        """A common noun is no name, though a headline gives it a capital."""
+        """Return a name's senses. Common nouns are skipped, even if a headline capitalises them."""
         items = (self._lookups.items[i] for i in self._lookups.names.get(name, ()))
         return [
             self._sense(name, item) for item in items if item.from_table or not item.label.islower()
@@ -58,10 +60,10 @@ class Senses:
         )
 
     def _hypernym(self, item: Item, above: list[Item]) -> str | None:
-        """The most specific common noun among its classes, else one from what is said of it."""
+        """Return the most specific noun among an item's classes, or else in its description."""
         if any(re.match("(?i)fictional|wikimedia", each.label) for each in above[:3]):
             return None
-        reached = self._through_visible(item)
+        reached = self._visible_ancestors(item)
         nouns = [c for c in reached if _is_noun(c.label, item) and self._lies_in_domain(c)]
         broader = {c.id for noun in nouns for c in self._classes(noun.subclass_of) if c is not noun}
         words = [c.label.lower() for c in nouns if c.id not in broader] or [
@@ -74,8 +76,15 @@ class Senses:
         ):
             phrases = [item.description, *(c.label for c in direct)]
             words += filter(None, map(self._domain.noun_in, phrases))
-            own = self._domain.noun_in(item.label)  # "XM8 rifle", but no aircraft is a "radar"
-            words += [own] if own and all(self._domain.are_kin(own, word) for word in words) else []
+            label_noun = self._domain.noun_in(
+                item.label
+            )  # "XM8 rifle", but no aircraft is a "radar"
+            words += (
+                [label_noun]
+                if label_noun
+                and all(self._domain.are_compatible(label_noun, word) for word in words)
+                else []
+            )
         words = list(filter(is_visible, words))
         # "Land-based aircraft" says no more than "aircraft", and "twinjet" less than "fighter".
         return min(words, key=self._vagueness, default=None)
@@ -84,8 +93,8 @@ class Senses:
         head = self._domain.noun_in(word)
         return word in VAGUE, head is None or head in VAGUE
 
-    def _through_visible(self, item: Item) -> list[Item]:
-        """Its classes, nearest first, without "ship class" and whatever lies above that."""
+    def _visible_ancestors(self, item: Item) -> list[Item]:
+        """Return an item's classes, nearest first, up to abstract ones such as "ship class"."""
         reached = self._known(item.instance_of + item.subclass_of)
         seen = {c.id for c in reached}
         for each in reached:
@@ -108,7 +117,10 @@ class Senses:
 
 
 def _is_noun(label: str, of: Item) -> bool:
-    """Not another name, such as "Type 23 frigate". Wikidata writes common nouns in lower case."""
+    """Whether a label is a common noun, unlike "Type 23 frigate", which is a name.
+
+    Wikidata writes common nouns in lower case.
+    """
     return (
         (label.islower() or of.from_table) and not re.search(r"\d|-class\b", label) and label != ""
     )

@@ -1,4 +1,4 @@
-"""Decide which names in a caption mean a thing of the domain. In doubt, a name stays."""
+"""Decide which names in a caption refer to something in the domain. A doubtful name is kept."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -43,6 +43,8 @@ _NO_NICKNAME = re.compile(r"(?i).*(?:[^us]s|ed|ing)|program(?:me)?|pilot|crew|sq
 
 @dataclass(frozen=True)
 class Mention:
+    """A span of a caption that names something in the domain, with its hypernym."""
+
     start: int
     end: int
     hypernym: str
@@ -50,21 +52,23 @@ class Mention:
 
 
 class Mentions:
+    """Finds a caption's mentions, and disambiguates each by its context."""
+
     def __init__(self, senses: Senses, domain: Domain) -> None:
         self._senses, self._domain = senses, domain
 
     def find(self, text: str, tags: Sequence[Tagged]) -> Iterator[Mention]:
         for spans in candidates(text):
-            found: list[Mention] = []
+            mentions: list[Mention] = []
             for span in spans:
                 mention = (
                     None
-                    if _overlaps(span.words[0].start, span.words[-1].end, found)
+                    if _overlaps(span.words[0].start, span.words[-1].end, mentions)
                     else self._mention(text, span, tags)
                 )
-                if mention and not _overlaps(mention.start, mention.end, found):
-                    found.append(mention)
-            yield from sorted(found, key=lambda mention: mention.start)
+                if mention and not _overlaps(mention.start, mention.end, mentions):
+                    mentions.append(mention)
+            yield from sorted(mentions, key=lambda mention: mention.start)
 
     def _mention(self, text: str, span: Candidate, tags: Sequence[Tagged]) -> Mention | None:
         if not span.is_ship and _NO_THING.match(_after(text, span)):
@@ -76,10 +80,11 @@ class Mentions:
             words = _whole_name(span, sense)
             is_plain = span.is_plain and not any(word.is_designation for word in words)
             if not words or (
-                len(words) == len(span.words) and self._is_rival(text, span, sense, senses)
+                len(words) == len(span.words)
+                and self._has_competing_sense(text, span, sense, senses)
             ):
                 return None
-            if is_plain and not self._reads_as_thing(text, span, sense, senses, tags):
+            if is_plain and not self._names_equipment(text, span, sense, senses, tags):
                 return None
             is_short = len(words) == 1 and _SHORT.fullmatch(words[0].text)
             if is_short and not self._is_supported(text, span, sense, tags):
@@ -91,7 +96,7 @@ class Mentions:
         return None
 
     def _choose(self, text: str, span: Candidate, senses: list[Sense]) -> Sense | None:
-        """The domain's sense. Among several, that which the caption or its fame points to."""
+        """Choose a sense in the domain. Ties are broken by the context, and then by popularity."""
         options = [s for s in senses if s.in_domain] or [s for s in senses if s.hypernym]
         if not options:
             return None
@@ -99,7 +104,7 @@ class Mentions:
         after = self._domain.noun_at_start(text[span.run[-1].end + 1 :][:80].lower())
         clues = (
             lambda s: len(around & {word.removesuffix("s") for word in s.words}),
-            lambda s: bool(after and self._domain.are_kin(after[1], s.hypernym)),
+            lambda s: bool(after and self._domain.are_compatible(after[1], s.hypernym)),
             lambda s: s.is_exact,
             lambda s: s.item.year * span.is_ship,  # navies reuse names; the news is of the latest
             lambda s: 2 * s.item.sitelinks > max(other.item.sitelinks for other in options),
@@ -112,10 +117,14 @@ class Mentions:
                 return broadest
         return None
 
-    def _is_rival(self, text: str, span: Candidate, sense: Sense, senses: list[Sense]) -> bool:
-        """Whether a sense outside the domain, no less famous, fits too: the G7 summit."""
-        fame = sense.item.sitelinks
-        rivals = [s for s in senses if s.is_exact and not s.hypernym and s.item.sitelinks >= fame]
+    def _has_competing_sense(
+        self, text: str, span: Candidate, sense: Sense, senses: list[Sense]
+    ) -> bool:
+        """Whether an equally popular sense outside the domain also fits, as in "the G7 summit"."""
+        sitelinks = sense.item.sitelinks
+        rivals = [
+            s for s in senses if s.is_exact and not s.hypernym and s.item.sitelinks >= sitelinks
+        ]
         after = _after(text, span)
         if span.is_ship or not rivals or self._is_explained(after, sense):
             return False
@@ -124,12 +133,15 @@ class Mentions:
 
     def _is_explained(self, after: str, sense: Sense) -> bool:
         noun = self._domain.noun_at_start(after)
-        return bool(noun and self._domain.are_kin(noun[1], sense.hypernym or ""))
+        return bool(noun and self._domain.are_compatible(noun[1], sense.hypernym or ""))
 
     def _is_supported(
         self, text: str, span: Candidate, sense: Sense, tags: Sequence[Tagged]
     ) -> bool:
-        """For a designation so short that roads, vitamins, gates and paper sizes have it too."""
+        """Whether the context shows that a short designation, such as A4, names equipment.
+
+        Roads, vitamins, gates and paper sizes have such names too.
+        """
         word, after = span.words[0], _after(text, span)
         before = text[max(0, word.start - 40) : word.start]
         if self._is_explained(after, sense) or (span.first and _is_owner(span, tags)):
@@ -145,13 +157,13 @@ class Mentions:
         return is_one_of_many and not _NOUN.match(after)
 
     def _falls_under(self, word: str, broader: str) -> bool:
-        is_kin = broader in VAGUE and self._domain.are_kin(word, broader)
-        return is_kin or f" {word}".endswith(f" {broader}")
+        is_compatible = broader in VAGUE and self._domain.are_compatible(word, broader)
+        return is_compatible or f" {word}".endswith(f" {broader}")
 
-    def _reads_as_thing(
+    def _names_equipment(
         self, text: str, span: Candidate, sense: Sense, senses: list[Sense], tags: Sequence[Tagged]
     ) -> bool:
-        """For a plain word such as Apache, Typhoon or Amsterdam."""
+        """Whether an ordinary word such as Apache, Typhoon or Amsterdam names equipment here."""
         start, end = span.words[0].start, span.words[-1].end
         if self._is_explained(after := _after(text, span), sense):
             return True
@@ -192,9 +204,9 @@ def _is_owner(span: Candidate, tags: Sequence[Tagged]) -> bool:
 
 
 def _whole_name(span: Candidate, sense: Sense) -> Sequence[Word]:
-    """The span with the maker before it and the nickname after it.
+    """Extend a span with the maker's name before it and the nickname after it.
 
-    Nothing, if it only begins a longer name: the F-35 Joint Program Office is no aircraft.
+    Return nothing if it only begins a longer name: the F-35 Joint Program Office is no aircraft.
     """
     run, first, last = span.run, span.first, span.last
 

@@ -1,4 +1,4 @@
-"""Find what may be the name of a thing, by its capitals and digits.
+"""Find candidate names in a caption by their capitals and digits.
 
 spaCy misses designations such as F-35B and USS Freedom, so this does not rely on it.
 """
@@ -36,6 +36,8 @@ MONTHS = re.compile(
 
 @dataclass(frozen=True)
 class Word:
+    """A word of a caption, with its character offsets."""
+
     text: str
     start: int
     end: int
@@ -47,7 +49,7 @@ class Word:
 
 @dataclass(frozen=True)
 class Candidate:
-    """Words `first` to `last` of a run of capitalised words."""
+    """A span that may be a name: words `first` to `last` of a run of capitalised words."""
 
     run: Sequence[Word]
     first: int
@@ -63,14 +65,14 @@ class Candidate:
 
     @property
     def is_plain(self) -> bool:
-        """Nothing in it says that it names equipment: Apache may be a people."""
+        """Whether its form gives no sign that it names equipment: Apache may be a people."""
         words = self.words
         is_numbered = any(_NUMBER.fullmatch(word.text) for word in words[1:])
         is_class = words[-1].text.endswith("-class")
         return not (self.is_ship or is_numbered or is_class or any(w.is_designation for w in words))
 
     def spellings(self) -> Iterator[tuple[str, bool]]:
-        """Names to look up, closest first, each with whether the caption has its plural."""
+        """Yield the names to look up, closest first, each with whether it is plural here."""
         *before, last = (f"{w.text}." if _is_initial(w, self.words) else w.text for w in self.words)
         if self.is_ship:
             yield " ".join([before[0].replace(".", ""), *before[1:], last]), False
@@ -94,20 +96,23 @@ def words_of(text: str) -> list[Word]:
 
 
 def base_designation(word: str) -> str:
-    """Without the variant: F-35B is an F-35, and M1A2 an M1."""
+    """Strip the variant from a designation: F-35B becomes F-35, and M1A2 becomes M1."""
     match = re.match(_BASE, word)
     return match[0] if match and _DESIGNATION.fullmatch(word) else word
 
 
 @lru_cache(1 << 16)
 def key(name: str) -> str:
-    """The same for F-35 and f35, and for a ship with or without its number in brackets."""
+    """Normalise a name for matching.
+
+    F-35 and f35 get the same key, as does a ship with or without its number in brackets.
+    """
     plain = drop_accents(re.sub(r"\s*\([^()]*\)\s*$", "", name)).casefold()
     return "".join(re.findall(r"[^\W_]", plain))
 
 
 def keys_of(name: str) -> set[str]:
-    """Those under which captions mention a thing. They leave out its maker, or its nickname."""
+    """Return the keys of a name and of its short forms, which omit the maker or the nickname."""
     words = [word.text for word in words_of(re.sub(r"\s*\([^()]*\)\s*$", "", name))]
     forms = [name]
     if at := [i for i, word in enumerate(words) if _DESIGNATION.fullmatch(word)]:
@@ -122,7 +127,7 @@ def keys_of(name: str) -> set[str]:
 
 
 def candidates(text: str) -> Iterator[list[Candidate]]:
-    """For each run of capitalised words, the spans worth looking up, longest first."""
+    """Yield, for each run of capitalised words, the spans worth looking up, longest first."""
     for run in _runs(text):
         spans = (
             Candidate(run, first, first + length - 1)

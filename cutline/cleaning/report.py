@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cutline.cleaning import cleaned, pair_scores
+from cutline.cleaning import cleaned_artifact, pair_scores
 from cutline.core.folders import read_manifest
 from cutline.core.parquet import read_table
 from cutline.corpus.artifact import read_captions, read_rejects
@@ -27,15 +27,20 @@ def leak_summary(name: str, path: Path) -> dict[str, Any]:
 
 
 def cleaning_summary(name: str, path: Path) -> dict[str, Any]:
-    """Its examples are drawn at random, with those first in which a word was replaced."""
-    replacements = pl.DataFrame(read_table(path / "replacements.parquet", cleaned.REPLACEMENTS))
+    """Summarise one corpus's cleaning for the report.
+
+    The examples are drawn at random, preferring captions in which a word was replaced.
+    """
+    replacements = pl.DataFrame(
+        read_table(path / "replacements.parquet", cleaned_artifact.REPLACEMENTS)
+    )
     kinds = {kind: rows for (kind,), rows in replacements.group_by("kind", maintain_order=True)}
     captions = read_captions(path)
     drawn = captions.take(np.random.default_rng(0).permutation(len(captions))[:200]).to_pylist()
     drawn.sort(
         key=lambda row: set(row["text"].split()) <= set(re.findall(r"\w+", row["original"].lower()))
     )
-    return read_manifest(path, cleaned.KIND) | {
+    return read_manifest(path, cleaned_artifact.KIND) | {
         "name": name,
         "totals": {kind: rows["count"].sum() for kind, rows in kinds.items()},
         "commonest": {kind: rows[:REPLACEMENTS_SHOWN].to_dicts() for kind, rows in kinds.items()},

@@ -22,7 +22,7 @@ def _source(text: str) -> str:
 
 
 class LookupSettings(Settings):
-    """Where names are looked up."""
+    """Settings of where names are looked up."""
 
     #: An API's address, a dump or a table
     wikidata: Annotated[Annotated[Text, AfterValidator(_source)] | None, FILES] = None
@@ -35,7 +35,7 @@ class LookupSettings(Settings):
 
 
 class WordingSettings(Settings):
-    """What is done to a caption."""
+    """Settings of the cleaning steps that are applied to each caption."""
 
     parentheses: bool = True
     hypernyms: Literal["replace", "append"] = "replace"  #: Or `append`
@@ -55,13 +55,15 @@ class CleanSettings(WordingSettings, LookupSettings):
 
 
 class LeakSettings(Settings):
-    """How a train picture is known to be one that is scored."""
+    """Settings of how a training picture is matched to a val or test picture."""
 
     by_id: bool = True
     by_hash: bool = True
 
 
 class FilterSettings(ScorerSettings):
+    """Settings of the filter for captions that do not fit their pictures."""
+
     threshold: Share = 0.7
     #: Of a pair under the threshold, which 0 drops
     weight: Annotated[float, Field(ge=0, lt=1)] = 0.0

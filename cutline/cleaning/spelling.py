@@ -10,7 +10,7 @@ _STROKED = str.maketrans("øØłŁđĐı", "oOlLdDi")
 
 
 def drop_parentheses(text: str) -> str:
-    """Nested ones too. A bracket without its partner takes nothing with it."""
+    """Remove bracketed text, including nested brackets. An unmatched bracket removes nothing."""
     kept: list[str] = []
     opened: list[tuple[str, int]] = []
     for piece in re.split(r"([()\[\]（）])", text):
@@ -25,7 +25,11 @@ def drop_parentheses(text: str) -> str:
 
 
 def drop_punctuation(text: str) -> str:
-    """Marks inside a word close up (U.S., ship's, F-35, 1,000). Others part two words."""
+    """Remove punctuation.
+
+    Marks inside a word (U.S., ship's, F-35, 1,000) are deleted, and other marks between two words
+    become a space.
+    """
     text = re.sub(r"(?<=\b[^\W\d])\.(?=[^\W\d]\b)|(?<=\w)['’](?=\w)|(?<=\d),(?=\d{3}\b)", "", text)
     text = re.sub(r"(?<=[^\W\d])[-‐‑–](?=\d)|(?<=\b[A-Z])/(?=[A-Z]\b|[A-Z]\d)", "", text)
     marked = "".join("\0" if _is_punctuation(character) else character for character in text)
@@ -33,7 +37,7 @@ def drop_punctuation(text: str) -> str:
 
 
 def drop_accents(text: str) -> str:
-    """From Latin and Greek letters only: in other scripts such marks are part of the word."""
+    """Remove accents from Latin and Greek letters. In other scripts, they are part of the word."""
     if text.isascii():
         return text
     apart = unicodedata.normalize("NFD", text.translate(_STROKED))

@@ -23,7 +23,7 @@ class Lookup(Stage):
     corpus: In
 
     def run(self, state: State) -> None:
-        from cutline.cleaning.lookup import look_up
+        from cutline.cleaning.name_resolution import look_up
 
         captions = Corpus.read(self.corpus).captions["text"].unique().to_pylist()
         cache = None if self.settings.file else state.path
@@ -40,7 +40,7 @@ class Clean(Stage):
 
     def run(self, state: State) -> None:
         from cutline.cleaning.clean import clean_corpus
-        from cutline.cleaning.lookups import Lookups
+        from cutline.cleaning.lookup_table import Lookups
 
         lookups = Lookups.read(self.lookups) if self.lookups else None
         clean_corpus(Corpus.read(self.corpus), self.settings, lookups, self.out)
@@ -98,6 +98,8 @@ class Filter(Stage):
 
 
 class CleaningSection(Section):
+    """The report's sections on cleaning, leaks and the filter."""
+
     template, place = "report.html", 80
 
     cleaned: dict[str, In]

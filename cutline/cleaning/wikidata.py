@@ -1,10 +1,10 @@
-"""Wikidata's entity documents, which its API and its dumps share."""
+"""Parse Wikidata's entity documents, which have the same form in its API and its dumps."""
 
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cutline.cleaning.lookups import Item
+from cutline.cleaning.lookup_table import Item
 from cutline.cleaning.names import keys_of
 
 LANGUAGES = ("en", "mul")  # a name that is the same in every language is only under mul
@@ -13,7 +13,11 @@ _DATES = ("P729", "P571", "P606")  # service entry, inception, first flight
 
 
 def parse_item(document: Mapping[str, Any], item_id: str | None = None) -> Item:
-    """`item_id` is the id that was asked for, which differs where two items were merged."""
+    """Parse an entity document.
+
+    `item_id` is the id that was requested, which differs from the document's if two items were
+    merged.
+    """
     labels, descriptions, aliases = (
         document.get(k) or {} for k in ("labels", "descriptions", "aliases")
     )
@@ -42,7 +46,7 @@ def _ids(document: Mapping[str, Any], *properties: str) -> tuple[str, ...]:
 
 
 def _values(document: Mapping[str, Any], *properties: str) -> Iterator[dict[str, Any]]:
-    """Preferred claims first, without those that are known to be wrong or that have no value."""
+    """Yield these properties' values, preferred first, skipping deprecated and empty claims."""
     for name in properties:
         claims = (document.get("claims") or {}).get(name, ())
         for claim in sorted(claims, key=lambda claim: claim.get("rank") != "preferred"):

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import requests
 
-from cutline.cleaning.lookups import Item, Lookups
+from cutline.cleaning.lookup_table import Item, Lookups
 from cutline.cleaning.names import key, keys_of
 from cutline.cleaning.wikidata import LANGUAGES, parse_item
 from cutline.core.errors import CutlineError
@@ -21,10 +21,12 @@ HITS = 20
 ATTEMPTS = 5
 LONGEST_WAIT = 300.0
 LONGEST_LAG = 1800
-_PASSING_ERRORS = ("maxlag", "ratelimited", "readonly", "internal_api_error")
+_TRANSIENT_ERRORS = ("maxlag", "ratelimited", "readonly", "internal_api_error")
 
 
 class WikidataApi:
+    """A rate-limited client of Wikidata's API, which retries transient failures."""
+
     def __init__(self, url: str, requests_per_second: float | None) -> None:
         parts = urlsplit(url)
         is_public = f".{parts.hostname}".endswith(".wikidata.org")
@@ -39,7 +41,7 @@ class WikidataApi:
         self._session.headers["User-Agent"] = user_agent()
 
     def extend(self, lookups: Lookups, names: Sequence[str]) -> Iterator[None]:
-        """Add what `lookups` lacks, and yield after each request. It stays true if one fails."""
+        """Add what `lookups` lacks, yielding after each request. A failure leaves it valid."""
         unknown = [name for name in names if name not in lookups.names]
         if unknown:
             log.info("looking up %d names at %s", len(unknown), self._url)
@@ -57,7 +59,10 @@ class WikidataApi:
             ) from None
 
     def _search(self, name: str) -> list[str]:
-        """The search matches the starts of names, so most of its hits are other things."""
+        """Return the ids of the items with this name.
+
+        The API matches prefixes, so most of its hits must be filtered out.
+        """
         hits = self._get(
             action="wbsearchentities",
             search=name,
@@ -66,10 +71,10 @@ class WikidataApi:
             type="item",
             limit=HITS,
         )["search"]
-        return list(dict.fromkeys(hit["id"] for hit in hits if _bears(hit, key(name))))
+        return list(dict.fromkeys(hit["id"] for hit in hits if _has_name(hit, key(name))))
 
     def _items(self, ids: Sequence[str]) -> dict[str, Item]:
-        """A deleted item is stored with no facts, so that it is not asked for again."""
+        """Fetch items by id. A deleted item is stored empty, so that it is not requested again."""
         try:
             documents = self._get(
                 action="wbgetentities",
@@ -84,19 +89,19 @@ class WikidataApi:
         merged = {d["redirects"]["from"]: d for d in documents.values() if "redirects" in d}
         if len(ids) == 1 and len(documents) == 1:
             merged[ids[0]] = next(iter(documents.values()))
-        found = merged | documents
-        alone = {i: self._items([i])[i] for i in ids if i not in found and len(ids) > 1}
-        return {i: alone.get(i) or parse_item(found.get(i, {}), i) for i in ids}
+        by_id = merged | documents
+        alone = {i: self._items([i])[i] for i in ids if i not in by_id and len(ids) > 1}
+        return {i: alone.get(i) or parse_item(by_id.get(i, {}), i) for i in ids}
 
     def _get(self, **query: str | int) -> dict[str, Any]:
         attempt, lagged = 0, 0.0
         while attempt < ATTEMPTS:
             time.sleep(max(0.0, self._next - time.monotonic()))
             self._next = time.monotonic() + self._gap
-            reply, why, asked = self._try(query | {"format": "json", "maxlag": 5})
+            reply, why, requested_wait = self._try(query | {"format": "json", "maxlag": 5})
             if reply is not None:
                 return reply
-            wait = 0.5 * 2**attempt if asked is None else asked
+            wait = 0.5 * 2**attempt if requested_wait is None else requested_wait
             if (
                 why == "maxlag"
             ):  # the servers' lag lasts minutes, though each reply asks for seconds
@@ -112,7 +117,11 @@ class WikidataApi:
         raise CutlineError(f"{self._url}: Wikidata cannot be reached ({why}); try again later")
 
     def _try(self, query: dict[str, str | int]) -> tuple[dict[str, Any] | None, str, float | None]:
-        """The reply or, for a failure that may pass, its cause and the wait that was asked for."""
+        """Send one request.
+
+        Return the reply or, after a transient failure, its cause and the wait that the server asked
+        for.
+        """
         try:
             response = self._session.get(self._url, params=query, timeout=60)
         except requests.RequestException as error:
@@ -121,30 +130,43 @@ class WikidataApi:
                 "timed out" if isinstance(error, requests.Timeout) else "no connection",
                 None,
             )
-        asked, status = retry_after(response.headers.get("Retry-After", "")), response.status_code
+        requested_wait, status = (
+            retry_after(response.headers.get("Retry-After", "")),
+            response.status_code,
+        )
         if status == 429 or status >= 500:
-            return None, f"HTTP {status}", asked
+            return None, f"HTTP {status}", requested_wait
         if status != 200:
             raise CutlineError(f"{self._url}: HTTP {status}; Wikidata's API ends in /w/api.php")
         try:
             reply = response.json()
         except ValueError:
-            return None, "the reply is not JSON; the API's address ends in /w/api.php", asked
+            return (
+                None,
+                "the reply is not JSON; the API's address ends in /w/api.php",
+                requested_wait,
+            )
         if "error" not in reply:
             return reply, "", None
         code = str(reply["error"].get("code"))
-        if code.startswith(_PASSING_ERRORS):
-            return None, code, asked if asked is not None else reply["error"].get("lag")
+        if code.startswith(_TRANSIENT_ERRORS):
+            return (
+                None,
+                code,
+                requested_wait if requested_wait is not None else reply["error"].get("lag"),
+            )
         if code == "no-such-entity" and "ids" in query:
             raise _NoSuchItemError
         raise CutlineError(f"{self._url}: Wikidata refused a request: {code:.100}")
 
 
 class _NoSuchItemError(Exception):
+    """A requested item does not exist."""
+
     pass
 
 
-def _bears(hit: dict[str, Any], wanted: str) -> bool:
+def _has_name(hit: dict[str, Any], wanted: str) -> bool:
     shown = hit.get("display", {}).get("label", {}).get("value")
     names = (hit.get("label"), shown, hit.get("match", {}).get("text"), *hit.get("aliases", ()))
     return any(wanted in keys_of(name) for name in names if name)

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from cutline.cleaning.lookups import Item, Lookups
+from cutline.cleaning.lookup_table import Item, Lookups
 from cutline.cleaning.names import key
 from cutline.cleaning.wikidata import item_keys, parse_item
 from cutline.core.errors import CutlineError
@@ -31,7 +31,11 @@ _ROLES = [
 
 
 def look_up_in_file(path: Path, names: Sequence[str]) -> Lookups:
-    """A dump is streamed, and read again only for classes that came before they were needed."""
+    """Look names up in a dump or a table.
+
+    A dump is streamed, and is read again only for classes that came before the items that need
+    them.
+    """
     wanted: dict[str, list[str]] = {key(name): [] for name in names}
     read, items = _reader(path), dict[str, Item]()
     for item in read():
@@ -73,7 +77,7 @@ def _open(path: Path) -> IO[bytes]:
 
 
 def _is_dump(path: Path) -> bool:
-    """One entity on each line, whether or not the lines make a JSON list."""
+    """Whether a file has one entity on each line, with or without a JSON list around them."""
     with _open(path) as stream:
         lines = [line.strip(b"\xef\xbb\xbf \r\n,") for line in islice(stream, 3)]
     first = next((line for line in lines if line not in (b"", b"[")), b"")
@@ -98,7 +102,7 @@ def _dump_items(path: Path) -> Iterator[Item]:
 
 
 def _json_items(path: Path, document: object) -> list[Item] | None:
-    """From entity documents, or from a map of names to classes. None for a list of rows."""
+    """Parse entity documents, or a map from names to classes. Return None for a list of rows."""
     if isinstance(document, dict):
         if all(isinstance(value, str) for value in document.values()):
             return [
@@ -131,7 +135,7 @@ def _table_items(path: Path) -> Iterator[Item]:
 
 
 def _row_items(fallback_id: str, cells: dict[str, list[str]]) -> Iterator[Item]:
-    """A class is a word, which becomes an item of its own, or the id of another row."""
+    """Yield a table row's items. A class is another row's id, or a word that becomes an item."""
     classes = [*cells.get("vessel", ()), *cells["class"]]
     words = [each for each in classes if not re.fullmatch(r"Q\d+", each)]
     yield from (Item(word.lower(), word.lower()) for word in words)

@@ -181,8 +181,8 @@ def test_a_short_designation_needs_its_context(real_data):
         "The B2 bomber lands": "the bomber lands",
     }
     table = real_data / "wikidata/equipment.jsonl"
-    found = cutline.clean(list(expected), wikidata=table, entities=False, punctuation=False)
-    assert found == list(expected.values())
+    cleaned = cutline.clean(list(expected), wikidata=table, entities=False, punctuation=False)
+    assert cleaned == list(expected.values())
 
 
 def test_both_normal_forms_give_the_same_words():

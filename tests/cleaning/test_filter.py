@@ -28,7 +28,7 @@ def test_siglip_finds_wrong_captions_and_the_report_shows_them(tmp_path):
     dropped = {row["source"] for row in rows(data / "captions/photos/rejects.parquet")}
     assert dropped == {f"{name}#0" for name in WRONG}
     page = (data / "report/index.html").read_text("utf-8")
-    assert "2 of 12 train pairs" in page and "a &lt;b&gt;blue" in page and "<b>blue" not in page
+    assert "2 of 12 captions" in page and "a &lt;b&gt;blue" in page and "<b>blue" not in page
     results = {(r["model"], r["metric"]): r["value"] for r in rows(data / "report/results.parquet")}
     assert results["reference", "image_recall@1"] == 1
 

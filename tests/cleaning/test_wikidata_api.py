@@ -6,7 +6,7 @@ import pytest
 
 import cutline
 from cutline.cleaning import wikidata_api
-from cutline.cleaning.lookups import Lookups
+from cutline.cleaning.lookup_table import Lookups
 from cutline.cleaning.wikidata import parse_item
 from cutline.cleaning.wikidata_api import WikidataApi
 from tests.cleaning import wiki
@@ -16,13 +16,30 @@ LAGGED = Reply(b'{"error": {"code": "maxlag", "lag": 0.3}}')
 CAPTION = "An F-35B hovers."
 
 
-def test_lag_and_refusals_are_waited_out(site, monkeypatch):
+@pytest.fixture
+def clock(monkeypatch):
+    """Replace the API client's clock with one that moves only when the client sleeps."""
+    fake = SimpleNamespace(now=0.0)
+    fake.monotonic = lambda: fake.now
+    fake.sleep = lambda seconds: setattr(fake, "now", fake.now + seconds)
+    monkeypatch.setattr(wikidata_api, "time", fake)
+    return fake
+
+
+def test_lag_and_refusals_are_waited_out(site, monkeypatch, clock):
     monkeypatch.setenv("CUTLINE_CONTACT", "desk@review.example")
     busy = Reply("<h1>Slow down</h1>", 429, {"Retry-After": 1})
-    site.routes["/w/api.php"] = [LAGGED, busy, Reply(status=502), wiki.api]
+    failures, times = [LAGGED, busy, Reply(status=502)], []
+
+    def api(asked):
+        times.append(clock.now)
+        return failures.pop(0) if failures else wiki.api(asked)
+
+    site.routes["/w/api.php"] = api
     assert cutline.clean(CAPTION, wikidata=site.url, requests_per_second=10) == ["a fighter hovers"]
-    gaps = [b.time - a.time for a, b in itertools.pairwise(site.asked)]
-    assert gaps[0] >= 0.3 and gaps[1] >= 1 and sum(gaps[3:]) >= 0.09 * (len(gaps[3:]) - 1)
+    gaps = [b - a for a, b in itertools.pairwise(times)]
+    # The stated lag, Retry-After, the back-off, and then the request rate.
+    assert len(gaps) > 3 and gaps == pytest.approx([0.3, 1, 1] + [0.1] * (len(gaps) - 3))
     assert all(
         "maxlag=5" in each.path and "desk@" in each.headers["User-Agent"] for each in site.asked
     )
@@ -50,11 +67,8 @@ def test_an_outage_is_an_error_and_is_not_stored_as_no_match(site, tmp_path, mon
         cutline.clean("An Apache lands.", wikidata=tmp_path / "known")
 
 
-def test_a_lag_of_minutes_is_waited_out(site, monkeypatch):
-    now = [0.0]
-    clock = SimpleNamespace(monotonic=lambda: now[0], sleep=lambda s: now.append(now.pop() + s))
-    monkeypatch.setattr(wikidata_api, "time", clock)
-    site.routes["/w/api.php"] = lambda asked: LAGGED if now[0] < 600 else wiki.api(asked)
+def test_a_lag_of_minutes_is_waited_out(site, clock):
+    site.routes["/w/api.php"] = lambda asked: LAGGED if clock.now < 600 else wiki.api(asked)
     assert cutline.clean(CAPTION, wikidata=site.url) == ["a fighter hovers"]
     assert len(site.asked) < 60
 

@@ -1,4 +1,4 @@
-"""Look up the names in some captions, wherever the settings say."""
+"""Resolve the names in captions to Wikidata items, through the API, a dump or a table."""
 
 import logging
 import time
@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from cutline.cleaning.lookups import KIND, Lookups
+from cutline.cleaning.lookup_table import KIND, Lookups
 from cutline.cleaning.names import names_in
 from cutline.cleaning.settings import LookupSettings
 from cutline.cleaning.spelling import drop_parentheses
@@ -14,6 +14,7 @@ from cutline.cleaning.wikidata_api import WikidataApi
 from cutline.cleaning.wikidata_files import look_up_in_file
 from cutline.core.errors import CutlineError, listing
 from cutline.core.folders import MANIFEST, read_manifest, refuse_to_destroy
+from cutline.core.progress import ProgressMeter
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,11 @@ _SAVE_SECONDS = 60
 def look_up(
     captions: Iterable[str], settings: LookupSettings, parentheses: bool, cache: Path | None
 ) -> Lookups:
-    """`cache` keeps the API's answers, even if it fails midway. `parentheses` drops those first."""
+    """Find the names in the captions, and look each one up.
+
+    The folder `cache` keeps the API's answers, even if the run fails midway. If `parentheses` is
+    set, text in parentheses is dropped first.
+    """
     assert settings.wikidata
     composed = (unicodedata.normalize("NFC", caption) for caption in captions)
     texts = map(drop_parentheses, composed) if parentheses else composed
@@ -47,14 +52,16 @@ def _from_api(url: str, rate: float | None, names: list[str], cache: Path | None
             lookups = Lookups.read(cache)
     if all(name in lookups.names for name in names) and not lookups.missing():
         return lookups.cut_to(names)
-    saved_at = time.monotonic()
+    cached = len(lookups.names.keys() & names)
+    meter = ProgressMeter("name", len(names), cached)
+    saved_at, counted = time.monotonic(), len(lookups.names)
     try:
         for _ in WikidataApi(url, rate).extend(lookups, names):
-            if time.monotonic() - saved_at > _SAVE_SECONDS:
-                log.info("looked up %d of %d names", len(lookups.names.keys() & names), len(names))
+            meter.advance(len(lookups.names) - counted)
+            counted = len(lookups.names)
+            if cache and time.monotonic() - saved_at > _SAVE_SECONDS:
                 saved_at = time.monotonic()
-                if cache:
-                    lookups.write(cache, url)
+                lookups.write(cache, url)
     finally:
         if cache and lookups.names:
             lookups.write(cache, url)

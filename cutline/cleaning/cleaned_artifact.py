@@ -1,4 +1,4 @@
-"""A corpus's captions after cleaning. Its pictures stay where they were."""
+"""The format of the cleaned-captions artifact. It stores no pictures: those stay in the corpus."""
 
 import pyarrow as pa
 

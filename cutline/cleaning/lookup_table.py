@@ -1,4 +1,4 @@
-"""What was looked up in Wikidata, so that cleaning again needs no network."""
+"""The stored results of Wikidata look-ups, which let cleaning run again with no network."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -29,6 +29,8 @@ ITEMS = schema(
 
 @dataclass(frozen=True, slots=True)
 class Item:
+    """The parts of a Wikidata entity that cleaning uses."""
+
     id: str
     label: str = ""
     aliases: tuple[str, ...] = ()
@@ -41,18 +43,24 @@ class Item:
 
     @property
     def parents(self) -> tuple[str, ...]:
-        """A common noun is an instance only of classes of classes, such as "ship type"."""
+        """The ids of the classes directly above this item.
+
+        A common noun's `instance_of` is skipped, because it holds only metaclasses such as "ship
+        type".
+        """
         is_noun = self.label.islower() and not self.from_table
         return self.subclass_of if is_noun else self.instance_of + self.subclass_of
 
 
 @dataclass
 class Lookups:
+    """A table from names to their candidate items, with those items and their classes."""
+
     names: dict[str, list[str]] = field(default_factory=dict)  # an empty list is "no match"
     items: dict[str, Item] = field(default_factory=dict)
 
     def ancestors(self, ids: Iterable[str]) -> Iterator[str]:
-        """Nearest first, after `ids` themselves. Some may not be among the items."""
+        """Yield `ids` and then their classes, nearest first. Some may not be in `items` yet."""
         level, seen = list(dict.fromkeys(ids)), set(ids)
         for _ in range(MAX_DEPTH):
             yield from level
@@ -61,13 +69,15 @@ class Lookups:
             seen.update(level)
 
     def missing(self) -> list[str]:
-        """The items and classes that the names lead to, and that have yet to be read."""
-        return [i for i in self.ancestors(self._found()) if i not in self.items]
+        """Return the ids of the items and classes that the names need, but that are not loaded."""
+        return [i for i in self.ancestors(self._matched_ids()) if i not in self.items]
 
     def cut_to(self, names: Iterable[str]) -> "Lookups":
+        """Return a table with only these names, and the items that they need."""
         cut = Lookups({name: self.names[name] for name in names}, self.items)
         return Lookups(
-            cut.names, {i: self.items[i] for i in cut.ancestors(cut._found()) if i in self.items}
+            cut.names,
+            {i: self.items[i] for i in cut.ancestors(cut._matched_ids()) if i in self.items},
         )
 
     def write(self, path: Path, source: str) -> None:
@@ -90,5 +100,5 @@ class Lookups:
         )
         return cls({row["name"]: row["ids"] for row in names}, {item.id: item for item in items})
 
-    def _found(self) -> list[str]:
+    def _matched_ids(self) -> list[str]:
         return [i for ids in self.names.values() for i in ids]

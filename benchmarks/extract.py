@@ -38,12 +38,14 @@ def same_words(first: str, second: str) -> bool:
     return SequenceMatcher(None, a, b, autojunk=False).ratio() >= 0.8
 
 
-def same_picture(found: Row, true: Row) -> bool:
+def same_picture(extracted: Row, true: Row) -> bool:
     """By host and path on a page. In a PDF, the boxes share half of what they cover together."""
-    if "image_url" in found:
-        return urlsplit(found["image_url"])[1:3] in [urlsplit(u)[1:3] for u in true["image_urls"]]
-    a, b = Box(*found["box"]), Box(*true["box"])
-    return found["page"] == true["page"] and 3 * (a & b).area >= a.area + b.area
+    if "image_url" in extracted:
+        return urlsplit(extracted["image_url"])[1:3] in [
+            urlsplit(u)[1:3] for u in true["image_urls"]
+        ]
+    a, b = Box(*extracted["box"]), Box(*true["box"])
+    return extracted["page"] == true["page"] and 3 * (a & b).area >= a.area + b.area
 
 
 def figcaptions(path: Path, url: str) -> Iterator[Row]:
@@ -75,17 +77,17 @@ def score(folder: Path, extract: Callable[[Path, Any], Iterator[Row]]) -> tuple[
     files = dict.fromkeys(
         path.name for path in sorted(folder.iterdir()) if path.suffix in PRINTED
     ) or {row["page"]: row["page_url"] for row in _lines(folder / "pages.jsonl")}
-    right = found = 0
+    right = predicted = 0
     for name, url in files.items():
         unmatched = [row for row in truth if row.get("file", row["page"]) == name]
         for pair in extract(folder / name, url):
-            found += 1
+            predicted += 1
             for row in unmatched:
                 if same_picture(pair, row) and same_words(pair["caption"], row["caption"]):
                     unmatched.remove(row)
                     right += 1
                     break
-    return right, found, len(truth)
+    return right, predicted, len(truth)
 
 
 def _lines(path: Path) -> list[Row]:
@@ -122,10 +124,11 @@ def main(root: Path, wanted: list[str]) -> None:
         for extract in extractors if not wanted or name in wanted else ():
             label = "cutline" if extract is ours else extract.__name__
             start = time.perf_counter()
-            right, found, true = score(root / name, extract)
-            f1.append(2 * right / (found + true))
+            right, predicted, true = score(root / name, extract)
+            f1.append(2 * right / (predicted + true))
             print(
-                f"{name:13}{label:12} precision {right / max(found, 1):.3f} ({right}/{found})  "
+                f"{name:13}{label:12} precision {right / max(predicted, 1):.3f} "
+                f"({right}/{predicted})  "
                 f"recall {right / true:.3f} ({right}/{true})  F1 {f1[-1]:.3f}  "
                 f"{time.perf_counter() - start:.1f} s"
             )

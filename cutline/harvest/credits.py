@@ -1,4 +1,4 @@
-"""A caption block's words: which are the caption, and which name the photographer."""
+"""Separate a caption's text from the credit that names its photographer."""
 
 import re
 
@@ -47,7 +47,7 @@ def has_words(text: str) -> bool:
 
 
 def split_credit(text: str) -> tuple[str, str]:
-    """The caption, and the credit that ends it. Either may be empty."""
+    """Split a text into the caption and the credit that ends it. Either may be empty."""
     text = _PREFIX.sub("", tidy(text))
     start = max(0, len(text) - _CREDIT_LENGTH - 50)
     if (match := _BRACKETED.search(text, start)) and _is_bracketed_credit(match, text):
@@ -76,7 +76,7 @@ def tidy_credit(text: str) -> str:
 
 
 def _is_bracketed_credit(match: re.Match[str], text: str) -> bool:
-    """Brackets that name a source, or that hold only names and follow the last full stop."""
+    """Whether brackets hold a credit: a source, or only names after the last full stop."""
     inside = match[1]
     if _POSITION.search(inside) and len(inside.split()) <= 3:
         return False
@@ -89,7 +89,7 @@ def _is_bracketed_credit(match: re.Match[str], text: str) -> bool:
 
 
 def _is_signature(text: str) -> bool:
-    """Names with an agency or a slash among them, and no sentence."""
+    """Whether a text is a byline: names with an agency or a slash, and not a sentence."""
     return (
         len(text) <= 90
         and not text.endswith(".")

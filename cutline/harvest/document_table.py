@@ -24,7 +24,10 @@ def _is_document_table(file: File) -> bool:
 
 
 class DocumentTable:
-    """A row names a file, or a folder, by its path from the table or by its name."""
+    """The titles and dates in `documents.csv`.
+
+    A row identifies a file or a folder by its name, or by its path relative to the table.
+    """
 
     def __init__(self, folder: Folder) -> None:
         self._rows: dict[str, dict[str, str]] = {}
@@ -38,6 +41,7 @@ class DocumentTable:
                 self._rows[key] = {column: text for column, text in given.items() if text}
 
     def corrected(self, find: Find, file: File) -> Find:
+        """Return a find with the title and date that the table gives for its file."""
         parts = name_key(file.path).split("/")
         paths = (parts[start:end] for end in range(len(parts), 0, -1) for start in range(end))
         row = next((self._rows[p] for p in map("/".join, paths) if p in self._rows), {})

@@ -1,4 +1,4 @@
-"""A page or a PDF as entries for the journal, wherever it came from."""
+"""Turn a web page or a PDF, fetched or saved, into entries for the crawl's journal."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -10,12 +10,12 @@ from scrapy.http import HtmlResponse
 from cutline.corpus.dates import date_in
 from cutline.corpus.readers.records import Problem
 from cutline.harvest.figures import PrintedPicture
-from cutline.harvest.journal import LOGIN, Entry, Find, Stored
+from cutline.harvest.journal import LOGIN, EncodedImage, Entry, Find
 from cutline.harvest.pdf.pictures import open_pdf
 from cutline.harvest.scans.scanner import Scanner
 from cutline.harvest.settings import SiteSettings
 from cutline.harvest.web.addresses import origin
-from cutline.harvest.web.page import Page
+from cutline.harvest.web.page import WebPage
 from cutline.harvest.web.pictures import web_pictures
 from cutline.pictures.decode import BadImageError
 
@@ -23,23 +23,28 @@ NO_CAPTION = "no caption"
 UNREAD_CAPTION = "unread caption"
 
 
-class About(NamedTuple):
+class DocumentInfo(NamedTuple):
+    """A document's title and date, where they are known."""
+
     title: str | None
     date: str | None
 
 
 def decode_page(data: bytes) -> str:
-    """A saved page's text, by the rules that a fetched one gets."""
+    """Decode a saved page by the same rules as a fetched one."""
     return HtmlResponse("file:///", body=data).text
 
 
 def page_entries(
-    page: Page,
+    page: WebPage,
     source: str,
     settings: SiteSettings,
-    saved: Callable[[Sequence[str]], tuple[str, Stored | Problem] | None] = lambda _: None,
+    saved: Callable[[Sequence[str]], tuple[str, EncodedImage | Problem] | None] = lambda _: None,
 ) -> Iterator[Entry]:
-    """`saved` gives the copy of a picture that was saved with the page, if there is one."""
+    """Yield a web page's journal entries.
+
+    `saved` returns the copy of a picture that was saved with the page, if there is one.
+    """
     pictures, is_fetched = web_pictures(page, settings.selectors), bool(origin(source))
     is_bare = not any(picture.caption for picture in pictures)
     if page.asks_for_login() or (is_bare and page.is_for_subscribers()):
@@ -58,7 +63,7 @@ def page_entries(
             title=page.title or None,
         )
         if copy := saved(picture.versions):
-            yield from _at_hand(find, *copy)
+            yield from _stored_entries(find, *copy)
         elif versions and (picture.caption or is_fetched):
             yield find
         elif not picture.caption:  # a saved page goes online only for a captioned picture
@@ -71,7 +76,7 @@ def pdf_entries(
     data: bytes, source: str, settings: SiteSettings, scanner: Scanner
 ) -> Iterator[Entry]:
     with open_pdf(data, scanner, settings.max_pixels) as pdf:
-        about = About(pdf.title() or Path(source).stem, date_in(source) or pdf.date())
+        about = DocumentInfo(pdf.title() or Path(source).stem, date_in(source) or pdf.date())
         for picture in pdf.pictures():
             yield from printed_entries(picture, pdf.pixels, source, about, settings)
 
@@ -80,13 +85,14 @@ def printed_entries(
     picture: PrintedPicture,
     pixels: Callable[[PrintedPicture], bytes],
     source: str,
-    about: About,
+    about: DocumentInfo,
     settings: SiteSettings,
 ) -> Iterator[Entry]:
+    """Yield the journal entries for one picture of a PDF or a scan."""
     where, figure = f"{source}#page={picture.page}", picture.figure
     box = ",".join(f"{side:.0f}" for side in picture.box)
     try:
-        outcome = Stored.of(pixels(picture), settings)
+        outcome = EncodedImage.of(pixels(picture), settings)
     except BadImageError as error:
         outcome = Problem(error.reason, error.detail)
     find = Find(
@@ -94,10 +100,10 @@ def printed_entries(
     )
     if picture.why_unread:
         yield where, Problem(UNREAD_CAPTION, picture.why_unread)
-    yield from _at_hand(find, f"{where}&box={box}", outcome)
+    yield from _stored_entries(find, f"{where}&box={box}", outcome)
 
 
-def _at_hand(find: Find, name: str, outcome: Stored | Problem) -> Iterator[Entry]:
+def _stored_entries(find: Find, name: str, outcome: EncodedImage | Problem) -> Iterator[Entry]:
     if isinstance(outcome, Problem):
         yield find.source, Problem(outcome.reason, f"{name}: {outcome.detail}")
     else:

@@ -21,7 +21,7 @@ from cutline.harvest.scans.page_images import PageImages
 from cutline.harvest.scans.scanner import Scanner
 from cutline.harvest.settings import Selectors, SiteSettings
 from cutline.harvest.web.addresses import origin
-from cutline.harvest.web.page import Page
+from cutline.harvest.web.page import WebPage
 from cutline.harvest.web.pictures import web_pictures
 from cutline.pictures.decode import MAX_PIXELS
 
@@ -90,8 +90,8 @@ def extract(
 
 
 def _why_nothing(reasons: Counter[str]) -> str:
-    if bare := reasons.pop(NO_CAPTION, 0):
-        return f"{bare} with no caption, which --uncaptioned lists"
+    if uncaptioned_count := reasons.pop(NO_CAPTION, 0):
+        return f"{uncaptioned_count} with no caption, which --uncaptioned lists"
     return "; ".join(reasons) or "it has no pictures"
 
 
@@ -113,7 +113,7 @@ def _on_page(data: bytes, url: str | None, selectors: Selectors) -> Iterator[Row
     text = decode_page(data)
     if "<" not in text[:4096] or "\0" in text[:4096] or text.startswith(("From:", "MIME-")):
         raise BadDocumentError("unreadable page", "it is neither HTML nor a PDF")
-    page = Page(text, url)
+    page = WebPage(text, url)
     if not (pictures := web_pictures(page, selectors)):
         yield Problem("no picture", _why_no_picture(page, text, selectors), fault=False)
     for picture in pictures:
@@ -125,7 +125,7 @@ def _on_page(data: bytes, url: str | None, selectors: Selectors) -> Iterator[Row
         }
 
 
-def _why_no_picture(page: Page, text: str, selectors: Selectors) -> str:
+def _why_no_picture(page: WebPage, text: str, selectors: Selectors) -> str:
     if is_ocr_markup(text[:HEAD_BYTES].encode()):
         return "it only describes scanned pages; give the folder of their images"
     if re.match(r"(?i)\s*<(?:\?xml|!doctype|rss|feed|urlset|svg)", text) and not re.search(

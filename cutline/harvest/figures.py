@@ -1,4 +1,4 @@
-"""What the extractors find."""
+"""The types of pictures that the web, PDF and scan extractors return."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ class BadDocumentError(Exception):
 
 @dataclass(frozen=True)
 class WebPicture:
+    """A picture on a web page, with its caption and credit."""
+
     versions: tuple[str, ...]  # addresses as the page writes them, largest first
     caption: str = ""
     credit: str = ""
@@ -23,13 +25,15 @@ class WebPicture:
 
 @dataclass(frozen=True)
 class PrintedPicture:
+    """A picture on a page of a PDF or a scan."""
+
     page: int  # from 1
     box: Box  # in a PDF's points, or an image's pixels
     figure: Figure
 
     @property
     def why_unread(self) -> str:
-        """Why it has no caption although one is printed by it. Empty if none is."""
+        """The reason why its printed caption could not be read, or an empty string."""
         return self.figure.unread and (
             f"a caption seems to be in {self.figure.unread}, which the installed OCR cannot read; "
             "name its language in ocr_languages (--ocr-language)"

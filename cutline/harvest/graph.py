@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class Scrape(ReadingStage):
+    """Collect a site's captioned pictures into a corpus."""
+
     needs, crawls, section, holds = "network", True, "sites", "site"
 
     settings: SiteSettings
@@ -31,7 +33,7 @@ class Scrape(ReadingStage):
         scrape_for_stage(self.settings, state.path, self.out, synthetic=self.synthetic)
 
     def recover(self, state: State) -> None:
-        """Its output becomes the crawl to add to, unless this machine has a fuller one."""
+        """Adopt the stage's output as the crawl to extend, unless this machine has a fuller one."""
         if _count_captions(self.out) > _count_captions(kept := state.path / "corpus"):
             with atomic_folder(kept) as folder:
                 shutil.copytree(self.out, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
@@ -46,13 +48,15 @@ def _count_captions(corpus: Path) -> int:
 
 
 class Harvest(Feature["Params"]):
+    """The feature that adds a scrape stage for each entry of `sites`."""
+
     def stages(self) -> Iterator[Stage]:
         for name, site in self.params.sites.items():
             made_up, out = is_generated(*site.files, site.serve or ""), artifact("sites", name)
             yield Scrape(of=[name], settings=site, synthetic=made_up, out=out)
 
     def check(self, needs: Needs) -> None:
-        """Its files and the environment only: no page is fetched."""
+        """Check each site's local files and the environment, without fetching any page."""
         for name, site in self.params.sites.items():
             from cutline.harvest.lists import list_entries  # these load Scrapy and PDFium
             from cutline.harvest.saved import documents_in

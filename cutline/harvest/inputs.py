@@ -14,7 +14,7 @@ def is_document(name: str) -> bool:
 
 
 def captions_beside(name: str) -> str | None:
-    """SBU's addresses are NAME_urls.txt, and its captions NAME_captions.txt."""
+    """Return the name of the caption file for SBU's NAME_urls.txt: NAME_captions.txt."""
     return name.replace("urls.txt", "captions.txt") if name.endswith("urls.txt") else None
 
 

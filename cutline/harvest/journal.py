@@ -1,4 +1,4 @@
-"""What a crawl has done so far. Each step is one transaction, so a kill loses only that step."""
+"""The journal of a crawl's progress. Each step is one transaction, so a kill loses only that."""
 
 import hashlib
 import json
@@ -16,8 +16,8 @@ from cutline.pictures.decode import BadImageError, to_stored_jpeg
 
 EARLIER, LOCAL, WEB = range(3)  # where a row came from, which is also its order in the corpus
 LOGIN, NEEDS_SCRIPTS = "login page", "empty without scripts"
-# Worth another try when the crawl goes on.
-PASSING = ("server error", "no connection", "timed out", LOGIN)
+# Failures that are retried when the crawl resumes.
+TRANSIENT = ("server error", "no connection", "timed out", LOGIN)
 _TRIED_VERSIONS = 3
 
 _TABLES = """
@@ -43,7 +43,7 @@ CREATE TABLE IF NOT EXISTS images (image_id TEXT PRIMARY KEY, jpeg BLOB);
 
 @dataclass(frozen=True)
 class Find:
-    """A caption, which may be empty, and where its picture can be had."""
+    """A picture found in a document: its caption, which may be empty, and its addresses."""
 
     source: str  # for rejects.parquet
     versions: Sequence[str]  # addresses, best first, or the name of a picture that is at hand
@@ -58,13 +58,15 @@ class Find:
 
 
 @dataclass(frozen=True)
-class Stored:
+class EncodedImage:
+    """A collected picture, downscaled and encoded as JPEG."""
+
     image_id: str
     jpeg: bytes
 
     @classmethod
-    def of(cls, data: bytes, settings: StoreSettings) -> "Stored | Problem":
-        """One file at two addresses is one picture."""
+    def of(cls, data: bytes, settings: StoreSettings) -> "EncodedImage | Problem":
+        """Encode a picture. Its id is its hash, so one file at two addresses is one picture."""
         try:
             jpeg, width, height = to_stored_jpeg(
                 data, settings.short_side, settings.long_side, settings.quality, settings.max_pixels
@@ -78,15 +80,19 @@ class Stored:
 
 @dataclass(frozen=True)
 class Visit:
+    """The result of fetching a page: its final address and its links."""
+
     final: str  # after redirects
     links: Sequence[str] = ()
     kind: str = "page"  # or "sitemap", or "index" for a list of sitemaps
 
 
-Entry = Find | tuple[str, Problem] | tuple[str, Stored]  # the last is a picture with its name
+Entry = Find | tuple[str, Problem] | tuple[str, EncodedImage]  # the last is a picture with its name
 
 
 class Journal:
+    """An SQLite record of the pages, pictures and problems so far, from which a crawl resumes."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._key = Credentials.from_environment().redact  # as an earlier corpus has an address
@@ -99,16 +105,18 @@ class Journal:
         self._db.close()
 
     def restart(self) -> None:
-        """Forget what is read from files, and failures that may have passed."""
-        passing = f"reason IN ({', '.join('?' * len(PASSING))})"
+        """Forget the rows that came from files, and transient failures, so that both are redone."""
+        transient = f"reason IN ({', '.join('?' * len(TRANSIENT))})"
         with self._db:
             self._db.execute("DELETE FROM finds WHERE rank < ?", [WEB])
             self._db.execute(
-                f"DELETE FROM pages WHERE url IN (SELECT source FROM problems WHERE {passing})",
-                PASSING,
+                f"DELETE FROM pages WHERE url IN (SELECT source FROM problems WHERE {transient})",
+                TRANSIENT,
             )
-            self._db.execute(f"DELETE FROM problems WHERE rank < ? OR {passing}", [WEB, *PASSING])
-            self._db.execute(f"DELETE FROM outcomes WHERE {passing}", PASSING)
+            self._db.execute(
+                f"DELETE FROM problems WHERE rank < ? OR {transient}", [WEB, *TRANSIENT]
+            )
+            self._db.execute(f"DELETE FROM outcomes WHERE {transient}", TRANSIENT)
 
     def add(
         self, rank: int, entries: Iterable[Entry], page: tuple[str, Visit] | None = None
@@ -128,7 +136,7 @@ class Journal:
                 url, visit = page
                 self._insert("pages", url, visit.final, json.dumps(visit.links), visit.kind)
 
-    def add_outcome(self, address: str, outcome: Stored | Problem) -> None:
+    def add_outcome(self, address: str, outcome: EncodedImage | Problem) -> None:
         with self._db:
             self._add_outcome(address, outcome)
 
@@ -138,12 +146,12 @@ class Journal:
         return Visit(row[0], json.loads(row[1]), row[2]) if row else None
 
     def is_settled(self, url: str) -> bool:
-        """Whether it gave an earlier crawl its pictures, with none failing."""
+        """Whether an earlier crawl got all of this page's pictures without a failure."""
         query = "SELECT 1 FROM settled WHERE url = ?"
         return bool(self._db.execute(query, [printable(self._key(url))]).fetchone())
 
     def add_redirect(self, address: str, final: str) -> list[str]:
-        """Note where a picture's address has led. Return the first few that have led there."""
+        """Record a picture's redirect. Return the first few addresses with the same target."""
         with self._db:
             self._insert("redirects", address, final)
         query = "SELECT address FROM redirects WHERE final = ? ORDER BY rowid LIMIT 20"
@@ -157,7 +165,11 @@ class Journal:
             )
 
     def outcome(self, versions: Sequence[str]) -> tuple[str, str | Problem | None]:
-        """A version with its picture's id, or the next to try, or the first with its failure."""
+        """Return the state of a picture's download, as an address and a result.
+
+        The result is the picture's id if a version was stored, None if that address should be tried
+        next, or else the first version's failure.
+        """
         query = "SELECT image_id, reason, detail, fault FROM outcomes WHERE address = ?"
         rows = {
             address: self._db.execute(query, [self._key(address)]).fetchone()
@@ -173,7 +185,7 @@ class Journal:
         return versions[0], Problem(reason, detail, bool(fault))
 
     def has_downloads(self) -> bool:
-        """Whether anything would be lost with this journal."""
+        """Whether deleting this journal would lose any collected picture."""
         query = "SELECT versions FROM finds WHERE rank > ? AND caption != ''"
         versions = (json.loads(row[0]) for row in self._db.execute(query, [EARLIER]))
         return any(isinstance(self.outcome(each)[1], str) for each in versions)
@@ -183,7 +195,7 @@ class Journal:
         return bytes(self._db.execute(query, [image_id]).fetchone()[0])
 
     def finds(self) -> Iterator[tuple[int, Find]]:
-        """In an order that does not depend on which reply came first."""
+        """Yield each find with its rank, in an order that does not depend on network timing."""
         # A piece at a time: while a query is open, SQLite's log only grows.
         pages = self._db.execute("SELECT DISTINCT rank, page FROM finds ORDER BY 1, 2").fetchall()
         query = (
@@ -202,7 +214,7 @@ class Journal:
         for source, reason, detail, fault in self._db.execute(query):
             yield source, Problem(reason, detail, bool(fault))
 
-    def _add_outcome(self, address: str, outcome: Stored | Problem) -> None:
+    def _add_outcome(self, address: str, outcome: EncodedImage | Problem) -> None:
         if isinstance(outcome, Problem):
             self._insert(
                 "outcomes", self._key(address), None, outcome.reason, outcome.detail, outcome.fault

@@ -64,7 +64,7 @@ def _rows(file: File, settings: SiteSettings) -> Iterator[TableRow]:
         SPLIT.choose(settings.split_column),
         _CREDIT,
     ]
-    return _headed_or_not(file, roles, settings)
+    return _rows_with_optional_header(file, roles, settings)
 
 
 def _parallel(file: File, urls: object, captions: object) -> Iterator[TableRow]:
@@ -74,14 +74,16 @@ def _parallel(file: File, urls: object, captions: object) -> Iterator[TableRow]:
         yield f"{file.path}:{number}", {"image": [url], "caption": [caption]}
 
 
-def _headed_or_not(file: File, roles: list[Role], settings: SiteSettings) -> Iterator[TableRow]:
+def _rows_with_optional_header(
+    file: File, roles: list[Role], settings: SiteSettings
+) -> Iterator[TableRow]:
     try:
         yield from read_rows(file, roles, settings)
     except NoSuchColumnError:
         if file.suffix not in DELIMITED or settings.image_column or settings.caption_column:
             raise
         lines = file.lines(settings.encoding).readlines()
-        separator = next((mark for mark in "\t;|," if _is_parted_by(lines, mark)), None)
+        separator = next((mark for mark in "\t;|," if _is_separated_by(lines, mark)), None)
         if separator is None:
             raise
         for number, line in enumerate(lines, 1):
@@ -89,7 +91,7 @@ def _headed_or_not(file: File, roles: list[Role], settings: SiteSettings) -> Ite
                 yield f"{file.path}:{number}", _pair(cells, separator)
 
 
-def _is_parted_by(lines: list[str], separator: str) -> bool:
+def _is_separated_by(lines: list[str], separator: str) -> bool:
     """Whether most rows are an address and a caption. A header with more columns rules it out."""
     rows = list(islice(filter(None, (_cells(line, separator) for line in lines)), HEADER_ROWS))
     pairs = [cells for cells in rows if not isinstance(_pair(cells, separator), Problem)]
@@ -98,13 +100,13 @@ def _is_parted_by(lines: list[str], separator: str) -> bool:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """Line by line, because these lists leave quotes in captions as they are."""
+    """Split one line into cells. Lines are split singly, as these lists do not escape quotes."""
     rows = split_lines([line], separator)
     return [str(cell) for _, cells in rows for cell in cells if str(cell).strip()]
 
 
 def _pair(cells: list[str], separator: str) -> dict[str, list[str]] | Problem:
-    """CC3M has the caption first, and CC12M the address."""
+    """Tell a row's address from its caption. CC3M has the caption first, and CC12M the address."""
     for url, rest in ((cells[-1], cells[:-1]), (cells[0], cells[1:])):
         if rest and _URL.fullmatch(url):
             return {"image": [url], "caption": [separator.join(rest)]}

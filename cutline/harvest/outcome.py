@@ -1,4 +1,4 @@
-"""A finished journal: whether the crawl succeeded, and its rows for the corpus."""
+"""Read a finished journal: decide whether the crawl succeeded, and yield the corpus's rows."""
 
 import hashlib
 import logging
@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from cutline.core.addresses import masked
 from cutline.core.errors import CutlineError
 from cutline.corpus.collect import Tally
-from cutline.corpus.readers.files import tidy
+from cutline.corpus.readers.files import display_path, tidy
 from cutline.corpus.readers.records import Picture, Problem, Record
 from cutline.harvest.documents import NO_CAPTION
-from cutline.harvest.journal import EARLIER, LOCAL, LOGIN, NEEDS_SCRIPTS, PASSING, Find, Journal
+from cutline.harvest.journal import EARLIER, LOCAL, LOGIN, NEEDS_SCRIPTS, TRANSIENT, Find, Journal
 from cutline.harvest.settings import SiteSettings
 from cutline.harvest.web.addresses import origin
 from cutline.harvest.web.credentials import Credentials
@@ -19,40 +19,47 @@ log = logging.getLogger(__name__)
 
 
 def require_success(journal: Journal, site: SiteSettings, credentials: Credentials) -> None:
-    """Scrapy ends well whatever it met, and DVC would cache that."""
-    tally, earlier, found, bare = Tally(), 0, 0, 0
+    """Raise an error if the crawl collected nothing.
+
+    Scrapy exits normally whatever happened, and DVC would cache the empty result.
+    """
+    tally, earlier, new, uncaptioned = Tally(), 0, 0, 0
     for source, problem in journal.problems():
         tally.drop(credentials.redact(source), _redacted(problem, credentials))
     for rank, find in journal.finds():
         if not find.caption:
             tally.drop(credentials.redact(find.source), Problem(NO_CAPTION, fault=False))
-            bare += isinstance(find.image_id or journal.outcome(find.versions)[1], str)
+            uncaptioned += isinstance(find.image_id or journal.outcome(find.versions)[1], str)
         elif isinstance(outcome := journal.outcome(find.versions)[1], Problem):
             tally.drop(credentials.redact(find.source), _redacted(outcome, credentials))
         else:
-            earlier, found = earlier + (rank == EARLIER), found + (rank != EARLIER)
+            earlier, new = earlier + (rank == EARLIER), new + (rank != EARLIER)
     logins, advice = tally.rejected[LOGIN], _login_advice(site, credentials)
     if empty := tally.left_out[NEEDS_SCRIPTS]:
-        log.warning("%d pages are empty without their scripts; --render runs those", empty)
+        log.warning("%d pages are empty without their scripts; use --render to run them", empty)
     starts = map(journal.visit, site.addresses)
     is_reached = any(visit and visit.links for visit in starts) or not tally.rejected
-    if found or (earlier and is_reached and not logins):
+    if new or (earlier and is_reached and not logins):
         if logins:
             log.warning("%d pages asked for a login, or were refused. %s", logins, advice)
-        if passing := sum(tally.rejected[reason] for reason in PASSING) - logins:
-            log.warning("%d pages or pictures failed for now; a later crawl tries again", passing)
+        if transient := sum(tally.rejected[reason] for reason in TRANSIENT) - logins:
+            log.warning(
+                "%d pages or pictures could not be fetched; the next crawl will retry them",
+                transient,
+            )
         return
     deeper = " Raise max_depth, set selectors, or try --render." if site.addresses else ""
-    if bare and not tally.rejected and not empty:
-        log.warning("found %d pictures, and a caption for none.%s", bare, deeper)
+    if uncaptioned and not tally.rejected and not empty:
+        log.warning("found %d pictures, but none has a caption.%s", uncaptioned, deeper)
         return
     if logins:
         why = f"the crawl met only login pages, or was refused. {advice}"
     elif tally.rejected or set(tally.left_out) - {NO_CAPTION, "no picture"}:
-        why = "no captioned picture could be had."
+        why = "no captioned picture could be collected."
     else:
         why = f"found no captioned picture.{deeper}"
-    raise CutlineError(f"{credentials.redact(', '.join(site.source))}: {why}{tally.reasons()}")
+    sources = credentials.redact(", ".join(map(display_path, site.source)))
+    raise CutlineError(f"{sources}: {why}{tally.reasons()}")
 
 
 def _login_advice(site: SiteSettings, credentials: Credentials) -> str:
@@ -66,9 +73,9 @@ def _login_advice(site: SiteSettings, credentials: Credentials) -> str:
 def corpus_records(
     journal: Journal, credentials: Credentials, files: Mapping[int, Sequence[str | None]]
 ) -> Iterator[Record]:
-    """A picture with the same caption is one row, however many pages show it.
+    """Yield the corpus's records: one for each picture and caption, however many pages show it.
 
-    An earlier row gives way if its file has been read again, or its page has changed its caption.
+    An earlier row is replaced if its file has been read again, or its page has changed its caption.
 
     Args:
         files: For each rank, the file that each of its finds was read from, where that is known.
@@ -81,23 +88,23 @@ def corpus_records(
     def words(find: Find) -> tuple[str, str]:
         return tidy(masked(find.caption)), masked(find.credit)
 
-    read_again, waiting = set(files[LOCAL]), {rank: iter(own) for rank, own in files.items()}
+    read_again, waiting = set(files[LOCAL]), {rank: iter(hashes) for rank, hashes in files.items()}
     shown_again: dict[tuple[object, str], set[tuple[str, str]]] = {}
     for rank, find in journal.finds() if files[EARLIER] else ():
         if rank != EARLIER:
             shown_again.setdefault(place(find), set()).add(words(find))
 
-    def gives_way(find: Find, file: str | None) -> bool:
+    def is_superseded(find: Find, file: str | None) -> bool:
         if file:
             return file in read_again
         return words(find) not in shown_again.get(place(find), {words(find)})
 
     splits: dict[object, str | None] = {}  # a picture keeps its own, whatever becomes of its rows
-    bare: list[tuple[str, str, str, dict[str, str | None]]] = []
+    uncaptioned: list[tuple[str, str, str, dict[str, str | None]]] = []
     seen: dict[bytes, tuple[int, str | None]] = {}
     for rank, find in journal.finds():
         file = next(waiting.get(rank, iter(())), None)
-        if rank == EARLIER and gives_way(find, file):
+        if rank == EARLIER and is_superseded(find, file):
             splits[find.image_id] = find.split
             continue
         source = credentials.redact(find.source)
@@ -127,8 +134,8 @@ def corpus_records(
             split = find.split or splits.get(image_id)
             yield Record(source, picture, masked(find.caption), split, columns)
         else:
-            bare.append((source, image_id, name, columns))
-    for source, image_id, name, columns in bare:  # last, as a later page may caption one
+            uncaptioned.append((source, image_id, name, columns))
+    for source, image_id, name, columns in uncaptioned:  # last, as a later page may caption one
         picture = Picture(image_id, name, journal.jpeg(image_id).__bytes__, is_in_memory=True)
         yield Record(source, picture, origin=columns, is_uncaptioned=True)
     for source, problem in journal.problems():

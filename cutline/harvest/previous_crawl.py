@@ -8,15 +8,17 @@ import polars as pl
 from cutline.corpus.artifact import Corpus, read_rejects
 from cutline.corpus.shards import read_images
 from cutline.corpus.uncaptioned import read_uncaptioned
-from cutline.harvest.journal import EARLIER, Entry, Find, Journal, Stored
+from cutline.harvest.journal import EARLIER, EncodedImage, Entry, Find, Journal
 
 _HARMLESS = ("no caption", "repeated row", "scanned page")
 
 
-def remember(
+def load_previous_crawl(
     path: Path, journal: Journal, *, keep_rows: bool, keep_splits: bool
 ) -> list[str | None]:
-    """Enter its pictures, so that none is fetched again, and its rows if they are to stay.
+    """Add an earlier corpus's pictures to the journal, so that none is fetched again.
+
+    With `keep_rows`, add its rows too.
 
     Returns the `read_from` of each of those rows.
     """
@@ -26,7 +28,7 @@ def remember(
 
     def entries() -> Iterator[Entry]:
         for image in read_images(path):
-            stored = Stored(image.image_id, image.image)
+            stored = EncodedImage(image.image_id, image.image)
             for row in rows.get(image.image_id, ()):
                 name = row["image_url"] or image.path or image.image_id
                 yield name, stored
@@ -46,7 +48,7 @@ def remember(
         for image, about in read_uncaptioned(path):
             yield (
                 (name := about["image_url"] or image.path or image.image_id),
-                Stored(image.image_id, image.image),
+                EncodedImage(image.image_id, image.image),
             )
             if keep_rows:
                 files.append(about["read_from"])

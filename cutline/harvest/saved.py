@@ -10,23 +10,39 @@ from urllib.parse import unquote
 
 from cutline.core.errors import CutlineError
 from cutline.corpus.dates import date_in
-from cutline.corpus.readers.files import READ_ERRORS, File, describe, is_zip, open_file, open_folder
+from cutline.corpus.readers.files import (
+    READ_ERRORS,
+    File,
+    describe,
+    display_path,
+    is_zip,
+    open_file,
+    open_folder,
+)
 from cutline.corpus.readers.page_text import is_ocr_file
 from cutline.corpus.readers.records import Problem, read_image_file
-from cutline.harvest.documents import About, decode_page, page_entries, pdf_entries, printed_entries
+from cutline.harvest.documents import (
+    DocumentInfo,
+    decode_page,
+    page_entries,
+    pdf_entries,
+    printed_entries,
+)
 from cutline.harvest.figures import BadDocumentError
 from cutline.harvest.inputs import PAGE_SUFFIXES, is_document
-from cutline.harvest.journal import Entry, Stored
+from cutline.harvest.journal import EncodedImage, Entry
 from cutline.harvest.pdf.pictures import is_pdf
 from cutline.harvest.scans.page_images import PageImages
 from cutline.harvest.scans.scanner import Scanner
 from cutline.harvest.settings import SiteSettings
-from cutline.harvest.web.page import MAX_PAGE_BYTES, Page
+from cutline.harvest.web.page import MAX_PAGE_BYTES, WebPage
 from cutline.pictures.decode import BadImageError
 
 
 def documents_in(path: Path) -> list[File]:
-    """With the images that may be of pages: those that no saved page shows.
+    """List a source's saved pages and PDFs, and the images that may be scanned pages.
+
+    Those are the images that no saved page shows.
 
     A browser keeps a page's frames, with its pictures, in a folder named NAME_files.
     """
@@ -42,17 +58,17 @@ def documents_in(path: Path) -> list[File]:
         if any(f.is_image for f in files)
         else set()
     )
-    found = [f for f in files if is_document(f.name) or (f.is_image and f.name not in shown)]
-    if not found:
+    documents = [f for f in files if is_document(f.name) or (f.is_image and f.name not in shown)]
+    if not documents:
         raise CutlineError(
-            f"{path}: holds no saved pages (.html), PDFs or scans; for pictures that already have "
-            "captions, use `cutline ingest`, or source in a corpus"
+            f"{display_path(path)}: holds no saved pages (.html), PDFs or scans; for pictures that "
+            "already have captions, use `cutline ingest`, or source in a corpus"
         )
-    return found
+    return documents
 
 
 def _names_in(page: File) -> set[str]:
-    """The names of the files that a saved page may show."""
+    """Return the names of the files that a saved page may show."""
     try:
         text = unquote(decode_page(read_document(page, 0)))
     except BadDocumentError:
@@ -61,12 +77,12 @@ def _names_in(page: File) -> set[str]:
 
 
 def documents_of(files: Sequence[File]) -> Iterator[list[File]]:
-    """The images of one folder are the pages of one document, in the order of their numbers."""
+    """Group files into documents. A folder's images are one document, in numeric order."""
     folders: dict[object, list[File]] = {}
     for file in files:
         folders.setdefault(file.parent if file.is_image else file, []).append(file)
-    for own in folders.values():
-        yield sorted(own, key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(9), f.name))
+    for group in folders.values():
+        yield sorted(group, key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(9), f.name))
 
 
 def scan_entries(
@@ -78,7 +94,7 @@ def scan_entries(
     for file, picture in pages.pictures():
         date = date_in(file.name) if series[file.stem.rstrip(digits)] == 1 else None
         date = date or date_in(f"{file.parent.name}/{file.name}", is_page=len(files) > 1)
-        about = About(file.parent.name if len(files) > 1 else file.stem, date)
+        about = DocumentInfo(file.parent.name if len(files) > 1 else file.stem, date)
         for entry in printed_entries(picture, pages.pixels, file.id, about, settings):
             yield file, entry
 
@@ -101,14 +117,16 @@ def read_document(file: File, max_pdf_mb: float) -> bytes:
 
 
 def saved_entries(file: File, settings: SiteSettings, scanner: Scanner) -> Iterator[Entry]:
-    def saved(references: Sequence[str]) -> tuple[str, Stored | Problem] | None:
-        """Only inside the source's own folder, whatever the page says."""
+    """Yield the journal entries of a saved page or a PDF."""
+
+    def saved(references: Sequence[str]) -> tuple[str, EncodedImage | Problem] | None:
+        """Find a picture's saved copy, looking only inside the source's own folder."""
         for reference in references:
             path = unquote(reference.partition("?")[0])
             start = file.parent.root.unwrapped() if path.startswith("/") else file.parent
             if copy := start.get(path.lstrip("/")):
                 try:
-                    outcome = Stored.of(read_image_file(copy), settings)
+                    outcome = EncodedImage.of(read_image_file(copy), settings)
                 except BadImageError as error:
                     outcome = Problem(error.reason, error.detail)
                 return copy.id, outcome
@@ -119,6 +137,6 @@ def saved_entries(file: File, settings: SiteSettings, scanner: Scanner) -> Itera
         if is_pdf(data):
             yield from pdf_entries(data, file.id, settings, scanner)
         else:
-            yield from page_entries(Page(decode_page(data)), file.id, settings, saved)
+            yield from page_entries(WebPage(decode_page(data)), file.id, settings, saved)
     except BadDocumentError as error:
         yield file.id, Problem(error.reason, error.detail)

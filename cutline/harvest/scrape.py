@@ -1,4 +1,4 @@
-"""From a publication to a corpus."""
+"""Collect a publication's captioned pictures into a corpus."""
 
 import hashlib
 import logging
@@ -26,7 +26,7 @@ from cutline.harvest.inputs import is_document
 from cutline.harvest.journal import EARLIER, LOCAL, Entry, Find, Journal
 from cutline.harvest.lists import list_entries
 from cutline.harvest.outcome import corpus_records, require_success
-from cutline.harvest.previous_crawl import remember
+from cutline.harvest.previous_crawl import load_previous_crawl
 from cutline.harvest.saved import documents_in, documents_of, saved_entries, scan_entries
 from cutline.harvest.scans.scanner import Scanner
 from cutline.harvest.settings import SiteSettings
@@ -61,9 +61,11 @@ def scrape(source: Paths, out: str | os.PathLike[str], **settings: Any) -> dict[
 
 
 def scrape_for_stage(site: SiteSettings, state: Path, out: Path, **about: object) -> None:
-    """DVC deletes `out` before each run, so the corpus that later crawls add to lies in `state`.
+    """Scrape a site into `state`, and copy the corpus to `out`.
 
-    Its rows are kept unless the settings would now give others. Its pictures are reused anyway.
+    DVC deletes `out` before each run, so the corpus that later crawls extend cannot live there.
+
+    Earlier rows are kept unless the settings have changed. Earlier pictures are reused anyway.
     """
     corpus = state / "corpus"
     if site.serve:  # The folder is a dependency, so it is read afresh.
@@ -75,18 +77,23 @@ def scrape_for_stage(site: SiteSettings, state: Path, out: Path, **about: object
 
 
 def local_entries(
-    site: SiteSettings, files: list[str | None] | None = None, memo: ArrayCache | None = None
+    site: SiteSettings, files: list[str | None] | None = None, cache: ArrayCache | None = None
 ) -> Iterator[Entry]:
-    """`files` is given a hash of the path of each find's file."""
-    scanner = Scanner(memo, site.ocr_languages)
+    """Yield the journal entries of a site's local files.
+
+    For each find, a hash of its file's path is appended to `files`.
+    """
+    scanner = Scanner(cache, site.ocr_languages)
     for path in map(Path, site.files):
-        found, is_folder = documents_in(path), path.is_dir() or is_zip(path)
+        source_files, is_folder = documents_in(path), path.is_dir() or is_zip(path)
         if len(site.files) > 1 and path.is_dir():  # two folders may hold the same names
-            found[0].parent.root.tag = f"{found[0].parent.root.name}/"
-        table = DocumentTable(found[0].parent.root.unwrapped() if is_folder else found[0].parent)
-        for own in documents_of(found):
+            source_files[0].parent.root.tag = f"{source_files[0].parent.root.name}/"
+        table = DocumentTable(
+            source_files[0].parent.root.unwrapped() if is_folder else source_files[0].parent
+        )
+        for document in documents_of(source_files):
             reasons, count = Counter[str](), 0
-            for file, entry in _entries(own, site, scanner):
+            for file, entry in _entries(document, site, scanner):
                 if isinstance(entry, Find):
                     entry, count = table.corrected(entry, file), count + bool(entry.caption)
                     reasons.update([] if entry.caption else ["with no caption"])
@@ -97,11 +104,15 @@ def local_entries(
                     reasons[entry[1].reason] += 1
                 yield entry
             if not count:
-                name = own[0].id if len(own) == 1 else f"{own[0].id} and {len(own) - 1} more"
+                name = (
+                    document[0].id
+                    if len(document) == 1
+                    else f"{document[0].id} and {len(document) - 1} more"
+                )
                 why = ", ".join(f"{n} {reason}" for reason, n in reasons.most_common())
                 log.warning("%s gave no captioned picture: %s", name, why or "it has no pictures")
                 if not reasons:
-                    yield own[0].id, Problem("no picture", fault=False)
+                    yield document[0].id, Problem("no picture", fault=False)
 
 
 def _entries(
@@ -109,10 +120,10 @@ def _entries(
 ) -> Iterator[tuple[File, Entry]]:
     if (file := files[0]).is_image:
         return scan_entries(files, site, scanner)
-    found = (
+    entries = (
         saved_entries(file, site, scanner) if is_document(file.name) else list_entries(file, site)
     )
-    return ((file, entry) for entry in found)
+    return ((file, entry) for entry in entries)
 
 
 def _scrape(
@@ -141,7 +152,7 @@ def _scrape(
             files: dict[int, list[str | None]] = {EARLIER: [], LOCAL: []}
             if earlier and (keep_earlier or earlier.get("sizes") == sizes):
                 same_shares = earlier.get("shares", shares) == shares
-                files[EARLIER] = remember(
+                files[EARLIER] = load_previous_crawl(
                     out, journal, keep_rows=keep_earlier, keep_splits=same_shares
                 )
             # A stage reads its files afresh, and its output must not depend on where they lie.
@@ -158,14 +169,14 @@ def _scrape(
         raise CutlineError(f"{out}: another crawl is writing to it") from None
     except CutlineError:
         if not any(map(_holds_pictures, state.glob(_JOURNALS))):
-            _forget(state)
+            _delete_state(state)
         raise
-    _forget(state)
+    _delete_state(state)
     return counts
 
 
-def _forget(state: Path) -> None:
-    """Only our own files, should the user have a folder of that name."""
+def _delete_state(state: Path) -> None:
+    """Delete only the crawl's own files, in case the user has a folder of the same name."""
     for file in (state / "lock", state / _SCANS, *state.glob(_JOURNALS + "*")):
         file.unlink(missing_ok=True)
     with suppress(OSError):
@@ -182,6 +193,7 @@ def _facts(corpus: Path) -> dict[str, Any]:
 
 
 def _recipe(site: SiteSettings) -> str:
+    """Hash the settings that affect what a page yields."""
     # Corpora that were crawled before these settings existed keep their recipe.
     unused = {name for name in ("render", "ocr_languages") if not getattr(site, name)}
     return hashlib.sha256(site.model_dump_json(exclude=_INCIDENTAL | unused).encode()).hexdigest()[

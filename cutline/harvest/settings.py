@@ -40,7 +40,7 @@ def _pattern(text: str) -> str:
 
 
 def _split_languages(names: list[str]) -> list[str]:
-    """Tesseract's own spelling of several is ell+rus."""
+    """Split language codes, which Tesseract joins with a plus sign, as in ell+rus."""
     return list(dict.fromkeys(re.findall(r"[^+,\s]+", " ".join(names))))
 
 

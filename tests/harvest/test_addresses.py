@@ -55,7 +55,7 @@ def test_the_guard_judges_names_by_where_they_lead(monkeypatch, meta, is_refused
         return PUBLIC if host == "outer.example" else "10.0.0.5"
 
     async def refuses():
-        guard = middleware.Guard(SimpleNamespace(spider=SimpleNamespace(mirror=None)))
+        guard = middleware.RequestGuard(SimpleNamespace(spider=SimpleNamespace(mirror=None)))
         try:
             await guard.process_request(Request("http://inner.example/a.jpg", meta=meta))
         except middleware.Refused as refusal:
@@ -119,8 +119,8 @@ def test_a_malformed_secret_is_refused_without_being_shown(monkeypatch, name):
 def test_a_session_is_redacted_from_addresses_and_a_headline_is_not(monkeypatch):
     monkeypatch.setenv("CUTLINE_HEADERS", "https://a.example Cookie: s=s%3Aab12cd; last=sea-trials")
     redact = Credentials.from_environment().redact
-    found = redact("/sea-trials;jsessionid=new1?s=s:ab12cd&p=2")
-    assert re.fullmatch(r"/sea-trials;jsessionid=REDACTED-\w+\?s=REDACTED(-\w+)?&p=2", found)
+    redacted = redact("/sea-trials;jsessionid=new1?s=s:ab12cd&p=2")
+    assert re.fullmatch(r"/sea-trials;jsessionid=REDACTED-\w+\?s=REDACTED(-\w+)?&p=2", redacted)
 
 
 @given(

@@ -1,15 +1,23 @@
 """The real spider against real servers on loopback."""
 
+import asyncio
 import gzip
 import itertools
+import sqlite3
 import subprocess
 import threading
 import time
 from collections import Counter
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
+from scrapy import Request
+from scrapy.http import Response
 
 import cutline
+from cutline.harvest.settings import SiteSettings
+from cutline.harvest.web import middleware
 from tests.harvest.pages import figure, issue, page
 from tests.helpers import environment, photo, reasons, rows, run, write
 from tests.server import Reply, redirect
@@ -32,12 +40,14 @@ def texts(corpus):
 def test_a_site_with_every_flaw_gives_its_good_pictures_and_a_reason_for_the_rest(
     site, other_site, tmp_path
 ):
+    crawl_ended = threading.Event()
+
     def endless():
         return Reply(itertools.repeat(b" " * 2**20), headers={"Content-Type": "text/html"})
 
     def stalled():
         yield b"\xff"
-        time.sleep(5)
+        crawl_ended.wait(120)
 
     publish(site, 1, 2, 3, 4, links=["/", "/1.html#top", "/2.html?utm_source=x"])
     flawed = ["/broken.jpg", "/gone.jpg", "/huge.jpg", "/slow.jpg", "/staff/x.jpg"]
@@ -98,6 +108,7 @@ def test_a_site_with_every_flaw_gives_its_good_pictures_and_a_reason_for_the_res
         *limits,
         CUTLINE_CONTACT="desk@review.example",
     )
+    crawl_ended.set()
 
     assert texts(tmp_path / "c") == [
         "A frigate at anchor.",
@@ -127,8 +138,7 @@ def test_a_site_with_every_flaw_gives_its_good_pictures_and_a_reason_for_the_res
         0,
     ]
     assert other_site.asked == []
-    refusal = site.hits("/3.html")[0]
-    assert site.asked[site.asked.index(refusal) + 1].time >= refusal.time + 1
+    assert len(site.hits("/3.html")) == 2
     assert all("desk@review.example" in each.headers["User-Agent"] for each in site.asked)
     assert [path.name for path in tmp_path.iterdir()] == ["c"]
 
@@ -150,14 +160,45 @@ def test_feeds_and_plain_lists_serve_as_sitemaps(site, tmp_path):
     assert texts(tmp_path / "c") == ["Picture 1.", "Picture 2."]
 
 
-def test_crawl_delay_parts_all_requests(site, tmp_path):
-    site.routes |= {
-        "/": page(links=publish(site, 1, 2)),
-        "/robots.txt": b"User-agent: cutline\nCrawl-delay: 0.3",
-    }
-    cutline.scrape(site.url, tmp_path / "c", concurrency=4)
-    assert len(site.asked) == 6
-    assert all(b.time - a.time > 0.25 for a, b in itertools.pairwise(site.asked))
+def test_the_crawl_delay_in_robots_txt_reaches_the_rate_limiter(site, tmp_path):
+    site.routes["/robots.txt"] = b"User-agent: cutline\nCrawl-delay: 9000"
+    with pytest.raises(cutline.CutlineError, match="asks for a wait"):
+        cutline.scrape(site.url, tmp_path / "c")
+    assert [each.path for each in site.asked] == ["/robots.txt"]
+
+
+def test_crawl_delay_and_retry_after_space_out_concurrent_requests(monkeypatch):
+    clock, starts = SimpleNamespace(now=0.0), []
+
+    async def sleep(seconds):
+        end = clock.now + seconds
+        await asyncio.sleep(0)
+        clock.now = max(clock.now, end)
+
+    monkeypatch.setattr(middleware, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(middleware, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
+    url = "http://127.0.0.1/"
+    crawler = SimpleNamespace(
+        spider=SimpleNamespace(site=SiteSettings(source=[url], concurrency=4), mirror=None),
+        settings={"ROBOTSTXT_USER_AGENT": "cutline"},
+        signals=SimpleNamespace(connect=lambda *_: None),
+    )
+    limiter = middleware.RateLimiter(crawler)
+    limiter._read_robots(SimpleNamespace(crawl_delay=lambda _: 3), Request(url))
+
+    async def fetch(**reply):
+        await limiter.process_request(request := Request(url))
+        starts.append(clock.now)
+        await asyncio.sleep(0)
+        limiter.process_response(request, Response(url, **reply))
+
+    async def crawl():
+        await asyncio.gather(fetch(), fetch(), fetch())
+        await fetch(status=429, headers={"Retry-After": "20"})
+        await fetch()
+
+    asyncio.run(crawl())
+    assert starts == [0, 3, 6, 9, 29]
 
 
 @pytest.mark.parametrize(
@@ -206,11 +247,21 @@ def test_a_later_crawl_keeps_what_it_had_and_retries_what_failed(site, tmp_path)
     assert len(texts(tmp_path / "c")) == 5
 
 
+def wait_until_journalled(state, count):
+    """Block until the crawl's journal holds `count` pages and pictures."""
+    (journal,) = state.glob("[0-9a-f]" * 16 + ".sqlite")
+    query = "SELECT (SELECT count(*) FROM pages) + (SELECT count(*) FROM outcomes)"
+    deadline = time.monotonic() + 30
+    with closing(sqlite3.connect(journal)) as database:
+        while database.execute(query).fetchone()[0] < count:
+            assert time.monotonic() < deadline, "the crawl did not record what it had fetched"
+            time.sleep(0.02)
+
+
 def test_a_killed_crawl_resumes_without_fetching_again(site, tmp_path):
     reached, released = threading.Event(), threading.Event()
 
     def held(_):
-        time.sleep(0.5)  # for the picture before it to be stored
         reached.set()
         released.wait(60)
         return photo(4)
@@ -220,6 +271,8 @@ def test_a_killed_crawl_resumes_without_fetching_again(site, tmp_path):
     command = ["cutline", "scrape", site.url, "--out", tmp_path / "c"]
     with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE) as crawl:
         assert reached.wait(60)
+        answered = {each.path for each in site.asked} - {"/robots.txt", "/4.jpg"}
+        wait_until_journalled(tmp_path / ".c.crawl", len(answered))
         with pytest.raises(cutline.CutlineError, match="another crawl"):
             cutline.scrape(site.url, tmp_path / "c")
         crawl.kill()

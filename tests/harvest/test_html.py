@@ -8,7 +8,7 @@ import cutline
 from cutline.harvest.credits import split_credit
 from cutline.harvest.figures import BadDocumentError
 from cutline.harvest.settings import Selectors
-from cutline.harvest.web.page import Page
+from cutline.harvest.web.page import WebPage
 from cutline.harvest.web.pictures import web_pictures
 from tests.harvest.pages import figure, page
 from tests.helpers import run, write
@@ -19,7 +19,7 @@ IMG = '<img src="a.jpg">'
 
 
 def found(*parts, head="", **selectors):
-    pictures = web_pictures(Page(page(*parts, head=head), URL), Selectors(**selectors))
+    pictures = web_pictures(WebPage(page(*parts, head=head), URL), Selectors(**selectors))
     return [(p.versions[0], p.caption) for p in pictures if p.caption]
 
 
@@ -121,7 +121,7 @@ def test_pictures_and_captions_that_only_look_like_furniture_are_whole():
 
 def test_a_headline_with_a_word_like_login_is_no_login_page():
     text = page().replace("Sea trials", "Allies sign on to a jet")
-    assert not Page(text, "https://review.example/allies-sign-on-to-a-jet").asks_for_login()
+    assert not WebPage(text, "https://review.example/allies-sign-on-to-a-jet").asks_for_login()
 
 
 def test_json_ld_adds_the_articles_pictures_and_not_the_publishers():
@@ -205,7 +205,7 @@ _PIECES = [
 @given(st.lists(st.sampled_from(_PIECES) | st.text(max_size=5), max_size=30))
 def test_any_markup_gives_tidy_pictures_or_a_reason(pieces):
     try:
-        parsed = Page("".join(pieces), URL)
+        parsed = WebPage("".join(pieces), URL)
     except BadDocumentError as error:
         assert error.reason == "unreadable page"
         return

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Box(NamedTuple):
-    """In points, from the top left of the page as it is seen."""
+    """A rectangle, in points from the top left of the page as it is displayed."""
 
     left: float
     top: float
@@ -30,14 +30,14 @@ class Box(NamedTuple):
         return max(0, self.width) * max(0, self.height)
 
     def shared_width(self, other: "Box") -> float:
-        """Negative by the gap, if the boxes lie side by side."""
+        """Return the horizontal overlap, or minus the gap if the boxes lie side by side."""
         return min(self.right, other.right) - max(self.left, other.left)
 
     def shared_height(self, other: "Box") -> float:
         return min(self.bottom, other.bottom) - max(self.top, other.top)
 
     def gap(self, other: "Box") -> float:
-        """Negative if they overlap."""
+        """Return the distance between two boxes, which is negative if they overlap."""
         return -min(self.shared_width(other), self.shared_height(other))
 
     def scaled(self, factor: float) -> "Box":

@@ -23,12 +23,12 @@ _POINTER = re.compile(r"(?i)(above|below|left|right)(?: \w+)?[:,.]\s")
 _NOTICE = re.compile(r"(?i)©|copyright\b|all rights reserved")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]{3}|[\p{Thai}\p{Lao}\p{Khmer}]{6}")
 _MAX_LENGTH = 1200
-_WORTH = 60  # of a pair, in points of distance
+_PAIR_REWARD = 60  # of a pair, in points of distance
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """What is printed on one page."""
+class PageLayout:
+    """The picture boxes and text blocks of one page."""
 
     box: Box
     pictures: list[Box]
@@ -38,15 +38,17 @@ class Sheet:
 
 @dataclass(frozen=True)
 class _Text:
+    """A text block, split into caption and credit."""
+
     block: Block
     caption: str
     credit: str
 
 
 class Typography:
-    """What tells running text from captions throughout one document."""
+    """Statistics of a document's fonts and margins, which tell body text from captions."""
 
-    def __init__(self, sheets: Sequence[Sheet]) -> None:
+    def __init__(self, sheets: Sequence[PageLayout]) -> None:
         self.words: Counter[str] = Counter()
         self._running: Counter[Style] = Counter()
         self._margins: Counter[str] = Counter()
@@ -61,20 +63,20 @@ class Typography:
             style == usual or style[1] > usual[1] for style in styles
         )  # but headings
 
-    def body_styles(self, sheet: Sheet) -> list[Style]:
-        """The page's, then the document's. A book of photographs has none."""
+    def body_styles(self, sheet: PageLayout) -> list[Style]:
+        """Return the body text styles of the page and of the document. A photo book has none."""
         counts = (_running_text(sheet), self._running)
         tops = [top for each in counts for top in each.most_common(1)]
         return [style for style, count in tops if count >= 250]
 
-    def is_running_head(self, block: Block, sheet: Sheet) -> bool:
+    def is_running_head(self, block: Block, sheet: PageLayout) -> bool:
         places = (_position(picture, block.box) for picture in sheet.pictures)
         is_repeated = _in_margin(block, sheet) and self._margins[_pattern(block)] > 1
         return is_repeated and not any(side == "below" and gap < 12 for side, gap in places)
 
 
-def pair_captions(sheet: Sheet, typography: Typography) -> list[tuple[str, str]]:
-    """A caption and a credit for each picture. Either may be empty."""
+def pair_captions(sheet: PageLayout, typography: Typography) -> list[tuple[str, str]]:
+    """Return a caption and a credit for each picture. Either may be empty."""
     body = typography.body_styles(sheet)
     texts = [
         _Text(block, *_read([] if block.unread else block.lines, typography))
@@ -82,7 +84,7 @@ def pair_captions(sheet: Sheet, typography: Typography) -> list[tuple[str, str]]
         if not typography.is_running_head(block, sheet)
     ]
     prose = [t.block for t in texts if t.block.style in body and not _is_marked(t)]
-    offers = [
+    candidates = [
         (cost, number, index)
         for number, picture in enumerate(sheet.pictures)
         if not _is_backdrop(picture, sheet, prose)
@@ -90,7 +92,7 @@ def pair_captions(sheet: Sheet, typography: Typography) -> list[tuple[str, str]]
         if (cost := _cost(picture, text, body, prose, typography.has_one_font, sheet.is_scan))
         is not None
     ]
-    chosen = _assign(offers, (len(sheet.pictures), len(texts)))
+    chosen = _assign(candidates, (len(sheet.pictures), len(texts)))
     spare = [text for index, text in enumerate(texts) if index not in chosen.values()]
     return [
         _complete(
@@ -100,30 +102,33 @@ def pair_captions(sheet: Sheet, typography: Typography) -> list[tuple[str, str]]
     ]
 
 
-def unread_caption(picture: Box, sheet: Sheet, typography: Typography) -> str:
-    """The script of the text that stands where a picture's caption would, if OCR failed on it."""
+def unread_caption(picture: Box, sheet: PageLayout, typography: Typography) -> str:
+    """Return the script of a picture's likely caption if OCR failed on it, or an empty string."""
     body = typography.body_styles(sheet)
     prose = [block for block in sheet.blocks if block.style in body]
-    texts = [_Text(block, _stand_in(block), "") for block in sheet.blocks if block.unread]
-    offers = [
+    texts = [_Text(block, _placeholder_text(block), "") for block in sheet.blocks if block.unread]
+    candidates = [
         (cost, text.block.unread)
         for text in texts
         if (cost := _cost(picture, text, body, prose, is_plain=False, is_scan=True)) is not None
     ]
-    return min(offers)[1] if offers else ""
+    return min(candidates)[1] if candidates else ""
 
 
-def _stand_in(unread: Block) -> str:
-    """Words to weigh in place of unread ones. An early number is taken for that of a figure."""
+def _placeholder_text(unread: Block) -> str:
+    """Return text to score in place of an unread block. An early number counts as a figure's."""
     is_numbered = re.match(r"\D{0,8}\d{1,3}[.:]", "".join(unread.lines))
     return "Figure 1. " * bool(is_numbered) + "This stands for words that were not read."
 
 
-def _assign(offers: list[tuple[float, int, int]], shape: tuple[int, int]) -> dict[int, int]:
-    """For the page as a whole: where captions stand above, the nearest below is the next one's."""
+def _assign(candidates: list[tuple[float, int, int]], shape: tuple[int, int]) -> dict[int, int]:
+    """Match pictures to captions at the lowest total cost for the page.
+
+    Matching each to its nearest would fail where captions stand above their pictures.
+    """
     gains = np.zeros(shape)
-    for cost, number, index in offers:
-        gains[number, index] = max(1, _WORTH - cost)
+    for cost, number, index in candidates:
+        gains[number, index] = max(1, _PAIR_REWARD - cost)
     pairs = zip(*linear_sum_assignment(gains, maximize=True), strict=True)
     return {int(number): int(index) for number, index in pairs if gains[number, index]}
 
@@ -131,7 +136,7 @@ def _assign(offers: list[tuple[float, int, int]], shape: tuple[int, int]) -> dic
 def _cost(
     picture: Box, text: _Text, body: list[Style], prose: list[Block], is_plain: bool, is_scan: bool
 ) -> float | None:
-    """How far a text is from being this picture's caption, or None if it cannot be."""
+    """Return the cost of a text as this picture's caption, or None if it cannot be one."""
     block, box = text.block, text.block.box
     if not block.upright or not has_words(text.caption) or len(text.caption) > _MAX_LENGTH:
         return None
@@ -178,7 +183,7 @@ def _cost(
 
 
 def _count_words(text: str) -> int:
-    """In scripts that are written without spaces, a few letters count as a word."""
+    """Count words. In scripts that are written without spaces, a few letters count as one."""
     return len(text.split()) + len(_UNSPACED.findall(text))
 
 
@@ -199,20 +204,20 @@ def _position(picture: Box, box: Box) -> tuple[str | None, float]:
 
 
 def _is_marked(text: _Text) -> bool:
-    """Whether its own words say that it is a caption."""
+    """Whether a text's wording marks it as a caption: a figure label, a pointer or a credit."""
     ends_in_credit = text.credit and len(text.block.lines) <= 6
     return bool(LABELLED.match(text.caption) or _POINTER.match(text.caption) or ends_in_credit)
 
 
 def _is_centred(block: Block, picture: Box, is_scan: bool) -> bool:
-    """On a scan, a picture's edges are known only roughly."""
+    """Whether a block is centred on a picture. A scan's rough edges get more tolerance."""
     left, right = block.box.left - picture.left, picture.right - block.box.right
     slack = 0.1 * picture.width if is_scan else 6
     return len(block.lines) <= 2 and abs(left - right) < slack and (abs(left) > 12 or is_scan)
 
 
 def _is_credit_line(text: _Text, body: list[Style]) -> bool:
-    """A few words in tiny type, which are names, or set sideways, or too small to be read."""
+    """Whether a text is a credit: a few tiny words that are names, sideways or unreadably small."""
     block = text.block
     if len(block.lines) > 1 or _count_words(text.caption) > 8:
         return False
@@ -224,7 +229,7 @@ def _is_credit_line(text: _Text, body: list[Style]) -> bool:
 def _is_heading(
     text: _Text, side: str, picture: Box, body: list[Style], prose: list[Block]
 ) -> bool:
-    """Large type, or a short line that lies nearer to the text under it than to the picture."""
+    """Whether a text is a heading: large, or short and nearer the text below than the picture."""
     block = text.block
     usual = body[0][1] if body else 12
     if block.size > usual * (1.25 if side == "below" else 1.05):
@@ -236,7 +241,7 @@ def _is_heading(
     return side != "below" or nearest < block.box.top - picture.bottom
 
 
-def _is_backdrop(picture: Box, sheet: Sheet, prose: list[Block]) -> bool:
+def _is_backdrop(picture: Box, sheet: PageLayout, prose: list[Block]) -> bool:
     covered = sum((block.box & picture).area for block in prose)
     return covered > 0.3 * picture.area and picture.area > 0.5 * sheet.box.area
 
@@ -264,7 +269,7 @@ def _complete(
 
 
 def _columns(picture: Box, first: Block, spare: list[_Text]) -> Iterator[Block]:
-    """Under a wide picture, a caption may be set in columns of its own."""
+    """Yield a caption's columns in reading order. Under a wide picture there may be several."""
     row = [
         text.block
         for text in spare
@@ -282,8 +287,8 @@ def _read(lines: list[str], typography: Typography) -> tuple[str, str]:
     return split_credit(as_printed(join_lines(lines, typography.words)))
 
 
-def _running_text(sheet: Sheet) -> Counter[Style]:
-    """Characters by style, less the short blocks right under pictures, which may be captions."""
+def _running_text(sheet: PageLayout) -> Counter[Style]:
+    """Count characters by style, except in short blocks near pictures, which may be captions."""
     counts: Counter[Style] = Counter()
     for block in sheet.blocks:
         places = (_position(picture, block.box) for picture in sheet.pictures)
@@ -292,7 +297,7 @@ def _running_text(sheet: Sheet) -> Counter[Style]:
     return counts
 
 
-def _in_margin(block: Block, sheet: Sheet) -> bool:
+def _in_margin(block: Block, sheet: PageLayout) -> bool:
     return block.box.bottom < 0.08 * sheet.box.height or block.box.top > 0.92 * sheet.box.height
 
 

@@ -29,6 +29,8 @@ _LOWERED = {".": "\u0323", ",": "\u0326", "\xaf": "\u0331", "\u02c9": "\u0331"}
 
 
 class Character(NamedTuple):
+    """A character on a page, with its box and style."""
+
     text: str
     box: Box | None  # white space has none
     style: Style
@@ -43,7 +45,7 @@ SPACE = Character(" ", None, ("", 0), True)
 
 
 def page_characters(page: pdfium.PdfPage, place: Place, hidden: bool) -> Iterator[Character]:
-    """The characters that are seen, or else those that are `hidden`, in PDFium's order."""
+    """Yield the visible characters, or the invisible ones if `hidden`, in PDFium's order."""
     text = page.get_textpage()
     matrix, name = raw.FS_MATRIX(), ctypes.create_string_buffer(128)
     for index in range(text.count_chars()):
@@ -98,7 +100,7 @@ def with_accents(characters: Iterable[Character]) -> list[Character]:
 
 
 def _without(characters: list[Character], accents: set[int]) -> list[Character]:
-    """Drop these accents, and the spaces that PDFium has guessed at where the pen moved to one."""
+    """Drop these accents, and the spurious spaces that PDFium inserted around them."""
     kept: list[Character] = []
     spaces, is_by_accent = list[Character](), False
     for number, character in enumerate(characters):

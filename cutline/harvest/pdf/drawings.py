@@ -1,4 +1,4 @@
-"""Where a PDF page has vector drawings."""
+"""Locate the vector drawings on a PDF page."""
 
 from collections.abc import Sequence
 
@@ -13,11 +13,11 @@ from cutline.harvest.pdf.images import clip_paths
 from cutline.harvest.pdf.text import Block
 
 _GAP = 6  # points between the parts of one drawing
-_FEWEST = 3  # shapes
+_MIN_SHAPES = 3  # shapes
 
 
 def drawings(page: pdfium.PdfPage, place: Place, labels: Sequence[Block]) -> list[Box]:
-    """Clusters of shapes, with the `labels` that lie among them."""
+    """Return the boxes of clusters of shapes, including the `labels` that lie among them."""
     whole, shapes = Box(0, 0, *page.get_size()), list[Box]()
     for each in page.get_objects([raw.FPDF_PAGEOBJ_PATH, raw.FPDF_PAGEOBJ_SHADING]):
         left, bottom, right, top = each.get_bounds()
@@ -45,9 +45,9 @@ def drawings(page: pdfium.PdfPage, place: Place, labels: Sequence[Block]) -> lis
             clusters.setdefault(numbers[int(box.top * scale), int(box.left * scale)], []).append(
                 index
             )
-    found = (
-        Box.around(corner for index in own for corner in (parts[index][:2], parts[index][2:]))
-        for own in clusters.values()
-        if sum(index < len(shapes) for index in own) >= _FEWEST
+    bounds = (
+        Box.around(corner for index in members for corner in (parts[index][:2], parts[index][2:]))
+        for members in clusters.values()
+        if sum(index < len(shapes) for index in members) >= _MIN_SHAPES
     )
-    return [box for box in found if min(box.width, box.height) >= 36]
+    return [box for box in bounds if min(box.width, box.height) >= 36]

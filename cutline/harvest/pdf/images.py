@@ -1,4 +1,4 @@
-"""Where a PDF page shows raster pictures, and their pixels."""
+"""Locate the raster pictures on a PDF page, and render them."""
 
 import ctypes
 from collections.abc import Iterator, Sequence
@@ -19,14 +19,16 @@ _MAX_RENDERED = 2048  # pixels on the long side
 
 
 @dataclass
-class Placed:
+class PlacedImage:
+    """A raster picture as it is placed on a page, which may consist of several strips."""
+
     box: Box  # the visible part
     parts: list[pdfium.PdfImage]
     resolution: float  # pixels a point
 
 
 def placement(page: pdfium.PdfPage) -> Place:
-    """Allows for the page's crop box and rotation."""
+    """Return the map from PDF space to the displayed page, allowing for crop box and rotation."""
     left, bottom, right, top = page.get_bbox()
     turns: dict[int, Place] = {
         0: lambda x, y: (x - left, top - y),
@@ -37,9 +39,9 @@ def placement(page: pdfium.PdfPage) -> Place:
     return turns[page.get_rotation()]
 
 
-def placed_images(page: pdfium.PdfPage, place: Place) -> list[Placed]:
-    """Strips that a PDF writer cut from one picture are joined again."""
-    pictures: list[Placed] = []
+def placed_images(page: pdfium.PdfPage, place: Place) -> list[PlacedImage]:
+    """Return a page's pictures, rejoining any that the PDF writer cut into strips."""
+    pictures: list[PlacedImage] = []
     for number, image in enumerate(_images(page, place)):
         if number >= MAX_IMAGES:
             raise BadDocumentError("oversized PDF", f"a page has over {MAX_IMAGES:,} images")
@@ -52,17 +54,22 @@ def placed_images(page: pdfium.PdfPage, place: Place) -> list[Placed]:
     return [each for n, each in enumerate(large) if not _is_shadow(each, large[n + 1 : n + 2])]
 
 
-def render(page: pdfium.PdfPage, box: Box, parts: Sequence[Placed], max_pixels: int) -> Image.Image:
-    """As printed, clipped and upright, but with nothing over its `parts`, such as a caption.
+def render(
+    page: pdfium.PdfPage, box: Box, parts: Sequence[PlacedImage], max_pixels: int
+) -> Image.Image:
+    """Render a picture as printed, clipped and upright, but without text over its `parts`.
 
     With no parts, it is all that the page shows there.
     """
     images = [image for part in parts for image in part.parts]
     if sum(w * h for w, h in (image.get_px_size() for image in images)) > max_pixels:
         raise BadImageError("oversized image", f"over max_pixels ({max_pixels:,})")
-    own = {ctypes.addressof(image.raw.contents) for image in images}
+    shown_objects = {ctypes.addressof(image.raw.contents) for image in images}
     for each in page.get_objects() if parts else ():
-        is_shown = each.type == raw.FPDF_PAGEOBJ_FORM or ctypes.addressof(each.raw.contents) in own
+        is_shown = (
+            each.type == raw.FPDF_PAGEOBJ_FORM
+            or ctypes.addressof(each.raw.contents) in shown_objects
+        )
         raw.FPDFPageObj_SetIsActive(each, is_shown)
     width, height = page.get_size()
     finest = max((part.resolution for part in parts), default=4.0)
@@ -72,7 +79,7 @@ def render(page: pdfium.PdfPage, box: Box, parts: Sequence[Placed], max_pixels: 
     return page.render(scale, crop=margins, draw_annots=False).to_pil().convert("RGB")
 
 
-def _images(page: pdfium.PdfPage, place: Place) -> Iterator[Placed]:
+def _images(page: pdfium.PdfPage, place: Place) -> Iterator[PlacedImage]:
     # For each depth of nested forms: its matrix to page space, and what is visible of it.
     frames = [(pdfium.PdfMatrix(), Box(0, 0, *page.get_size()))]
     for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_FORM]):
@@ -87,7 +94,7 @@ def _images(page: pdfium.PdfPage, place: Place) -> Iterator[Placed]:
         whole = Box.around(place(*matrix.on_point(x, y)) for x in (0, 1) for y in (0, 1))
         if (whole & visible).area:
             width, height = each.get_px_size()
-            yield Placed(whole & visible, [each], (width * height / whole.area) ** 0.5)
+            yield PlacedImage(whole & visible, [each], (width * height / whole.area) ** 0.5)
 
 
 def clip_paths(item: pdfium.PdfObject) -> Iterator[list[tuple[float, float]]]:
@@ -101,13 +108,13 @@ def clip_paths(item: pdfium.PdfObject) -> Iterator[list[tuple[float, float]]]:
         yield from [points] if points else []
 
 
-def _is_shadow(image: Placed, drawn_next: list[Placed]) -> bool:
-    """Layout programs paint shadows and glows as images: coarse and see-through, or hidden."""
+def _is_shadow(image: PlacedImage, drawn_next: list[PlacedImage]) -> bool:
+    """Whether an image is a drop shadow or glow: coarse and transparent, or covered by the next."""
     is_hidden = any((image.box & over.box).area > 0.8 * image.box.area for over in drawn_next)
     return is_hidden or (image.resolution < 1.1 and raw.FPDFPageObj_HasTransparency(image.parts[0]))
 
 
-def _are_strips(first: Placed, second: Placed) -> bool:
+def _are_strips(first: PlacedImage, second: PlacedImage) -> bool:
     a, b = first.box, second.box
     stacked = abs(a.left - b.left) + abs(a.right - b.right) < 2 and abs(a.shared_height(b)) < 1
     abreast = abs(a.top - b.top) + abs(a.bottom - b.bottom) < 2 and abs(a.shared_width(b)) < 1

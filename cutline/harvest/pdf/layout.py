@@ -1,4 +1,4 @@
-"""From the boxes of a document's pages to whole pictures, each with its own caption."""
+"""Assemble the boxes on a document's pages into whole pictures, each with its caption."""
 
 import re
 from collections import Counter
@@ -11,7 +11,13 @@ from operator import or_
 import networkx
 
 from cutline.harvest.pdf.boxes import Box
-from cutline.harvest.pdf.captions import LABELLED, Sheet, Typography, pair_captions, unread_caption
+from cutline.harvest.pdf.captions import (
+    LABELLED,
+    PageLayout,
+    Typography,
+    pair_captions,
+    unread_caption,
+)
 from cutline.harvest.pdf.shared_captions import parts_of, place_parts
 from cutline.harvest.pdf.text import Block
 
@@ -24,6 +30,8 @@ _SALES_LINE = re.compile(
 
 @dataclass(frozen=True)
 class Figure:
+    """A whole picture on a page, with its caption and credit."""
+
     page: int  # from 0; that of its caption
     box: Box
     caption: str = ""
@@ -34,13 +42,16 @@ class Figure:
 
 
 def arrange(
-    sheets: Sequence[Sheet], drawings: Callable[[int, list[Block]], list[Box]] = lambda *_: []
+    sheets: Sequence[PageLayout], drawings: Callable[[int, list[Block]], list[Box]] = lambda *_: []
 ) -> list[Figure]:
-    """`drawings` gives a page's vector drawings, with the labels that may be part of one."""
+    """Find a document's figures and their captions.
+
+    `drawings` returns a page's vector drawings, given the text blocks that may be their labels.
+    """
     typography, pages = Typography(sheets), []
     for number, sheet in enumerate(sheets):
         figures = _paired(number, sheet, typography)
-        if (whole := list(_untiled(figures))) != sheet.pictures:
+        if (whole := list(_merge_tiles(figures))) != sheet.pictures:
             figures = _paired(number, sheet := replace(sheet, pictures=whole), typography)
         taken = {figure.caption[:20] for figure in figures}
         labelled = [b for b in sheet.blocks if b.lines and LABELLED.match(" ".join(b.lines))]
@@ -68,21 +79,21 @@ def arrange(
         if figure.caption
         or figure.unread
         or not (
-            _is_furniture(figure.box, sheet, places) or _is_advert(figure.box, sheet, typography)
+            _is_decoration(figure.box, sheet, places) or _is_advert(figure.box, sheet, typography)
         )
     ]
 
 
-def _is_furniture(box: Box, sheet: Sheet, places: Counter[tuple[int, ...]]) -> bool:
-    """An icon, a rule, a logo that many pages repeat, or a background under the text."""
+def _is_decoration(box: Box, sheet: PageLayout, places: Counter[tuple[int, ...]]) -> bool:
+    """Whether a picture is an icon, a rule, a repeated logo, or a background under text."""
     short, long = sorted((box.width, box.height))
     is_logo = places[tuple(map(round, box))] > 2 and box.area < 0.1 * sheet.box.area
     covered = sum((block.box & box).area for block in sheet.blocks)
     return short < 60 or long > 6 * short or is_logo or covered > 0.4 * box.area
 
 
-def _is_advert(box: Box, sheet: Sheet, typography: Typography) -> bool:
-    """A few words on it or by it say so, or tell where to buy."""
+def _is_advert(box: Box, sheet: PageLayout, typography: Typography) -> bool:
+    """Whether a short text on or near a picture calls it an advert, or says where to buy."""
     return any(
         _SALES_LINE.search(" ".join(block.lines))
         for block in sheet.blocks
@@ -92,13 +103,13 @@ def _is_advert(box: Box, sheet: Sheet, typography: Typography) -> bool:
     )
 
 
-def _paired(number: int, sheet: Sheet, typography: Typography) -> list[Figure]:
+def _paired(number: int, sheet: PageLayout, typography: Typography) -> list[Figure]:
     pairs = zip(sheet.pictures, pair_captions(sheet, typography), strict=True)
     return [Figure(number, box, *words) for box, words in pairs]
 
 
-def _untiled(figures: Sequence[Figure]) -> Iterator[Box]:
-    """Touching images that fill a rectangle are one, unless they have captions of their own."""
+def _merge_tiles(figures: Sequence[Figure]) -> Iterator[Box]:
+    """Merge touching images that fill a rectangle, unless they have separate captions."""
     graph = networkx.empty_graph(len(figures))
     graph.add_edges_from(
         (a, b)
@@ -108,18 +119,25 @@ def _untiled(figures: Sequence[Figure]) -> Iterator[Box]:
     )
     joined: dict[int, Box | None] = {}
     for members in map(sorted, networkx.connected_components(graph)):
-        own = [figures[member] for member in members]
-        whole, captions = reduce(or_, (f.box for f in own)), [f.caption for f in own if f.caption]
-        is_one = len(captions) < 2 and len(parts_of("".join(captions))) != len(own)
-        if is_one and abs(sum(figure.box.area for figure in own) / whole.area - 1) < 0.03:
+        tiles = [figures[member] for member in members]
+        whole, captions = (
+            reduce(or_, (f.box for f in tiles)),
+            [f.caption for f in tiles if f.caption],
+        )
+        is_one = len(captions) < 2 and len(parts_of("".join(captions))) != len(tiles)
+        if is_one and abs(sum(figure.box.area for figure in tiles) / whole.area - 1) < 0.03:
             joined |= dict.fromkeys(members) | {members[0]: whole}
     return filter(None, (joined.get(n, figure.box) for n, figure in enumerate(figures)))
 
 
 def _drawn(
-    number: int, sheet: Sheet, boxes: list[Box], known: Sequence[Figure], typography: Typography
+    number: int,
+    sheet: PageLayout,
+    boxes: list[Box],
+    known: Sequence[Figure],
+    typography: Typography,
 ) -> list[Figure]:
-    """Rules, tables and tints are drawings too, so only one that is called a figure counts."""
+    """Return the vector drawings that are labelled as figures, unlike rules, tables and tints."""
     free = [
         b for b in boxes if all((b & f.box).area < 0.5 * f.box.area for f in known if f.caption)
     ]
@@ -133,15 +151,16 @@ def _drawn(
     ]
 
 
-def _shared(figures: list[Figure], sheet: Sheet) -> list[Figure]:
+def _shared(figures: list[Figure], sheet: PageLayout) -> list[Figure]:
     """Give a caption's parts to their pictures, or join the pictures that it lies under."""
-    for own in [figure for figure in figures if figure.caption]:
+    for captioned in [figure for figure in figures if figure.caption]:
         others = (f for f in figures if not f.caption and f.box.area < 0.8 * sheet.box.area)
-        bare, group, parts = list(others), [own], parts_of(own.caption)
+        bare, group, parts = list(others), [captioned], parts_of(captioned.caption)
         block = next(
-            (b for b in sheet.blocks if b.lines and own.caption.startswith(b.lines[0][:12])), None
+            (b for b in sheet.blocks if b.lines and captioned.caption.startswith(b.lines[0][:12])),
+            None,
         )
-        reach = own.box | block.box if block else own.box
+        reach = captioned.box | block.box if block else captioned.box
         while bare and len(group) < len(parts):
             nearest = min(bare, key=lambda figure: figure.box.gap(reach))
             if nearest.box.gap(reach) > _NEAR:
@@ -150,22 +169,26 @@ def _shared(figures: list[Figure], sheet: Sheet) -> list[Figure]:
             reach |= nearest.box
         if len(group) == len(parts) and (texts := place_parts(parts, [f.box for f in group])):
             for figure, text in zip(group, texts, strict=True):
-                figures[figures.index(figure)] = replace(figure, caption=text, credit=own.credit)
+                figures[figures.index(figure)] = replace(
+                    figure, caption=text, credit=captioned.credit
+                )
         elif block and (
-            row := [f for f in (*group[1:], *bare) if _is_under_too(block.box, f.box, own.box)]
+            row := [
+                f for f in (*group[1:], *bare) if _is_under_too(block.box, f.box, captioned.box)
+            ]
         ):
-            whole = replace(own, box=reduce(or_, (f.box for f in (own, *row))))
-            figures = [whole if f is own else f for f in figures if f not in row]
+            whole = replace(captioned, box=reduce(or_, (f.box for f in (captioned, *row))))
+            figures = [whole if f is captioned else f for f in figures if f not in row]
     return figures
 
 
-def _is_under_too(caption: Box, picture: Box, own: Box) -> bool:
-    is_level = abs(picture.bottom - own.bottom) < 12 and own.bottom < caption.bottom
+def _is_under_too(caption: Box, picture: Box, captioned: Box) -> bool:
+    is_level = abs(picture.bottom - captioned.bottom) < 12 and captioned.bottom < caption.bottom
     return is_level and caption.shared_width(picture) > 0.3 * min(picture.width, caption.width)
 
 
 def _join_spreads(left: list[Figure], right: list[Figure], page: Box) -> None:
-    """A picture that runs across the gutter has one caption, or none."""
+    """Join the halves of a picture that spans two facing pages and has at most one caption."""
     for a, b in product(list(left), list(right)):
         meets = a.box.right > page.right - _BLEED and b.box.left < _BLEED
         is_level = abs(a.box.top - b.box.top) + abs(a.box.bottom - b.box.bottom) < _BLEED
@@ -178,6 +201,8 @@ def _join_spreads(left: list[Figure], right: list[Figure], page: Box) -> None:
             and a in left
             and b in right
         ):
-            kept, other, own, rest = (b, a, right, left) if b.caption else (a, b, left, right)
-            own[own.index(kept)] = replace(kept, credit=kept.credit or other.credit, facing=other)
+            kept, other, kept_page, rest = (b, a, right, left) if b.caption else (a, b, left, right)
+            kept_page[kept_page.index(kept)] = replace(
+                kept, credit=kept.credit or other.credit, facing=other
+            )
             rest.remove(other)

@@ -13,7 +13,7 @@ from PIL import Image
 
 from cutline.harvest.figures import BadDocumentError, PrintedPicture
 from cutline.harvest.pdf.boxes import Box
-from cutline.harvest.pdf.captions import Sheet
+from cutline.harvest.pdf.captions import PageLayout
 from cutline.harvest.pdf.drawings import drawings
 from cutline.harvest.pdf.images import placed_images, placement, render
 from cutline.harvest.pdf.layout import Figure, arrange
@@ -35,7 +35,7 @@ def is_pdf(data: bytes) -> bool:
 
 @contextmanager
 def open_pdf(data: bytes, scanner: Scanner, max_pixels: int = MAX_PIXELS) -> Iterator["Pdf"]:
-    """Whatever PDFium refuses inside the block becomes a `BadDocumentError`."""
+    """Open a PDF. Any PDFium error inside the block becomes a `BadDocumentError`."""
     try:
         with closing(pdfium.PdfDocument(data)) as document:
             yield Pdf(document, scanner, max_pixels)
@@ -45,13 +45,21 @@ def open_pdf(data: bytes, scanner: Scanner, max_pixels: int = MAX_PIXELS) -> Ite
 
 
 class Pdf:
+    """An open PDF, whose figures are found on loading. Scanned pages are read by OCR."""
+
     def __init__(self, document: pdfium.PdfDocument, scanner: Scanner, max_pixels: int) -> None:
         if len(document) > MAX_PAGES:
             raise BadDocumentError("oversized PDF", f"over {MAX_PAGES:,} pages; split it")
         self._document, self._max_pixels = document, max_pixels
         sheets = [self._sheet(index) for index in range(len(document))]
         self._figures = arrange(sheets, self._drawings)
-        captioned = {f.page for own in self._figures if own.caption for f in (own, own.facing) if f}
+        captioned = {
+            f.page
+            for figure in self._figures
+            if figure.caption
+            for f in (figure, figure.facing)
+            if f
+        }
         filled = [n for n, sheet in enumerate(sheets) if _is_scan(sheet) and n not in captioned]
         scans = zip(filled, scanner.read(map(self._image, filled), len(filled)), strict=True)
         self._scans = {number: scan for number, scan in scans if scan.is_page}
@@ -69,7 +77,7 @@ class Pdf:
         return str(self._document.get_metadata_value("Title")).strip()
 
     def date(self) -> str | None:
-        """The day on which the file was made. For a scan, that tells nothing."""
+        """Return the file's creation date, or None for a scan, where that date means nothing."""
         if self._scans:
             return None
         with suppress(ValueError):
@@ -105,7 +113,7 @@ class Pdf:
         return scan.on_image(box).scaled(self._document.get_page_size(index)[0] / scan.size[0])
 
     def _fill_from_hidden_text(self, index: int, scan: "Scan", scanner: Scanner) -> None:
-        """A library's own OCR may know a script that ours does not."""
+        """Use the PDF's hidden OCR text where it is better, as for a script that ours lacks."""
         with closing(self._document[index]) as page:
             hidden = hidden_lines(page, placement(page))
         for block in (block for block in scan.sheet.blocks if block.lines or block.unread):
@@ -117,24 +125,24 @@ class Pdf:
         with closing(self._document[index]) as page:
             return drawings(page, placement(page), labels)
 
-    def _sheet(self, index: int) -> Sheet:
+    def _sheet(self, index: int) -> PageLayout:
         with closing(self._document[index]) as page:
             place = placement(page)
             boxes = dict.fromkeys(placed.box for placed in placed_images(page, place))
-            return Sheet(Box(0, 0, *page.get_size()), list(boxes), text_blocks(page, place))
+            return PageLayout(Box(0, 0, *page.get_size()), list(boxes), text_blocks(page, place))
 
 
-def _characters(sheet: Sheet) -> int:
+def _characters(sheet: PageLayout) -> int:
     return sum(block.styles.total() for block in sheet.blocks)
 
 
-def _is_scan(sheet: Sheet) -> bool:
+def _is_scan(sheet: PageLayout) -> bool:
     is_filled = any(box.area > 0.6 * sheet.box.area for box in sheet.pictures)
     return is_filled and _characters(sheet) < _STAMP
 
 
 def side_by_side(figure: Figure, crop: Callable[[Figure], Image.Image]) -> Image.Image:
-    """With its other half, if it runs over two pages."""
+    """Crop a figure, joining it to its other half if it spans two pages."""
     halves = sorted(filter(None, (figure, figure.facing)), key=lambda half: half.page)
     images = list(map(crop, halves))
     height = max(image.height for image in images)

@@ -51,7 +51,7 @@ def in_visual_order(characters: Sequence[Character]) -> list[Character]:
 
 
 def in_reading_order(lines: Sequence[str]) -> list[str]:
-    """The lines of one paragraph as they are read, given as they are seen from left to right."""
+    """Convert a paragraph's lines from visual (left to right) order to reading order."""
     text = "".join(lines)
     if not RIGHT_TO_LEFT.search(text):
         return list(lines)
@@ -67,7 +67,7 @@ def in_reading_order(lines: Sequence[str]) -> list[str]:
 
 
 def _runs_from_right(lines: Sequence[str]) -> bool:
-    """By the script at both ends of a paragraph's first line, or else by that of most words."""
+    """Whether a paragraph is right-to-left, by a single line's ends, or else by most words."""
     ends = [bool(RIGHT_TO_LEFT.match(letter)) for letter in regex.findall(r"\p{L}", lines[0])]
     if len(lines) == 1 and ends and ends[0] == ends[-1]:
         return ends[0]
@@ -86,7 +86,7 @@ def _classes(row: Sequence[str]) -> str:
 
 
 def _reversed(row: Sequence[str], kept: regex.Pattern) -> list[str]:
-    """From right to left, except within the runs of Latin words and digits that are `kept`."""
+    """Reverse a line, except within the runs of Latin words and digits that `kept` matches."""
     parts = [character.translate(_MIRRORED) for character in row]
     for run in kept.finditer(_classes(row)):
         parts[run.start() : run.end()] = row[run.start() : run.end()][::-1]
@@ -94,7 +94,7 @@ def _reversed(row: Sequence[str], kept: regex.Pattern) -> list[str]:
 
 
 def _with_brackets_as_seen(row: list[str]) -> list[str]:
-    """A bracket's code may be that of its mirror image, but it always faces its words."""
+    """Make each bracket face the words that it encloses, as its code may be the mirrored one."""
 
     def closeness(place: int) -> int:
         text = row[place][0] if 0 <= place < len(row) else " "
@@ -115,7 +115,10 @@ def _with_brackets_as_seen(row: list[str]) -> list[str]:
 
 
 def _ligatures_from_left(glyphs: Sequence[_Glyph]) -> Iterator[_Glyph]:
-    """A ligature's letters share a box. PDFium lists a presentation form's from the right."""
+    """Order a ligature's letters from the left.
+
+    They share a box, and PDFium lists those of a presentation form from the right.
+    """
     for _, group in groupby(glyphs, lambda glyph: glyph[0]):
         parts = list(group)
         text = "".join(character.text for _, character in parts)
@@ -144,7 +147,7 @@ def _with_marks(glyphs: Sequence[_Glyph]) -> list[_Glyph]:
 
 
 def _rows(glyphs: Sequence[_Glyph]) -> list[list[_Glyph]]:
-    """Each glyph goes on from the last one on its baseline, so that a line may slope."""
+    """Group glyphs into lines. Each follows the last on its baseline, so a line may slope."""
     rows: list[list[_Glyph]] = []
     baselines = np.full(len(glyphs), np.inf)
     for box, character in sorted(glyphs, key=lambda glyph: glyph[0].left + glyph[0].right):

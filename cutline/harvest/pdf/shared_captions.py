@@ -28,7 +28,10 @@ Part = tuple[str, str]  # where it says that its picture is, and its text
 
 
 def parts_of(caption: str) -> list[Part]:
-    """Each with any words that they all share. A caption of one picture has none."""
+    """Split a caption of several pictures into parts, each with the words that all share.
+
+    A caption of one picture gives no parts.
+    """
     letters = list(_LETTER.finditer(caption))
     in_order = "".join(each[1].lower() for each in letters) == "abcdefgh"[: len(letters)]
     marks = letters if len(letters) > 1 and in_order else list(_BEFORE.finditer(caption))
@@ -48,7 +51,7 @@ def parts_of(caption: str) -> list[Part]:
 
 
 def place_parts(parts: Sequence[Part], pictures: Sequence[Box]) -> list[str] | None:
-    """Each picture's text. None if the pictures do not lie as the parts say they do.
+    """Return each picture's text, or None if the pictures do not lie as the parts say.
 
     "A general (left) greets a colonel (right)" is of one picture, whatever lies above it.
     """

@@ -27,6 +27,8 @@ _LAST_PARTS = (
 
 @dataclass
 class Block:
+    """A paragraph or line of text, with its box and styles."""
+
     box: Box
     lines: list[str]
     styles: Counter[Style] = field(default_factory=Counter)  # characters in each
@@ -50,19 +52,19 @@ class Block:
 
 
 def as_printed(text: str) -> str:
-    """Ligatures, small capitals and loose accents become plain letters. ½ and ² stay."""
+    """Normalise ligatures, small capitals and loose accents to plain letters, keeping ½ and ²."""
     text = text.translate(_SMALL_CAPITALS)
     text = _PRESENTATION_FORMS.sub(_decomposed, text)
     text = re.sub("[ıȷ](?=[\u0300-\u036f])", lambda dotless: "ij"[dotless[0] == "ȷ"], text)
     return unicodedata.normalize("NFC", text)
 
 
-def _decomposed(found: re.Match[str]) -> str:
-    return unicodedata.normalize("NFKC", found[0])
+def _decomposed(match: re.Match[str]) -> str:
+    return unicodedata.normalize("NFKC", match[0])
 
 
 def join_lines(lines: list[str], words: Counter[str]) -> str:
-    """Mend words broken over two lines. `words` counts the document's, to settle doubts."""
+    """Join lines, mending hyphenated words. The document's word counts settle doubtful cases."""
     text = ""
     for line in map(str.strip, lines):
         head, tail = re.search(r"(-?)(\w+)([-\x02\u00ad])$", text[-60:]), re.match(r"\w+", line)
@@ -85,6 +87,7 @@ def _is_compound(left: str, right: str, in_chain: bool, words: Counter[str]) -> 
 
 
 def text_blocks(page: pdfium.PdfPage, place: Place) -> list[Block]:
+    """Group a page's visible lines into blocks."""
     blocks: list[Block] = []
     open_blocks: list[tuple[Block, Block]] = []  # each with its last line
     for line in sorted(_lines(page, place), key=lambda line: (line.box.top, line.box.left)):
@@ -106,18 +109,21 @@ def text_blocks(page: pdfium.PdfPage, place: Place) -> list[Block]:
 
 
 def hidden_lines(page: pdfium.PdfPage, place: Place) -> list[Block]:
-    """What an earlier OCR has laid, unseen, over a scan."""
+    """Return the invisible lines that an earlier OCR has laid over a scan."""
     return list(_lines(page, place, hidden=True))
 
 
 def text_within(lines: Iterable[Block], box: Box) -> list[str]:
-    """The text of the lines that lie mostly inside a box."""
+    """Return the text of the lines that lie mostly inside a box."""
     inside = (line for line in lines if (line.box & box).area > 0.4 * line.box.area)
     return in_reading_order([line.lines[0] for line in inside])
 
 
 def _continues(block: Block, last: Block, line: Block) -> bool:
-    """A caption may open in bold, so lines need only share a style, not have the same one."""
+    """Whether a line continues a block.
+
+    A caption may open in bold, so the lines need only have one style in common.
+    """
     gap = line.box.top - last.box.bottom
     return (
         block.upright
@@ -136,7 +142,7 @@ def _runs_on(last: Block, line: Block) -> bool:
 
 
 def _lines(page: pdfium.PdfPage, place: Place, *, hidden: bool = False) -> Iterator[Block]:
-    """Runs of characters on one baseline, from the left. A gap as wide as a gutter ends a run."""
+    """Yield runs of characters on one baseline. A gap as wide as a gutter ends a run."""
     line: Block | None = None
     spaced = False
     characters = with_accents(page_characters(page, place, hidden))

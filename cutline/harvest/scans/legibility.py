@@ -21,32 +21,32 @@ ILLEGIBLE = "an unknown script or in poor print"
 CYRILLIC = "Cyrillic"
 _RARE_ACCENTS = "Latin letters with rare diacritics"
 _VIETNAMESE = regex.compile(r"(?i)[ăđ]|\b(?:n[gh]|kh)|n[gh]\b")
-_LEAST_FOR_LINE, _LEAST_FOR_BLOCK = 0.65, 0.8  # confidence
+_MIN_LINE_CONFIDENCE, _MIN_BLOCK_CONFIDENCE = 0.65, 0.8  # confidence
 
 
-class Reading(NamedTuple):
-    """What a recogniser makes of a line."""
+class OcrReading(NamedTuple):
+    """The recogniser's output for one line."""
 
     text: str
     confidence: float
     centres: np.ndarray  # of its characters, in the line's pixels from the left
 
     @property
-    def merit(self) -> float:
-        """Grows with the letters that are read surely."""
+    def legibility(self) -> float:
+        """A score that grows with the number of letters read, and with the confidence."""
         return sum(map(str.isalnum, self.text)) * self.confidence**4
 
     def distances(self, places: np.ndarray) -> np.ndarray:
-        """From each place along the line to the nearest character that is not a space."""
+        """Return the distance from each position on the line to the nearest printed character."""
         printed = self.centres[[not character.isspace() for character in self.text]]
         return np.asarray(np.abs(places[:, None] - printed).min(1, initial=np.inf))
 
 
-def is_illegible(line: Image.Image, reading: Reading) -> bool:
+def is_illegible(line: Image.Image, reading: OcrReading) -> bool:
     """Whether the reading is a guess, or leaves out a word's length of the print."""
     ink = ink_of(np.asarray(line.convert("L")))
     top, baseline = letter_rows(ink)
-    if reading.confidence < _LEAST_FOR_LINE or top == baseline:
+    if reading.confidence < _MIN_LINE_CONFIDENCE or top == baseline:
         return True
     columns = np.flatnonzero(ink[top:baseline].mean(0) > 0.25)  # dots and dashes fill less
     far = columns[reading.distances(columns) > 1.3 * (baseline - top)]
@@ -55,10 +55,10 @@ def is_illegible(line: Image.Image, reading: Reading) -> bool:
 
 def unread_script(
     lines: Sequence[Image.Image],
-    readings: Sequence[Reading],
-    read: Callable[[Image.Image], Reading],
+    readings: Sequence[OcrReading],
+    read: Callable[[Image.Image], OcrReading],
 ) -> str:
-    """The name of a block's script, as far as it can be told, if it was misread. Else empty."""
+    """Return the likely script of a block that was misread, or an empty string if it was not."""
     text = " ".join(reading.text for reading in readings)
     words = regex.findall(r"\p{L}+", text)
     # The alphabet has Greek letters for formulae, but none with an accent.
@@ -70,7 +70,9 @@ def unread_script(
     pairs = list(zip(lines, readings, strict=True))
     pairs = [(line, reading) for line, reading in pairs if line.width > 2 * line.height] or pairs
     confidence = max(reading.confidence for _, reading in pairs)
-    if confidence < _LEAST_FOR_BLOCK or any(is_illegible(line, reading) for line, reading in pairs):
+    if confidence < _MIN_BLOCK_CONFIDENCE or any(
+        is_illegible(line, reading) for line, reading in pairs
+    ):
         # Of Cyrillic it reads the spaces surely, and little else. At other scripts it guesses.
         length = sum(line.width / line.height for line, _ in pairs)
         is_passed_over = confidence > 0.85 and " " in text and len("".join(words)) < 0.7 * length
@@ -108,16 +110,16 @@ def _bare(text: str) -> str:
 
 
 def _may_be_vietnamese(word: str) -> bool:
-    """Its words are syllables, with no f, j, w or z, and only some letters can end one."""
+    """Whether a word could be Vietnamese: one syllable, no f, j, w or z, and a valid ending."""
     return len(word) < 8 and not regex.search(
         r"[fjwz]|..[bdklrs]$|[aeiouy][^aeiouy]+[aeiouy]", _bare(word)
     )
 
 
 def _skipped_letters(
-    line: Image.Image, reading: Reading, read: Callable[[Image.Image], Reading]
+    line: Image.Image, reading: OcrReading, read: Callable[[Image.Image], OcrReading]
 ) -> int:
-    """Count the letters that are read only when all above and below the small letters is gone."""
+    """Count the letters that are recognised only after accents are painted out."""
     grey = np.array(line.convert("L"))
     ink = ink_of(grey)
     top, baseline = letter_rows(ink)

@@ -1,4 +1,4 @@
-"""From the lines that OCR has found to blocks of text, as a PDF's are."""
+"""Group the lines that OCR detected into text blocks like those of a PDF."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,13 +16,13 @@ _BODY_POINTS = 10
 
 
 def ink_of(grey: np.ndarray) -> np.ndarray:
-    """1 where a line's image is printed, whether dark on light or light on dark."""
+    """Binarise a line's image so that print is 1, whether it is dark on light or the reverse."""
     ink = cv2.threshold(grey, 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)[1]
     return np.asarray(1 - ink if ink.mean() > 0.6 else ink)
 
 
 def letter_rows(ink: np.ndarray) -> tuple[int, int]:
-    """The top of a line's small letters, and its baseline."""
+    """Return the pixel rows of a line's x-height and of its baseline."""
     rows = ink.mean(1)
     dense = np.flatnonzero(rows > 0.45 * np.percentile(rows[1:-1] if len(rows) > 4 else rows, 80))
     runs = np.split(dense, np.flatnonzero(np.diff(dense) > 0.2 * len(rows) + 1) + 1)
@@ -30,8 +30,8 @@ def letter_rows(ink: np.ndarray) -> tuple[int, int]:
     return (int(longest[0]), int(longest[-1]) + 1) if len(longest) else (0, 0)
 
 
-def tightened(grey: np.ndarray, line: Box) -> Iterator[Box]:
-    """The line's own ink, cut where a gap is as wide as a gutter.
+def tighten_line(grey: np.ndarray, line: Box) -> Iterator[Box]:
+    """Shrink a line's box to its ink, and split it at gaps as wide as a gutter.
 
     Its height is twice that of its small letters, which descenders and accents do not change.
     """
@@ -54,17 +54,18 @@ def tightened(grey: np.ndarray, line: Box) -> Iterator[Box]:
 
 
 def paragraphs(lines: Sequence[Box]) -> list[list[Box]]:
-    found: list[list[Box]] = []
+    """Group lines into paragraphs by their spacing, size and alignment."""
+    groups: list[list[Box]] = []
     for line in sorted(lines, key=lambda line: (line.top, line.left)):
-        if above := [own for own in found if _continues(own, line)]:
+        if above := [group for group in groups if _continues(group, line)]:
             above[-1].append(line)
         else:
-            found.append([line])
-    return [part for own in found for part in _cut_at_spaces(own)]
+            groups.append([line])
+    return [part for group in groups for part in _cut_at_spaces(group)]
 
 
 def _cut_at_spaces(lines: list[Box]) -> Iterator[list[Box]]:
-    """A first line's spacing can be judged only once the lines after it are known."""
+    """Split a paragraph at wide line gaps, which show only against the lines after them."""
     pitches = np.diff([line.bottom for line in lines])
     start = 0
     for place, pitch in enumerate(pitches, 1):
@@ -90,29 +91,36 @@ def _continues(lines: Sequence[Box], line: Box) -> bool:
     return is_next and is_alike and (is_aligned or is_wrapped) and line.shared_width(last) > 0
 
 
-class Body(NamedTuple):
-    """The running text of a page, in pixels."""
+class BodyText(NamedTuple):
+    """The line height and spacing of a page's body text, in pixels."""
 
     height: float
     spacing: float | None
 
     @classmethod
-    def of(cls, blocks: Sequence[Sequence[Box]], side: float) -> "Body":
-        """With too little of it, it is taken to be usual for a page that has this long `side`."""
-        long = [line for own in blocks for line in own if line.width > 8 * line.height]
+    def of(cls, blocks: Sequence[Sequence[Box]], side: float) -> "BodyText":
+        """Measure the body text.
+
+        With too few lines, assume a usual size for the page's long `side`.
+        """
+        long = [line for block in blocks for line in block if line.width > 8 * line.height]
         if len(long) < 12:
             return cls(side / 72, None)
-        spacings = [b.bottom - a.bottom for own in blocks for a, b in pairwise(own)]
+        spacings = [b.bottom - a.bottom for block in blocks for a, b in pairwise(block)]
         return cls(median(line.height for line in long), median(spacings) if spacings else None)
 
     @property
     def unit(self) -> float:
-        """The pixels in a point, since a scan's stated resolution is often wrong."""
+        """The pixels per point, from the text's size, as a scan's stated DPI is unreliable."""
         return self.height / _BODY_POINTS
 
 
-def as_block(lines: Sequence[Box], texts: Sequence[str], body: Body) -> Block:
-    """In points. A size near the body's is taken for it, and spacing tells a size best."""
+def as_block(lines: Sequence[Box], texts: Sequence[str], body: BodyText) -> Block:
+    """Convert lines to a block measured in points.
+
+    The font size comes from the line spacing where possible, and a size close to the body's is
+    rounded to it.
+    """
     height = median(line.height for line in lines)
     ratio, slack = height / body.height / (1.4 if " ".join(texts).isupper() else 1), 0.14
     if len(lines) > 2 and body.spacing:

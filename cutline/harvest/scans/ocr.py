@@ -13,10 +13,10 @@ from PIL import Image
 
 from cutline.core.errors import CutlineError
 from cutline.harvest.scans import tesseract
-from cutline.harvest.scans.legibility import Reading, is_better_text, is_illegible, unread_script
+from cutline.harvest.scans.legibility import OcrReading, is_better_text, is_illegible, unread_script
 
 _SIDE = 1280  # pixels along the page at which lines are sought
-_LINE_HEIGHT, _LEAST_WIDTH = 48, 320  # pixels of the recogniser's input
+_LINE_HEIGHT, _MIN_WIDTH = 48, 320  # pixels of the recogniser's input
 _OPTIONS = {
     "Global.log_level": "critical",
     "Global.use_preprocess_img": False,
@@ -28,7 +28,7 @@ _OPTIONS = {
 
 
 def _installed_model(task: str) -> str:
-    """The path of a model in the package. Given no path, RapidOCR downloads what it lacks."""
+    """Return the path of a bundled model. Given no path, RapidOCR would download one."""
     folder = files("rapidocr") / "models"
     paths = sorted(str(file) for file in folder.iterdir() if f"_{task}_" in file.name)
     if not paths:
@@ -37,7 +37,7 @@ def _installed_model(task: str) -> str:
 
 
 class _Detector(threading.local):
-    """One for each thread, as an engine keeps each call's options."""
+    """The text detector. Each thread has its own, because an engine keeps each call's options."""
 
     def __init__(self) -> None:
         from rapidocr import RapidOCR  # slow to import
@@ -60,9 +60,9 @@ class _Recogniser:
         self._labels = ["", *characters, " "]  # the first is CTC's blank
         self.alphabet = frozenset(characters)
 
-    def __call__(self, line: Image.Image) -> Reading:
+    def __call__(self, line: Image.Image) -> OcrReading:
         width = math.ceil(_LINE_HEIGHT * line.width / line.height)
-        pixels = np.zeros((1, 3, _LINE_HEIGHT, max(width, _LEAST_WIDTH)), np.float32)
+        pixels = np.zeros((1, 3, _LINE_HEIGHT, max(width, _MIN_WIDTH)), np.float32)
         resized = cv2.resize(_bgr(line), (width, _LINE_HEIGHT))
         pixels[0, :, :, :width] = resized.transpose(2, 0, 1) / 127.5 - 1
         scores = self._session.run(None, {"x": pixels})[0][0]  # (T, labels)
@@ -72,7 +72,7 @@ class _Recogniser:
         is_character = best[starts] > 0
         starts, centres = starts[is_character], centres[is_character]
         frame_width = pixels.shape[3] / len(best) * line.width / width
-        return Reading(
+        return OcrReading(
             "".join(self._labels[label] for label in best[starts]),
             float(scores[starts, best[starts]].mean()) if len(starts) else 0.0,
             centres * frame_width,
@@ -83,7 +83,7 @@ _recogniser = cache(_Recogniser)
 
 
 class Ocr:
-    """The installed models, and Tesseract for any `languages` that the user has asked for."""
+    """The OCR engine: the bundled models, plus Tesseract for any further `languages`."""
 
     def __init__(self, languages: Sequence[str] = ()) -> None:
         self._languages = languages
@@ -91,34 +91,39 @@ class Ocr:
         self.read = _recogniser()
 
     def find_lines(self, page: Image.Image) -> np.ndarray:
-        """(N, 4, 2): each line's corners, clockwise from the top left, in the page's pixels."""
+        """Detect text lines.
+
+        Return their corners in pixels, (N, 4, 2), clockwise from the top left.
+        """
         scale = min(1.0, _SIDE / max(page.size))
         width, height = (max(32, 32 * round(side * scale / 32)) for side in page.size)
         small = _bgr(page.resize((width, height), Image.Resampling.BILINEAR))
-        found = self._detector.engine(small, use_det=True, use_cls=False, use_rec=False)
-        if getattr(found, "boxes", None) is None:
+        detection = self._detector.engine(small, use_det=True, use_cls=False, use_rec=False)
+        if getattr(detection, "boxes", None) is None:
             return np.zeros((0, 4, 2))
-        quads = np.asarray(found.boxes, float) * np.divide(page.size, (width, height))
+        quads = np.asarray(detection.boxes, float) * np.divide(page.size, (width, height))
         # The detector can take a plain photograph for one huge letter.
         thickness = np.linalg.norm(quads[:, [1, 3]] - quads[:, :1], axis=2).min(1)
         return np.asarray(quads[thickness < 0.2 * max(page.size)])
 
-    def merit(self, line: Image.Image) -> float:
-        """How many of a line's letters are read surely, which tells which way up it is."""
+    def legibility(self, line: Image.Image) -> float:
+        """Score how many of a line's letters are read confidently, to tell which way is up."""
         reading = self.read(line)
-        merit = 0.0 if is_illegible(line, reading) else reading.merit
+        legibility = 0.0 if is_illegible(line, reading) else reading.legibility
         if self._languages:
-            return max(merit, tesseract.read(line, self._languages, is_one_line=True).merit)
-        return merit
+            return max(
+                legibility, tesseract.read(line, self._languages, is_one_line=True).legibility
+            )
+        return legibility
 
     def read_block(self, block: Image.Image, lines: Sequence[Image.Image]) -> tuple[list[str], str]:
-        """A block's lines of text, and the name of its script if those are not to be trusted."""
+        """Return a block's lines of text and, if they cannot be trusted, the name of its script."""
         readings = list(map(self.read, lines))
         texts = [text for reading in readings if (text := reading.text.strip())]
         script = unread_script(lines, readings, self.read)
         if self._languages:
             other = tesseract.read(block, self._languages, is_one_line=len(lines) == 1)
-            is_sure = other.confidence > tesseract.LEAST_CONFIDENCE
+            is_sure = other.confidence > tesseract.MIN_CONFIDENCE
             if is_sure and self.prefers(other.text, " ".join(texts), script):
                 return other.text.splitlines(), ""
         return texts, script

@@ -13,9 +13,9 @@ from cutline.harvest.scans.ocr import Ocr
 
 
 def orientation(page: Image.Image, quads: np.ndarray, ocr: Ocr) -> tuple[float, bool]:
-    """The degrees against the clock that turn a page upright, and whether its text is vertical.
+    """Return the anticlockwise angle that makes a page upright, and whether its text is vertical.
 
-    They are told by the way that most lines run, and then by which way up those read.
+    Both come from the direction of most lines, and then from which way up those read best.
     """
     across, down = quads[:, 1] - quads[:, 0], quads[:, 3] - quads[:, 0]
     widths, heights = np.hypot(*across.T), np.hypot(*down.T)
@@ -28,11 +28,11 @@ def orientation(page: Image.Image, quads: np.ndarray, ocr: Ocr) -> tuple[float, 
     angle = round(angle, 1) if abs(angle - 90 * is_turned) > 0.25 else 90.0 * is_turned
     level = page.rotate(angle, Image.Resampling.BILINEAR, True)
     samples = []
-    for quad in turned(quads[longest[:3]], angle, page.size, level.size):
+    for quad in rotate_points(quads[longest[:3]], angle, page.size, level.size):
         box = Box.around(quad.tolist())
         samples.append(level.crop(box._replace(right=min(box.right, box.left + 10 * box.height))))
     flipped = [sample.rotate(180) for sample in samples]
-    lead = sum(map(ocr.merit, flipped)) - sum(map(ocr.merit, samples))
+    lead = sum(map(ocr.legibility, flipped)) - sum(map(ocr.legibility, samples))
     if lead > 2 * len(samples) * (not is_turned):
         angle, samples = angle + 180, flipped
     is_vertical = 2 * sum(_is_column(sample, ocr) for sample in samples) > len(samples)
@@ -43,7 +43,7 @@ def _is_column(line: Image.Image, ocr: Ocr) -> bool:
     """Whether a line is a column of Chinese or Japanese that lies on its side.
 
     The recogniser reads those as well as it reads lines. But only a column's characters can still
-    be read once each is turned a quarter with the clock.
+    be read once each is rotated 90 degrees clockwise.
     """
     reading = ocr.read(line)
     places = [m.start() for m in regex.finditer(r"[\p{Han}\p{Hiragana}\p{Katakana}]", reading.text)]
@@ -60,15 +60,15 @@ def _is_column(line: Image.Image, ocr: Ocr) -> bool:
     return sum(reading.text[place] in read_again for place in places) > len(places) / 2
 
 
-def turned(
+def rotate_points(
     points: np.ndarray, angle: float, size: Sequence[float], new_size: Sequence[float]
 ) -> np.ndarray:
-    """Where Pillow's `rotate` takes them."""
+    """Map points to where Pillow's `rotate` moves them."""
     cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
     centred = points - np.divide(size, 2)
     return np.asarray(centred @ np.array([[cos, -sin], [sin, cos]]) + np.divide(new_size, 2))
 
 
-def turned_size(size: Sequence[float], angle: float) -> tuple[float, float]:
+def rotated_size(size: Sequence[float], angle: float) -> tuple[float, float]:
     cos, sin = abs(math.cos(math.radians(angle))), abs(math.sin(math.radians(angle)))
     return size[0] * cos + size[1] * sin, size[0] * sin + size[1] * cos

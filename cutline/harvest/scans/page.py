@@ -11,33 +11,33 @@ import numpy as np
 from PIL import Image
 
 from cutline.harvest.pdf.boxes import Box
-from cutline.harvest.pdf.captions import Sheet
+from cutline.harvest.pdf.captions import PageLayout
 from cutline.harvest.pdf.text import Block
 from cutline.harvest.scans import regions, tesseract
 from cutline.harvest.scans.legibility import CYRILLIC, ILLEGIBLE
-from cutline.harvest.scans.lines import Body, as_block, paragraphs, tightened
+from cutline.harvest.scans.lines import BodyText, as_block, paragraphs, tighten_line
 from cutline.harvest.scans.ocr import Ocr
-from cutline.harvest.scans.orientation import orientation, turned, turned_size
+from cutline.harvest.scans.orientation import orientation, rotate_points, rotated_size
 
 _READ_SIDE = 2600  # pixels along the page, at most, from which text is read
 _REACH = 50  # points from a picture, within which text is read
-_MOST_LINES = 14  # of a caption
+_MAX_LINES = 14  # of a caption
 
 
 @dataclass(frozen=True)
 class Scan:
     """A page's contents in points, as it looks once turned upright."""
 
-    sheet: Sheet
+    sheet: PageLayout
     size: tuple[int, int]  # of the image, in pixels
-    angle: float  # degrees against the clock that turn it upright
+    angle: float  # anticlockwise degrees that turn it upright
     unit: float  # the image's pixels in a point
     is_page: bool  # rather than a photograph
 
     def on_image(self, box: Box) -> Box:
-        """In the image's own pixels."""
+        """Convert a box from points on the upright page to pixels of the original image."""
         corners = np.array([(x, y) for x in box[::2] for y in box[1::2]]) * self.unit
-        points = turned(corners, -self.angle, turned_size(self.size, self.angle), self.size)
+        points = rotate_points(corners, -self.angle, rotated_size(self.size, self.angle), self.size)
         return Box.around(points.tolist()) & Box(0, 0, *self.size)
 
     def crop(self, image: Image.Image, box: Box) -> Image.Image:
@@ -57,39 +57,44 @@ class Scan:
             Block(Box(*box), lines, Counter({tuple(style): count}), unread=unread)
             for box, lines, style, count, unread in blocks
         ]
-        return cls(Sheet(Box(*page), [Box(*b) for b in pictures], texts, is_scan=True), **stored)
+        return cls(
+            PageLayout(Box(*page), [Box(*b) for b in pictures], texts, is_scan=True), **stored
+        )
 
 
 def read_scan(image: Image.Image, ocr: Ocr) -> Scan:
+    """Deskew a page's image, find its pictures, and read the text near them."""
     shrunk = min(1.0, _READ_SIDE / max(image.size))
     page = _scaled(image, shrunk)
     quads = ocr.find_lines(page)
     if not len(quads):
-        return Scan(Sheet(Box(0, 0, *image.size), [], [], is_scan=True), image.size, 0, 1, False)
+        return Scan(
+            PageLayout(Box(0, 0, *image.size), [], [], is_scan=True), image.size, 0, 1, False
+        )
     angle, is_vertical = orientation(page, quads, ocr)
     upright = page.rotate(angle, Image.Resampling.BICUBIC, True, fillcolor=_border_colour(page))
-    boxes = [Box.around(q.tolist()) for q in turned(quads, angle, page.size, upright.size)]
+    boxes = [Box.around(q.tolist()) for q in rotate_points(quads, angle, page.size, upright.size)]
 
     scale = regions.SIDE / max(upright.size)
     small = np.asarray(_scaled(upright, scale))
     paper = regions.paper_colour(small, [box.scaled(scale) for box in boxes])
     printed = [box for box in boxes if regions.is_on_paper(small, box.scaled(scale), paper)]
-    found = regions.find_pictures(small, [box.scaled(scale) for box in printed], paper)
-    pictures = [box.scaled(1 / scale) for box in found]
+    small_boxes = regions.find_pictures(small, [box.scaled(scale) for box in printed], paper)
+    pictures = [box.scaled(1 / scale) for box in small_boxes]
 
     lines = _lines(upright, boxes)
-    # Turned against the clock, columns of vertical text lie as lines do, the first at the top.
+    # Rotated anticlockwise, columns of vertical text lie as lines do, the first at the top.
     sideways = upright.transpose(Image.Transpose.ROTATE_90) if is_vertical else upright
     tall = [_on_its_side(box, upright.width) for box in boxes if box.height > 2 * box.width]
     columns = _lines(sideways, tall) if is_vertical else []
-    body = Body.of(paragraphs(columns or lines), max(page.size))
+    body = BodyText.of(paragraphs(columns or lines), max(page.size))
     unit, width = body.unit, upright.width
     blocks = list(_blocks(upright, lines, pictures, body, ocr))
     for block in _blocks(sideways, columns, [_on_its_side(p, width) for p in pictures], body, ocr):
         left, top, right, bottom = block.box
         block.box = Box(width / unit - bottom, left, width / unit - top, right)
         blocks.append(block)
-    sheet = Sheet(
+    sheet = PageLayout(
         Box(0, 0, upright.width / unit, upright.height / unit),
         sorted((p.scaled(1 / unit) for p in pictures), key=lambda box: (box.top, box.left)),
         blocks,
@@ -106,25 +111,27 @@ def read_scan(image: Image.Image, ocr: Ocr) -> Scan:
 
 def _lines(page: Image.Image, boxes: Sequence[Box]) -> list[Box]:
     grey = np.asarray(page.convert("L"))
-    return [line for box in boxes if box.width > 0.7 * box.height for line in tightened(grey, box)]
+    return [
+        line for box in boxes if box.width > 0.7 * box.height for line in tighten_line(grey, box)
+    ]
 
 
 def _on_its_side(box: Box, page_width: float) -> Box:
-    """Where a box lies once its page is turned a quarter against the clock."""
+    """Map a box to its place after the page is rotated 90 degrees anticlockwise."""
     return Box(box.top, page_width - box.right, box.bottom, page_width - box.left)
 
 
 def _blocks(
-    page: Image.Image, lines: Sequence[Box], pictures: Sequence[Box], body: Body, ocr: Ocr
+    page: Image.Image, lines: Sequence[Box], pictures: Sequence[Box], body: BodyText, ocr: Ocr
 ) -> Iterator[Block]:
-    """The page's paragraphs, in points. Only those that may be captions are read."""
+    """Yield the page's paragraphs, in points. Only those that may be captions are read by OCR."""
     grouped = paragraphs(lines)
 
     @cache
     def script_of_page() -> str | None:
-        """That of its longest paragraph, as a few words may not show theirs."""
+        """Detect the script of the longest paragraph, as a few words may not be enough."""
         longest = max(grouped, key=lambda paragraph: sum(line.width for line in paragraph))
-        return tesseract.script_of(_padded_crop(page, reduce(or_, longest[:_MOST_LINES]), 5))
+        return tesseract.script_of(_padded_crop(page, reduce(or_, longest[:_MAX_LINES]), 5))
 
     for paragraph in grouped:
         block = as_block(paragraph, [], body)
@@ -132,7 +139,7 @@ def _blocks(
         gap = min(gaps, default=_REACH)
         if gap < -0.7 * min(block.box.height, block.box.width) and len(paragraph) < 3:
             continue  # a label or a sign in the picture
-        if len(paragraph) <= _MOST_LINES and gap < _REACH:
+        if len(paragraph) <= _MAX_LINES and gap < _REACH:
             whole = _padded_crop(page, reduce(or_, paragraph), 0.2 * paragraph[0].height)
             images = [_padded_crop(page, line, 0.2 * line.height) for line in paragraph]
             texts, script = ocr.read_block(whole, images)
@@ -151,8 +158,8 @@ def _border_colour(page: Image.Image) -> tuple[int, ...]:
     return tuple(np.median(border, 0).astype(int).tolist())
 
 
-def _padded_crop(page: Image.Image, box: Box, room: float) -> Image.Image:
-    padded = Box(box.left - room, box.top - room, box.right + room, box.bottom + room)
+def _padded_crop(page: Image.Image, box: Box, padding: float) -> Image.Image:
+    padded = Box(box.left - padding, box.top - padding, box.right + padding, box.bottom + padding)
     return page.crop(padded & Box(0, 0, *page.size))
 
 

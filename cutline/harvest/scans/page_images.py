@@ -15,7 +15,7 @@ from cutline.harvest.pdf.pictures import MAX_PAGES, as_file, side_by_side
 from cutline.harvest.scans.scanner import Scanner
 from cutline.pictures.decode import BadImageError, decode_reduced, is_preview, open_image
 
-_LEAST_SIDE = 600  # pixels along a page, under which no caption can be read
+_MIN_SIDE = 600  # pixels along a page, under which no caption can be read
 
 
 class _Page(NamedTuple):
@@ -25,6 +25,8 @@ class _Page(NamedTuple):
 
 
 class PageImages:
+    """A document that consists of page images. Its pages are read by OCR on loading."""
+
     def __init__(self, files: Sequence[File], scanner: Scanner, max_pixels: int) -> None:
         self.problems: list[tuple[File, Problem]] = []
         self._pages: list[_Page] = []
@@ -55,7 +57,7 @@ class PageImages:
         try:
             with open_image(read_image_file(file), self._max_pixels) as image:
                 sizes = dict(_page_sizes(image))
-                if max(map(max, sizes.values()), default=0) >= _LEAST_SIDE:
+                if max(map(max, sizes.values()), default=0) >= _MIN_SIDE:
                     return list(sizes)
             self.problems.append((file, Problem("not a page", "it is too small", fault=False)))
         except BadImageError as error:
@@ -73,7 +75,7 @@ class PageImages:
                 yield image
 
     def _image(self, page: _Page) -> Image.Image:
-        """Upright and in square pixels, by the frame's own tags."""
+        """Decode a page upright and in square pixels, according to its frame's tags."""
         with open_image(read_image_file(page.file), self._max_pixels) as image:
             image.seek(page.frame)
             if image.width * image.height > self._max_pixels:
@@ -82,7 +84,7 @@ class PageImages:
 
 
 def _page_sizes(image: Image.Image) -> Iterator[tuple[int, tuple[int, int]]]:
-    """Each frame that is a page, with its size. A TIFF's thumbnails and masks are none."""
+    """Yield each page's frame number and size, skipping a TIFF's thumbnails and masks."""
     yield image.tell(), image.size
     for frame in count(image.tell() + 1) if image.format == "TIFF" else ():
         try:
@@ -100,12 +102,12 @@ def _page_sizes(image: Image.Image) -> Iterator[tuple[int, tuple[int, int]]]:
 
 
 def are_pages(files: Sequence[File]) -> bool:
-    """Rather than photographs, by a few of them."""
+    """Whether images are scanned pages rather than photographs, judged from a small sample."""
     large = []
     for file in files[:: max(1, len(files) // 5)][:5]:
         try:
             with open_image(read_image_file(file)) as image:
-                if max(image.size) >= _LEAST_SIDE:
+                if max(image.size) >= _MIN_SIDE:
                     large.append(decode_reduced(image, image.size).copy())
         except BadImageError:
             continue
@@ -116,6 +118,6 @@ def are_pages(files: Sequence[File]) -> bool:
 
 
 def _may_be_paper(image: Image.Image) -> bool:
-    """A page has much of one light shade, which spares most photographs the cost of OCR."""
+    """Whether an image has much of one light shade. This spares most photographs the OCR."""
     shades = image.convert("L").resize((64, 64)).histogram()
     return max(sum(shades[low : low + 40]) for low in range(120, 217)) > 0.12 * 64 * 64

@@ -15,7 +15,7 @@ _CUTS = (1, 5, 17)  # the widths of the rules and shadows that are cut, in turn
 
 
 def paper_colour(page: np.ndarray, lines: Sequence[Box]) -> np.ndarray:
-    """What lies between the letters of most lines."""
+    """Estimate the paper's colour from the background of most text lines."""
     shades = [np.percentile(_inside(page, line).reshape(-1, 3), 75, axis=0) for line in lines]
     order = np.argsort(np.sum(shades, 1))
     weights = np.cumsum([lines[place].width for place in order])
@@ -23,13 +23,13 @@ def paper_colour(page: np.ndarray, lines: Sequence[Box]) -> np.ndarray:
 
 
 def is_on_paper(page: np.ndarray, line: Box, paper: np.ndarray) -> bool:
-    """Or else the words are part of a picture."""
+    """Whether a line is printed on the paper, rather than being part of a picture."""
     shade = np.percentile(_inside(page, line).reshape(-1, 3), 75, axis=0)
     return bool(np.abs(shade - paper).max() < _FAR)
 
 
 def find_pictures(page: np.ndarray, lines: Sequence[Box], paper: np.ndarray) -> list[Box]:
-    """`page` is (H, W, 3) and upright, and `lines` are those on paper."""
+    """Return the picture boxes of an upright (H, W, 3) page, given the `lines` on its paper."""
     smooth = cv2.GaussianBlur(page, (3, 3), 0)
     edges = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, _square(3)).max(2) > _EDGE
     ink = ((np.abs(smooth - paper).max(2) > _FAR) | edges) & ~_scanner_bed(smooth, edges)
@@ -45,7 +45,7 @@ def find_pictures(page: np.ndarray, lines: Sequence[Box], paper: np.ndarray) -> 
 
 
 def _above_its_caption(box: Box, lines: Sequence[Box], ink: np.ndarray) -> Box:
-    """A frame, or the page's edge, can run round a photograph and its caption together."""
+    """Trim a caption off a picture's box. A frame or the page's edge can enclose both."""
     for line in sorted(lines, key=lambda line: -line.top):
         above, band = box._replace(bottom=line.top - 2), box._replace(top=line.top)
         is_at_foot = 0 < band.height < 0.25 * box.height and line.shared_width(box) > 0
@@ -56,17 +56,23 @@ def _above_its_caption(box: Box, lines: Sequence[Box], ink: np.ndarray) -> Box:
 
 
 def _scanner_bed(page: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """What is dark and plain, and runs along the image's border."""
+    """Return a mask of the scanner's bed: the dark, plain areas along the image's border."""
     dark = ((page.max(2) < 80) & ~edges).astype(np.uint8)
     _, labels = cv2.connectedComponents(dark, connectivity=4)
     sides = (labels[0], labels[-1], labels[:, 0], labels[:, -1])
-    found = {int(n) for side in sides for n in np.flatnonzero(np.bincount(side) > 0.6 * len(side))}
-    bed = np.isin(labels, list(found - {0})).astype(np.uint8)
+    bed_labels = {
+        int(n) for side in sides for n in np.flatnonzero(np.bincount(side) > 0.6 * len(side))
+    }
+    bed = np.isin(labels, list(bed_labels - {0})).astype(np.uint8)
     return np.asarray(cv2.dilate(bed, _square(7)) > 0)
 
 
 def _components(ink: np.ndarray, prose: np.ndarray, cuts: Sequence[int]) -> Iterator[Box]:
-    """One that holds running text is tied to a rule, a frame or the page's edge, so it is cut."""
+    """Yield the boxes of the ink's connected components.
+
+    One that contains body text is joined to a rule, a frame or the page's edge, so it is split
+    further.
+    """
     opened = cv2.morphologyEx(ink, cv2.MORPH_OPEN, _square(cuts[0]))
     _, labels, stats, _ = cv2.connectedComponentsWithStats(opened)
     for number, (x, y, width, height, count) in enumerate(stats[1:].tolist(), 1):
@@ -81,7 +87,7 @@ def _components(ink: np.ndarray, prose: np.ndarray, cuts: Sequence[int]) -> Iter
 
 
 def _merged(boxes: list[Box], ink: np.ndarray, prose: np.ndarray) -> list[Box]:
-    """A drawing, or a photograph with a white sky, comes in pieces."""
+    """Merge nearby boxes, since a drawing or a photograph with a white sky comes in pieces."""
     boxes = sorted(boxes, key=lambda box: -box.area)[:200]
     while True:
         for a, b in combinations(boxes, 2):
@@ -112,7 +118,7 @@ def _is_rule(box: Box) -> bool:
 
 
 def _is_picture(box: Box, page: np.ndarray, edges: np.ndarray) -> bool:
-    """And no ornament, initial, shadow or tint."""
+    """Whether a region is a picture, and not an ornament, an initial, a shadow or a tint."""
     inner = Box(box.left + 8, box.top + 8, box.right - 8, box.bottom - 8)
     is_big = _is_large(box) and box.area > 0.011 * SIDE**2 and not _is_rule(box)
     if not is_big or _inside(edges, inner).mean() > 0.02:

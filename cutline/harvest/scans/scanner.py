@@ -1,4 +1,4 @@
-"""Read many pages side by side, and keep what has been read through a kill."""
+"""Read scanned pages in parallel, and cache the results so that a killed run can resume."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
 
 class Scanner:
-    """It loads OCR only when a page first needs it."""
+    """Reads scanned pages on a thread pool. The OCR models load when a page first needs them."""
 
-    def __init__(self, memo: ArrayCache | None = None, languages: Sequence[str] = ()) -> None:
-        """`languages` are those that Tesseract is to read, and must be installed."""
-        self._memo, self._languages = memo, languages
+    def __init__(self, cache: ArrayCache | None = None, languages: Sequence[str] = ()) -> None:
+        """Check that Tesseract has the data for `languages`, the further ones to be read."""
+        self._cache, self._languages = cache, languages
         if languages:
             from cutline.harvest.scans.tesseract import require_languages
 
@@ -41,7 +41,7 @@ class Scanner:
         return ThreadPoolExecutor(min(8, Machine.from_environment().threads))
 
     def read(self, pages: Iterable[Image.Image], count: int) -> Iterator["Scan"]:
-        """In order, with few images in memory at a time."""
+        """Yield each page's scan in order, with few images in memory at a time."""
         meter, waiting = ProgressMeter("page", count), deque[Future["Scan"]]()
         for page in pages:
             waiting.append(self._pool.submit(self._read, page, self.ocr))
@@ -54,10 +54,10 @@ class Scanner:
         from cutline.harvest.scans.page import Scan, read_scan
 
         recipe = f"{page.size} {list(self._languages)} {version('cutline')}"
-        key = key_of(page.tobytes(), recipe) if self._memo else b""
-        if self._memo and key in self._memo:
-            return Scan.from_json(self._memo[key]["json"].tobytes())
+        key = key_of(page.tobytes(), recipe) if self._cache else b""
+        if self._cache and key in self._cache:
+            return Scan.from_json(self._cache[key]["json"].tobytes())
         scan = read_scan(page, ocr)
-        if self._memo:
-            self._memo.put([(key, {"json": np.frombuffer(scan.to_json().encode(), np.uint8)})])
+        if self._cache:
+            self._cache.put([(key, {"json": np.frombuffer(scan.to_json().encode(), np.uint8)})])
         return scan

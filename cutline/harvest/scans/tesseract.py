@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cutline.core.errors import CutlineError, listing
-from cutline.harvest.scans.legibility import Reading
+from cutline.harvest.scans.legibility import OcrReading
 
-LEAST_CONFIDENCE = 0.7
+MIN_CONFIDENCE = 0.7
 _TIMEOUT = 120  # seconds for one block of text
 _MARGIN = 12  # pixels of paper round the text, without which its edges are misread
 
@@ -39,8 +39,8 @@ def require_languages(languages: Sequence[str]) -> None:
         )
 
 
-def read(text: Image.Image, languages: Sequence[str], *, is_one_line: bool) -> Reading:
-    """The lines of a block of text, each in reading order."""
+def read(text: Image.Image, languages: Sequence[str], *, is_one_line: bool) -> OcrReading:
+    """Recognise a block of text, with each line in reading order."""
     options = ["-l", "+".join(languages), "--psm", "7" if is_one_line else "6"]
     done = _run(["-", "-", *options, "-c", "tessedit_create_tsv=1"], text)
     if done.returncode:
@@ -50,11 +50,11 @@ def read(text: Image.Image, languages: Sequence[str], *, is_one_line: bool) -> R
     lines = (" ".join(word[11] for word in line) for _, line in groupby(words, lambda w: w[2:5]))
     confidences, lengths = [float(w[10]) / 100 for w in words], [len(w[11]) for w in words]
     text_read = re.sub("[\u200e\u200f]", "", "\n".join(lines))
-    return Reading(text_read, fmean(confidences, lengths) if words else 0.0, np.zeros(0))
+    return OcrReading(text_read, fmean(confidences, lengths) if words else 0.0, np.zeros(0))
 
 
 def script_of(text: Image.Image) -> str | None:
-    """The name of a text's script, if Tesseract is there and sees another than Latin."""
+    """Return the name of a text's script, if Tesseract is installed and it is not Latin."""
     if not shutil.which("tesseract"):
         return None
     done = _run(["-", "-", "--psm", "0", "-c", "min_characters_to_try=5"], text)

@@ -1,4 +1,4 @@
-"""Which addresses a crawl may ask for."""
+"""The rules on which addresses a crawl may request."""
 
 import ipaddress
 import re
@@ -18,7 +18,7 @@ _NO_PAGE = re.compile(
     r"|docx?|xlsx?|pptx?|csv|ics|woff2?)$"
 )
 # Following one of these could end the user's session.
-_LEAVES = re.compile(r"(?i)[/?&=](?:\w+[_-])?(?:log|sign)[_-]?(?:out|off)(?:\.\w+)?(?:[/?&=]|$)")
+_LOGOUT = re.compile(r"(?i)[/?&=](?:\w+[_-])?(?:log|sign)[_-]?(?:out|off)(?:\.\w+)?(?:[/?&=]|$)")
 _LOGIN = re.compile(
     r"(?i)//(?:login|sso|auth)\."
     r"|/(?:\w+[_-])?(?:(?:log|sign)[_-]?(?:in|on)|sso|paywall|subscribe)(?:\.\w+)?(?:[/?;]|$)"
@@ -28,7 +28,10 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 def origin(url: str) -> Origin | None:
-    """None unless the address is http or https, is well formed, and holds no password."""
+    """Return a URL's scheme, host and port.
+
+    Return None unless it is well-formed http or https, with no user name or password.
+    """
     try:
         parts = urlsplit(safe_url_string(url))
         port = parts.port or _PORTS.get(parts.scheme)
@@ -40,7 +43,7 @@ def origin(url: str) -> Origin | None:
 
 
 def page_key(url: str) -> str:
-    """The same for two spellings of one page's address."""
+    """Canonicalise a page's address, so that different spellings of it are equal."""
     return canonicalize_url(url_query_cleaner(url, _TRACKING, remove=True, unique=False))
 
 
@@ -70,7 +73,7 @@ def may_reach(source: str | None, target: str) -> bool:
 
 
 def _parse(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    """An IPv6 address that only carries an IPv4 one counts as that."""
+    """Parse an IP address. An IPv6 address that only wraps an IPv4 one is unwrapped."""
     parsed = ipaddress.ip_address(address)
     if isinstance(parsed, ipaddress.IPv6Address):
         carried = ipaddress.IPv4Address(int(parsed) % 2**32) if parsed in _NAT64 else None
@@ -93,15 +96,16 @@ class Scope:
         self.sites |= {_site(url)} - {""}
 
     def holds(self, url: str) -> bool:
-        """PDFs often lie on a subdomain, so those count for them."""
+        """Whether an address is on the crawled site. For PDFs, subdomains count too."""
         site = _site(url)
-        if not site or _LEAVES.search(url) or is_login_address(url):
+        if not site or _LOGOUT.search(url) or is_login_address(url):
             return False
         return site in self.sites or (
-            is_pdf_address(url) and any(site.endswith(f".{own}") for own in self.sites)
+            is_pdf_address(url) and any(site.endswith(f".{known}") for known in self.sites)
         )
 
     def follows(self, url: str) -> bool:
+        """Whether the crawl should follow a link to this address."""
         settings = self.settings
         if not self.holds(url) or _NO_PAGE.search(urlsplit(url).path):
             return False
@@ -113,8 +117,8 @@ class Scope:
 
 
 def _site(url: str) -> str:
-    """The host with any unusual port. www. and the scheme make no difference."""
-    if not (found := origin(url)):
+    """Return the host with any non-standard port, ignoring www. and the scheme."""
+    if not (parts := origin(url)):
         return ""
-    _, host, port = found
+    _, host, port = parts
     return host.removeprefix("www.") + ("" if port in _PORTS.values() else f":{port}")

@@ -8,7 +8,7 @@ from lxml.html import HtmlElement
 
 from cutline.harvest.web.image_sources import file_name, is_image_address, pixels
 from cutline.harvest.web.markup import ASIDE, FURNITURE, names
-from cutline.harvest.web.page import Page
+from cutline.harvest.web.page import WebPage
 
 _MIN_SIDE = 80  # pixels, as drawn
 _NO_PHOTO = re.compile(r"(?:^|[-_.])(?:logo|avatar|favicon|gravatar|advert)s?(?:$|[-_.\d])")
@@ -22,8 +22,12 @@ _OWN_CAPTION = (
 )
 
 
-def is_aside(page: Page, element: HtmlElement, address: str, parts: Iterable[HtmlElement]) -> bool:
-    """`parts` are the picture and what it lies in, short of the article itself.
+def is_aside(
+    page: WebPage, element: HtmlElement, address: str, parts: Iterable[HtmlElement]
+) -> bool:
+    """Whether a picture is boilerplate rather than content.
+
+    `parts` are the picture and its ancestors, up to but excluding the article.
 
     A caption that the markup ties to the picture outweighs the weaker signs.
     """
@@ -56,7 +60,10 @@ def is_aside(page: Page, element: HtmlElement, address: str, parts: Iterable[Htm
 
 
 def _is_small(element: HtmlElement) -> bool:
-    """A lazy picture may state the size of its stand-in, or only its shape."""
+    """Whether a picture's stated size is too small.
+
+    A lazily loaded one may state only its placeholder's size, or its shape.
+    """
     sides = [pixels(element, side) for side in ("width", "height")]
     lazy = any("src" in name and name != "src" for name in element.attrib)
     stated = [side for side in sides if side is not None and side > 16 * lazy]
@@ -64,8 +71,8 @@ def _is_small(element: HtmlElement) -> bool:
     return bool(stated) and (min(stated) if is_strip else max(stated)) < _MIN_SIDE
 
 
-def _leads_away(page: Page, reference: str) -> bool:
-    """A picture that links to another story is a teaser for it."""
+def _leads_away(page: WebPage, reference: str) -> bool:
+    """Whether a link leads to another story, which makes its picture a teaser."""
     target = page.resolve(reference)
     if not reference or reference.startswith(("#", "javascript:")) or is_image_address(target):
         return False

@@ -28,7 +28,7 @@ _QUIET_SECONDS = 0.5
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome", "msedge")
 _HANDLER = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
 # A picture or style that fails to load runs its `onerror`, which may swap in a placeholder.
-_STAND_INS = {
+_PLACEHOLDERS = {
     "image": (
         "image/svg+xml",
         '<svg xmlns="http://www.w3.org/2000/svg" width="640" height="480"/>',
@@ -47,20 +47,21 @@ _PASSED_ON = ("accept", "content-type", "x-requested-with")
 
 
 class NoBrowserError(OSError):
-    """It ends the crawl, since no other page would fare better."""
+    """Chromium could not start. This ends the crawl, since every page would fail."""
 
 
 def installed_chromium() -> str | None:
-    """With none, Playwright starts its own."""
+    """Return the path of an installed Chromium, or None to let Playwright use its own."""
     return next(filter(None, map(shutil.which, _NAMES)), None)
 
 
 def require_playwright() -> None:
     if not find_spec("scrapy_playwright"):
-        raise CutlineError("render needs the extra of that name: pip install -e '.[render]'")
+        raise CutlineError("render needs Playwright; install it with pip install -e '.[render]'")
 
 
 def with_browser(settings: dict[str, Any]) -> dict[str, Any]:
+    """Add the settings for Playwright to Scrapy's settings."""
     handlers = settings["DOWNLOAD_HANDLERS"] | dict.fromkeys(("http", "https"), _HANDLER)
     # Nothing resolves, and WebRTC stays in, so what is not routed to the crawl goes nowhere.
     flags = [
@@ -80,13 +81,15 @@ def with_browser(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 class Browser:
+    """Renders fetched pages in Chromium, a few tabs at a time."""
+
     def __init__(self, crawler: Crawler, fetcher: Fetcher, timeout: float) -> None:
         self._crawler, self._fetcher, self._timeout = crawler, fetcher, timeout
         self._tabs = asyncio.Semaphore(_TABS)
         self._scripts: dict[tuple[str, str], Response] = {}
 
     async def rendered(self, reply: HtmlResponse) -> Response | Problem:
-        """The page as it stands once it has been scrolled to its end, and asks for no more."""
+        """Return the page after it has been scrolled to its end and has stopped making requests."""
         from scrapy_playwright.page import PageMethod
 
         tab = _Tab(reply, self._fetcher, self._scripts, self._timeout)
@@ -167,7 +170,7 @@ class _Tab:
             await asyncio.sleep(_QUIET_SECONDS)
 
     def _restart_clock(self) -> None:
-        """Only the scripts' own time counts, as each download has a limit of its own."""
+        """Restart the page's timeout. It pauses during downloads, which have their own limit."""
 
         def reschedule(is_waiting: bool) -> None:
             with suppress(RuntimeError):  # it has run out
@@ -186,24 +189,24 @@ class _Tab:
         elif request.resource_type in ("script", "xhr", "fetch") and self._asked < MAX_REQUESTS:
             self._asked, self._waiting = self._asked + 1, self._waiting + 1
             self._restart_clock()
-            found = await _run_on(self._crawl_loop, self._fetch(request))
+            response = await _run_on(self._crawl_loop, self._fetch(request))
             self._waiting -= 1
             self._restart_clock()
-            if isinstance(found, Problem):
+            if isinstance(response, Problem):
                 await route.abort()
             else:
-                kind = (found.headers.get("Content-Type") or b"").decode("latin-1")
-                await route.fulfill(body=found.body, content_type=kind)
-        elif request.resource_type in _STAND_INS:
-            kind, body = _STAND_INS[request.resource_type]
+                kind = (response.headers.get("Content-Type") or b"").decode("latin-1")
+                await route.fulfill(body=response.body, content_type=kind)
+        elif request.resource_type in _PLACEHOLDERS:
+            kind, body = _PLACEHOLDERS[request.resource_type]
             await route.fulfill(body=body, content_type=kind)
         else:
             await route.abort()
 
     async def _fetch(self, request: Any) -> Response | Problem:
         key = "/".join(self._reply.url.split("/")[:3]), request.url
-        if found := self._scripts.get(key):
-            return found
+        if cached := self._scripts.get(key):
+            return cached
         headers = {name: text for name, text in request.headers.items() if name in _PASSED_ON}
         reply = await self._fetcher.for_script(
             request.url, self._reply.url, headers, request.method, request.post_data_buffer

@@ -32,15 +32,17 @@ _CONTROLS = re.compile(
 
 
 @dataclass(frozen=True)
-class Words:
+class CaptionText:
+    """A picture's caption and credit. Either may be empty."""
+
     caption: str = ""
     credit: str = ""
 
 
 def read_caption(
     elements: Sequence[HtmlElement], skip: Callable[[HtmlElement], bool] = lambda _: False
-) -> Words:
-    """The words of a picture's caption elements, less any credit that they hold."""
+) -> CaptionText:
+    """Read the text of a picture's caption elements, and separate out any credit."""
     credits = [c for element in elements for c in _credit_elements(element)]
     parts = [
         text_of(element, lambda child: child in credits or is_unseen(child) or skip(child))
@@ -53,29 +55,29 @@ def read_caption(
     caption, credit = split_credit(whole)
     stated = "; ".join(dict.fromkeys(filter(has_words, (tidy_credit(text_of(c)) for c in credits))))
     usable = has_words(caption) and len(caption) <= MAX_CAPTION
-    return Words(caption if usable else "", stated or credit)
+    return CaptionText(caption if usable else "", stated or credit)
 
 
-def marked_words(block: HtmlElement, picture: HtmlElement) -> Words | None:
-    """From the elements of `block` whose tags or names say caption."""
+def marked_caption(block: HtmlElement, picture: HtmlElement) -> CaptionText | None:
+    """Read a caption from the elements of `block` whose tags or classes mark them as one."""
     around = {picture, *picture.iterancestors()}
-    found: list[HtmlElement] = []
+    marked: list[HtmlElement] = []
 
     def search(element: HtmlElement) -> None:
         for child in element:
             if child not in around and (is_caption(child) or is_credit(child)):
-                found.append(child)
+                marked.append(child)
             elif child in around or not ASIDE(names(child)):
                 search(child)
 
     search(block)
-    if not any(map(is_caption, found)):
+    if not any(map(is_caption, marked)):
         return None
-    return read_caption([each for each in found if not each.xpath(".//h1")])
+    return read_caption([each for each in marked if not each.xpath(".//h1")])
 
 
-def repeated_alt(block: HtmlElement, picture: HtmlElement) -> Words | None:
-    """From visible text that says what the picture's alt says, unless it is a headline."""
+def repeated_alt(block: HtmlElement, picture: HtmlElement) -> CaptionText | None:
+    """Read a caption from visible text that repeats the picture's alt, unless it is a headline."""
     alt = tidy(picture.get("alt", ""))
     if len(alt) < 15 or _has_heading(block):
         return None
@@ -85,8 +87,8 @@ def repeated_alt(block: HtmlElement, picture: HtmlElement) -> Words | None:
     return None
 
 
-def framed_words(block: HtmlElement, picture: HtmlElement) -> Words | None:
-    """From the little text in a block that is there for the picture alone."""
+def framed_caption(block: HtmlElement, picture: HtmlElement) -> CaptionText | None:
+    """Read a caption from the short text of a block that holds only this picture."""
     if len(text_of(block)) > _MAX_UNMARKED or _is_links(block) or block.xpath(_LINKED_HEADING):
         return None
     if is_holder(block):
@@ -98,7 +100,7 @@ def framed_words(block: HtmlElement, picture: HtmlElement) -> Words | None:
     if block.tag != "div" or not _is_large_in_article(picture) or _has_heading(block):
         return None
     if len(lines) == 2 and len(text_of(lines[1])) < 50:
-        return Words(read_caption(lines[:1]).caption, tidy_credit(text_of(lines[1])))
+        return CaptionText(read_caption(lines[:1]).caption, tidy_credit(text_of(lines[1])))
     return read_caption(lines) if len(lines) == 1 else None
 
 
@@ -108,13 +110,13 @@ def captions_lead(parent: HtmlElement) -> bool:
     return bool(kinds) and kinds[0] and not kinds[-1]
 
 
-def preceding_words(block: HtmlElement) -> Words | None:
+def preceding_caption(block: HtmlElement) -> CaptionText | None:
     before = block.getprevious()
     return read_caption([before]) if before is not None and is_caption(before) else None
 
 
-def following_words(block: HtmlElement, picture: HtmlElement) -> Words | None:
-    """From what comes right after a picture: a marked caption, or a line that is set apart."""
+def following_caption(block: HtmlElement, picture: HtmlElement) -> CaptionText | None:
+    """Read a caption from what follows a picture: a marked caption, or a line set apart."""
     after = block.getnext()
     while after is not None and after.tag == "br" and not tidy(after.tail or ""):
         after = after.getnext()

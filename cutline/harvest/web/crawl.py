@@ -18,7 +18,7 @@ from cutline.core.http import AGENT, user_agent
 from cutline.harvest.journal import Journal
 from cutline.harvest.settings import SiteSettings
 from cutline.harvest.web.browser import require_playwright, with_browser
-from cutline.harvest.web.middleware import Guard, Login, Pace
+from cutline.harvest.web.middleware import CredentialsMiddleware, RateLimiter, RequestGuard
 from cutline.harvest.web.mirror import serve
 from cutline.harvest.web.page import MAX_PAGE_BYTES
 from cutline.harvest.web.spider import WORKERS, CaptionSpider
@@ -35,7 +35,7 @@ def crawl(site: SiteSettings, journal: Path) -> None:
         child.stdin.write(site.model_dump_json().encode() + b"\n")
         child.stdin.flush()
         if child.wait():
-            raise CutlineError("the crawl broke off; run it again to go on from where it stopped")
+            raise CutlineError("the crawl was interrupted; run it again to resume it")
 
 
 def scrapy_settings(site: SiteSettings) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def scrapy_settings(site: SiteSettings) -> dict[str, Any]:
         "ROBOTSTXT_OBEY": True,
         "ROBOTSTXT_USER_AGENT": AGENT,
         "AUTOTHROTTLE_ENABLED": True,
-        "AUTOTHROTTLE_START_DELAY": 0,  # `Pace` keeps the least delay
+        "AUTOTHROTTLE_START_DELAY": 0,  # `RateLimiter` keeps the least delay
         "AUTOTHROTTLE_TARGET_CONCURRENCY": site.concurrency,
         "DOWNLOAD_DELAY_JITTER": 0,
         "CONCURRENT_REQUESTS": WORKERS,
@@ -58,17 +58,17 @@ def scrapy_settings(site: SiteSettings) -> dict[str, Any]:
         "DOWNLOAD_WARNSIZE": 0,
         "DOWNLOAD_VERIFY_CERTIFICATES": True,
         "DOWNLOAD_HANDLERS": dict.fromkeys(("data", "file", "ftp", "s3")),
-        "DNSCACHE_SIZE": 10**7,  # `Guard` relies on a name never being resolved twice
+        "DNSCACHE_SIZE": 10**7,  # `RequestGuard` relies on a name never being resolved twice
         "REACTOR_THREADPOOL_MAXSIZE": 32,
         "TELNETCONSOLE_ENABLED": False,
         "REMOTE_CONTROL_ENABLED": False,
         "LOG_ENABLED": False,  # its lines hold whole addresses, which may hold a session's key
         "LOG_INSTALL_ROOT_HANDLER": False,
         "DOWNLOADER_MIDDLEWARES": {
-            Guard: 40,
+            RequestGuard: 40,
             "scrapy.downloadermiddlewares.cookies.CookiesMiddleware": None,
-            Login: 700,
-            Pace: 950,
+            CredentialsMiddleware: 700,
+            RateLimiter: 950,
         },
     }
 

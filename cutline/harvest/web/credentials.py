@@ -20,6 +20,8 @@ _KEY = re.compile(r"\w{16}")  # long enough to be no word of a headline
 
 @dataclass(frozen=True, repr=False)
 class Credentials:
+    """The user's headers, by origin, and cookies."""
+
     headers: dict[Origin, dict[str, str]] = field(default_factory=dict)
     cookies: list[Cookie] = field(default_factory=list)
 
@@ -29,19 +31,20 @@ class Credentials:
         return cls(_headers(os.environ.get("CUTLINE_HEADERS", "")), _cookies(file) if file else [])
 
     def headers_for(self, url: str) -> dict[str, str]:
-        """Scheme, host and port must agree, except that http may become https."""
+        """Return a URL's headers. Scheme, host and port must match, but http may become https."""
         place = origin(url)
         if place and place not in self.headers and (place[0], place[2]) == ("https", 443):
             place = ("http", place[1], 80)
         return self.headers.get(place, {}) if place else {}
 
     def covers(self, url: str) -> bool:
+        """Whether any header or cookie would be sent to this URL."""
         host = "." + (origin(url) or ("", ""))[1]
         domains = ("." + cookie.domain.lstrip(".") for cookie in self.cookies)
         return bool(self.headers_for(url)) or any(map(host.endswith, domains))
 
     def redact(self, text: str) -> str:
-        """Without any key that an address may carry, nor the user's own, wherever they stand."""
+        """Mask the user's secrets anywhere in a text, and any key that an address carries."""
         for secret in self._secrets:
             spellings = "".join(f"(?:{re.escape(c)}|(?i:%{ord(c):02x}))" for c in secret)
             place = spellings if _KEY.search(secret) else rf"(?<==){spellings}(?![^?&;#\s])"

@@ -1,4 +1,4 @@
-"""One request through Scrapy's downloader, and a plain reason when it fails."""
+"""Send requests through Scrapy's downloader, and give a plain reason for each failure."""
 
 import re
 from typing import Any
@@ -20,6 +20,8 @@ _NO_PAGE = re.compile(rb"(?:image|video|audio|font)/|application/(?:zip|vnd\.)")
 
 
 class Fetcher:
+    """Downloads pages, pictures and scripts, and turns each failure into a `Problem`."""
+
     def __init__(self, crawler: Crawler, site: SiteSettings) -> None:
         self._crawler, self._site = crawler, site
         crawler.signals.connect(self._limit, signals.headers_received)
@@ -44,7 +46,7 @@ class Fetcher:
     async def for_script(
         self, url: str, page: str, headers: dict[str, str], method: str, body: bytes | None
     ) -> Response | Problem:
-        """Sites ask for their own content by POST too. Nothing else is sent."""
+        """Make a request for a page's script. Only GET, and POST to the page's origin, are sent."""
         if method != "GET" and (method != "POST" or origin(url) != origin(page)):
             return Problem("unusable address", f"a script's {method}")
         meta = {"kind": "script", "referrer": page, "secrets_only_for": origin(page)}
@@ -71,7 +73,7 @@ class Fetcher:
         return response
 
     def _limit(self, headers: Headers, request: Request) -> None:
-        """What a link leads to shows only in the reply's headers."""
+        """Set a download's size limit, or stop it, once its headers show the content type."""
         if request.meta.get("kind") != "page":
             return
         kind = (headers.get("Content-Type") or b"").lower()
@@ -84,14 +86,17 @@ class Fetcher:
 
 
 def _opt_out(headers: Headers) -> str | None:
-    """A header's directives are for every robot, unless it starts with one's name and a colon."""
+    """Return the X-Robots-Tag directive that opts out of AI use, if one applies to us.
+
+    A header applies to every robot, unless it starts with a robot's name and a colon.
+    """
     for header in headers.getlist("X-Robots-Tag"):
         agent, directives = re.findall(
             r"(?s)^(?:\s*([\w.-]+)\s*:)?(.*)", header.decode("latin-1").lower()
         )[0]
         is_ours = agent in ("", AGENT.lower(), "unavailable_after") or agent.startswith("max-")
-        if is_ours and (found := re.search(r"\bno(?:image)?ai\b", directives)):
-            return found[0]
+        if is_ours and (match := re.search(r"\bno(?:image)?ai\b", directives)):
+            return match[0]
     return None
 
 
@@ -114,7 +119,7 @@ def _failure(error: Exception, kind: str, site: SiteSettings) -> Problem:
         )
         return Problem(f"oversized {kind}", f"over {limits}")
     if isinstance(error, exceptions.DownloadTimeoutError):
-        return Problem("timed out", f"not whole after timeout ({site.timeout:g} s)")
+        return Problem("timed out", f"not finished within timeout ({site.timeout:g} s)")
     if isinstance(error, exceptions.CannotResolveHostError):
         return Problem("no connection", "the host's name does not resolve")
     if re.search("(?i)certificate|ssl", text):

@@ -37,21 +37,21 @@ def pixels(element: HtmlElement, side: str) -> int | None:
 
 
 def versions_of(element: HtmlElement) -> list[Version]:
-    """Those of an img, or of any other element that stands for a picture."""
+    """Return the addresses and widths of an img, or of another element that shows a picture."""
     width = float(pixels(element, "width") or _USUAL_WIDTH)
-    found = list(_stated(element, width))
+    versions = list(_stated(element, width))
     picture = next(element.iterancestors("picture"), None)
     for source in picture.iter("source") if picture is not None else ():
-        found += _stated(source, float(pixels(source, "width") or width))
+        versions += _stated(source, float(pixels(source, "width") or width))
     link = next(element.iterancestors("a"), None)
     if link is not None and is_image_address(target := link.get("href", "").strip()):
         # On a wiki, File:Name.jpg is a page about the picture.
-        found += [] if re.search(r"/\w+(?::|%3A)[^/]+$", target) else [(_FULL_WIDTH, target)]
-    return [(size, address) for size, address in found if is_usable(address)]
+        versions += [] if re.search(r"/\w+(?::|%3A)[^/]+$", target) else [(_FULL_WIDTH, target)]
+    return [(size, address) for size, address in versions if is_usable(address)]
 
 
 def linked_originals(block: HtmlElement, versions: Iterable[Version]) -> list[Version]:
-    """Links beside a picture, such as "Download", to a file of the same name."""
+    """Return the links beside a picture, such as "Download", to a file of the same name."""
     names = {file_name(address) for _, address in versions}
     targets = (link.get("href", "").strip() for link in block.iter("a"))
     return [(_FULL_WIDTH, t) for t in targets if is_image_address(t) and file_name(t) in names]
@@ -63,7 +63,7 @@ def largest_first(versions: Iterable[Version]) -> tuple[str, ...]:
 
 
 def file_name(address: str) -> str:
-    """Without its suffix, or the size that a site adds. All of it, if the name says nothing."""
+    """Return a file name without suffix or size, or the whole address if the name is generic."""
     name = re.split("[?#]", address)[0].rstrip("/").rpartition("/")[2].lower()
     name = re.sub(r"(?:[-_]\d{2,4}x\d{2,4}|-scaled|@\dx)?(?:\.[a-z]{3,4}){1,2}$", "", name)
     return address if _ANY_PICTURE.fullmatch(name) or "url=" in address else name

@@ -8,14 +8,14 @@ from typing import Any
 from cutline.harvest.credits import has_words, split_credit, tidy, tidy_credit
 from cutline.harvest.figures import WebPicture
 from cutline.harvest.web.image_sources import is_usable
-from cutline.harvest.web.page import Page, objects
+from cutline.harvest.web.page import WebPage, objects
 
 _CONTENT = re.compile("Article|Posting|WebPage|Gallery|Report|Photograph|CollectionPage")
 _PARTS = ("image", "associatedMedia", "primaryImageOfPage", "hasPart", "mainEntity")
 
 
-def declared_pictures(page: Page) -> Iterator[WebPicture]:
-    """Those of the article or gallery. A publisher's logo and an author's portrait are not."""
+def declared_pictures(page: WebPage) -> Iterator[WebPicture]:
+    """Yield the article's or gallery's pictures, but not logos or authors' portraits."""
     by_id = {str(item["@id"]): item for item in page.linked_data if "@id" in item}
     headlines = {page.title, *(_text(item.get("headline")) for item in page.linked_data)}
     waiting = [item for item in page.linked_data if _is_content(item) or _stands_alone(item)]
@@ -43,7 +43,7 @@ def _is_content(item: dict[str, Any]) -> bool:
 
 
 def _stands_alone(item: dict[str, Any]) -> bool:
-    """One with an id belongs to whatever refers to it."""
+    """Whether an ImageObject is independent. One with a fragment id belongs to its referrer."""
     return item.get("@type") == "ImageObject" and "#" not in str(item.get("@id", ""))
 
 

@@ -1,4 +1,4 @@
-"""What an element's tag and names say of its purpose, and the text that a reader sees in it."""
+"""Classify HTML elements by their tags and class names, and extract their visible text."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -49,14 +49,14 @@ _MODIFIER = re.compile(r"(?:has|with|no|is|tag|category|hide|show)[-_].*|.*[:\[]
 
 
 def names(element: HtmlElement, *, variants: bool = False) -> str:
-    """Its class, id and like names as lower-case words. Names are parted by commas.
+    """Return an element's class, id and similar names as comma-separated lower-case words.
 
     Unless `variants` is set, each is cut at "--": article--with-ads is no advert.
     """
     given = " ".join(element.get(key, "") for key in _NAMING)[:1000].split()
-    own = [element.tag] if "-" in element.tag else []
+    custom_tag = [element.tag] if "-" in element.tag else []
     cut = given if variants else [re.split("--(?!name-)", name)[0] for name in given]
-    kept = ",".join(name for name in cut + own if not _MODIFIER.fullmatch(name))
+    kept = ",".join(name for name in cut + custom_tag if not _MODIFIER.fullmatch(name))
     return re.sub(r"[-_\d]+|(?<=[a-z])(?=[A-Z])", " ", kept).lower()
 
 
@@ -69,7 +69,11 @@ def is_caption(element: HtmlElement) -> bool:
 
 
 def is_credit(element: HtmlElement) -> bool:
-    """A name that has both words goes by the last: caption__credit, but credit-and-caption."""
+    """Whether an element is a credit.
+
+    If its name has both words, the last decides, so caption__credit is one and credit-and-caption
+    is not.
+    """
     for name in names(element).split(","):
         if (credit := CREDIT(name)) and not CAPTION(name[credit.end() :]):
             return True

@@ -1,4 +1,4 @@
-"""Scrapy's downloader, held to where it may go, how fast, and whom it tells a secret."""
+"""Scrapy middlewares that restrict where requests go, their rate, and who gets credentials."""
 
 import asyncio
 import ipaddress
@@ -33,17 +33,19 @@ LONGEST_WAIT = 600.0
 
 
 class Refused(IgnoreRequest):
+    """A request that the crawl's own rules forbid."""
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem.reason)
         self.problem = problem
 
 
 class RobotsUnread(IgnoreRequest):
-    """Its cause is what asking for robots.txt met with."""
+    """robots.txt could not be fetched. The exception's cause is the original failure."""
 
 
 def _is_for_browser(request: Request) -> bool:
-    """It hands over a page that has been fetched already, and reaches no host."""
+    """Whether a request only hands a fetched page to the browser, and so reaches no host."""
     return bool(request.meta.get("playwright"))
 
 
@@ -56,7 +58,7 @@ class _Middleware:
         return cls(crawler)
 
 
-class Guard(_Middleware):
+class RequestGuard(_Middleware):
     """Checks every request, and every step of a redirect, before anything is sent."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -83,7 +85,11 @@ class Guard(_Middleware):
             raise Refused(Problem("private address", f"{target[1]} is not a public host"))
 
     async def _allows(self, referrer: str | None, host: str) -> bool:
-        """With no referrer it is in the user's own file, which counts as a page on this machine."""
+        """Whether a page may send the crawler to this host.
+
+        An address with no referrer comes from the user's own file, which counts as a page on this
+        machine.
+        """
         source = (origin(referrer) or ("", ""))[1] if referrer else "127.0.0.1"
         # A name that does not resolve here can be reached only by the user's own proxy.
         if source == host or not (address := await self._resolve(host)) or is_public(address):
@@ -97,7 +103,7 @@ class Guard(_Middleware):
 
 
 async def _resolve(host: str) -> str | None:
-    """By the reactor's caching resolver, so the address checked is the one connected to."""
+    """Resolve a host by the reactor's caching resolver, so the address checked is the one used."""
     from twisted.internet import reactor  # importing it installs it, which Scrapy must do first
 
     with suppress(ValueError):
@@ -107,8 +113,8 @@ async def _resolve(host: str) -> str | None:
     return None
 
 
-class Login(CookiesMiddleware):
-    """Adds the user's cookies and headers afresh at each step, so none rides on a redirect."""
+class CredentialsMiddleware(CookiesMiddleware):
+    """Adds the user's cookies and headers anew for each request, so that no redirect leaks them."""
 
     def __init__(self, debug: bool = False) -> None:
         super().__init__(debug)
@@ -121,7 +127,7 @@ class Login(CookiesMiddleware):
             request.headers.pop(name, None)
         only = request.meta.get(
             "secrets_only_for"
-        )  # or a script could read another site as the user
+        )  # otherwise a script could read another site as the user
         if _is_for_browser(request) or (only and only != origin(request.url)):
             request.headers.pop("Cookie", None)
             return
@@ -138,7 +144,9 @@ class Login(CookiesMiddleware):
 
 @dataclass
 class _Host:
-    turns: asyncio.Semaphore
+    """The rate limiter's state for one host."""
+
+    slots: asyncio.Semaphore
     crawl_delay: float = 0.0
     last: float = -math.inf  # when a request last began or ended
     not_before: float = -math.inf
@@ -146,8 +154,8 @@ class _Host:
     failure: Exception | None = None  # likewise, if it gave no reply at all
 
 
-class Pace(_Middleware):
-    """Crawl-delay and Retry-After, for each host. AutoThrottle heeds neither."""
+class RateLimiter(_Middleware):
+    """Enforces Crawl-delay and Retry-After for each host, which AutoThrottle ignores."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -167,11 +175,11 @@ class Pace(_Middleware):
             raise RobotsUnread from host.failure
         if host.is_closed and not request.meta.get("dont_obey_robotstxt"):
             raise Refused(
-                Problem("server error", "robots.txt could not be read, so nothing may be")
+                Problem("server error", "robots.txt could not be read, so no page may be fetched")
             )
-        await host.turns.acquire()
+        await host.slots.acquire()
         self._under_way.add(request)
-        delay = max(host.crawl_delay, self._own_delay(request))
+        delay = max(host.crawl_delay, self._configured_delay(request))
         while (wait := max(host.last + delay, host.not_before) - time.monotonic()) > 0:
             if wait > LONGEST_WAIT:
                 raise Refused(Problem("server error", f"the host asks for a wait of {wait:.0f} s"))
@@ -205,12 +213,12 @@ class Pace(_Middleware):
             self._under_way.remove(request)
             host = self._host(request)
             host.last = time.monotonic()
-            host.turns.release()
+            host.slots.release()
 
     def _host(self, request: Request) -> _Host:
         return self._hosts[urlparse_cached(request).netloc.lower()]
 
-    def _own_delay(self, request: Request) -> float:
+    def _configured_delay(self, request: Request) -> float:
         if self._site.delay is not None:
             return float(self._site.delay)
         is_here = urlparse_cached(request).hostname in ("localhost", "127.0.0.1", "::1")

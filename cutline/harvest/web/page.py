@@ -27,9 +27,11 @@ _DATES = (
 )
 
 
-class Page:
+class WebPage:
+    """A parsed HTML page."""
+
     def __init__(self, text: str, url: str | None = None) -> None:
-        """Without `url`, the page is taken to lie where it says that it does."""
+        """Parse a page. If `url` is not given, the page's canonical address is used."""
         if len(text) > MAX_PAGE_BYTES:
             raise BadDocumentError("oversized page", f"over {MAX_PAGE_BYTES >> 20} MB")
         parser = html.HTMLParser(
@@ -51,7 +53,7 @@ class Page:
         self._base = self.resolve(self._first("//base/@href")) or self.url
 
     def resolve(self, reference: str) -> str:
-        """A full address, or an empty string if the reference is malformed."""
+        """Return a reference's absolute address, or an empty string if it is malformed."""
         try:
             return urldefrag(urljoin(self._base, reference.strip())).url
         except ValueError:
@@ -80,7 +82,7 @@ class Page:
         return None
 
     def asks_for_login(self) -> bool:
-        """Many articles carry a login form in their menu, so a form alone is no sign."""
+        """Whether this is a login page. A form alone is not enough: many menus have one."""
         headings = [self.title, *re.split(r" [|:–—-] ", self._first("//title/text()"))]
         signs = [
             bool(self.root.xpath("//input[translate(@type, 'PASWORD', 'pasword')='password']")),
@@ -91,14 +93,14 @@ class Page:
         return sum(signs) + is_bare >= 2
 
     def is_empty(self) -> bool:
-        """Of all but its menus, as a page is that scripts would fill."""
+        """Whether the page has almost no text outside its menus, as when scripts would fill it."""
         menus = "nav header footer noscript a".split()
-        own = f"//body//text()[not({' or '.join(f'ancestor::{tag}' for tag in menus)})]"
-        return len("".join("".join(self.root.xpath(own)).split())) < 100
+        content_path = f"//body//text()[not({' or '.join(f'ancestor::{tag}' for tag in menus)})]"
+        return len("".join("".join(self.root.xpath(content_path)).split())) < 100
 
     @cached_property
     def authors(self) -> set[str]:
-        """Their names as the page declares them, in lower case."""
+        """The authors' names as the page declares them, in lower case."""
         people = (person for item in self.linked_data for person in objects(item.get("author")))
         names = [
             *self.root.xpath("//meta[@name='author']/@content"),
@@ -119,7 +121,7 @@ class Page:
 
 
 def _linked_data(root: html.HtmlElement) -> Iterator[dict[str, Any]]:
-    """The things that the page's JSON-LD describes at its top level."""
+    """Yield the top-level objects of the page's JSON-LD."""
     for script in root.xpath("//script[@type='application/ld+json']/text()"):
         with suppress(ValueError, RecursionError):
             for item in objects(json.loads(script, strict=False)):
@@ -127,7 +129,7 @@ def _linked_data(root: html.HtmlElement) -> Iterator[dict[str, Any]]:
 
 
 def objects(value: object) -> list[dict[str, Any]]:
-    """JSON-LD writes one object or a list of them."""
+    """Return the objects of a JSON-LD value, which may be one object or a list."""
     return [
         item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)
     ]

@@ -14,12 +14,12 @@ from cutline.harvest.figures import BadDocumentError, WebPicture
 from cutline.harvest.settings import Selectors
 from cutline.harvest.web.boilerplate import is_aside
 from cutline.harvest.web.captions import (
-    Words,
+    CaptionText,
     captions_lead,
-    following_words,
-    framed_words,
-    marked_words,
-    preceding_words,
+    following_caption,
+    framed_caption,
+    marked_caption,
+    preceding_caption,
     read_caption,
     repeated_alt,
 )
@@ -32,49 +32,51 @@ from cutline.harvest.web.image_sources import (
 )
 from cutline.harvest.web.linked_data import declared_pictures
 from cutline.harvest.web.markup import text_of
-from cutline.harvest.web.page import Page
+from cutline.harvest.web.page import WebPage
 
 MAX_PICTURES = 20_000
 _MAX_BLOCK_TEXT = 2500  # a block with more text is the article, not a picture's frame
 
 
 @dataclass
-class _Shown:
+class _DisplayedImage:
     """One picture, which a page may repeat for readers without scripts or for other screens."""
 
     element: HtmlElement
     versions: list[Version]
 
 
-def web_pictures(page: Page, selectors: Selectors) -> list[WebPicture]:
-    """In the page's order. Those of the article with no caption are listed too."""
+def web_pictures(page: WebPage, selectors: Selectors) -> list[WebPicture]:
+    """Return the article's pictures in page order, including those with no caption."""
     excluded = set(page.root.cssselect(selectors.exclude)) if selectors.exclude else set()
     if selectors.figure:
         return _distinct(list(_selected(page, selectors, excluded)))
     layout = _Layout(page)
-    found = [
+    pictures = [
         layout.describe(shown, selectors)
         for shown in layout.pictures
         if excluded.isdisjoint((shown.element, *shown.element.iterancestors()))
     ]
-    found = [picture for picture in found if picture.caption.casefold() not in page.authors]
-    captioned = [picture for picture in found if picture.caption]
+    pictures = [picture for picture in pictures if picture.caption.casefold() not in page.authors]
+    captioned = [picture for picture in pictures if picture.caption]
     known = {file_name(address) for picture in captioned for address in picture.versions}
     texts = {picture.caption[:40] for picture in captioned}
     for picture in declared_pictures(page):
         if file_name(picture.versions[0]) not in known and picture.caption[:40] not in texts:
-            found.append(picture)
+            pictures.append(picture)
             texts.add(picture.caption[:40])
-    return _distinct(found)
+    return _distinct(pictures)
 
 
 class _Layout:
-    def __init__(self, page: Page) -> None:
+    """A page's content pictures, and the structure around them in which captions are sought."""
+
+    def __init__(self, page: WebPage) -> None:
         self._page, self._captions_lead = page, cache(captions_lead)
         self._length = _text_lengths(page.root)
         headline = next(page.root.iter("h1"), None)
         self._around_headline = set() if headline is None else set(headline.iterancestors())
-        self.pictures: list[_Shown] = []
+        self.pictures: list[_DisplayedImage] = []
         for element in page.root.iter("*"):
             versions = versions_of(element) if self._may_show(element) else []
             if (
@@ -85,7 +87,7 @@ class _Layout:
                 self._add(element, versions)
         self._counts = Counter(a for shown in self.pictures for a in shown.element.iterancestors())
 
-    def describe(self, shown: _Shown, selectors: Selectors) -> WebPicture:
+    def describe(self, shown: _DisplayedImage, selectors: Selectors) -> WebPicture:
         element, words = shown.element, None
         blocks = [element]
         for block in element.iterancestors():
@@ -103,19 +105,19 @@ class _Layout:
         frames = [block for block in blocks if block not in self._around_headline]
         bare = [block for block in frames if self._length[block] == self._length[element]]
         attempts = (
-            (marked_words(block, element) for block in frames),
+            (marked_caption(block, element) for block in frames),
             (self._shared_caption(element),),
             (repeated_alt(block, element) for block in frames),
-            (framed_words(block, element) for block in frames),
+            (framed_caption(block, element) for block in frames),
             (self._beside(block, element) for block in bare),
-            map(_attribute_words, frames),
+            map(_attribute_caption, frames),
         )
-        words = words or next((w for attempt in attempts for w in attempt if w), Words())
+        words = words or next((w for attempt in attempts for w in attempt if w), CaptionText())
         versions = shown.versions + linked_originals(blocks[-1], shown.versions)
         return WebPicture(largest_first(versions), words.caption, words.credit)
 
-    def _shared_caption(self, element: HtmlElement) -> Words | None:
-        """That of a figure with a few pictures and one caption."""
+    def _shared_caption(self, element: HtmlElement) -> CaptionText | None:
+        """Return the caption of a figure that has a few pictures and only one caption."""
         figure = next(element.iterancestors("figure"), None)
         if figure is None or not 1 < self._counts[figure] <= 4:
             return None
@@ -123,7 +125,7 @@ class _Layout:
         return read_caption(captions) if len(captions) == 1 else None
 
     def _is_in_another_story(self, element: HtmlElement) -> bool:
-        """Pages run on into further articles, each with its own headline."""
+        """Whether an element belongs to a further article on the page, with its own headline."""
         stories = list(element.iterancestors("article"))
         is_apart = bool(stories and self._around_headline) and self._around_headline.isdisjoint(
             stories
@@ -139,7 +141,10 @@ class _Layout:
         return self._length[element] < _MAX_BLOCK_TEXT and element.find(".//img") is None
 
     def _parts(self, element: HtmlElement) -> Iterator[HtmlElement]:
-        """A wrapper of most of the page, or of its headline, may have any name."""
+        """Yield an element and the ancestors whose names may mark it as boilerplate.
+
+        Wrappers of most of the page, or of its headline, are skipped, as they may have any name.
+        """
         most = max(self._length[self._page.root] / 2, 1000)
         for part in (element, *element.iterancestors()):
             if part.tag in ("body", "main") or self._length[part] > most:
@@ -147,10 +152,10 @@ class _Layout:
             if part.tag == "a" or part not in self._around_headline:
                 yield part
 
-    def _beside(self, block: HtmlElement, picture: HtmlElement) -> Words | None:
+    def _beside(self, block: HtmlElement, picture: HtmlElement) -> CaptionText | None:
         if self._captions_lead(block.getparent()):
-            return preceding_words(block)
-        return following_words(block, picture)
+            return preceding_caption(block)
+        return following_caption(block, picture)
 
     def _add(self, element: HtmlElement, versions: list[Version]) -> None:
         if len(self.pictures) >= MAX_PICTURES:
@@ -158,9 +163,11 @@ class _Layout:
         if self.pictures and self._repeats(self.pictures[-1], element, versions):
             self.pictures[-1].versions += versions
         else:
-            self.pictures.append(_Shown(element, versions))
+            self.pictures.append(_DisplayedImage(element, versions))
 
-    def _repeats(self, last: _Shown, element: HtmlElement, versions: list[Version]) -> bool:
+    def _repeats(
+        self, last: _DisplayedImage, element: HtmlElement, versions: list[Version]
+    ) -> bool:
         around = set(last.element.iterancestors())
         common = next(a for a in element.iterancestors() if a in around)
         if {address for _, address in versions} & {address for _, address in last.versions}:
@@ -181,42 +188,44 @@ def _text_lengths(root: HtmlElement) -> dict[HtmlElement, int]:
     return lengths
 
 
-def _attribute_words(element: HtmlElement) -> Words | None:
-    """Lightboxes keep the caption in an attribute, as markup."""
+def _attribute_caption(element: HtmlElement) -> CaptionText | None:
+    """Read a caption from an attribute, where lightboxes keep it as markup."""
     titles = ["data-title"] if "data-lightbox" in element.attrib else []
     for name in ("data-caption", "data-image-caption", "data-sub-html", "caption", *titles):
         if text := re.sub("<[^<>]*>", " ", element.get(name, "")).strip():
             caption, credit = split_credit(html.unescape(text))
-            return Words(caption, credit or tidy_credit(element.get("data-credit", "")))
+            return CaptionText(caption, credit or tidy_credit(element.get("data-credit", "")))
     return None
 
 
-def _by_selectors(block: HtmlElement, selectors: Selectors) -> Words | None:
-    if not (found := block.cssselect(selectors.caption)):
+def _by_selectors(block: HtmlElement, selectors: Selectors) -> CaptionText | None:
+    if not (matches := block.cssselect(selectors.caption)):
         return None
     credits = block.cssselect(selectors.credit) if selectors.credit else []
-    caption, credit = split_credit(text_of(found[0], lambda child: child in credits))
-    return Words(caption, "; ".join(tidy_credit(text_of(c)) for c in credits) or credit)
+    caption, credit = split_credit(text_of(matches[0], lambda child: child in credits))
+    return CaptionText(caption, "; ".join(tidy_credit(text_of(c)) for c in credits) or credit)
 
 
-def _selected(page: Page, selectors: Selectors, excluded: set[HtmlElement]) -> Iterator[WebPicture]:
-    """The pictures in the blocks that the user's selector names, and no others."""
+def _selected(
+    page: WebPage, selectors: Selectors, excluded: set[HtmlElement]
+) -> Iterator[WebPicture]:
+    """Yield only the pictures in the blocks that the user's selector names."""
     for block in page.root.cssselect(selectors.figure):
         elements = block.cssselect(selectors.image) if selectors.image else block.iter("*")
         element = next((e for e in elements if versions_of(e)), None)
         if element is None or not excluded.isdisjoint((element, *element.iterancestors())):
             continue
         if selectors.caption:
-            words = _by_selectors(block, selectors) or Words()
+            words = _by_selectors(block, selectors) or CaptionText()
         else:
-            words = marked_words(block, element) or read_caption([block])
+            words = marked_caption(block, element) or read_caption([block])
         versions = versions_of(element)
         versions += linked_originals(block, versions)
         yield WebPicture(largest_first(versions), words.caption, words.credit)
 
 
 def _distinct(pictures: list[WebPicture]) -> list[WebPicture]:
-    """A gallery often shows a picture twice, and may caption only one."""
+    """Merge repeats of a picture. A gallery often shows one twice, and captions only one copy."""
     kept: list[WebPicture] = []
     places: dict[object, int] = {}
     for picture in pictures:

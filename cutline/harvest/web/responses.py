@@ -1,4 +1,4 @@
-"""What a fetched page turns out to be: HTML, a PDF, or a list of other pages."""
+"""Interpret a fetched response as HTML, a PDF, or a list of other pages."""
 
 import re
 
@@ -15,7 +15,7 @@ from cutline.harvest.journal import NEEDS_SCRIPTS, Entry, Visit
 from cutline.harvest.pdf.pictures import is_pdf
 from cutline.harvest.scans.scanner import Scanner
 from cutline.harvest.settings import SiteSettings
-from cutline.harvest.web.page import Page
+from cutline.harvest.web.page import WebPage
 
 MAX_SITEMAP_BYTES = 64 << 20  # the protocol allows 50 MB
 
@@ -23,21 +23,24 @@ MAX_SITEMAP_BYTES = 64 << 20  # the protocol allows 50 MB
 def read_reply(
     url: str, reply: Response | Problem, site: SiteSettings
 ) -> tuple[Visit, list[Entry]]:
+    """Return a response's links and its journal entries."""
     if isinstance(reply, Problem):
         return Visit(url), [(url, reply)]
     try:
         if is_pdf(reply.body):
-            found = (
+            pdf_results = (
                 pdf_entries(reply.body, url, site, Scanner(languages=site.ocr_languages))
                 if site.pdfs
                 else ()
             )
-            return Visit(reply.url), list(found)
+            return Visit(reply.url), list(pdf_results)
         if b"pdf" in (reply.headers.get("Content-Type") or b""):
             raise BadDocumentError("unreadable PDF", "it is not a PDF")
         if sitemap := _sitemap(reply):
             return sitemap, []
-        page = Page(HtmlResponse(reply.url, headers=reply.headers, body=reply.body).text, reply.url)
+        page = WebPage(
+            HtmlResponse(reply.url, headers=reply.headers, body=reply.body).text, reply.url
+        )
         entries = list(page_entries(page, url, site))
         if not (entries or site.render) and has_scripts(reply) and page.is_empty():
             entries = [(url, Problem(NEEDS_SCRIPTS, fault=False))]
@@ -51,7 +54,7 @@ def has_scripts(reply: Response) -> bool:
 
 
 def _sitemap(reply: Response) -> Visit | None:
-    """In XML, or as plain text or a feed, which the protocol allows too."""
+    """Parse a sitemap in XML, plain text or a feed. Return None for anything else."""
     if reply.url.endswith("/robots.txt"):
         return Visit(reply.url, list(sitemap_urls_from_robots(reply.body, reply.url)), "index")
     try:

@@ -1,10 +1,9 @@
-"""The crawl: pages level by level, so that its limits cut the same pages on every run."""
+"""The spider. It crawls breadth first, so that its limits cut off the same pages on every run."""
 
 import asyncio
 import logging
 import re
 import sqlite3
-import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +15,9 @@ from typing import Any, TypeVar
 from scrapy import Spider
 from scrapy.http import HtmlResponse
 
+from cutline.core.progress import ProgressMeter
 from cutline.corpus.readers.records import Problem
-from cutline.harvest.journal import EARLIER, WEB, Find, Journal, Stored, Visit
+from cutline.harvest.journal import EARLIER, WEB, EncodedImage, Find, Journal, Visit
 from cutline.harvest.settings import SiteSettings
 from cutline.harvest.web.addresses import Scope, is_pdf_address, page_key
 from cutline.harvest.web.browser import Browser
@@ -37,12 +37,16 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class _Link:
+    """A page to visit, and how the crawl came to it."""
+
     url: str
     referrer: str | None = None  # None for the user's own
     listed: bool = False  # by a sitemap
 
 
 class CaptionSpider(Spider):
+    """Fetches a site's pages and their pictures, and records them in the journal."""
+
     name = "cutline"
 
     def __init__(self, site: SiteSettings, journal: Journal, mirror: str | None) -> None:
@@ -53,8 +57,7 @@ class CaptionSpider(Spider):
         self._reader = ThreadPoolExecutor(1)  # PDFium may be used by one thread only
         self._pdf_turns = asyncio.Semaphore(2)
         self._downloads: dict[str, asyncio.Task[None]] = {}
-        self._pages = self._pictures = 0
-        self._logged_at = time.monotonic()
+        self._pages, self._pictures = ProgressMeter("page"), ProgressMeter("picture")
 
     async def start(self) -> AsyncIterator[Any]:
         self._fetcher = Fetcher(self.crawler, self.site)
@@ -71,28 +74,31 @@ class CaptionSpider(Spider):
         yield  # Scrapy wants a generator; the requests go straight to its downloader
 
     async def _walk(self) -> None:
-        """A sitemap's pages are fetched, but their links are not followed."""
+        """Crawl breadth first. A sitemap's pages are fetched, but their links are not followed."""
         seen: set[str] = set()
         level = deque(_Link(url) for url in self.site.addresses if _is_new(url, seen))
-        room, sitemaps = self.site.max_pages, 0
+        pages_left, sitemaps = self.site.max_pages, 0
         for depth in range(self.site.max_depth + 1):
             is_last, following = depth == self.site.max_depth, deque[_Link]()
-            while level and room:
-                batch = [level.popleft() for _ in range(min(room, len(level)))]
+            while level and pages_left:
+                batch = [level.popleft() for _ in range(min(pages_left, len(level)))]
                 await _each((b for b in batch if not self._is_settled(b, is_last)), self._visit)
-                room -= len(batch)
+                pages_left -= len(batch)
                 for link in batch:
                     visit = self._journal.visit(link.url) or Visit(link.url)
                     seen.add(page_key(visit.final))
                     if link.referrer is None:  # a start page may have moved to another host
                         self.scope.add(visit.final)
                     if visit.kind != "page" and sitemaps < MAX_SITEMAPS:
-                        room, sitemaps = room + 1, sitemaps + 1
+                        pages_left, sitemaps = pages_left + 1, sitemaps + 1
                         level += (e for e in self._links(visit) if _is_new(e.url, seen))
                     elif not (link.listed or is_last):
                         following += (e for e in self._links(visit) if _is_new(e.url, seen))
-            if not room and (level or following):
-                log.warning("stopped at max_pages (%d); raise it for more", self.site.max_pages)
+            if not pages_left and (level or following):
+                log.warning(
+                    "the crawl stopped at max_pages (%d); raise it to fetch more",
+                    self.site.max_pages,
+                )
                 return
             level = following
 
@@ -103,7 +109,7 @@ class CaptionSpider(Spider):
         )
 
     def _is_settled(self, link: _Link, is_last: bool) -> bool:
-        """Whether an earlier crawl got all that this page can give. Others may have new links."""
+        """Whether an earlier crawl got this page's pictures, and its links are not needed."""
         is_leaf = link.listed or is_pdf_address(link.url) or (is_last and link.referrer)
         return bool(is_leaf) and self._journal.is_settled(link.url)
 
@@ -120,10 +126,9 @@ class CaptionSpider(Spider):
             )
             del reply
         self._journal.add(WEB, entries, (link.url, visit))
-        self._pages += 1
+        self._pages.advance(1)
         for find in [entry for entry in entries if isinstance(entry, Find)]:
             await self._get_picture(find)
-        self._log_progress()
 
     async def _get_pictures(self) -> None:
         self._has_retracted = False
@@ -143,17 +148,16 @@ class CaptionSpider(Spider):
             self._journal.add_outcome(url, reply)
         else:
             self._journal.add_outcome(
-                url, await asyncio.to_thread(Stored.of, reply.body, self.site)
+                url, await asyncio.to_thread(EncodedImage.of, reply.body, self.site)
             )
             if reply.meta.get("redirect_urls"):
-                self._retract_stand_in(
+                self._reject_placeholder(
                     url, reply.url.partition("?")[0] + " " + sha256(reply.body).hexdigest()
                 )
-        self._pictures += 1
-        self._log_progress()
+        self._pictures.advance(1)
 
-    def _retract_stand_in(self, url: str, final: str) -> None:
-        """A host may send every deleted photo to one picture that says so."""
+    def _reject_placeholder(self, url: str, final: str) -> None:
+        """Reject pictures that redirect to a host's placeholder for deleted photos."""
         led = self._journal.add_redirect(url, final)
         names = {address.rpartition("/")[2] for address in led}
         if len(names) >= 3 or (
@@ -164,11 +168,6 @@ class CaptionSpider(Spider):
                 self._journal.add_outcome(address, problem)
             self._has_retracted = True
 
-    def _log_progress(self) -> None:
-        if time.monotonic() - self._logged_at > 20:
-            log.info("fetched %d pages and %d pictures", self._pages, self._pictures)
-            self._logged_at = time.monotonic()
-
 
 def _is_new(url: str, seen: set[str]) -> bool:
     is_new = (key := page_key(url)) not in seen
@@ -177,7 +176,7 @@ def _is_new(url: str, seen: set[str]) -> bool:
 
 
 async def _each(items: Iterable[Item], work: Callable[[Item], Awaitable[None]]) -> None:
-    """A few at a time, taking items only as they are needed."""
+    """Run `work` on the items with limited concurrency, taking them only as they are needed."""
     remaining = iter(items)
 
     async def worker() -> None:

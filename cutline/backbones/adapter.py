@@ -1,4 +1,4 @@
-"""What trains on a frozen backbone's cached features: an adapter, or its linear baseline."""
+"""Train on a frozen backbone's cached features: batches for an adapter, and a ridge baseline."""
 
 import math
 
@@ -14,11 +14,11 @@ from cutline.learn.objective import TEXTS, Batch
 from cutline.learn.order import Shuffled
 
 _PENALTIES = (1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)  # for each row, on unit variances
-_MOST_HELD_OUT = 2000
+_MAX_HELD_OUT = 2000
 
 
 class CachedBatches:
-    """One of each picture's views, with its sentence vector."""
+    """Training batches of cached features: one random view per picture, with its text vector."""
 
     def __init__(
         self,
@@ -50,6 +50,8 @@ class CachedBatches:
 
 
 class CachedValidation(CachedBatches):
+    """Validation batches of cached features, which cover each picture once, in order."""
+
     def __len__(self) -> int:
         return math.ceil(len(self.texts) / self._size)
 
@@ -58,6 +60,7 @@ class CachedValidation(CachedBatches):
 
 
 def standardise(text_map: TextMap, features: VectorFile) -> None:
+    """Set the text map's feature mean and scale from a sample of the features."""
     sample = torch.from_numpy(features.sample())
     text_map.feature_mean.copy_(sample.mean(0))
     text_map.feature_scale.copy_(sample.std(0, correction=0) + 1e-3 * sample.std() + 1e-12)
@@ -67,10 +70,13 @@ def standardise(text_map: TextMap, features: VectorFile) -> None:
 def fit_ridge(
     text_map: TextMap, features: VectorFile, texts: VectorFile, weights: np.ndarray | None = None
 ) -> None:
-    """Least squares from every view. The penalty is the best for retrieval on a tenth of train."""
+    """Fit the text map by ridge regression on every view.
+
+    The penalty is the one that gives the best retrieval on a held-out tenth of the training set.
+    """
     views = len(features) // len(texts)
     order = np.random.default_rng(0).permutation(len(texts))
-    held, rest = np.split(order, [min(_MOST_HELD_OUT, max(1, len(texts) // 10))])
+    held, rest = np.split(order, [min(_MAX_HELD_OUT, max(1, len(texts) // 10))])
 
     def inputs(rows: np.ndarray) -> torch.Tensor:
         x = (torch.from_numpy(features[rows]) - text_map.feature_mean) / text_map.feature_scale
@@ -80,7 +86,7 @@ def fit_ridge(
         return text_map.texts(torch.from_numpy(texts[pictures])).double()
 
     def moments(pictures: np.ndarray) -> torch.Tensor:
-        """XᵀX and XᵀY, side by side."""
+        """Return XᵀX and XᵀY, concatenated along the columns."""
         total = torch.zeros(1, dtype=torch.double)
         for part in np.array_split(np.sort(pictures), 1 + len(pictures) // 4096):
             share = 1 if weights is None else torch.from_numpy(weights[part, None])

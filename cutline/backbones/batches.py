@@ -1,4 +1,4 @@
-"""Batches as pure functions of (seed, step), the same in any worker and after any restart."""
+"""Build pretraining batches from (seed, step) alone, so any worker or restart gives the same."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ Picture = dict[str, np.ndarray]  # one row of a batch: its pixels, or what a dev
 
 
 class CaptionBatches:
-    """Augmented pictures, each with one of its captions, their sentence vector, or both."""
+    """Training batches of augmented pictures with a caption's tokens, a text vector, or both."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class CaptionBatches:
         return batches if len(batches) > 1 else batches[0]
 
     def share(self, step: int, rank: int, size: int) -> Step:
-        """A rank decodes only its own pictures."""
+        """Return one rank's rows of a step, and decode only those pictures."""
         picks = self._picks(step)
         if rows := own_rows(len(picks), rank, size):
             return self._step(picks, rows)
@@ -67,27 +67,32 @@ class CaptionBatches:
         pictures, mirrored = zip(
             *(self._view(index, rng) for index, rng in rank_picks), strict=True
         )
-        shown, batches = _stacked(pictures) | {ROWS: torch.tensor(rows)}, []
+        image_batch, batches = _stack(pictures) | {ROWS: torch.tensor(rows)}, []
         if self.tokenizer:
-            batches.append(shown | self._words(rank_picks, mirrored, self.tokenizer))
+            batches.append(image_batch | self._token_batch(rank_picks, mirrored, self.tokenizer))
         if self.texts:
             vectors = self.texts[np.array([index for index, _ in rank_picks])]
-            batches.append(shown | {TEXTS: torch.from_numpy(vectors)})
+            batches.append(image_batch | {TEXTS: torch.from_numpy(vectors)})
         if self.matches:
-            batches.append(self._paired(picks, rows, pictures, self.matches))
+            batches.append(self._dce_batch(picks, rows, pictures, self.matches))
         if "simclr" in self.settings.losses:
-            batches.append(self._twins(rank_picks, rows, len(picks), pictures))
+            batches.append(self._simclr_batch(rank_picks, rows, len(picks), pictures))
         return batches
 
-    def _twins(self, picks: Picks, rows: range, count: int, pictures: Sequence[Picture]) -> Batch:
-        """For SimCLR. The second views are augmented in validation too, or they would be equal."""
-        seconds = [CaptionBatches._view(self, index, rng)[0] for index, rng in picks]
-        return _stacked([*pictures, *seconds]) | {
+    def _simclr_batch(
+        self, picks: Picks, rows: range, count: int, pictures: Sequence[Picture]
+    ) -> Batch:
+        """Build the SimCLR batch, which has two views of each picture.
+
+        The second view is augmented even in validation, since two centre crops would be identical.
+        """
+        second_views = [CaptionBatches._view(self, index, rng)[0] for index, rng in picks]
+        return _stack([*pictures, *second_views]) | {
             TWINS: torch.tensor([index for index, _ in picks] * 2),
             ROWS: torch.tensor([*rows, *(count + row for row in rows)]),
         }
 
-    def _words(self, picks: Picks, mirrored: Sequence[bool], tokenizer: Tokenizer) -> Batch:
+    def _token_batch(self, picks: Picks, mirrored: Sequence[bool], tokenizer: Tokenizer) -> Batch:
         settings, rows, rngs = self.settings, [], [rng for _, rng in picks]
         for (index, rng), flipped in zip(picks, mirrored, strict=True):
             text = self.captions.pick(index, rng)
@@ -99,10 +104,10 @@ class CaptionBatches:
             batch |= head.targets(rows, rngs, settings.head.mask_share, len(tokenizer))
         return batch
 
-    def _paired(
+    def _dce_batch(
         self, picks: Picks, rows: range, pictures: Sequence[Picture], matches: Matches
     ) -> Batch:
-        """For DCE: the first views of the batch, and then a view of each one's match."""
+        """Build the DCE batch: the anchors' views, then a view of each anchor's mined match."""
         count = min(len(picks), self.settings.contrast.anchors(len(picks)))
         anchors = [row for row in rows if row < count]
         anchor_picks = [picks[row] for row in anchors]
@@ -113,7 +118,7 @@ class CaptionBatches:
             *pictures[: len(anchor_picks)],
             *(self._view(index, rng)[0] for index, rng in positive_picks),
         ]
-        return (_stacked(views) if views else {}) | {
+        return (_stack(views) if views else {}) | {
             PAIRED: torch.tensor(
                 [index for index, _ in anchor_picks + positive_picks], dtype=torch.long
             ),
@@ -134,8 +139,8 @@ class CaptionBatches:
         return {"jpeg": np.frombuffer(data, np.uint8)} | numbers, view.mirrored
 
 
-class ValidationBatches(CaptionBatches):
-    """Each picture once, centre-cropped, with the same caption and masks every time."""
+class CaptionValidationBatches(CaptionBatches):
+    """Validation batches: each picture once, centre-cropped, with a fixed caption and masks."""
 
     def __len__(self) -> int:
         return math.ceil(len(self.captions) / self._size)
@@ -148,7 +153,7 @@ class ValidationBatches(CaptionBatches):
         return {"images": center_crop(decode(self.images[index]), self.settings.image_size)}, False
 
 
-def _stacked(pictures: Sequence[Picture]) -> Batch:
+def _stack(pictures: Sequence[Picture]) -> Batch:
     batch = {}
     for key in pictures[0]:
         rows = [picture[key] for picture in pictures]

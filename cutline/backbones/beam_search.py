@@ -16,7 +16,7 @@ def beam_search(
     continuations: int = 2,
     device: torch.device | None = None,
 ) -> list[list[int]]:
-    """The likeliest sequence for each of `batch` pictures, without its start and end tokens.
+    """Return the likeliest tokens for each of `batch` pictures, without start and end tokens.
 
     Args:
         next_log_probs: Maps (B, K, T) prefixes, start token included, to (B, K, V).
@@ -31,7 +31,7 @@ def beam_search(
             break
         log_p = next_log_probs(tokens).float().scatter(2, last, -torch.inf)  # (B, K, V)
         log_p[..., [PAD, UNK, SOS, MASK]] = -torch.inf
-        stay = torch.full_like(log_p[0, 0], -torch.inf)  # an ended beam goes on ending, for free
+        stay = torch.full_like(log_p[0, 0], -torch.inf)  # a finished beam repeats EOS at no cost
         stay[EOS] = 0
         log_p = torch.where(last == EOS, stay, log_p)
         if step == 0:

@@ -24,6 +24,8 @@ MAX_BEAMS = 64
 
 
 class Captioner:
+    """Writes captions by beam search, with a model that was trained on the bicaption objective."""
+
     def __init__(self, path: Path, beams: int = 5) -> None:
         if not 1 <= beams <= MAX_BEAMS:
             raise CutlineError(f"beams is {beams}; give a number from 1 to {MAX_BEAMS}")

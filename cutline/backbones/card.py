@@ -1,4 +1,4 @@
-"""The card in a model folder, which says what the model was trained on and how to feed it."""
+"""Write the text of a model card: what the model was trained on, and what input it takes."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""DINOv2's weights, which Meta publishes under transformers' key names, under timm's.
+"""Convert DINOv2's weights from the key names of transformers to those of timm.
 
 timm's own converter reads Meta's first format only, and params name `facebook/dinov2-small`.
 """
@@ -22,7 +22,7 @@ _NAMES = {
 
 
 def as_timm(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Any other weights come back as they are."""
+    """Rename DINOv2's tensors for timm. Any other weights are returned unchanged."""
     if "encoder.layer.0.layer_scale1.lambda1" not in tensors:
         return tensors
     renamed = {}

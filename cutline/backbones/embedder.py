@@ -21,7 +21,10 @@ from cutline.pictures.augment import center_crop
 
 
 class BackboneEmbedder(Embedder):
-    """It sees the middle square of a picture. A snapshot, at `step`, reads no text."""
+    """Embeds the centre crop of a picture with a backbone, and text if it has a text map.
+
+    With `step`, it loads that snapshot, which cannot embed text.
+    """
 
     network: ImageEncoder
 
@@ -42,7 +45,7 @@ class BackboneEmbedder(Embedder):
         return self.centred(self._sentence_vectors(texts))
 
     def centred(self, vectors: np.ndarray) -> np.ndarray:
-        """The same, from the sentence encoder's own vectors."""
+        """Centre the sentence encoder's raw vectors, so that they compare with picture vectors."""
         text_map = self.network.text_map
         assert text_map
         with exclusive(pick_device(Machine.from_environment().device)):
@@ -50,7 +53,7 @@ class BackboneEmbedder(Embedder):
             return text_map.texts(on_device).cpu().numpy()
 
     def classes(self, names: Sequence[str]) -> np.ndarray:
-        """Less what the names have in common, in place of what the captions have."""
+        """Embed class names, centred on the mean of the names instead of the mean caption."""
         vectors = self._sentence_vectors(phrasings(names))
         means = vectors.reshape(len(names), len(TEMPLATES), -1).mean(1)
         return unit(means - means.mean(0))

@@ -1,4 +1,4 @@
-"""A trained model as it is put to work: pictures in, vectors out."""
+"""The inference form of a trained backbone, which turns pictures into vectors."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,11 @@ from cutline.backbones.text_map import TextMap
 
 
 class ImageEncoder(nn.Module):
-    """With no map to text, `blocks` makes its features those that an adapter would read."""
+    """A backbone with its optional map into the sentence embedding space.
+
+    Without a text map, `blocks` selects the ViT blocks that are appended to the features, as they
+    would be for an adapter.
+    """
 
     def __init__(
         self, backbone: Backbone, text_map: TextMap | None = None, blocks: Sequence[int] = ()
@@ -23,7 +27,7 @@ class ImageEncoder(nn.Module):
         self.width = text_map.spec.width if text_map and self.is_adapted else read
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        """(B, S, S, 3) bytes to `features` and, with a map to text, their `embedding` there."""
+        """Encode (B, S, S, 3) bytes as `features`, and as an `embedding` if there is a text map."""
         return self.outputs(self.backbone.read(images, self.blocks))
 
     def outputs(self, pooled: Tensor) -> dict[str, Tensor]:

@@ -1,4 +1,4 @@
-"""Every captioning model's words for the same few pictures (Kern, figures 16 and 17)."""
+"""Caption the same few pictures with every captioning model (Kern, figures 16 and 17)."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -24,6 +24,7 @@ def caption_examples(
     count: int,
     beams: int,
 ) -> list[Row]:
+    """Return one row per model and sampled picture, with the true and the generated text."""
     pictures: list[dict[str, Any]] = []
     for name, path in corpora.items():
         for row in _sample(Corpus.read(path).captions, path, count):
@@ -43,7 +44,7 @@ def caption_examples(
 
 
 def _sample(table: pa.Table, folder: Path, count: int) -> Iterator[dict[str, Any]]:
-    """Pictures drawn at random, held-out ones if there are any, each with its first row."""
+    """Draw pictures at random, held-out ones if there are any, and yield each one's first row."""
     held_out = in_splits(table, ["val", "test"])
     table = held_out if len(held_out) else table
     ids = pc.unique(table["image_id"]).sort()

@@ -1,4 +1,4 @@
-"""The model folder: config, weights and tokenizer, enough to work anywhere on its own."""
+"""Read and write a model folder, which is self-contained: config, weights and tokenizer."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -32,6 +32,8 @@ def save_weights(model: Backbone | CaptionObjective, path: Path) -> None:
 
 @dataclass(frozen=True)
 class ModelFolder:
+    """The configuration of a stored backbone, with methods that load its parts."""
+
     path: Path
     backbone: BackboneSpec
     head: HeadSpec | None = None
@@ -62,14 +64,14 @@ class ModelFolder:
             raise CutlineError(f"{path / 'config.json'}: damaged ({error})") from None
 
     def load_backbone(self, step: int | None = None) -> Backbone:
-        """The final backbone, or its snapshot at `step`, in evaluation mode."""
+        """Load the final backbone, or its snapshot at `step`, in evaluation mode."""
         backbone = Backbone(self.backbone)
         file = self.path / WEIGHTS if step is None else self.path / SNAPSHOTS / snapshot_name(step)
         load_state(backbone, file, "backbone.")
         return backbone.eval()
 
     def load_encoder(self, step: int | None = None) -> ImageEncoder:
-        """With its map to text, which a snapshot lacks."""
+        """Load the backbone with its text map. A snapshot has no text map."""
         backbone, text_map = self.load_backbone(step), None
         if self.text_map and step is None:
             text_map = TextMap(backbone.read_width(self.text_map.blocks), self.text_map)
@@ -77,7 +79,7 @@ class ModelFolder:
         return ImageEncoder(backbone, text_map).eval()
 
     def load_model(self) -> CaptionObjective:
-        """The backbone with its head, in evaluation mode."""
+        """Load the backbone with its heads, in evaluation mode."""
         if self.head is None:
             raise CutlineError(f"{self.path}: is a backbone alone, with no caption head")
         model = CaptionObjective(Backbone(self.backbone), self.head, self.objectives)
@@ -89,7 +91,11 @@ class ModelFolder:
         return model.eval()
 
     def load_classifier(self) -> nn.Linear:
-        """The layer from pooled features to classes: the starting weights' own, or to tokens."""
+        """Load the linear classifier on the pooled features.
+
+        That is the token classification head if there is one, or else the classifier of the
+        starting weights.
+        """
         if self.head and isinstance(head := self.load_model().heads.get("tokens"), nn.Linear):
             return head
         if not (file := self.path / CLASSIFIER).exists():

@@ -1,4 +1,4 @@
-"""From the entries of `backbones` to their stages."""
+"""Build the stages for the entries of `backbones`."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class Backbones(Feature["Params"]):
+    """The feature that loads and pretrains image backbones."""
+
     def references(self) -> Iterator[Reference]:
         for name, entry in self.params.backbones.items():
             if entry.corpus:
@@ -56,7 +58,7 @@ class Backbones(Feature["Params"]):
     def _pretraining(
         self, name: str, entry: BackboneSettings, source: str, shared: dict[str, Path]
     ) -> Iterator[Stage]:
-        """Adapters that see the same views share them, through `shared`."""
+        """Yield one backbone's stages. Adapters with equal views reuse them through `shared`."""
         corpus, captions = artifact("corpora", source), artifact("captions", source)
         tokenizer = views = alignment = pairs = None
         if entry.reads_tokens:

@@ -1,4 +1,4 @@
-"""From a corpus and a backbone's settings to its model and its batches."""
+"""Build a backbone's model and batches from its settings and its corpus."""
 
 import logging
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import torch
 
 from cutline.backbones import views
 from cutline.backbones.adapter import CachedBatches, CachedValidation, standardise
-from cutline.backbones.batches import CaptionBatches, ValidationBatches
+from cutline.backbones.batches import CaptionBatches, CaptionValidationBatches
 from cutline.backbones.jobs import Alignment
 from cutline.backbones.model import CaptionObjective
 from cutline.backbones.settings import BackboneSettings
@@ -39,13 +39,15 @@ Batches = CaptionBatches | CachedBatches
 
 @dataclass(frozen=True)
 class Inputs:
+    """The data that one pretraining run reads."""
+
     corpus: Corpus
     tokenizer: Tokenizer | None = None
     pairs: Path | None = None
     alignment: Alignment | None = None
 
     def digests(self) -> list[str]:
-        """Of all but the pictures and the tokenizer."""
+        """Return the hashes of all input files except the pictures and the tokenizer."""
         files = [self.corpus.captions_file, self.corpus.captions_file.with_name(WEIGHTS_FILE)]
         files += [self.pairs / PAIRS_FILE] if self.pairs else []
         if self.alignment:
@@ -81,7 +83,7 @@ class Inputs:
         training: bool,
         for_device: bool = False,
     ) -> Batches:
-        """`scratch` starts the names of their files."""
+        """Build the training or validation batches. `scratch` is the prefix of their files."""
         texts = None
         if self.alignment:  # A picture's vector is the mean of its captions'.
             caption_vectors = embeddings.stream_vectors(
@@ -100,7 +102,7 @@ class Inputs:
                 cached = CachedBatches if training else CachedValidation
                 return cached(features, texts, settings, captions.weights)
         images = ImageFile(self.corpus.path, captions.ids.to_pylist(), scratch)
-        kind = CaptionBatches if training else ValidationBatches
+        kind = CaptionBatches if training else CaptionValidationBatches
         return kind(
             images, captions, self.tokenizer, settings, self.pairs, texts, for_device=for_device
         )
@@ -109,7 +111,10 @@ class Inputs:
 def build_model(
     settings: BackboneSettings, vocab_size: int, batches: Batches | None = None
 ) -> CaptionObjective:
-    """The `batches` of train give the means that a map to text starts from."""
+    """Build the backbone with a head for each objective.
+
+    The training `batches` give the means with which the text map is initialised.
+    """
     head, losses = settings.head, settings.losses
     spec = HeadSpec(
         objective=next(iter(losses)),

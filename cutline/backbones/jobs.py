@@ -13,7 +13,7 @@ from cutline.pictures.settings import AugmentSettings
 
 
 class Alignment(Settings):
-    """What the objective contrastive needs."""
+    """The inputs of the contrastive objective: a sentence encoder and the captions' embeddings."""
 
     encoder: EncoderSettings
     embeddings: In

@@ -1,4 +1,4 @@
-"""What `auto` means for a corpus's size. It depends on no machine, so a run is repeatable."""
+"""Resolve `auto` settings from the corpus size alone, so that any machine chooses the same."""
 
 import math
 from typing import Literal
@@ -7,12 +7,19 @@ from cutline.backbones.settings import BackboneSettings
 
 
 def auto_views(given: int | Literal["auto"], pictures: int) -> int:
-    """About 12,000 in all. A larger corpus has variety enough of its own."""
+    """Return the number of views per picture.
+
+    `auto` aims at about 12,000 views in all, since a larger corpus is varied enough without more.
+    """
     return min(16, math.ceil(12_000 / max(1, pictures))) if given == "auto" else given
 
 
-def with_length(settings: BackboneSettings, pictures: int) -> BackboneSettings:
-    """The batch grows with the root of the corpus, and the epochs shrink with it."""
+def resolve_auto_schedule(settings: BackboneSettings, pictures: int) -> BackboneSettings:
+    """Replace an `auto` batch size or step count with a number.
+
+    The batch size grows with the square root of the corpus size, and the number of epochs shrinks
+    with it.
+    """
     train, root = settings.train, math.sqrt(pictures)
     size, steps = train.batch_size, train.steps
     if size == "auto":

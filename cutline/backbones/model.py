@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cutline.backbones.network import Backbone
 from cutline.backbones.objectives.head import heads_of
-from cutline.backbones.objectives.simclr import Projection, simclr_loss
+from cutline.backbones.objectives.simclr import ProjectionHead, simclr_loss
 from cutline.backbones.text_head import HeadSpec
 from cutline.backbones.text_map import TextMap, TextMapSpec, contrastive_loss
 from cutline.learn.dce import DceHead, DceSpec
@@ -17,7 +17,11 @@ from cutline.learn.objective import PAIRED, TEXTS, TWINS, Batch, Objective
 
 
 class CaptionObjective(Objective):
-    """`weights` names the objectives. With none, it is the one of `spec`, which is under `head`."""
+    """A backbone with one head per pretraining objective.
+
+    `weights` maps each objective to its loss weight, and defaults to the objective in `spec`. That
+    objective's head is stored under the name `head`.
+    """
 
     def __init__(
         self, backbone: Backbone, spec: HeadSpec, weights: Mapping[str, float] | None = None
@@ -29,10 +33,10 @@ class CaptionObjective(Objective):
         for name, head in self.heads.items():
             self.add_module("head" if name == spec.objective else f"{name}_head", head)
         if "simclr" in self.weights:
-            self.projection = Projection(backbone.pooled_width)
+            self.projection = ProjectionHead(backbone.pooled_width)
 
     def add_dce(self, spec: DceSpec) -> None:
-        """Going beyond both papers: DCE on the pooled features."""
+        """Add a DCE head on the pooled features, which neither paper does."""
         self.dce = DceHead(self.backbone.pooled_width, self.spec.width, spec)
 
     def add_text_map(self, spec: TextMapSpec) -> TextMap:
@@ -40,14 +44,14 @@ class CaptionObjective(Objective):
         return self.text_map
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        losses, plain = dict[str, Tensor](), None
+        losses, unmodified = dict[str, Tensor](), None
         for name, head in self.heads.items():
-            if (shown := head.shown(batch)) is None:
-                seen = plain = plain or self.backbone.both(batch["images"])
+            if (modified_images := head.modified_images(batch)) is None:
+                features = unmodified = unmodified or self.backbone.grid_and_pooled(batch["images"])
             else:
-                seen = self.backbone.both(shown)
+                features = self.backbone.grid_and_pooled(modified_images)
             losses |= {
-                k: self.weights[name] * loss for k, loss in head.losses(*seen, batch).items()
+                k: self.weights[name] * loss for k, loss in head.losses(*features, batch).items()
             }
         return losses
 
@@ -55,7 +59,7 @@ class CaptionObjective(Objective):
         return {k: count for head in self.heads.values() for k, count in head.terms(batch).items()}
 
     def embed(self, batch: Batch) -> Tensor:
-        """For an adapter, the batch holds cached `features` in place of pictures."""
+        """Embed a contrastive batch. For an adapter, it holds cached `features`, not pictures."""
         pooled = batch["features"] if "features" in batch else self.backbone.pooled(batch["images"])
         if TWINS in batch:
             return self.projection(pooled)

@@ -1,4 +1,4 @@
-"""Image backbones: bytes in, a grid of features and their summary out."""
+"""Image backbones, which turn pixels into a grid of features and a pooled vector."""
 
 import math
 from collections.abc import Sequence
@@ -21,6 +21,8 @@ _RESNET_LAYERS = {"stem": r"^conv1|bn1", "blocks": r"^layer(\d+)"}
 
 @dataclass(frozen=True)
 class BackboneSpec:
+    """The architecture and input format of a backbone."""
+
     architecture: str  # a timm name, or torchvision/NAME
     image_size: int
     mean: tuple[float, ...] = IMAGENET_MEAN
@@ -37,7 +39,7 @@ def check_architecture(name: str) -> None:
 
 
 def size_options(architecture: str, image_size: int) -> dict[str, Any]:
-    """What timm needs to build a network, such as a ViT, that takes one size of picture."""
+    """Return the timm options for a network with a fixed input size, such as a ViT."""
     config = timm.models.get_pretrained_cfg(architecture)
     return {"img_size": image_size} if config and config.fixed_input_size else {}
 
@@ -60,7 +62,7 @@ class Backbone(nn.Module):
             try:
                 self.net = timm.create_model(spec.architecture, num_classes=0, **self.options)
             except (AssertionError, RuntimeError, TypeError, ValueError) as error:
-                raise self._misfit(error) from None
+                raise self._size_error(error) from None
             self.width: int = self.net.num_features  # of the grid
             self.pooled_width: int = self.net.head_hidden_size
         else:
@@ -73,35 +75,36 @@ class Backbone(nn.Module):
             self.register_buffer(name, 255 * torch.tensor(values), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        """(B, S, S, 3) bytes to the unpooled grid, (B, R, C)."""
+        """Map (B, S, S, 3) bytes to the unpooled feature grid, (B, R, C)."""
         return self.feature_map(self.normalise(images)).flatten(2).transpose(1, 2)
 
     def pooled(self, images: Tensor) -> Tensor:
-        """(B, S, S, 3) bytes to (B, C): what the network's own classifier would see."""
+        """Map (B, S, S, 3) bytes to the (B, C) input of the network's classifier."""
         return self.pool(self._raw(self.normalise(images)))
 
     def read(self, images: Tensor, blocks: Sequence[int]) -> Tensor:
-        """What a map to text takes: `pooled`, and then the mean patch of any `blocks`."""
+        """Return a text map's input: the pooled features, then the mean patch of any `blocks`."""
         if not blocks:
             return self.pooled(images)
         return summaries(self.net, self.normalise(images), blocks)
 
     def read_width(self, blocks: Sequence[int]) -> int:
+        """Return the width of the vectors that `read` gives."""
         if blocks:
             require_blocks(self.net, blocks)
         return self.pooled_width + self.width * len(blocks)
 
-    def both(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The grid and the pooled features, from one pass."""
+    def grid_and_pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the feature grid and the pooled features from one forward pass."""
         raw = self._raw(self.normalise(images))
         return self._as_map(raw).flatten(2).transpose(1, 2), self.pool(raw)
 
     def normalise(self, images: Tensor) -> Tensor:
-        """(B, h, w, 3) bytes to (B, 3, h, w)."""
+        """Turn (B, h, w, 3) bytes into normalised (B, 3, h, w) floats."""
         return ((images.float() - self.mean) / self.std).permute(0, 3, 1, 2)
 
     def feature_map(self, x: Tensor) -> Tensor:
-        """(B, 3, h, w) to (B, C, rows, columns). A network of one size gets that size."""
+        """Map (B, 3, h, w) to (B, C, rows, columns), resizing first if the input size is fixed."""
         size = (self.spec.image_size,) * 2
         if self.options and x.shape[2:] != size:
             x = nn.functional.interpolate(x, size, mode="bilinear", antialias=True)
@@ -111,7 +114,7 @@ class Backbone(nn.Module):
         return self.net.forward_head(raw, pre_logits=True) if self._is_timm else raw.mean((2, 3))
 
     def layers(self) -> list[list[nn.Parameter]]:
-        """From the stem up: a ResNet's four stages, or each block of a ViT."""
+        """Group the parameters by depth, stem first: a ResNet's four stages, or a ViT's blocks."""
         matcher = _RESNET_LAYERS
         if hasattr(self.net, "group_matcher"):
             matcher = self.net.group_matcher(coarse=True)
@@ -119,7 +122,7 @@ class Backbone(nn.Module):
         return [list(map(named, groups[number])) for number in sorted(groups)]
 
     def freeze(self, count: int) -> None:
-        """Hold the first layers as they are, with their BatchNorm statistics."""
+        """Freeze the first `count` layers, including their BatchNorm statistics."""
         layers = self.layers()
         if count > len(layers):
             raise CutlineError(
@@ -151,17 +154,19 @@ class Backbone(nn.Module):
         return raw.permute(0, 3, 1, 2) if last else raw
 
     @torch.no_grad()
-    def require_fit(self) -> None:
-        """Try a picture, as some networks take only certain sizes."""
+    def require_valid_size(self) -> None:
+        """Run a blank picture through the network, to check that it accepts the image size."""
         training = self.training
         try:
-            self.eval().both(torch.zeros(1, self.spec.image_size, self.spec.image_size, 3))
+            self.eval().grid_and_pooled(
+                torch.zeros(1, self.spec.image_size, self.spec.image_size, 3)
+            )
         except (AssertionError, RuntimeError, ValueError) as error:
-            raise self._misfit(error) from None
+            raise self._size_error(error) from None
         finally:
             self.train(training)
 
-    def _misfit(self, error: Exception) -> CutlineError:
+    def _size_error(self, error: Exception) -> CutlineError:
         reason, spec = str(error).partition("\n")[0], self.spec
         return CutlineError(
             f"{spec.architecture} does not work at an image_size of {spec.image_size} "

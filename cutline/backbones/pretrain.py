@@ -17,7 +17,7 @@ from cutline.backbones.folder import (
 )
 from cutline.backbones.inputs import Inputs, build_model
 from cutline.backbones.jobs import Alignment
-from cutline.backbones.length import with_length
+from cutline.backbones.length import resolve_auto_schedule
 from cutline.backbones.model import CaptionObjective
 from cutline.backbones.network import Backbone
 from cutline.backbones.settings import BackboneSettings, TrainSettings
@@ -53,7 +53,7 @@ def pretrain(
     """Train on the train split, or go on from a checkpoint in `state`, and write a model folder."""
     inputs = Inputs(corpus, tokenizer, pairs, alignment)
     captions, held_out = inputs.train_captions(), inputs.val_captions()
-    settings, hardware = with_length(settings, len(captions)), hardware_of(settings)
+    settings, hardware = resolve_auto_schedule(settings, len(captions)), hardware_of(settings)
     steps = int(settings.train.steps)
     snapshots = evenly_spaced(settings.train.snapshots + 1, steps)[:-1]
     with state.scratch() as scratch:
@@ -64,14 +64,18 @@ def pretrain(
             training=True,
             for_device=hardware.decode_on_device,
         )
-        checks = None
+        validation_batches = None
         if held_out:
-            checks = inputs.batches(held_out, settings, scratch / "val", training=False)
+            validation_batches = inputs.batches(held_out, settings, scratch / "val", training=False)
         model = build_model(settings, len(tokenizer) if tokenizer else 0, batches)
         identity = (
             settings.model_dump(),
             inputs.digests(),
-            [each.images.digest for each in (batches, checks) if isinstance(each, CaptionBatches)],
+            [
+                each.images.digest
+                for each in (batches, validation_batches)
+                if isinstance(each, CaptionBatches)
+            ],
             hashlib.sha256(tokenizer.model).hexdigest() if tokenizer else None,
             file_digest(Path(settings.weights_file)) if settings.weights_file else None,
         )
@@ -81,7 +85,7 @@ def pretrain(
                 fit_ridge(model.text_map, batches.features, batches.texts, captions.weights)
                 progress = Progress()
             else:
-                checked = evenly_spaced(settings.train.validations, steps)
+                validation_steps = evenly_spaced(settings.train.validations, steps)
                 progress = train(
                     model,
                     parameter_groups(model, settings.train),
@@ -89,7 +93,9 @@ def pretrain(
                     recipe_of(settings),
                     hardware,
                     checkpoint=run / "checkpoint.safetensors",
-                    validation=Validation(checks, checked) if checks else None,
+                    validation=Validation(validation_batches, validation_steps)
+                    if validation_batches
+                    else None,
                     callbacks=[
                         _Snapshots(model.backbone, snapshots, run),
                         Curves(curves),
@@ -137,13 +143,15 @@ def _store(
 
 
 def hardware_of(settings: BackboneSettings) -> Hardware:
+    """Choose the device, micro-batch size and loader workers for these settings."""
     return hardware_for(1 << 16, 4) if settings.adapter else fit_hardware(settings.image_size)
 
 
 def parameter_groups(model: CaptionObjective, settings: TrainSettings) -> list[Group]:
+    """Group the parameters by learning rate and weight decay, with layer-wise rate decay."""
     heads = [head for head in model.heads.values() if isinstance(head, TextHead)]
-    undecayed = [parameter for head in heads for parameter in head.undecayed()]
-    taken = {*model.backbone.parameters(), *undecayed}
+    no_decay_parameters = [parameter for head in heads for parameter in head.no_decay_parameters()]
+    taken = {*model.backbone.parameters(), *no_decay_parameters}
     layers = model.backbone.layers()
     if settings.layer_decay == 1:
         layers = [list(model.backbone.parameters())]
@@ -161,11 +169,12 @@ def parameter_groups(model: CaptionObjective, settings: TrainSettings) -> list[G
             settings.head_lr,
             settings.weight_decay,
         ),
-        Group(undecayed, settings.head_lr),
+        Group(no_decay_parameters, settings.head_lr),
     ]
 
 
 def recipe_of(settings: BackboneSettings) -> Recipe:
+    """Translate the training settings into the train loop's recipe."""
     given, steps = settings.train, int(settings.train.steps)
     return Recipe(
         steps=steps,
@@ -180,7 +189,7 @@ def recipe_of(settings: BackboneSettings) -> Recipe:
 
 
 class _Snapshots(Callback):
-    """Keeps the backbone of earlier steps. One cut short by a kill is written again."""
+    """Saves the backbone at the given steps. An interrupted save is repeated on resuming."""
 
     def __init__(self, backbone: Backbone, steps: list[int], folder: Path) -> None:
         self._backbone, self._steps, self._folder = backbone, steps, folder

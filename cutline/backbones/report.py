@@ -14,6 +14,7 @@ from cutline.core.plots import panels, png
 
 
 def backbones_section(models: Mapping[str, Path], examples: Path | None) -> dict[str, Any]:
+    """Collect what the template shows: summaries, loss curves and example captions."""
     trained = {name: history for name, path in models.items() if (history := read_history(path))}
     return {
         "models": {name: read_manifest(path, "model")["summary"] for name, path in models.items()},
@@ -23,7 +24,7 @@ def backbones_section(models: Mapping[str, Path], examples: Path | None) -> dict
 
 
 def _example_tables(rows: Sequence[Row]) -> list[dict[str, Any]]:
-    """For each data set, its pictures, each with one row a model."""
+    """Group the rows by data set and then by picture, leaving one row per model."""
     return [
         {"section": section, "name": name, "pictures": list(grouped(set_rows, "image_id").values())}
         for (section, name), set_rows in grouped(rows, "section", "name").items()
@@ -31,7 +32,7 @@ def _example_tables(rows: Sequence[Row]) -> list[dict[str, Any]]:
 
 
 def _loss_curves(histories: Mapping[str, Mapping[str, Mapping[int, float]]]) -> bytes:
-    """One panel a model, as objectives and vocabularies put losses on different scales."""
+    """Plot one panel per model, since objectives and vocabularies change the loss's scale."""
     figure, grid = panels(len(histories), 4, 2.9, 2.5)
     for axes, (model, history) in zip(grid, histories.items(), strict=True):
         for name, label, style in (("train/loss", "train", "-"), ("val/loss", "validation", ".-")):

@@ -124,7 +124,7 @@ class NetworkSettings(Settings):
 
     @property
     def weights_file(self) -> str | None:
-        """`weights`, if it is a file rather than the name of published weights."""
+        """The value of `weights` if it is a file, or None if it names published weights."""
         return self.weights if (self.weights or "").lower().endswith(WEIGHT_SUFFIXES) else None
 
 
@@ -153,7 +153,7 @@ class BackboneSettings(NetworkSettings, TokenizerSettings):
 
     @property
     def losses(self) -> dict[str, float]:
-        """Each objective that is on, with its weight."""
+        """The weight of each objective that is turned on."""
         given = {"dce": 1.0} if self.dce else {}
         given |= (
             self.objectives

@@ -90,7 +90,7 @@ class PretrainBackbone(Stage):
 
     @property
     def curves_folder(self) -> Path | None:
-        """A ridge fit takes no steps."""
+        """The folder of the loss curves, or None for a ridge fit, which takes no steps."""
         return None if self.settings.adapter and self.settings.adapter.ridge else self.curves
 
     @property
@@ -117,6 +117,8 @@ class Examples(Stage):
 
 
 class BackbonesSection(Section):
+    """The report's section on backbones."""
+
     template, place = "report.html", 40
 
     models: dict[str, In]

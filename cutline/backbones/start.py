@@ -1,4 +1,4 @@
-"""The backbone that a run starts from. Saved untrained, it is a baseline."""
+"""Build the backbone that a run starts from, or save it untrained as a baseline."""
 
 from pathlib import Path
 
@@ -33,7 +33,7 @@ def starting_backbone(settings: NetworkSettings) -> Backbone:
 
 
 def starting_network(settings: NetworkSettings) -> tuple[Backbone, nn.Linear | None]:
-    """The backbone, and the classifier that came with its weights."""
+    """Build the backbone, and return it with any classifier that came with its weights."""
     weights = None
     if settings.weights_file:
         weights = read_weights(Path(settings.weights_file))
@@ -48,7 +48,7 @@ def starting_network(settings: NetworkSettings) -> tuple[Backbone, nn.Linear | N
     )
     torch.manual_seed(settings.seed)
     backbone = Backbone(spec)
-    backbone.require_fit()
+    backbone.require_valid_size()
     if not weights:
         return backbone, None
     load_weights(backbone, weights, settings.weights_prefix)
@@ -56,6 +56,7 @@ def starting_network(settings: NetworkSettings) -> tuple[Backbone, nn.Linear | N
 
 
 def save_baseline(settings: NetworkSettings, out: Path) -> None:
+    """Write the starting backbone as a model folder, without training it."""
     backbone, classifier = starting_network(settings)
     with write_artifact(out, "model") as (folder, facts):
         ModelFolder(folder, backbone.spec, recipe=settings.model_dump()).write(backbone)
@@ -66,7 +67,7 @@ def save_baseline(settings: NetworkSettings, out: Path) -> None:
 
 
 def check_backbone(key: str, entry: BackboneSettings) -> None:
-    """Fail on what can be told of an entry with no network."""
+    """Validate an entry of `backbones` as far as possible without downloading anything."""
     with blamed_on(f"{key}.architecture"):
         check_architecture(entry.architecture)
     with blamed_on(f"{key}.weights"):

@@ -13,6 +13,8 @@ from cutline.backbones.vocabulary import PAD
 
 @dataclass(frozen=True)
 class HeadSpec:
+    """The sizes and options of a backbone's pretraining heads."""
+
     objective: str
     vocab_size: int
     max_tokens: int
@@ -47,7 +49,7 @@ class TextHead(nn.Module):
         self.output_bias = nn.Parameter(torch.zeros(spec.vocab_size))
 
     def forward(self, cells: Tensor, tokens: Tensor, *, causal: bool, decoder: int = 0) -> Tensor:
-        """(B, R, H) cells from `visual` and (B, T) tokens to (B, T, H) states."""
+        """Decode (B, T) tokens to (B, T, H) states, attending to (B, R, H) cells from `visual`."""
         length = tokens.shape[1]
         padding = tokens == PAD
         x = self.dropout(self.norm(self.words(tokens) + self.positions.weight[:length]))
@@ -59,9 +61,10 @@ class TextHead(nn.Module):
         return self.decoders[decoder](x, cells, tgt_mask=future, tgt_is_causal=True)
 
     def states_at(self, cells: Tensor, tokens: Tensor, real: Tensor, decoder: int) -> Tensor:
-        """The causal states at the (B, T) `real` positions, which start each row, as (M, H).
+        """Return the (M, H) causal states at the positions that the (B, T) mask `real` marks.
 
-        It equals `forward` there. Only attention sees the padded shape, and no linear layer does.
+        Those positions must come first in each row. The result equals that of `forward`, but the
+        linear layers skip the padding, which only attention sees.
         """
         rows = real.flatten().nonzero()[:, 0]
         x = self.words(tokens.flatten()[rows]) + self.positions(rows % tokens.shape[1])
@@ -78,11 +81,11 @@ class TextHead(nn.Module):
             query, key, value = (
                 t.unflatten(2, (block.num_heads, -1)).transpose(1, 2) for t in parts
             )
-            seen = F.scaled_dot_product_attention(
+            attended = F.scaled_dot_product_attention(
                 query, key, value, None, block.dropout * self.training, is_causal=memory is None
             )
             return block.out_proj(
-                seen.transpose(1, 2).flatten(0, 1).flatten(1).index_select(0, rows)
+                attended.transpose(1, 2).flatten(0, 1).flatten(1).index_select(0, rows)
             )
 
         stack: Any = self.decoders[decoder]
@@ -94,9 +97,9 @@ class TextHead(nn.Module):
         return x
 
     def logits(self, states: Tensor) -> Tensor:
-        """(..., H) to (..., V), through the word embeddings."""
+        """Map (..., H) states to (..., V) logits with the tied word embeddings."""
         return F.linear(states, self.words.weight, self.output_bias)
 
-    def undecayed(self) -> list[nn.Parameter]:
-        """VirTex spares the norms and biases of the embedding and decoders from weight decay."""
+    def no_decay_parameters(self) -> list[nn.Parameter]:
+        """Return the embedding's and decoders' norms and biases, which VirTex does not decay."""
         return [p for m in (self.norm, self.decoders) for p in m.parameters() if p.dim() == 1]

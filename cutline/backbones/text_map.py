@@ -1,4 +1,4 @@
-"""From a backbone's features to a frozen sentence encoder's space, and the loss that trains it."""
+"""A projection from backbone features into a frozen sentence encoder's space, and its loss."""
 
 import copy
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 @dataclass(frozen=True)
 class TextMapSpec:
+    """The sizes and loss settings of a `TextMap`."""
+
     width: int  # of the sentence vectors
     hidden: int = 0  # with none, the map is linear
     dropout: float = 0.0
@@ -21,9 +23,11 @@ class TextMapSpec:
 
 
 class TextMap(nn.Module):
+    """A linear layer or an MLP from standardised picture features to sentence embeddings."""
+
     feature_mean: Tensor
     feature_scale: Tensor
-    text_mean: Tensor  # of the train captions, which all share much that tells no picture apart
+    text_mean: Tensor  # subtracted, since what all train captions share identifies no picture
 
     def __init__(self, inputs: int, spec: TextMapSpec) -> None:
         super().__init__()
@@ -37,19 +41,22 @@ class TextMap(nn.Module):
         self.dropout = nn.Dropout(spec.dropout)
 
     def forward(self, features: Tensor) -> Tensor:
-        """(B, C) to (B, D) of unit length."""
+        """Project (B, C) features to (B, D) embeddings of unit length."""
         x = self.dropout((features.float() - self.feature_mean) / self.feature_scale)
         if self.spec.hidden:
             x = self.dropout(self.first(x))
         return F.normalize(self.last(x).float(), dim=-1)
 
     def texts(self, vectors: Tensor) -> Tensor:
-        """The encoder's unit vectors, as pictures are compared with them."""
+        """Centre and renormalise sentence embeddings, for comparison with picture embeddings."""
         return F.normalize(vectors.float() - self.text_mean, dim=-1)
 
     @torch.no_grad()
     def plain(self) -> nn.Sequential:
-        """Stock layers with the same output, before it is scaled to unit length."""
+        """Return equivalent standard layers, with the standardisation folded in.
+
+        Their output is not yet scaled to unit length.
+        """
         layers = copy.deepcopy(nn.Sequential(*self.first, self.last))
         first = layers[0]
         assert isinstance(first, nn.Linear)
@@ -59,7 +66,7 @@ class TextMap(nn.Module):
 
 
 def contrastive_loss(images: Tensor, texts: Tensor, temperature: float, softness: float) -> Tensor:
-    """Cross-entropy from pictures to captions and back, with soft targets.
+    """Compute the symmetric picture-caption cross-entropy, with soft targets.
 
     A caption is a target for every picture whose own caption says the same, by the softmax of
     the captions' similarities. So two pictures of one thing are not pushed apart.
@@ -68,10 +75,12 @@ def contrastive_loss(images: Tensor, texts: Tensor, temperature: float, softness
         images: (B, D) of unit length.
         texts: (B, D) of unit length; row i is the caption of picture i.
     """
-    alike = texts @ texts.T  # (B, B)
+    text_similarity = texts @ texts.T  # (B, B)
     if softness:
-        targets = (alike / softness).softmax(1)
+        targets = (text_similarity / softness).softmax(1)
     else:
-        targets = F.normalize((alike >= alike.diagonal()[:, None] - 1e-4).float(), p=1, dim=1)
+        targets = F.normalize(
+            (text_similarity >= text_similarity.diagonal()[:, None] - 1e-4).float(), p=1, dim=1
+        )
     logits = images @ texts.T / temperature
     return (F.cross_entropy(logits, targets) + F.cross_entropy(logits.T, targets)) / 2

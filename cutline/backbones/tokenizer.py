@@ -28,6 +28,8 @@ def normalise(text: str) -> str:
 
 
 class Tokenizer:
+    """A SentencePiece tokenizer that normalises captions and adds the start and end tokens."""
+
     def __init__(self, model: bytes) -> None:
         self.model = model
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
@@ -77,7 +79,7 @@ class Tokenizer:
         return int(self._pieces.get_piece_size())
 
     def encode(self, caption: str, max_tokens: int) -> list[int]:
-        """Start, pieces, end. The pieces are cut first, so a long caption still ends."""
+        """Encode a caption between start and end tokens. Truncation keeps the end token."""
         return [SOS, *self._pieces.encode(normalise(caption))[: max_tokens - 2], EOS]
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -94,7 +96,12 @@ def train_tokenizer(corpus: Corpus, vocab_size: int, out: Path) -> Tokenizer:
     if len(texts) > MAX_TRAINING_CAPTIONS:
         texts = texts.take(np.linspace(0, len(texts) - 1, MAX_TRAINING_CAPTIONS, dtype=int))
     tokenizer = Tokenizer.train(texts.to_pylist(), vocab_size)
-    log.info("%d pieces from %d captions (at most %d)", len(tokenizer), len(texts), vocab_size)
+    log.info(
+        "learned a vocabulary of %d tokens from %d captions (vocab_size is %d)",
+        len(tokenizer),
+        len(texts),
+        vocab_size,
+    )
     with write_artifact(out, "tokenizer") as (folder, facts):
         (folder / TOKENIZER_FILE).write_bytes(tokenizer.model)
         facts["pieces"] = len(tokenizer)

@@ -1,4 +1,4 @@
-"""Time views and pretraining, for `check --time`."""
+"""Time feature caching and pretraining on a sample, for `check --time`."""
 
 import statistics
 import time
@@ -9,7 +9,7 @@ import numpy as np
 
 from cutline.backbones.encoder import ImageEncoder
 from cutline.backbones.inputs import Inputs, build_model
-from cutline.backbones.length import auto_views, with_length
+from cutline.backbones.length import auto_views, resolve_auto_schedule
 from cutline.backbones.pretrain import hardware_of, parameter_groups, recipe_of
 from cutline.backbones.settings import BackboneSettings
 from cutline.backbones.stages import PretrainBackbone, Views
@@ -26,6 +26,7 @@ from cutline.learn.loop import Callback, train
 
 
 def try_views(stage: Views, folder: Path) -> Cost:
+    """Estimate the time and disk space of caching features for the whole corpus."""
     sample, out = Sample.read(folder), folder / stage.out
     count, backbone = auto_views(stage.views, sample.train), starting_backbone(stage.network)
     trial = stage.model_copy(update={"views": 2, "corpus": sample.corpus, "out": out})
@@ -41,8 +42,12 @@ def try_views(stage: Views, folder: Path) -> Cost:
 
 
 def try_pretrain_backbone(stage: PretrainBackbone, folder: Path) -> Cost:
+    """Estimate the time and disk space of pretraining, from a few real steps."""
     sample, given = Sample.read(folder), stage.alignment
-    corpus, settings = Corpus.read(sample.corpus), with_length(stage.settings, sample.train)
+    corpus, settings = (
+        Corpus.read(sample.corpus),
+        resolve_auto_schedule(stage.settings, sample.train),
+    )
     tokenizer = alignment = None
     if stage.tokenizer:
         tokenizer = Tokenizer.train(corpus.captions["text"].to_pylist(), settings.vocab_size)
@@ -63,7 +68,7 @@ def try_pretrain_backbone(stage: PretrainBackbone, folder: Path) -> Cost:
     return Cost(process_age() - stepping, step * int(settings.train.steps), disk)
 
 
-class _Clock(Callback):
+class _StepTimer(Callback):
     def __init__(self) -> None:
         self.times: list[float] = []
 
@@ -74,14 +79,21 @@ class _Clock(Callback):
 def time_steps(
     settings: BackboneSettings, inputs: Inputs, scratch: Path
 ) -> tuple[float, float, int]:
-    """The seconds of a real step, those that the trial's steps took, and the weights' bytes."""
+    """Time a few training steps.
+
+    Returns the seconds of one full-size step, the seconds that the timed steps took in all, and the
+    size of the weights in bytes.
+    """
     hardware, whole = hardware_of(settings), int(settings.train.batch_size)
     size = min(whole, 2 * (hardware.micro_batch or whole))  # further pieces cost the same again
     is_slow = size < whole
-    brief = {"batch_size": size, "steps": 2 if is_slow else 30 if settings.adapter else 8}
-    still = {"backbone_lr": 0.0, "head_lr": 0.0}  # with no warm-up, the real rates could diverge
+    short_run = {"batch_size": size, "steps": 2 if is_slow else 30 if settings.adapter else 8}
+    zero_rates = {
+        "backbone_lr": 0.0,
+        "head_lr": 0.0,
+    }  # with no warm-up, the real rates could diverge
     settings = settings.model_copy(
-        update={"train": settings.train.model_copy(update=brief | still)}
+        update={"train": settings.train.model_copy(update=short_run | zero_rates)}
     )
     batches = inputs.batches(
         inputs.train_captions(),
@@ -90,7 +102,7 @@ def time_steps(
         training=True,
         for_device=hardware.decode_on_device,
     )
-    model, clock = build_model(settings, settings.vocab_size, batches), _Clock()
+    model, clock = build_model(settings, settings.vocab_size, batches), _StepTimer()
     groups = parameter_groups(model, settings.train)
     train(model, groups, batches, recipe_of(settings), hardware, callbacks=[clock])
     seconds = statistics.median(after - before for before, after in pairwise(clock.times))

@@ -1,4 +1,7 @@
-"""A frozen backbone's features for views of a corpus's pictures. View 0 is the centre crop."""
+"""Cache a frozen backbone's features for views of a corpus, so that an adapter trains quickly.
+
+View 0 of a picture is its centre crop, and the others are random augmentations.
+"""
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -36,7 +39,7 @@ def as_table(ids: Sequence[str], views: Sequence[int], vectors: np.ndarray) -> p
 
 
 def write_views(out: Path, count: int, tables: Iterable[pa.Table]) -> None:
-    """Train pictures have `count` views, and val pictures one."""
+    """Store the features: `count` views of each training picture, and one of each val picture."""
     with write_artifact(out, KIND) as (folder, facts):
         write_tables(folder / FILE, VIEWS, tables)
         facts["views"] = count
@@ -47,7 +50,7 @@ def count_views(folder: Path) -> int:
 
 
 def map_views(folder: Path, ids: pa.Array, views: int, scratch: Path) -> VectorFile:
-    """Row `views * i + v` is view v of picture i."""
+    """Load the features into a memory-mapped file. Row `views * i + v` is view v of picture i."""
     numbers = {name: number for number, name in enumerate(ids.to_pylist())}
 
     def pieces() -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -66,6 +69,7 @@ def map_views(folder: Path, ids: pa.Array, views: int, scratch: Path) -> VectorF
 
 
 def cache_views(job: ViewsJob, backbone: Backbone, state: State) -> None:
+    """Encode every view and store the features. An interrupted run resumes where it stopped."""
     captions, size = read_captions(job.corpus), job.network.image_size
     train, val = (
         set(in_splits(captions, [split])["image_id"].unique().to_pylist())

@@ -1,4 +1,4 @@
-"""What an adapter reads from several blocks of a ViT, whose early ones keep texture."""
+"""Read features from several blocks of a ViT for an adapter, as early blocks keep texture."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,7 @@ def require_blocks(net: Any, blocks: Sequence[int]) -> None:
 
 
 def summaries(net: Any, x: Tensor, blocks: Sequence[int]) -> Tensor:
-    """(B, 3, S, S) to the pooled features, followed by the mean patch of each block.
+    """Map (B, 3, S, S) to the pooled features, followed by the mean patch of each block.
 
     Blocks are numbered from 1, and pass through the network's final norm.
     """

@@ -1,4 +1,4 @@
-"""Other people's weights, by name or from a file, loaded into a backbone with no key unmatched."""
+"""Load pretrained weights, by name or from a file, and insist that every key matches."""
 
 import pickle
 import re
@@ -31,6 +31,8 @@ _HEADS = ("fc.", "head.", "classifier.", "projector.", "projection_head.")
 
 @dataclass(frozen=True)
 class Weights:
+    """A pretrained state dict, with its origin and the pixel normalisation that it expects."""
+
     origin: str
     tensors: dict[str, Tensor]
     mean: tuple[float, ...] = IMAGENET_MEAN
@@ -54,7 +56,7 @@ def read_weights(path: Path) -> Weights:
 
 
 def check_name(name: str, architecture: str) -> None:
-    """Check what can be checked with no network: the names that timm and torchvision list."""
+    """Check a name against those that timm and torchvision list, without downloading."""
     network = architecture.removeprefix(TORCHVISION)
     if name.startswith(TORCHVISION):
         if network == architecture:
@@ -98,13 +100,13 @@ def fetch_weights(name: str, architecture: str, image_size: int = 224) -> Weight
             options = size_options(architecture, image_size)
             return timm.create_model(source, pretrained=True, **options)
 
-        donor = load_pretrained(name if "/" in name else f"timm/{name}", load)
-    config = timm.data.resolve_model_data_config(donor)
-    return Weights(name, dict(donor.state_dict()), tuple(config["mean"]), tuple(config["std"]))
+        pretrained = load_pretrained(name if "/" in name else f"timm/{name}", load)
+    config = timm.data.resolve_model_data_config(pretrained)
+    return Weights(name, dict(pretrained.state_dict()), tuple(config["mean"]), tuple(config["std"]))
 
 
 def find_classifier(weights: Weights, width: int) -> nn.Linear | None:
-    """The layer that turns a backbone's pooled features into classes, if the weights hold one."""
+    """Return the linear classifier on the pooled features, if the weights hold one."""
     for key, weight in weights.tensors.items():
         if re.search(r"(^|\.)(fc|classifier)\.weight$", key) and weight[0].numel() == width:
             bias = weights.tensors.get(
@@ -115,7 +117,7 @@ def find_classifier(weights: Weights, width: int) -> nn.Linear | None:
 
 
 def load_weights(backbone: Backbone, weights: Weights, prefix: str | None = None) -> None:
-    """Load the tensors under `prefix`, which is found if there is only one backbone to find."""
+    """Load the tensors under `prefix`, which is inferred if the weights hold one backbone."""
     expected = backbone.net.state_dict()
     if prefix is None:
         prefix = _find_prefix(weights, next(iter(expected)), expected)
@@ -128,7 +130,9 @@ def load_weights(backbone: Backbone, weights: Weights, prefix: str | None = None
     heads = (*_HEADS, *(f"{name}." for name in ([top] if isinstance(top, str) else top)))
     loaded = {key: t for key, t in loaded.items() if key in expected or not key.startswith(heads)}
     if "pos_embed" in loaded and "pos_embed" in expected:
-        loaded["pos_embed"] = _positions(loaded["pos_embed"], expected["pos_embed"], backbone.net)
+        loaded["pos_embed"] = _resample_position_embeddings(
+            loaded["pos_embed"], expected["pos_embed"], backbone.net
+        )
     problems = {
         "missing": [
             k for k in expected if k not in loaded and not k.endswith("num_batches_tracked")
@@ -149,8 +153,8 @@ def load_weights(backbone: Backbone, weights: Weights, prefix: str | None = None
     backbone.net.load_state_dict({key: loaded.get(key, tensor) for key, tensor in expected.items()})
 
 
-def _positions(given: Tensor, wanted: Tensor, net: Any) -> Tensor:
-    """A ViT's position embeddings, for another number of patches."""
+def _resample_position_embeddings(given: Tensor, wanted: Tensor, net: Any) -> Tensor:
+    """Interpolate a ViT's position embeddings to another number of patches."""
     if given.shape == wanted.shape or given.dim() != 3 or given.shape[2] != wanted.shape[2]:
         return given
     grid = net.patch_embed.grid_size

@@ -17,7 +17,7 @@ _STAGES = (
 
 
 def stories(count: int, rng: np.random.Generator) -> list[tuple[object, ...]]:
-    """A table with a header: one sentence a row."""
+    """Generate a table of stories, with a header and then one sentence per row."""
     rows: list[tuple[object, ...]] = [("sequence", "position", "text")]
     for number in range(count):
         thing = f"{pick(list(COLOURS), rng)} {pick(list(SHAPES), rng)}"

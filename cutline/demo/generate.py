@@ -88,7 +88,7 @@ def _write_table(path: Path, rows: Sequence[Sequence[object]]) -> None:
 
 
 def _labelled(path: Path, count: int, rng: np.random.Generator) -> list[tuple[Scene, bytes]]:
-    """Returns the last few pictures, which are among those scored."""
+    """Write the labelled set, and return its last few pictures, which are in the val split."""
     last: deque[tuple[Scene, bytes]] = deque(maxlen=REPRINTS)
     with zipfile.ZipFile(path, "w") as archive:
         for number in range(count):
@@ -102,7 +102,10 @@ def _labelled(path: Path, count: int, rng: np.random.Generator) -> list[tuple[Sc
 def _magazine(
     folder: Path, count: int, scored: list[tuple[Scene, bytes]], rng: np.random.Generator
 ) -> None:
-    """It reprints a few of its own pictures and a few scored ones, for the pipeline to catch."""
+    """Write the magazine, with duplicates for the pipeline to detect.
+
+    It repeats a few of its pictures, and a few val pictures of the labelled set.
+    """
     scenes = [Scene.random(KINDS[number % len(KINDS)], rng) for number in range(count)]
     drawn = [(scene, jpeg(scene.draw(rng))) for scene in scenes]
     drawn += [

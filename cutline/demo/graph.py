@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class Demo(Stage):
+    """Generate the synthetic data."""
+
     settings: DemoSettings
 
     def run(self, state: State) -> None:
@@ -22,6 +24,8 @@ class Demo(Stage):
 
 
 class DemoData(Feature["Params"]):
+    """The feature that adds the demo's stage when params.yaml has a `demo` section."""
+
     def stages(self) -> Iterator[Stage]:
         if self.params.demo:
             yield Demo(settings=self.params.demo, out=GENERATED)

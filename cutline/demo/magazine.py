@@ -37,7 +37,7 @@ _PROSE = (
     "This magazine is synthetic. Its pictures were drawn by code, and its names are made up. " * 4
 )
 _PER_ARTICLE = 10
-# As sites variously mark a caption up.
+# Different ways in which sites mark up a caption.
 _LAYOUTS = (
     '<figure><img src="{src}"><figcaption>{text} <span class="credit">{credit}</span>'
     "</figcaption></figure>",
@@ -49,6 +49,8 @@ _LAYOUTS = (
 
 @dataclass(frozen=True)
 class Photo:
+    """A picture with its magazine caption."""
+
     jpeg: bytes
     caption: str
 
@@ -64,7 +66,10 @@ class Photo:
 
 
 def write_magazine(folder: Path, photos: Sequence[Photo]) -> None:
-    """A tenth of the photos go into the PDF. The rest come with a logo, teaser and dead link."""
+    """Write the site, and a PDF that holds a tenth of the photos.
+
+    The site's pages also have a logo, a teaser and a dead link.
+    """
     printed, shown = photos[: len(photos) // 10], photos[len(photos) // 10 :]
     (folder / "photos").mkdir(parents=True)
     (folder / "robots.txt").write_bytes(b"User-agent: *\nDisallow: /staff/\n")
@@ -111,7 +116,7 @@ def _write_page(path: Path, title: str, parts: Sequence[str]) -> None:
 
 
 def _issue(photos: Sequence[Photo]) -> bytes:
-    """Two columns, each with two captioned photos and running text."""
+    """Lay out the PDF in two columns, each with two captioned photos and running text."""
     buffer = io.BytesIO()
     canvas = Canvas(buffer, pagesize=(420, 720), invariant=True)
     caption = ParagraphStyle("caption", fontName="Helvetica-Oblique", fontSize=7, leading=8)

@@ -85,6 +85,8 @@ def pick(options: Sequence[Item], rng: np.random.Generator) -> Item:
 
 @dataclass(frozen=True)
 class Scene:
+    """The attributes of one synthetic picture, from which it is drawn and captioned."""
+
     kind: str
     colour: str
     ground: str

@@ -29,7 +29,7 @@ def _split(number: int, count: int) -> str:
 
 
 def questions(count: int, rows: list[tuple[object, ...]], rng: np.random.Generator) -> Files:
-    """The pictures. Their questions are added to `rows`, a plain table."""
+    """Yield the pictures for VQA, and append their questions to the table `rows`."""
     rows.append(("image", "question", "answer", "split"))
     for number in range(count):
         scene, name, split = _scene(rng), f"view{number}.jpg", _split(number, count)
@@ -38,7 +38,7 @@ def questions(count: int, rows: list[tuple[object, ...]], rng: np.random.Generat
 
 
 def choices(count: int, records: dict[str, list[Any]], rng: np.random.Generator) -> Files:
-    """VCR's vcr1images. Its records are added to `records`, by split.
+    """Yield the files of VCR's vcr1images folder, and add its records to `records` by split.
 
     Two scenes stand side by side, and which of them a tag names is drawn at random.
     """
@@ -84,7 +84,7 @@ def _shuffled(
 
 
 def clips(count: int, records: dict[str, list[Any]], rng: np.random.Generator) -> Files:
-    """Frames for VisualCOMET's records, which are added to `records`, by split.
+    """Yield the frames of VisualCOMET clips, and add their records to `records` by split.
 
     A clip goes from the coast over the desert to the plain, which no sentence says. Vehicles take
     turns on watch in the order of their colours, and every sentence has the same form.

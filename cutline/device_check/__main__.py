@@ -28,7 +28,7 @@ UPDATE_COSINE, UPDATE_LENGTH, VECTOR_COSINE = 0.9, 0.15, 0.997
 
 
 def verdicts(expected: Arrays, actual: Arrays) -> Iterator[tuple[str, bool | None, str]]:
-    """Each work's name, whether the two agree, and the figure that says so."""
+    """Yield each check's name, whether the device agrees with the CPU, and the measurement."""
     for name, wanted in sorted(expected.items()):
         if (result := actual.get(name)) is None:
             yield name, None, "it needs faiss-gpu"
@@ -52,7 +52,7 @@ def verdicts(expected: Arrays, actual: Arrays) -> Iterator[tuple[str, bool | Non
 
 
 def _results(role: str, device: str, layers: int) -> Arrays:
-    """In a process of its own, since Accelerate holds a process to one device."""
+    """Run the checks in a subprocess, since Accelerate ties a process to one device."""
     with TemporaryDirectory() as folder:
         out = Path(folder, "results.safetensors")
         command = [sys.executable, "-m", "cutline.device_check.results", role, str(layers)]

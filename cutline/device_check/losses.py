@@ -16,7 +16,7 @@ from cutline.backbones.objectives.head import heads_of
 from cutline.backbones.objectives.kinds import OBJECTIVES
 from cutline.backbones.text_head import HeadSpec
 from cutline.backbones.text_map import TextMapSpec
-from cutline.dynamics.causality import Causality
+from cutline.dynamics.causality import CausalityModel
 from cutline.encoders.towers import towers_of
 from cutline.evaluation.linear_probe import LinearProbe
 from cutline.learn.dce import DceSpec
@@ -32,16 +32,16 @@ Case = tuple[str, Objective, Batch]
 
 
 def cases() -> Iterator[Case]:
-    """Each is drawn on the CPU, from the seed that is set when it is asked for."""
+    """Yield each case. It is drawn on the CPU, from the seed in force when it is requested."""
     yield from _backbones()
     yield from _joint()
-    events = {key: _units(H) for key in ("earlier", "later")}
-    yield "causality", Causality(H, 0.1, True), events | {NO_NEGATIVES: torch.eye(B).bool()}
+    events = {key: _unit_vectors(H) for key in ("earlier", "later")}
+    yield "causality", CausalityModel(H, 0.1, True), events | {NO_NEGATIVES: torch.eye(B).bool()}
     size = {"hidden_size": H, "intermediate_size": H, "num_hidden_layers": 1}
     size |= {"num_attention_heads": 2}
     towers = towers_of(SiglipModel(SiglipConfig(text_config=size, vision_config=size)))
     states = {key: torch.randn(B, T, H) for key in ("patches", "tokens")}
-    states |= {"mask": torch.ones(B, T), TEXTS: _units(H)}
+    states |= {"mask": torch.ones(B, T), TEXTS: _unit_vectors(H)}
     yield "tuned blocks", Contrast(*(tower.top(1) for tower in towers)), states
 
 
@@ -53,7 +53,7 @@ def _backbones() -> Iterator[Case]:
         batch = {"images": cells.repeat_interleave(16, 1).repeat_interleave(16, 2)}
         if name == "contrastive":
             model.add_text_map(TextMapSpec(H))
-            batch[TEXTS] = _units(H)
+            batch[TEXTS] = _unit_vectors(H)
         elif name == "dce":
             model.add_dce(DceSpec())
             batch[PAIRED] = torch.arange(B)
@@ -120,5 +120,5 @@ def _finetuning(pretrained: Callable[[], Pretraining], family: str, batch: Batch
         )
 
 
-def _units(width: int) -> torch.Tensor:
+def _unit_vectors(width: int) -> torch.Tensor:
     return torch.nn.functional.normalize(torch.randn(B, width))

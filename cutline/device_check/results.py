@@ -1,4 +1,4 @@
-"""What one device makes of the seeded work: updates, pictures' vectors and mined pairs."""
+"""Compute one device's results on seeded inputs: weight updates, embeddings and mined pairs."""
 
 import io
 import sys
@@ -19,7 +19,7 @@ from cutline.core.chunks import mapped_ahead
 from cutline.core.machine import Machine
 from cutline.device_check.losses import cases
 from cutline.dynamics.dcs import Similarity
-from cutline.dynamics.score_bounds import Projection
+from cutline.dynamics.score_bounds import PcaProjection
 from cutline.dynamics.shortlist import Shortlist
 from cutline.dynamics.sweep import sweep
 from cutline.encoders.network import DualEncoder
@@ -36,7 +36,10 @@ Results = Iterator[tuple[str, np.ndarray]]
 
 
 def updates(device: torch.device) -> Results:
-    """Two steps of the train loop, in micro-batches. Devices would draw different dropout."""
+    """Yield each model's weight change over two training steps, taken in micro-batches.
+
+    Dropout is turned off, because devices would draw different masks.
+    """
     torch.manual_seed(0)
     for name, model, batch in cases():
         for layer in model.modules():
@@ -50,7 +53,10 @@ def updates(device: torch.device) -> Results:
 
 
 def vectors(device: torch.device, layers: int, is_reference: bool) -> Results:
-    """Of a network like SigLIP 2, from JPEGs. The reference is in float32."""
+    """Yield the embeddings of some JPEGs by a network like SigLIP 2, and the encoding speed.
+
+    The reference is computed in float32.
+    """
     torch.manual_seed(0)
     text = {"num_hidden_layers": 1}
     config = SiglipConfig(text_config=text, vision_config={"num_hidden_layers": layers})
@@ -72,29 +78,31 @@ def vectors(device: torch.device, layers: int, is_reference: bool) -> Results:
     assert fast.precision
     names = offered(network.picture_tower, device), fast.precision
     yield "precisions", np.array([get_args(Precision).index(name) for name in names])
-    quick = converted(network, network.picture_tower, fast.precision)
+    low_precision = converted(network, network.picture_tower, fast.precision)
     count = 64 if device.type == "cpu" else 5120
-    limit = _own_rate(quick, fast.precision, images.to(device), count)
+    limit = _network_throughput(low_precision, fast.precision, images.to(device), count)
     began = time.perf_counter()
     encode(files * (count // FEWEST))
     yield "rates", np.array([count / (time.perf_counter() - began), limit])
 
 
-def _own_rate(network: DualEncoder, precision: Precision, held: torch.Tensor, count: int) -> float:
-    """Pictures a second, from some that are decoded and on the device already."""
-    if held.device.type != "cpu":  # with no wait between batches, which would lower the limit
-        images = held.repeat(4, 1, 1, 1)[:64]
-        for turns in (1, count // len(images)):  # the first warms it up
+def _network_throughput(
+    network: DualEncoder, precision: Precision, pixels: torch.Tensor, count: int
+) -> float:
+    """Measure pictures per second on pixels that are already decoded and on the device."""
+    if pixels.device.type != "cpu":  # with no wait between batches, which would lower the limit
+        images = pixels.repeat(4, 1, 1, 1)[:64]
+        for repeats in (1, count // len(images)):  # the first warms it up
             began = time.perf_counter()
-            with running(precision, held.device):
-                torch.cat([network(images)["features"] for _ in range(turns)]).cpu()
+            with running(precision, pixels.device):
+                torch.cat([network(images)["features"] for _ in range(repeats)]).cpu()
         return count / (time.perf_counter() - began)
 
     def encode(batch: list[int]) -> dict[str, np.ndarray]:
-        with running(precision, held.device):
-            return {"features": network(held[batch])["features"].cpu().numpy()}
+        with running(precision, pixels.device):
+            return {"features": network(pixels[batch])["features"].cpu().numpy()}
 
-    with encoding_pool(held.device, encode, on_a_core=1, on_a_gpu=64) as (work, size):
+    with encoding_pool(pixels.device, encode, on_a_core=1, on_a_gpu=64) as (work, size):
         work([0] * size)  # warms it up
         began = time.perf_counter()
         work([0] * count)
@@ -102,12 +110,12 @@ def _own_rate(network: DualEncoder, precision: Precision, held: torch.Tensor, co
 
 
 def matches(device: torch.device, is_reference: bool) -> Results:
-    """None for a device that FAISS cannot use."""
+    """Yield the mined nearest neighbours, or nothing on a device that FAISS cannot use."""
     rng = np.random.default_rng(0)
     rows, places = rng.standard_normal((3000, 32), np.float32), np.arange(3000)
     similarity = Similarity(((1.0, None), (0.5, rng.standard_normal((32, 32)))))
     shortlist = Shortlist(
-        Projection.of(similarity, rows, places),
+        PcaProjection.of(similarity, rows, places),
         places // 5,
         3,
         lambda a, b: similarity.scores(rows, a, b) / similarity.total,
@@ -130,7 +138,7 @@ def _weights(model: torch.nn.Module) -> np.ndarray:
 
 
 def _jpeg(seed: int) -> bytes:
-    """Of the size that a corpus stores."""
+    """Make a random JPEG of the size that a corpus stores."""
     cells = np.random.default_rng(seed).integers(256, size=(24, 32, 3), dtype=np.uint8)
     Image.fromarray(cells).resize((384, 288)).save(file := io.BytesIO(), "JPEG", quality=90)
     return file.getvalue()

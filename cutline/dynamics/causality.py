@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from cutline.learn.objective import NO_NEGATIVES, Batch, Objective
 
 
-class Causality(Objective):
-    """W starts as the identity, which ranks as plain sentence similarity does."""
+class CausalityModel(Objective):
+    """Learns the matrix W. It starts as the identity, which is plain sentence similarity."""
 
     def __init__(self, width: int, temperature: float, reversed_negative: bool) -> None:
         super().__init__()
@@ -16,13 +16,13 @@ class Causality(Objective):
         self._temperature, self._reversed_negative = temperature, reversed_negative
 
     def embed(self, batch: Batch) -> Tensor:
-        """(B, 2H + 1): a W, b, and the pair's causality in the wrong order."""
+        """Return (B, 2H + 1) rows: a W, then b, then the score of the reversed pair."""
         earlier, later = batch["earlier"], batch["later"]  # (B, H)
         backwards = (later @ self.w * earlier).sum(1, keepdim=True)
         return torch.cat([earlier @ self.w, later, backwards], 1)
 
     def contrast(self, vectors: Tensor, keys: Batch) -> dict[str, Tensor]:
-        """In-batch contrast, both ways.
+        """Compute the symmetric in-batch contrastive loss.
 
         Beyond the paper, a pair in the wrong order can be one more negative.
         """

@@ -19,7 +19,7 @@ CHUNK = 2048  # rows at once
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
-    """A row of zeros stays so, which makes its cosine with anything 0."""
+    """Scale rows to unit length. A row of zeros stays zero, so its cosine with anything is 0."""
     norms = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))[:, None]
     return (rows / np.where(norms > 0, norms, 1)).astype(rows.dtype, copy=False)
 
@@ -28,8 +28,11 @@ def chunks(count: int, size: int = CHUNK) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
-def on_all_cores(work: Callable[[slice], None], count: int, size: int = 256) -> None:
-    """A core takes a whole chunk, which stays in its cache. NumPy alone shares only products."""
+def map_chunks_in_parallel(work: Callable[[slice], None], count: int, size: int = 256) -> None:
+    """Run `work` on slices of `count` rows, one slice per core at a time.
+
+    A slice stays in its core's cache. By itself, NumPy would parallelise only the matrix products.
+    """
     if count <= size:
         return work(slice(0, count))
     with threadpool_limits(1), ThreadPoolExecutor(Machine.from_environment().cores) as pool:
@@ -45,7 +48,7 @@ class Similarity:
 
     @classmethod
     def of(cls, metric: "Metric | None") -> "Similarity":
-        """DCS or, with no metric, plain caption similarity."""
+        """Build DCS from a metric, or plain caption similarity if there is none."""
         if metric is None:
             return cls()
         w = metric.w.astype(np.float64) / np.abs(metric.w).max()  # cosines ignore the scale
@@ -54,6 +57,7 @@ class Similarity:
 
     @classmethod
     def directed(cls, metric: "Metric") -> "Similarity":
+        """Build the directed similarity from the metric's ridge map."""
         if metric.direction is None or not metric.direction.map.any():
             raise CutlineError("the metric has no directed map; learn it again, with this release")
         scaled = metric.direction.map.astype(np.float64) / np.abs(metric.direction.map).max()
@@ -65,7 +69,7 @@ class Similarity:
         return sum(weight for weight, _ in self.terms)
 
     def features(self, vectors: np.ndarray) -> np.ndarray:
-        """(N, D) to (N, 3D) unit rows, whose inner product is the score over `total`."""
+        """Map (N, D) vectors to (N, 3D) unit rows whose inner product is score / `total`."""
         if self.centre is not None:
             vectors = unit(vectors) - self.centre
         x = unit(vectors)
@@ -76,7 +80,7 @@ class Similarity:
         return np.concatenate(parts, axis=1)
 
     def scores(self, vectors: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Eq. 6 in double precision, for each (first, second) pair of rows."""
+        """Compute Eq. 6 in double precision, for each (first, second) pair of rows."""
 
         def features(rows: np.ndarray) -> np.ndarray:
             return self.features(vectors[rows].astype(np.float64))
@@ -89,7 +93,7 @@ class Similarity:
         tile, (i, j) = np.divmod(at.reshape(2, -1), CHUNK)
         tiles = -(-len(rows) // CHUNK)
         if len(first) <= 8 * len(rows) * tiles:
-            on_all_cores(score, len(first))
+            map_chunks_in_parallel(score, len(first))
             return scores * self.total
         for a, b in product(range(tiles), repeat=2):  # many pairs of few rows, as near-copies give
             if (here := (tile[0] == a) & (tile[1] == b)).any():
@@ -99,7 +103,11 @@ class Similarity:
 
 
 def _mapped(x: np.ndarray, vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Unit rows of x `matrix`. One that it all but wipes out needs double precision, or is 0."""
+    """Return the normalised rows of x @ `matrix`.
+
+    A row that the matrix maps close to zero is recomputed in double precision, and stays zero if it
+    vanishes there too.
+    """
     mapped = x @ matrix.astype(x.dtype, copy=False)
     if (small := np.einsum("ij,ij->i", mapped, mapped) < 1e-4).any():
         exact = unit(vectors[small].astype(np.float64)) @ matrix

@@ -10,8 +10,12 @@ from cutline.dynamics.events import Pairs
 
 
 @dataclass(frozen=True)
-class Term:
-    """For each pair of a now event and its before (for δ) or its after (for δ_T)."""
+class DeltaTerm:
+    """The per-pair values from which one weight of DCS is estimated.
+
+    For δ, a pair is a now event and an event before it. For δ_T, it is a now event and an event
+    after it.
+    """
 
     lengths: np.ndarray  # ‖now Wᵀ‖, or ‖now W‖
     causality: np.ndarray  # f(before, now), or f(now, after)
@@ -19,9 +23,9 @@ class Term:
     now: np.ndarray  # the sentence, which with its sequence stands for a picture
 
     def weight(self, estimator: str, rows: np.ndarray | slice = slice(None)) -> float:
-        """Each picture counts once, however many befores or afters it has.
+        """Estimate the weight, counting each picture once however many pairs it has.
 
-        The paper's mean of ratios is ruled by the few pairs whose f is near 0.
+        The paper's mean of ratios is dominated by the few pairs whose f is near 0.
         """
         pictures = np.stack([self.sequence[rows], self.now[rows]])
         _, picture_of_row, counts = np.unique(
@@ -44,20 +48,20 @@ class Term:
         return float(ratio**2)
 
 
-def terms(w: np.ndarray, vectors: np.ndarray, pairs: Pairs) -> tuple[Term, Term]:
-    """Those of δ and δ_T."""
+def terms(w: np.ndarray, vectors: np.ndarray, pairs: Pairs) -> tuple[DeltaTerm, DeltaTerm]:
+    """Compute the terms of δ and of δ_T."""
     back, ahead, causality = np.empty((3, len(pairs)))
     for part in chunks(len(pairs)):
         earlier, later = vectors[pairs.earlier[part]], vectors[pairs.later[part]]
-        foreseen = earlier @ w
+        predicted_later = earlier @ w
         back[part], ahead[part] = (
             np.linalg.norm(later @ w.T, axis=1),
-            np.linalg.norm(foreseen, axis=1),
+            np.linalg.norm(predicted_later, axis=1),
         )
-        causality[part] = np.einsum("ij,ij->i", foreseen, later)
+        causality[part] = np.einsum("ij,ij->i", predicted_later, later)
     sides = (back, pairs.later_is_now, pairs.later), (ahead, pairs.earlier_is_now, pairs.earlier)
     before, after = (
-        Term(lengths[rows], causality[rows], pairs.sequence[rows], now[rows])
+        DeltaTerm(lengths[rows], causality[rows], pairs.sequence[rows], now[rows])
         for lengths, rows, now in sides
     )
     return before, after

@@ -13,24 +13,29 @@ from cutline.dynamics.events import Pairs
 from cutline.encoders.embedder import unit
 
 RIDGE = 1.0
-REACH = 16  # sentences, each way
+MAX_HOPS = 16  # sentences, each way
 _CHUNK = 8192
 
 
 @dataclass(frozen=True)
 class Direction:
+    """A ridge map from a centred sentence vector to the direction from its past to its future."""
+
     centre: np.ndarray  # (D,) the mean sentence
     map: np.ndarray  # (D, D)
 
 
 def fit_direction(vectors: np.ndarray, pairs: Pairs) -> Direction:
-    """A sentence's target is unit(sum of later sentences) - unit(sum of earlier ones)."""
+    """Fit the ridge map.
+
+    A sentence's regression target is unit(sum of later sentences) - unit(sum of earlier sentences).
+    """
     ends = np.stack([np.tile(pairs.sequence, 2), np.concatenate([pairs.earlier, pairs.later])])
     nodes, numbers = np.unique(ends, axis=1, return_inverse=True)  # a sentence in its sequence
     x, (first, second) = vectors[nodes[1]], numbers.reshape(2, -1)
     step = sparse.csr_array((np.ones(len(pairs), bool), (first, second)), shape=(len(x),) * 2)
     later = step
-    for _ in range(REACH - 1):
+    for _ in range(MAX_HOPS - 1):
         later = step + later @ step
     later, earlier = (each.tocsr().astype(x.dtype) for each in (later, later.T))
     centre = x.mean(0, np.float64)

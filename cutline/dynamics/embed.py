@@ -1,4 +1,4 @@
-"""Unit-length sentence vectors, from sentence-transformers or from the user's own files."""
+"""Compute unit-length sentence embeddings, or read them from the user's own files."""
 
 import hashlib
 from pathlib import Path
@@ -24,7 +24,7 @@ _CHUNK = 512
 def embed(keys: pa.Table, texts: pa.ChunkedArray, encoder: EncoderSettings, out: Path) -> None:
     """Write `keys` with a vector for each row's text. Each distinct text is encoded once."""
     if encoder.vectors:
-        distinct, vectors = _given(encoder)
+        distinct, vectors = _read_precomputed(encoder)
     else:
         distinct = pc.unique(texts)
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -38,11 +38,11 @@ def embed(keys: pa.Table, texts: pa.ChunkedArray, encoder: EncoderSettings, out:
             f"such as '{lacking[0].as_py():.200}'"
         )
     if ranks.is_first():
-        write_embeddings(out, keys, vectors, rows.to_numpy(), _identity(encoder))
+        write_embeddings(out, keys, vectors, rows.to_numpy(), _encoder_identity(encoder))
 
 
-def _identity(encoder: EncoderSettings) -> str:
-    """A folder goes by its contents, as many are called final or best."""
+def _encoder_identity(encoder: EncoderSettings) -> str:
+    """Name the encoder. A folder is named by its hash, since many are called final or best."""
     if not encoder.folder:
         return encoder.name
     files = (file for file in open_folder(Path(encoder.folder)).walk() if file.suffix != ".md")
@@ -50,7 +50,7 @@ def _identity(encoder: EncoderSettings) -> str:
     return f"the folder with hash {hashlib.sha256(digests.encode()).hexdigest()[:12]}"
 
 
-def _given(encoder: EncoderSettings) -> tuple[pa.Array, np.ndarray]:
+def _read_precomputed(encoder: EncoderSettings) -> tuple[pa.Array, np.ndarray]:
     files = [Embeddings.read(Path(path), OF_TEXTS) for path in encoder.vectors]
     for path, file in zip(encoder.vectors, files, strict=True):
         if file.encoder not in (None, encoder.name):
@@ -63,7 +63,11 @@ def _given(encoder: EncoderSettings) -> tuple[pa.Array, np.ndarray]:
 
 
 def _encode(texts: pa.Array, name: str, scratch: BinaryIO) -> np.ndarray:
-    """Unit vectors for the first rank, in a mapped file, as they may not fit in memory."""
+    """Encode the texts.
+
+    The first rank gets the unit vectors, in a memory-mapped file because they may not fit in
+    memory.
+    """
     model = load_encoder(name)
 
     def encode(rows: np.ndarray) -> ranks.Arrays:
@@ -74,7 +78,7 @@ def _encode(texts: pa.Array, name: str, scratch: BinaryIO) -> np.ndarray:
             raise CutlineError(f"the encoder '{name}' gives no usable vector for '{text:.200}'")
         return {"vectors": _unit(embeddings)}
 
-    # Like lengths need little padding.
+    # Sorting by length keeps padding small.
     order = np.argsort(pc.utf8_length(texts).to_numpy(), kind="stable")
     chunks = (order[start : start + _CHUNK] for start in range(0, len(texts), _CHUNK))
     vectors, meter = np.empty((0, 0), np.float32), ProgressMeter("distinct text", len(texts))

@@ -1,4 +1,4 @@
-"""How well W knows what follows what, on held-out events."""
+"""Evaluate on held-out events how well W predicts which event follows which."""
 
 from typing import Any
 
@@ -8,8 +8,8 @@ from scipy.stats import hypergeom
 
 from cutline.dynamics.dcs import Similarity, chunks
 from cutline.dynamics.events import Pairs
-from cutline.dynamics.negatives import Negatives
-from cutline.dynamics.neighbours import Rows, at_random, nearest
+from cutline.dynamics.negatives import FalseNegatives
+from cutline.dynamics.neighbours import EmbeddingRows, at_random, nearest
 from cutline.dynamics.settings import MiningSettings
 
 CANDIDATES = 512
@@ -17,13 +17,14 @@ MAX_PAIRS = 16_384
 
 
 def sample(pairs: Pairs) -> Pairs:
+    """Draw a fixed random sample of at most `MAX_PAIRS` pairs."""
     return pairs.take(np.sort(np.random.default_rng(0).permutation(len(pairs))[:MAX_PAIRS]))
 
 
 def recalls(
-    w: np.ndarray, vectors: np.ndarray, pairs: Pairs, negatives: Negatives
+    w: np.ndarray, vectors: np.ndarray, pairs: Pairs, negatives: FalseNegatives
 ) -> dict[str, np.ndarray]:
-    """For each pair, the chance that its later event ranks in the top 1 and 10 among 512.
+    """Compute each pair's probability that its later event ranks in the top 1 and 10 of 512.
 
     The other 511 are drawn from the true negatives among `pairs`. Ranking it against all of those
     gives that chance exactly, with no draw. A tie counts against it.
@@ -32,7 +33,7 @@ def recalls(
     pool, better = np.empty((2, len(pairs)), np.int64)
     for part in chunks(len(pairs), 512):
         scores = vectors[pairs.earlier[part]] @ w @ laters.T  # (B, P)
-        is_negative = ~negatives.false(pairs.take(part), pairs)
+        is_negative = ~negatives.mask(pairs.take(part), pairs)
         true_scores = scores[:, part].diagonal()[:, None]
         pool[part], better[part] = (
             is_negative.sum(1),
@@ -47,7 +48,10 @@ def recalls(
 
 
 def in_order(w: np.ndarray, vectors: np.ndarray, pairs: Pairs) -> np.ndarray:
-    """1 where f(a, b) > f(b, a), and a half for a tie, which is all that a symmetric W gives."""
+    """Score each pair 1 if f(a, b) > f(b, a), 0 if it is less, and 0.5 for a tie.
+
+    A symmetric W gives only ties.
+    """
     lead = np.einsum("ij,ij->i", vectors[pairs.earlier] @ (w - w.T), vectors[pairs.later])
     return np.asarray((1 + np.sign(lead) * (pairs.earlier != pairs.later)) / 2, np.float64)
 
@@ -55,7 +59,7 @@ def in_order(w: np.ndarray, vectors: np.ndarray, pairs: Pairs) -> np.ndarray:
 def context_agreement(
     dcs: Similarity, vectors: np.ndarray, pairs: Pairs
 ) -> tuple[dict[str, np.ndarray], np.ndarray] | None:
-    """Whether a now event's neighbour, in another sequence, truly has a like past and future.
+    """Measure whether an event's neighbour in another sequence has a similar past and future.
 
     Returns, for each way to pick the neighbour, the mean cosine between the two events' befores
     and between their afters; and each event's sequence. None if too few events have both.
@@ -79,7 +83,7 @@ def context_agreement(
         )
         members = csr_array(marks, (len(events), len(vectors)))
         contexts.append(members @ vectors / members.sum(1)[:, None])  # the mean of its inferences
-    rows = Rows(vectors, texts, sequences)
+    rows = EmbeddingRows(vectors, texts, sequences)
     neighbours = {
         "dcs": nearest(dcs, rows, MiningSettings()),
         "caption": nearest(Similarity(), rows, MiningSettings()),

@@ -19,21 +19,24 @@ EVENTS = schema(
 
 
 @dataclass(frozen=True)
-class Events:
+class EventSet:
+    """A stored table of (earlier, later) sentence pairs."""
+
     facts: dict[str, Any]
     table: pa.Table
 
     @classmethod
-    def read(cls, path: Path) -> "Events":
+    def read(cls, path: Path) -> "EventSet":
         return cls(read_manifest(path, KIND), read_table(path / "events.parquet", EVENTS))
 
     def texts(self) -> pa.Array:
-        """Each distinct sentence once."""
+        """Return the distinct sentences."""
         return pc.unique(
             pa.chunked_array(self.table["earlier"].chunks + self.table["later"].chunks, pa.string())
         )
 
     def pairs(self, split: str) -> "Pairs":
+        """Return the pairs of one split, as indices into `texts()`."""
         table, texts = self.table.filter(pc.field("split") == split), self.texts()
         earlier, later = (
             pc.index_in(table[side], texts).to_numpy().astype(np.int64)
@@ -46,7 +49,7 @@ class Events:
 
 @dataclass(frozen=True)
 class Pairs:
-    """(P,) arrays. Sentences are places in `Events.texts()`."""
+    """Event pairs as parallel (P,) arrays. Sentences are indices into `EventSet.texts()`."""
 
     earlier: np.ndarray
     later: np.ndarray

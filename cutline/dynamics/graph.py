@@ -1,4 +1,4 @@
-"""From the entries of `events`, `encoders`, `metrics` and `pairs` to their stages."""
+"""Build the stages for the entries of `events`, `encoders`, `metrics` and `pairs`."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class Dynamics(Feature["Params"]):
+    """The feature that learns the DCS metric from events and mines caption pairs with it."""
+
     def references(self) -> Iterator[Reference]:
         params = self.params
         for name, metric in params.metrics.items():
@@ -42,8 +44,8 @@ class Dynamics(Feature["Params"]):
     def stages(self) -> Iterator[Stage]:
         params = self.params
         for name, entry in params.events.items():
-            made_up, out = is_generated(*entry.source), artifact("events", name)
-            yield Events(of=[name], settings=entry, synthetic=made_up, out=out)
+            is_synthetic, out = is_generated(*entry.source), artifact("events", name)
+            yield Events(of=[name], settings=entry, synthetic=is_synthetic, out=out)
         for kind, section, texts in (
             (EmbedEvents, "events", "events"),
             (Embed, "corpora", "captions"),
@@ -124,14 +126,14 @@ def _events_section(metric: MetricEntry, params: "Params") -> str:
 
 
 def regions_of(name: str, params: "Params") -> str | None:
-    """The entry of `regions` that an entry of `pairs` is mined with, if it is by its pictures."""
+    """Return the `regions` entry that a `pairs` entry is mined with, or None if it uses text."""
     entry = params.pairs[name]
     is_learned = entry.metric and entry.similarity != "caption"
     return params.metrics[str(entry.metric)].regions if is_learned else None
 
 
 def encoder_of(name: str, params: "Params") -> str:
-    """The entry of `encoders` that an entry of `pairs` is mined with."""
+    """Return the `encoders` entry that a `pairs` entry is mined with."""
     entry = params.pairs[name]
     learned_on = params.metrics[entry.metric].encoder if entry.metric else DEFAULT_ENCODER
     chosen = entry.encoder or learned_on

@@ -19,19 +19,20 @@ _BATCH = 1 << 22  # results at once
 
 
 def gpus() -> int:
-    """0 unless FAISS was built for them, as faiss-gpu is."""
+    """Count the GPUs that FAISS can use, which is 0 unless faiss-gpu is installed."""
     return int(faiss.get_num_gpus())
 
 
 def search_flat(shortlist: Shortlist) -> None:
-    """Exact. The index ranks by an upper bound, so a row is done once that falls under its floor.
+    """Search exactly with a flat index, which ranks by an upper bound on the score.
 
-    Rows that stay open ask for more, and past the GPU's limit they go to the CPU.
+    A row is finished once that bound falls below its floor. Unfinished rows fetch more neighbours,
+    and move to the CPU when they pass the GPU's limit.
     """
     table = shortlist.projection.table
     index = _onto_gpus(faiss.IndexFlatIP(table.shape[1]))
     index.add(table)
-    rows, fetch = _own_rows(table), _FIRST_FETCH + 2 * shortlist.k
+    rows, fetch = _rank_rows(table), _FIRST_FETCH + 2 * shortlist.k
     while len(rows) and fetch <= _GPU_MOST:
         last = _fetch(shortlist, index, table, rows, fetch)
         rows, fetch = rows[last >= shortlist.floor[rows]], 8 * fetch
@@ -40,13 +41,16 @@ def search_flat(shortlist: Shortlist) -> None:
 
 
 def search_cells(shortlist: Shortlist, probes: int, threads: int, *, on_gpus: bool) -> None:
-    """Approximate: a row looks in its `probes` nearest cells or, if it finds too few, in all."""
+    """Search approximately with an inverted file.
+
+    Each row searches its `probes` nearest cells, or all rows if those give too few matches.
+    """
     table = shortlist.projection.table
     cells = max(1, min(round(2 * math.sqrt(len(table))), len(table) // 40))
     index: Any = faiss.index_factory(table.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
     index.nprobe, index.cp.niter, index.cp.min_points_per_centroid = probes, 8, 1
     index.train(table[np.random.default_rng(0).permutation(len(table))[: 48 * cells]])
-    rank_rows = _own_rows(table)
+    rank_rows = _rank_rows(table)
     if on_gpus:
         index = _onto_gpus(index)
         index.add(table)
@@ -59,7 +63,7 @@ def search_cells(shortlist: Shortlist, probes: int, threads: int, *, on_gpus: bo
 
 
 def _scan_cells(shortlist: Shortlist, nearest: np.ndarray, threads: int) -> None:
-    """A cell at a time, as one matrix product. On the CPU, FAISS goes row by row, and is slower."""
+    """Scan each cell with one matrix product, which beats FAISS's row-by-row scan on a CPU."""
     body, cells = shortlist.projection.body, nearest.max() + 1
 
     def by_cell(chosen: np.ndarray) -> list[np.ndarray]:
@@ -79,12 +83,12 @@ def _scan_cells(shortlist: Shortlist, nearest: np.ndarray, threads: int) -> None
             list(pool.map(scan, visitors, members))
 
 
-def _own_rows(table: np.ndarray) -> np.ndarray:
+def _rank_rows(table: np.ndarray) -> np.ndarray:
     return np.arange(ranks.rank(), len(table), ranks.size())
 
 
 def _onto_gpus(index: Any) -> Any:
-    """A lone process takes them all, and a rank its own."""
+    """Move the index to the GPUs: all of them for a single process, or else this rank's."""
     if not gpus():
         return index
     chosen = [ranks.local_rank()] if ranks.size() > 1 else None
@@ -94,7 +98,7 @@ def _onto_gpus(index: Any) -> Any:
 def _fetch(
     shortlist: Shortlist, index: Any, table: np.ndarray, rows: np.ndarray, count: int
 ) -> np.ndarray:
-    """Offer each row's nearest, and return the bound on all that were not fetched."""
+    """Offer each row's nearest neighbours, and return an upper bound on the scores of the rest."""
     last, rest = np.empty(len(rows), np.float32), shortlist.projection.rest
     for part in chunks(len(rows), _BATCH // count):
         bounds, neighbours = index.search(table[rows[part]], count)

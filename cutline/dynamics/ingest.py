@@ -20,7 +20,7 @@ from cutline.corpus.readers.visualcomet import is_visualcomet
 from cutline.dynamics.events import EVENTS, KIND
 from cutline.dynamics.readers import (
     EventPair,
-    Found,
+    PairOrProblem,
     is_timed,
     table_pairs,
     timed_pairs,
@@ -31,7 +31,8 @@ from cutline.dynamics.settings import EventsSettings
 log = logging.getLogger(__name__)
 
 
-def read_events(settings: EventsSettings) -> Iterator[Found]:
+def read_events(settings: EventsSettings) -> Iterator[PairOrProblem]:
+    """Yield the event pairs of every source file, and a problem for each unusable row."""
     for number, path in enumerate(map(Path, settings.source)):
         if path.is_dir():
             raise CutlineError(f"{path}: is a folder; list its files of events one by one")
@@ -55,7 +56,10 @@ def _json(file: File, encoding: str | None) -> Any:
 
 
 def ingest_events(settings: EventsSettings, out: Path, **about: object) -> None:
-    """All that is not train is held out, as val. A sequence lies in one split."""
+    """Read, split and store the events.
+
+    Everything outside train is held out as val, and a sequence never spans both splits.
+    """
     keeps = settings.keep_splits and _gives_both_splits(settings)
     tally, splits = Tally(), dict[str, str]()
     with write_artifact(out, KIND) as (folder, facts):
@@ -65,7 +69,7 @@ def ingest_events(settings: EventsSettings, out: Path, **about: object) -> None:
         ):
             for each in read_events(settings):
                 if isinstance(each, EventPair):
-                    each = _settle(
+                    each = _validate_and_split(
                         each if keeps else replace(each, split=None), splits, settings.val_share
                     )
                 if isinstance(each, EventPair):
@@ -89,7 +93,7 @@ def ingest_events(settings: EventsSettings, out: Path, **about: object) -> None:
             )
         facts.update(tally.facts(), images={}, sequences={s: sequences[s] for s in SPLITS}, **about)
     log.info(
-        "kept %d pairs for train and %d for val%s",
+        "kept %d event pairs for training and %d for validation%s",
         tally.rows["train"],
         tally.rows["val"],
         tally.reasons(),
@@ -108,7 +112,7 @@ def _gives_both_splits(settings: EventsSettings) -> bool:
     return len(kinds) == 2
 
 
-def _settle(pair: EventPair, splits: dict[str, str], val_share: float) -> Found:
+def _validate_and_split(pair: EventPair, splits: dict[str, str], val_share: float) -> PairOrProblem:
     earlier, later, sequence = map(tidy, (pair.earlier, pair.later, pair.sequence))
     if not earlier or not later:
         return pair.source, Problem("empty sentence")

@@ -17,12 +17,12 @@ from cutline.core.parquet import Row, write_rows
 from cutline.core.results import Result, write_headlines, write_results
 from cutline.core.state import State
 from cutline.dynamics.dcs import Similarity
-from cutline.dynamics.deltas import Term, terms
+from cutline.dynamics.deltas import DeltaTerm, terms
 from cutline.dynamics.directed import fit_direction
 from cutline.dynamics.evaluate import CANDIDATES, context_agreement, in_order, recalls, sample
-from cutline.dynamics.events import Events, Pairs
+from cutline.dynamics.events import EventSet, Pairs
 from cutline.dynamics.metric import DENSITIES, KIND, Metric
-from cutline.dynamics.negatives import Negatives
+from cutline.dynamics.negatives import FalseNegatives
 from cutline.dynamics.settings import CausalitySettings
 from cutline.dynamics.train import learn_w
 from cutline.encoders.embeddings import Embeddings
@@ -33,8 +33,8 @@ ESTIMATORS = ("ratio_of_means", "mean_of_ratios")
 
 
 @dataclass(frozen=True)
-class Names:
-    """In the results."""
+class ResultNames:
+    """The names under which the scores appear in the results."""
 
     model: str
     baseline: str  # of W = I
@@ -42,19 +42,21 @@ class Names:
 
 
 def learn_metric(
-    events: Events,
+    events: EventSet,
     embeddings: Embeddings,
     settings: CausalitySettings,
-    names: Names,
+    names: ResultNames,
     state: State,
     out: Path,
 ) -> None:
+    """Learn W and the DCS weights, evaluate them on the held-out events, and store both."""
     vectors, train, held_out = embeddings.vectors, events.pairs("train"), events.pairs("val")
     if not (train.earlier_is_now.any() and train.later_is_now.any()):
         raise CutlineError(
-            "DCS needs events both before and after the now events; train has one kind"
+            "DCS needs events both before and after the now events, "
+            "but the train split has only one of the two kinds"
         )
-    scored, negatives = sample(held_out), Negatives(held_out, len(vectors))
+    scored, negatives = sample(held_out), FalseNegatives(held_out, len(vectors))
 
     def results(
         model: str, outcomes: dict[str, np.ndarray], groups: np.ndarray = scored.sequence
@@ -64,7 +66,7 @@ def learn_metric(
             for name, each in outcomes.items()
         ]
 
-    def judge(w: np.ndarray) -> dict[str, np.ndarray]:
+    def evaluate(w: np.ndarray) -> dict[str, np.ndarray]:
         return recalls(w, vectors, scored, negatives) | {
             "order_accuracy": in_order(w, vectors, scored)
         }
@@ -77,8 +79,8 @@ def learn_metric(
         delta, delta_t = (side.weight(settings.delta) for side in sides.values())
         metric = Metric(w, delta, delta_t, embeddings.encoder, fit_direction(vectors, train))
         log.info("learned W from %d pairs: delta %.2f, delta_t %.2f", len(train), delta, delta_t)
-        rows = results(names.model, judge(w)) + results(
-            names.baseline, judge(np.eye(len(w), dtype=w.dtype))
+        rows = results(names.model, evaluate(w)) + results(
+            names.baseline, evaluate(np.eye(len(w), dtype=w.dtype))
         )
         for share in sorted(set(settings.shares)):
             part = learn_w(
@@ -117,13 +119,13 @@ def learn_metric(
 
 
 def _share_of(pairs: Pairs, share: float, seed: int) -> Pairs:
-    """Whole sequences. A smaller share lies within a larger one."""
+    """Sample a share of the sequences, whole. A smaller share is a subset of a larger one."""
     order = np.random.default_rng(seed).permutation(pairs.sequence.max() + 1)
     return pairs.take(np.flatnonzero(order[pairs.sequence] < max(1, round(share * len(order)))))
 
 
-def _quarters(term: Term) -> dict[str, Any]:
-    """The weight from each quarter of the sequences, by each estimator, to show its stability."""
+def _quarters(term: DeltaTerm) -> dict[str, Any]:
+    """Estimate the weight from each quarter of the sequences, to show how stable it is."""
     quarter = np.unique(term.sequence, return_inverse=True)[1] % 4
 
     def weight(estimator: str, number: int) -> float | None:
@@ -137,8 +139,8 @@ def _quarters(term: Term) -> dict[str, Any]:
     }
 
 
-def _density(name: str, term: Term) -> Iterator[Row]:
-    """Of the ratios in Eq. 6, without the far tails that pairs with f near 0 give."""
+def _density(name: str, term: DeltaTerm) -> Iterator[Row]:
+    """Yield a histogram of the ratios in Eq. 6, without the long tails from f near 0."""
     ratios = term.lengths[term.causality != 0] / term.causality[term.causality != 0]
     counts, edges = np.histogram(ratios, 80, (0, 1.2 * np.quantile(np.abs(ratios), 0.98)))
     for count, low, high in zip(counts, edges, edges[1:], strict=False):

@@ -19,6 +19,8 @@ DENSITIES = schema(term=pa.string(), low=pa.float64(), high=pa.float64(), densit
 
 @dataclass(frozen=True)
 class Metric:
+    """The learned parameters of DCS, and the name of the encoder that they were learned on."""
+
     w: np.ndarray  # (D, D)
     delta: float
     delta_t: float
@@ -36,7 +38,7 @@ class Metric:
 
     @classmethod
     def read(cls, path: Path) -> "Metric":
-        """A user's own folder needs only W, delta and delta_t."""
+        """Read a metric folder. One made by a user needs only W, delta and delta_t."""
         read_manifest(path, KIND, required=False)
         weights, stated = path / "metric.safetensors", path / "metric.json"
         for file in (weights, stated):

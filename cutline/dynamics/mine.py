@@ -18,7 +18,7 @@ from cutline.corpus import caption_pairs
 from cutline.corpus.caption_pairs import refuse_to_overwrite, write_pairs
 from cutline.dynamics.dcs import Similarity
 from cutline.dynamics.metric import Metric
-from cutline.dynamics.neighbours import Rows, at_random, nearest
+from cutline.dynamics.neighbours import EmbeddingRows, at_random, nearest
 from cutline.dynamics.settings import MiningSettings
 from cutline.encoders.embeddings import Embeddings
 
@@ -51,9 +51,10 @@ def mine(
 def mine_pairs(
     path: Path, metric: Path | None, settings: MiningSettings, out: Path
 ) -> dict[str, Any]:
+    """Mine pairs within each split, write them to `out`, and return summary statistics."""
     learned = Metric.read(metric) if metric and settings.similarity != "caption" else None
     embeddings = Embeddings.read(path)
-    similarity = Similarity.of(learned and require_fit(learned, embeddings, path))
+    similarity = Similarity.of(learned and require_compatible(learned, embeddings, path))
     if learned and settings.similarity == "directed":
         similarity = Similarity.directed(learned)
     split_pairs, recalls, unmatched = [], [], 0
@@ -88,11 +89,14 @@ def mine_pairs(
     if recalls:
         recall = np.average([each.mean() for each, _ in recalls], weights=[n for _, n in recalls])
         facts |= {"recall": float(recall), "recall_sample": sum(len(each) for each, _ in recalls)}
-        log.info("the approximate search found %.3f of the true matches on a sample", recall)
+        log.info(
+            "the approximate search found %.1f%% of the true matches on a sample", 100 * recall
+        )
     return facts
 
 
-def require_fit(metric: Metric, embeddings: Embeddings, path: Path) -> Metric:
+def require_compatible(metric: Metric, embeddings: Embeddings, path: Path) -> Metric:
+    """Return the metric, after checking that it suits the embeddings' encoder and width."""
     if metric.encoder and embeddings.encoder and metric.encoder != embeddings.encoder:
         raise CutlineError(
             f"{path}: its vectors are from the encoder {embeddings.encoder}, but W was learned on "
@@ -105,8 +109,8 @@ def require_fit(metric: Metric, embeddings: Embeddings, path: Path) -> Metric:
     return metric
 
 
-def splits(embeddings: Embeddings, path: Path) -> Iterator[tuple[str, Rows]]:
-    """Each split's rows, in the order of their ids. Pictures are numbered from 0."""
+def splits(embeddings: Embeddings, path: Path) -> Iterator[tuple[str, EmbeddingRows]]:
+    """Yield each split's rows in the order of their ids, with pictures numbered from 0."""
     keys = embeddings.keys.append_column(
         "place", pa.array(np.arange(len(embeddings.keys)))
     ).sort_by("id")
@@ -116,7 +120,10 @@ def splits(embeddings: Embeddings, path: Path) -> Iterator[tuple[str, Rows]]:
     for split in pc.unique(names).to_pylist():
         split_keys = keys.filter(pc.equal(names, split))
         images = pc.index_in(split_keys["image_id"], pc.unique(split_keys["image_id"])).to_numpy()
-        yield split or str(path), Rows(embeddings.vectors, split_keys["place"].to_numpy(), images)
+        yield (
+            split or str(path),
+            EmbeddingRows(embeddings.vectors, split_keys["place"].to_numpy(), images),
+        )
 
 
 def mine_artifact(

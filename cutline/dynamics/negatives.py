@@ -1,4 +1,4 @@
-"""Which crossed pairs of events are not false after all."""
+"""Detect false negatives among the in-batch negatives of event pairs."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -6,15 +6,18 @@ from scipy.sparse import csr_array
 from cutline.dynamics.events import Pairs
 
 
-class Negatives:
+class FalseNegatives:
+    """Knows which events truly follow which, so that they are not used as negatives."""
+
     def __init__(self, known: Pairs, texts: int) -> None:
         marks = np.ones(len(known), bool)
         self._follows = csr_array((marks, (known.earlier, known.later)), (texts, texts))
 
-    def false(self, rows: Pairs, columns: Pairs) -> np.ndarray:
-        """(rows, columns): where a row's earlier event with a column's later one is no negative.
+    def mask(self, rows: Pairs, columns: Pairs) -> np.ndarray:
+        """Mark where a row's earlier event and a column's later event are no valid negative.
 
-        That is when they are of one sequence, are one sentence, or are a true pair anywhere.
+        That is when they are in the same sequence, are the same sentence, or form a true pair
+        anywhere. The mask is (rows, columns).
         """
         return np.asarray(
             (rows.sequence[:, None] == columns.sequence)

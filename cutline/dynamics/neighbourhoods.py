@@ -1,4 +1,4 @@
-"""How DCS's neighbours differ from caption similarity's (Ma et al., Figs. 5 and 6)."""
+"""Compare the neighbours under DCS and under caption similarity (Ma et al., Figs. 5 and 6)."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,8 +13,8 @@ from cutline.corpus.caption_pairs import NEIGHBOURS, OVERLAP
 from cutline.corpus.shards import read_images
 from cutline.dynamics.dcs import Similarity
 from cutline.dynamics.metric import Metric
-from cutline.dynamics.mine import require_fit, splits
-from cutline.dynamics.neighbours import Matches, nearest
+from cutline.dynamics.mine import require_compatible, splits
+from cutline.dynamics.neighbours import NearestNeighbours, nearest
 from cutline.dynamics.settings import MiningSettings
 from cutline.encoders.embeddings import Embeddings
 from cutline.pictures.decode import to_stored_jpeg
@@ -28,14 +28,14 @@ THUMBNAIL = 128
 def compare(
     corpus: Corpus, path: Path, metric: Metric, examples: int
 ) -> tuple[list[Row], list[Row]]:
-    """The overlap and some examples, for queries drawn at random from the largest split."""
+    """Return the top-k overlap and some examples, for random queries from the largest split."""
     embeddings = Embeddings.read(path)
     rows = max(
         (rows for _, rows in splits(embeddings, path)),
         key=lambda rows: (rows.images.any(), len(rows)),
     )
     queries = np.random.default_rng(0).permutation(len(rows))[:QUERIES]
-    metrics = {"dcs": require_fit(metric, embeddings, path), "caption": None}
+    metrics = {"dcs": require_compatible(metric, embeddings, path), "caption": None}
     matches_by_metric = {
         name: nearest(Similarity.of(each), rows, MiningSettings(top_k=DEPTH), queries)
         for name, each in metrics.items()
@@ -64,8 +64,8 @@ def compare(
     return list(overlap(matches_by_metric["dcs"], matches_by_metric["caption"])), illustrated
 
 
-def overlap(first: Matches, second: Matches) -> Iterator[Row]:
-    """For each k, the share of queries whose two top-k lists have so many rows in common."""
+def overlap(first: NearestNeighbours, second: NearestNeighbours) -> Iterator[Row]:
+    """Yield, for each k and count, the share of queries whose top-k lists share that many rows."""
     same = (first.rows[:, :, None] == second.rows[:, None, :]) & (first.rows[:, :, None] >= 0)
     for k in range(1, same.shape[1] + 1):
         counts = np.bincount(same[:, :k, :k].sum((1, 2)), minlength=k + 1)
@@ -76,6 +76,7 @@ def overlap(first: Matches, second: Matches) -> Iterator[Row]:
 def write_neighbours(
     corpus: Corpus, embeddings: Path, metric: Metric, count: int, out: Path
 ) -> None:
+    """Store the overlap and the examples for the report."""
     overlap, examples = compare(corpus, embeddings, metric, count)
     with atomic_folder(out) as folder:
         OVERLAP.write(folder / OVERLAP.kind, overlap)

@@ -1,4 +1,4 @@
-"""Each row's best matches on other pictures. Rows come in the order of their ids."""
+"""Find each row's nearest neighbours on other pictures. Rows come in the order of their ids."""
 
 import hashlib
 import logging
@@ -12,7 +12,7 @@ from cutline.core import ranks
 from cutline.core.machine import Machine
 from cutline.dynamics.crowds import crowd_matches
 from cutline.dynamics.dcs import Similarity, chunks, unit
-from cutline.dynamics.score_bounds import Projection
+from cutline.dynamics.score_bounds import PcaProjection
 from cutline.dynamics.settings import MiningSettings
 from cutline.dynamics.shortlist import Shortlist
 from cutline.dynamics.sweep import search_rows, sweep
@@ -23,8 +23,8 @@ RECALL_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Some rows of a table of vectors, with a number for each one's picture."""
+class EmbeddingRows:
+    """A subset of the rows of an embedding table, with the number of each row's picture."""
 
     vectors: np.ndarray  # (all, D)
     places: np.ndarray  # (N,) in `vectors`
@@ -33,27 +33,32 @@ class Rows:
     def __len__(self) -> int:
         return len(self.places)
 
-    def take(self, rows: np.ndarray) -> "Rows":
-        return Rows(self.vectors, self.places[rows], self.images[rows])
+    def take(self, rows: np.ndarray) -> "EmbeddingRows":
+        return EmbeddingRows(self.vectors, self.places[rows], self.images[rows])
 
     def scores(self, similarity: Similarity, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return similarity.scores(self.vectors, self.places[first], self.places[second])
 
 
 @dataclass(frozen=True)
-class Matches:
+class NearestNeighbours:
+    """The top-k matches of each row, with their scores."""
+
     rows: np.ndarray  # (N, k), best first, and -1 where the other pictures have no more rows
     scores: np.ndarray  # (N, k)
     recall: np.ndarray | None = None  # of an approximate search, for each row of a sample
 
 
 def nearest(
-    similarity: Similarity, rows: Rows, settings: MiningSettings, queries: np.ndarray | None = None
-) -> Matches:
-    """For every row, or exactly and only for a few `queries`."""
-    k, repeats = settings.top_k, _Repeats(rows, settings.top_k)
-    needed = rows.take(repeats.kept)
-    projection = Projection.of(similarity, needed.vectors, needed.places)
+    similarity: Similarity,
+    rows: EmbeddingRows,
+    settings: MiningSettings,
+    queries: np.ndarray | None = None,
+) -> NearestNeighbours:
+    """Find the top-k matches of every row. With `queries`, search only those rows, exactly."""
+    k, duplicates = settings.top_k, _Duplicates(rows, settings.top_k)
+    needed = rows.take(duplicates.kept)
+    projection = PcaProjection.of(similarity, needed.vectors, needed.places)
 
     def new_shortlist() -> Shortlist:
         return Shortlist(
@@ -74,7 +79,7 @@ def nearest(
             shortlist.floor[members] = 2  # over any score
         _search(shortlist, settings)
     else:
-        search_rows(shortlist, np.unique(repeats.stand_in[queries]))
+        search_rows(shortlist, np.unique(duplicates.representative[queries]))
     match_rows, scores = shortlist.result()
     for members, matches, best in crowds:
         match_rows[members], scores[members] = matches, best
@@ -82,19 +87,23 @@ def nearest(
         sample = np.random.default_rng(0).permutation(len(needed))[:RECALL_SAMPLE]
         search_rows(exact := new_shortlist(), sample)
         recall = _recall(scores[sample], exact.result()[1][sample])
-    match_rows = np.where(match_rows >= 0, repeats.kept[match_rows], -1)[repeats.stand_in]
-    scores = similarity.total * scores[repeats.stand_in]
-    for row, twins in repeats.answered.items():
-        match_rows[row] = twins
-    answered = np.fromiter(repeats.answered, int)
-    leaders, of_row = np.unique(repeats.stand_in[answered], return_inverse=True)
+    match_rows = np.where(match_rows >= 0, duplicates.kept[match_rows], -1)[
+        duplicates.representative
+    ]
+    scores = similarity.total * scores[duplicates.representative]
+    for row, equal_rows in duplicates.answered.items():
+        match_rows[row] = equal_rows
+    answered = np.fromiter(duplicates.answered, int)
+    leaders, of_row = np.unique(duplicates.representative[answered], return_inverse=True)
     scores[answered] = needed.scores(similarity, leaders, leaders)[of_row, None]
     chosen = slice(None) if queries is None else queries
-    return Matches(match_rows[chosen], scores[chosen], recall)
+    return NearestNeighbours(match_rows[chosen], scores[chosen], recall)
 
 
-def at_random(similarity: Similarity, rows: Rows, k: int, rng: np.random.Generator) -> Matches:
-    """The control: `k` different rows, each as likely as any other that is on another picture."""
+def at_random(
+    similarity: Similarity, rows: EmbeddingRows, k: int, rng: np.random.Generator
+) -> NearestNeighbours:
+    """Draw `k` distinct random matches for each row from other pictures, as a control."""
     by_image, sizes = np.argsort(rows.images, kind="stable"), np.bincount(rows.images)
     starts, same_picture_count = (np.cumsum(sizes) - sizes)[rows.images], sizes[rows.images]
     draws = np.empty((len(rows), 0), np.int64)
@@ -107,32 +116,32 @@ def at_random(similarity: Similarity, rows: Rows, k: int, rng: np.random.Generat
     skipping = np.where(exists, draws + (draws >= starts[:, None]) * same_picture_count[:, None], 0)
     match_rows, scores = np.where(exists, by_image[skipping], -1), np.full(draws.shape, -np.inf)
     scores[exists] = rows.scores(similarity, exists.nonzero()[0], match_rows[exists])
-    return Matches(match_rows, scores)
+    return NearestNeighbours(match_rows, scores)
 
 
-class _Repeats:
-    """Of many vectors with one direction, only the first few can be a match and are searched."""
+class _Duplicates:
+    """Collapses vectors with the same direction, since only the first few can be a match."""
 
-    def __init__(self, rows: Rows, k: int) -> None:
+    def __init__(self, rows: EmbeddingRows, k: int) -> None:
         pieces = (rows.vectors[rows.places[part]].astype(np.float64) for part in chunks(len(rows)))
         directions = (unit(piece).astype(np.float32) + 0 for piece in pieces)  # + 0 unsigns a zero
         digests = (hashlib.sha1(row).digest()[:16] for piece in directions for row in piece)
         keys = np.frombuffer(b"".join(digests), "V16")
         _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-        stand_in = np.arange(len(rows))
-        self.answered: dict[int, list[int]] = {}  # rows whose own equals are their best matches
+        representative = np.arange(len(rows))
+        self.answered: dict[int, list[int]] = {}  # rows whose best matches are duplicates
         members: dict[int, list[tuple[int, int]]] = {}
         for row in np.flatnonzero(sizes[groups] > k).tolist():
             kept, image = members.setdefault(groups[row], []), int(rows.images[row])
             counts = Counter(each for _, each in kept)
             if counts[image] == k:
-                stand_in[row] = next(other for other, each in kept if each == image)
+                representative[row] = next(other for other, each in kept if each == image)
             elif len(kept) - max(counts.values(), default=0) >= k:  # enough for any picture
-                stand_in[row] = kept[0][0]
+                representative[row] = kept[0][0]
                 self.answered[row] = [other for other, each in kept if each != image][:k]
             else:
                 kept.append((row, image))
-        self.kept, self.stand_in = np.unique(stand_in, return_inverse=True)
+        self.kept, self.representative = np.unique(representative, return_inverse=True)
 
 
 def _search(shortlist: Shortlist, settings: MiningSettings) -> None:
@@ -146,7 +155,10 @@ def _search(shortlist: Shortlist, settings: MiningSettings) -> None:
         from cutline.dynamics import indexes  # FAISS brings its own OpenMP, so only mining loads it
 
         gpus = indexes.gpus() if machine.device in ("auto", "cuda") else 0
-        log.info("mining on %s", f"{gpus} GPU(s)" if gpus else "the CPU; cutline[gpu] uses a GPU")
+        log.info(
+            "mining on %s",
+            f"{gpus} GPU(s)" if gpus else "the CPU; install cutline[gpu] to use a GPU",
+        )
         if settings.approximate:
             indexes.search_cells(shortlist, settings.probes, threads, on_gpus=gpus > 0)
         elif gpus:
@@ -158,7 +170,7 @@ def _search(shortlist: Shortlist, settings: MiningSettings) -> None:
 
 
 def _recall(approximate: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """By score, so that a match which ties with a true one counts."""
+    """Compute an approximate search's recall by score, so a tie with a true match counts."""
     exists = np.isfinite(true)
     least = np.where(exists, true, np.inf).min(1, keepdims=True)
     return np.asarray((approximate >= least - 1e-9).sum(1) / exists.sum(1))

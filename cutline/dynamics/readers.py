@@ -1,4 +1,4 @@
-"""Sentences in order, as pairs of neighbours: stories, timed steps, and tables."""
+"""Read ordered sentences as pairs of consecutive events, from stories, timed steps and tables."""
 
 import hashlib
 import math
@@ -44,6 +44,8 @@ _STORY = Role(
 
 @dataclass(frozen=True)
 class EventPair:
+    """Two sentences of a sequence, of which `earlier` happens first."""
+
     source: str
     sequence: str
     earlier: str
@@ -52,17 +54,18 @@ class EventPair:
     split: str | None = None  # as given
 
 
-Found = EventPair | tuple[str, Problem]
+PairOrProblem = EventPair | tuple[str, Problem]
 
 
 def is_timed(document: object) -> bool:
+    """Tell whether a JSON document has the layout of ActivityNet Captions or YouCook2."""
     videos = document.get("database", document) if isinstance(document, dict) else None
     entries = islice(videos.values(), 10) if isinstance(videos, dict) else ()
     return any(isinstance(e, dict) and {"timestamps", "annotations"} & set(e) for e in entries)
 
 
-def timed_pairs(name: str, videos: dict[str, Any]) -> Iterator[Found]:
-    """ActivityNet Captions' layout, or YouCook2's own. Sentences go by when they start."""
+def timed_pairs(name: str, videos: dict[str, Any]) -> Iterator[PairOrProblem]:
+    """Read the layout of ActivityNet Captions or YouCook2, ordering sentences by start time."""
     for video, entry in videos.get("database", videos).items():
         where = f"{name}:{video}"
         try:
@@ -78,10 +81,11 @@ def timed_pairs(name: str, videos: dict[str, Any]) -> Iterator[Found]:
             yield from _neighbours(where, video, [as_text(text) for _, text in steps], split)
 
 
-def table_pairs(file: File, settings: EventsSettings, tag: str) -> Iterator[Found]:
-    """By its columns: a sentence a row, a pair a row, or a sequence a row.
+def table_pairs(file: File, settings: EventsSettings, tag: str) -> Iterator[PairOrProblem]:
+    """Read a table whose rows each hold one sentence, one pair, or one whole sequence.
 
-    `tag` starts the names that it gives its sequences, as two tables may both count from 1.
+    The columns tell which. `tag` is prefixed to the sequence names, since two tables may both
+    number theirs from 1.
     """
     split, name = SPLIT.choose(settings.split_column), _NAME.choose(settings.sequence_column)
     position, text = POSITION.choose(settings.position_column), TEXT.choose(settings.text_column)
@@ -90,7 +94,7 @@ def table_pairs(file: File, settings: EventsSettings, tag: str) -> Iterator[Foun
         _by_pair: [name, _EARLIER, _NOW, _LATER],
         _by_row: [name, _STORY],
     }
-    refusal = None
+    first_error = None
     for read, roles in layouts.items():
         try:
             yield from read(read_rows(file, [*roles, split], settings), tag)
@@ -98,17 +102,18 @@ def table_pairs(file: File, settings: EventsSettings, tag: str) -> Iterator[Foun
         except NoSuchColumnError as error:
             if position.chosen or text.chosen:
                 raise
-            refusal = refusal or error
+            first_error = first_error or error
     if not name.chosen and file.suffix in DELIMITED and (bare := _headerless(file, settings)):
         yield from _by_row(bare, tag)
         return
     raise CutlineError(
-        f"{refusal}. A table may instead have earlier and later, or sentence1, sentence2 and so on."
-        " With no header, it holds only sentences, and has tabs between them unless it is a .csv"
+        f"{first_error}. A table may instead have earlier and later, or sentence1, sentence2 "
+        "and so on. With no header, it holds only sentences, and has tabs between them unless it "
+        "is a .csv"
     )
 
 
-def _by_position(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
+def _by_position(rows: Iterator[TableRow], tag: str) -> Iterator[PairOrProblem]:
     sequences: dict[str, list[tuple[float, str, str, str]]] = {}
     for where, row in rows:
         if isinstance(row, Problem):
@@ -135,7 +140,7 @@ def _by_position(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
             )
 
 
-def _by_row(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
+def _by_row(rows: Iterator[TableRow], tag: str) -> Iterator[PairOrProblem]:
     for where, row in rows:
         if isinstance(row, Problem):
             yield where, row
@@ -146,8 +151,12 @@ def _by_row(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
         yield from _neighbours(where, _name(row, tag, texts), texts, _split(row) or None)
 
 
-def _by_pair(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
-    """With a now column, each of the other two is paired with that. A list holds alternatives."""
+def _by_pair(rows: Iterator[TableRow], tag: str) -> Iterator[PairOrProblem]:
+    """Read one pair per row.
+
+    If there is a now column, it is paired with each of the other two. A list in a cell holds
+    alternatives.
+    """
     for where, row in rows:
         if isinstance(row, Problem):
             yield where, row
@@ -165,14 +174,17 @@ def _by_pair(rows: Iterator[TableRow], tag: str) -> Iterator[Found]:
 
 
 def _name(row: dict[str, list[Any]], tag: str, texts: Sequence[str]) -> str:
-    """With no name, a sequence goes by its first sentence, in whichever file it stands."""
+    """Return the sequence's name.
+
+    An unnamed one gets the hash of its first sentence, in whichever file it stands.
+    """
     if given := "".join(texts_in(row.get("sequence", ()))):
         return tag + given
     return hashlib.sha256("".join(texts[:1]).encode("utf-8", "replace")).hexdigest()[:16]
 
 
 def _headerless(file: File, settings: EventsSettings) -> Iterator[TableRow] | None:
-    """Only if nearly every cell is a sentence, as in ROCStories."""
+    """Read a table with no header, as in ROCStories, if nearly every cell is a sentence."""
     lines = file.lines(settings.encoding).readlines()
 
     def rows(separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -199,7 +211,9 @@ def _headerless(file: File, settings: EventsSettings) -> Iterator[TableRow] | No
     return None
 
 
-def _neighbours(where: str, name: str, texts: Sequence[str], split: str | None) -> Iterator[Found]:
+def _neighbours(
+    where: str, name: str, texts: Sequence[str], split: str | None
+) -> Iterator[PairOrProblem]:
     if len(texts) < 2:
         yield where, Problem("single sentence", fault=False)
     yield from (EventPair(where, name, a, b, split=split) for a, b in pairwise(texts))
@@ -210,7 +224,7 @@ def _split(row: dict[str, list[Any]]) -> str:
 
 
 def as_number(text: str) -> float:
-    """Also 1:05, a date with its time, and 1,5 as some spreadsheets write it."""
+    """Parse a position: a number, a time such as 1:05, an ISO date, or a decimal such as 1,5."""
     with suppress(ValueError):
         parts = reversed(text.replace(",", ".").split(":"))
         return float(sum(float(part) * 60**power for power, part in enumerate(parts)))
@@ -221,7 +235,10 @@ def as_number(text: str) -> float:
 
 
 def visualcomet_pairs(name: str, records: list[Any]) -> Iterator[EventPair | tuple[str, Problem]]:
-    """Every inference gives a pair. A sequence is a film clip, so that none lies in two splits."""
+    """Yield a pair for each VisualCOMET inference.
+
+    Each film clip is one sequence, so that no clip spans two splits.
+    """
     for where, event in _events(name, records):
         if isinstance(event, Problem):
             yield where, event

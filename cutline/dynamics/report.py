@@ -19,6 +19,7 @@ from cutline.dynamics import metric as metrics
 
 
 def metric_section(name: str, path: Path) -> dict[str, Any]:
+    """Collect a learned metric's scores and plots for the template."""
     results: dict[str, dict[str, Result]] = {}
     for result in read_results(path):
         results.setdefault(result.model, {})[result.metric] = result
@@ -37,6 +38,7 @@ def metric_section(name: str, path: Path) -> dict[str, Any]:
 
 
 def pairs_section(name: str, path: Path, neighbours: Path | None) -> dict[str, Any]:
+    """Collect the statistics and examples of a set of mined pairs for the template."""
     section: dict[str, Any] = read_manifest(path, caption_pairs.KIND) | {
         "name": name,
         "plot": None,

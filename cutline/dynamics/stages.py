@@ -60,12 +60,12 @@ class EmbedEvents(Stage):
     def run(self, state: State) -> None:
         from cutline.dynamics.embed import embed
 
-        keys = pa.table({"text": events.Events.read(self.texts).texts()})
+        keys = pa.table({"text": events.EventSet.read(self.texts).texts()})
         embed(keys, keys["text"], self.settings, self.out)
 
 
 class Causality(ScoringStage):
-    """Learn the causality matrix W, and judge it on held-out events."""
+    """Learn the causality matrix W, and evaluate it on held-out events."""
 
     needs, trains = "ranks", True
 
@@ -75,10 +75,13 @@ class Causality(ScoringStage):
     embeddings: In
 
     def run(self, state: State) -> None:
-        from cutline.dynamics.learn_metric import Names, learn_metric
+        from cutline.dynamics.learn_metric import ResultNames, learn_metric
 
-        pairs, vectors = events.Events.read(self.events), Embeddings.read(self.embeddings, OF_TEXTS)
-        names = Names(self.model_name, self.baseline_name, self.task_name)
+        pairs, vectors = (
+            events.EventSet.read(self.events),
+            Embeddings.read(self.embeddings, OF_TEXTS),
+        )
+        names = ResultNames(self.model_name, self.baseline_name, self.task_name)
         learn_metric(pairs, vectors, self.settings, names, state, self.out)
 
 
@@ -98,7 +101,7 @@ class Mine(Stage):
 
 
 class Neighbours(Stage):
-    """Set DCS's neighbours beside those of caption similarity."""
+    """Compare the nearest neighbours under DCS with those under caption similarity."""
 
     needs = "cores"
 
@@ -117,6 +120,8 @@ class Neighbours(Stage):
 
 
 class DynamicsSection(Section):
+    """The report's section on learned metrics and mined pairs."""
+
     template, place = "report.html", 60
 
     metrics: dict[str, In]

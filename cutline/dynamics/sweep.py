@@ -10,38 +10,42 @@ from threadpoolctl import threadpool_limits
 from cutline.core import ranks
 from cutline.core.progress import ProgressMeter
 from cutline.dynamics.dcs import chunks
-from cutline.dynamics.score_bounds import squares
+from cutline.dynamics.score_bounds import squared_norms
 from cutline.dynamics.shortlist import Shortlist, where
 
 TILE = 1024  # rows a side, at most
-_FEW = 10  # blocks, up to which all tiles are simply worked out
+_MAX_DENSE_BLOCKS = 10  # blocks, up to which all tiles are simply worked out
 _WIDTHS = (15, 31, 47, 63, 95, 127, 159, 191, 255, 319, 383, 511, 767)
-_GATHER = 100  # the cost of a multiplication in a lone pair, against one in a matrix product
+_GATHER_COST = 100  # the cost of a multiplication in a lone pair, against one in a matrix product
 
 
 def sweep(shortlist: Shortlist, threads: int) -> None:
-    """Blocks of similar rows meet first, which raises each row's floor close to its final score.
+    """Search all pairs exactly, on the CPU.
 
-    Then the rows are put in order of their floors, and each block meets itself and all later ones.
-    A tile of heads rules out nearly all of its pairs, for both of their rows at once, and the
-    higher the first block's floors, the shorter the heads can be. Ranks take blocks in turn.
+    First, blocks of similar rows are compared, which raises each row's floor close to its final
+    score. Then the rows are sorted by floor, and each block is compared with itself and all later
+    blocks. A product of truncated vectors rules out nearly all pairs of a tile, for both of their
+    rows at once. The higher the first block's floors, the shorter those vectors can be. Ranks take
+    blocks in turn.
     """
     rank_share = slice(ranks.rank(), None, ranks.size())
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        if (count := len(shortlist.images)) <= _FEW * TILE:
+        if (count := len(shortlist.images)) <= _MAX_DENSE_BLOCKS * TILE:
             blocks = [np.arange(part.start, part.stop) for part in chunks(count, TILE)]
             tiles = list(combinations_with_replacement(blocks, 2))[rank_share]
-            list(pool.map(lambda pair: _dense(shortlist, *pair), tiles))
+            list(pool.map(lambda pair: _offer_all_pairs(shortlist, *pair), tiles))
             return
         close = _close_blocks(shortlist.projection.body)[rank_share]
-        list(pool.map(lambda pair: _dense(shortlist, *pair), close))
+        list(pool.map(lambda pair: _offer_all_pairs(shortlist, *pair), close))
         shortlist.share_floors()
-        shortlist.keep_only_floors()
+        shortlist.reset_except_floors()
         sweeper = _Sweeper(shortlist)
         firsts = range(len(sweeper.blocks))[rank_share]
         tile_counts = [len(sweeper.blocks) - first for first in firsts]
         meter = ProgressMeter("similarity tile", sum(tile_counts))
-        for tile_count, _ in zip(tile_counts, pool.map(sweeper.meet_later, firsts), strict=True):
+        for tile_count, _ in zip(
+            tile_counts, pool.map(sweeper.compare_with_later_blocks, firsts), strict=True
+        ):
             meter.advance(tile_count)
 
 
@@ -57,6 +61,8 @@ def search_rows(shortlist: Shortlist, rows: np.ndarray) -> None:
 
 
 class _Sweeper:
+    """Compares blocks of rows, sorted by floor, using truncated vectors as upper bounds."""
+
     def __init__(self, shortlist: Shortlist) -> None:
         self._shortlist, self._body = shortlist, shortlist.projection.body
         order = np.argsort(shortlist.floor, kind="stable")
@@ -65,18 +71,18 @@ class _Sweeper:
         self._rests = {width: shortlist.projection.beyond(width) for width in widths}
         self._sample = np.random.default_rng(0).permutation(len(order))[:TILE]
 
-    def meet_later(self, first: int) -> None:
+    def compare_with_later_blocks(self, first: int) -> None:
         shortlist, rows = self._shortlist, self.blocks[first]
-        _dense(shortlist, rows, rows)
+        _offer_all_pairs(shortlist, rows, rows)
         width, row_vectors = self._width(rows), self._body[rows]
-        heads, space = self._heads(rows, width), np.empty(TILE * TILE, np.float32)
+        truncated, space = self._truncated(rows, width), np.empty(TILE * TILE, np.float32)
         for others in self.blocks[first + 1 :]:
             bounds = space[: len(rows) * len(others)].reshape(len(rows), -1)
-            np.matmul(heads, self._heads(others, width).T, out=bounds)
-            bar = np.minimum(shortlist.floor[rows], shortlist.floor[others].min())
-            i, j = where(bounds >= bar[:, None])
-            if len(i) * _GATHER > 2 * bounds.size:
-                _dense(shortlist, rows, others)
+            np.matmul(truncated, self._truncated(others, width).T, out=bounds)
+            threshold = np.minimum(shortlist.floor[rows], shortlist.floor[others].min())
+            i, j = where(bounds >= threshold[:, None])
+            if len(i) * _GATHER_COST > 2 * bounds.size:
+                _offer_all_pairs(shortlist, rows, others)
             elif len(i):
                 pieces = (
                     (row_vectors[i[p]], self._body[others[j[p]]]) for p in chunks(len(i), 128)
@@ -87,35 +93,35 @@ class _Sweeper:
                     np.concatenate(pair), np.concatenate(pair[::-1]), np.tile(products, 2)
                 )
 
-    def _heads(self, rows: np.ndarray, width: int) -> np.ndarray:
-        """Rows whose inner product is no less than the true score."""
+    def _truncated(self, rows: np.ndarray, width: int) -> np.ndarray:
+        """Keep `width` axes and the residual norm, so that products bound the true score."""
         return np.column_stack([self._body[rows, :width], self._rests[width][rows]])
 
     def _width(self, rows: np.ndarray) -> int:
-        """The cheapest on a sample: longer heads cost more, and leave fewer pairs open."""
+        """Choose the cheapest width on a sample. Wider rows cost more, but rule out more pairs."""
         rows, others = rows[::8], np.setdiff1d(self._sample, rows[::8])
-        a, b, bar = self._body[rows], self._body[others], self._shortlist.floor[rows, None]
+        a, b, threshold = self._body[rows], self._body[others], self._shortlist.floor[rows, None]
         products, start, costs = np.zeros((len(rows), len(others)), np.float32), 0, {}
         for width, rests in self._rests.items():
             products += a[:, start:width] @ b[:, start:width].T
-            count = np.count_nonzero(products + np.outer(rests[rows], rests[others]) >= bar)
+            count = np.count_nonzero(products + np.outer(rests[rows], rests[others]) >= threshold)
             costs[width], start = (
-                width + count / max(1, products.size) * _GATHER * a.shape[1],
+                width + count / max(1, products.size) * _GATHER_COST * a.shape[1],
                 width,
             )
         return min(costs, key=costs.__getitem__)
 
 
-def _dense(shortlist: Shortlist, rows: np.ndarray, others: np.ndarray) -> None:
+def _offer_all_pairs(shortlist: Shortlist, rows: np.ndarray, others: np.ndarray) -> None:
     products = shortlist.projection.body[rows] @ shortlist.projection.body[others].T
     shortlist.offer_tile(rows, others, products, both_ways=others is not rows)
 
 
 def _close_blocks(body: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each block of similar rows with itself, and with its two nearest."""
+    """Pair each block of similar rows with itself and with its two nearest blocks."""
     blocks = list(_blocks(body, np.arange(len(body))))
     centres = np.stack([body[rows].mean(0) for rows in blocks])
-    nearest = np.argsort(squares(centres) - 2 * centres @ centres.T, axis=1)[:, :3]
+    nearest = np.argsort(squared_norms(centres) - 2 * centres @ centres.T, axis=1)[:, :3]
     close = {(min(a, b), max(a, b)) for a, row in enumerate(nearest.tolist()) for b in (a, *row)}
     return [(blocks[a], blocks[b]) for a, b in sorted(close, key=lambda pair: pair[0] != pair[1])]
 

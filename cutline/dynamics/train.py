@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cutline.dynamics.causality import Causality
+from cutline.dynamics.causality import CausalityModel
 from cutline.dynamics.events import Pairs
-from cutline.dynamics.negatives import Negatives
+from cutline.dynamics.negatives import FalseNegatives
 from cutline.dynamics.settings import CausalitySettings
 from cutline.learn.hardware import fit_hardware
 from cutline.learn.loop import train
@@ -18,11 +18,11 @@ from cutline.learn.optimizer import Group, Recipe
 
 
 class EventBatches:
-    """Each epoch is a new order, cut into batches of nearly one size."""
+    """Training batches of event pairs, reshuffled each epoch and of nearly equal size."""
 
     def __init__(self, vectors: np.ndarray, pairs: Pairs, settings: CausalitySettings) -> None:
         self._vectors, self._pairs, self._settings = vectors, pairs, settings
-        self._negatives = Negatives(pairs, len(vectors))
+        self._negatives = FalseNegatives(pairs, len(vectors))
         self.per_epoch = math.ceil(len(pairs) / settings.batch_size)
         self._epoch, self._cuts = -1, list[np.ndarray]()
 
@@ -40,14 +40,15 @@ class EventBatches:
         return {
             "earlier": torch.from_numpy(self._vectors[pairs.earlier]),
             "later": torch.from_numpy(self._vectors[pairs.later]),
-            NO_NEGATIVES: torch.from_numpy(self._negatives.false(pairs, pairs)),
+            NO_NEGATIVES: torch.from_numpy(self._negatives.mask(pairs, pairs)),
         }
 
 
 def learn_w(
     vectors: np.ndarray, pairs: Pairs, settings: CausalitySettings, checkpoint: Path | None = None
 ) -> np.ndarray:
-    model = Causality(vectors.shape[1], settings.temperature, settings.reversed_negative)
+    """Train the causality matrix W on the pairs, and return it."""
+    model = CausalityModel(vectors.shape[1], settings.temperature, settings.reversed_negative)
     batches = EventBatches(vectors, pairs, settings)
     every = (settings.decay_epochs or 0) * batches.per_epoch
     milestones = tuple(range(every, len(batches) + every, every)) if every else ()

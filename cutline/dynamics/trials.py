@@ -11,6 +11,7 @@ from cutline.encoders.sentences import load_encoder
 
 
 def try_embed(stage: Embed, folder: Path) -> Cost:
+    """Estimate the time and disk space of encoding all captions, from a sample."""
     sample, out, seconds = Sample.read(folder), folder / stage.out, 0.0
     captions = read_captions(sample.corpus)
     embed(captions.select(OF_CAPTIONS.names), captions["text"], stage.settings, out)

@@ -16,30 +16,37 @@ from cutline.evaluation.jobs import BiasInputs
 from cutline.evaluation.topics import KINDS, TOPICS
 from cutline.pictures.near_duplicates import first_matches
 
-SHOWN = 8  # of each kind
-FEWEST = 5  # scored pictures
+TOPICS_SHOWN = 8  # of each kind
+MIN_SCORED_PICTURES = 5  # scored pictures
 
 
 @dataclass(frozen=True)
 class Topic:
+    """A name that captions mention, with its count of pictures and the models' scores on them."""
+
     name: str
     pictures: int
     scores: list[Estimate | None]  # one for each measure
 
 
 @dataclass(frozen=True)
-class Bias:
+class CorpusBias:
+    """The commonest topics of one corpus, with their scores."""
+
     corpus: str
     measures: list[str]
     overall: Topic
     kinds: dict[str, list[Topic]]  # the commonest of each
 
 
-def bias_of(name: str, inputs: BiasInputs) -> Bias:
+def bias_of(name: str, inputs: BiasInputs) -> CorpusBias:
+    """Score every model on the pictures of each of a corpus's commonest topics."""
     topics = pl.DataFrame(
         TOPICS.read(inputs.topics), dict.fromkeys(("image_id", "kind", "name"), pl.String)
     )
-    measures = {label: table for label, table in _measures(inputs) if len(table) >= FEWEST}
+    measures = {
+        label: table for label, table in _measures(inputs) if len(table) >= MIN_SCORED_PICTURES
+    }
 
     def topic(label: str, ids: list[str]) -> Topic:
         topic_scores = (
@@ -53,11 +60,13 @@ def bias_of(name: str, inputs: BiasInputs) -> Bias:
         .sort(pl.col("image_id").list.len(), "name", descending=[True, False])
     )
     kinds = {
-        kind: [topic(*row[1:]) for row in commonest.filter(kind=kind).head(SHOWN).iter_rows()]
+        kind: [
+            topic(*row[1:]) for row in commonest.filter(kind=kind).head(TOPICS_SHOWN).iter_rows()
+        ]
         for kind in KINDS
     }
     everything = topic("All pictures", read_fingerprints(inputs.corpus)["image_id"].to_pylist())
-    return Bias(
+    return CorpusBias(
         name,
         list(measures),
         everything,
@@ -66,7 +75,7 @@ def bias_of(name: str, inputs: BiasInputs) -> Bias:
 
 
 def _estimate(rows: pl.DataFrame) -> Estimate | None:
-    if rows["image_id"].n_unique() < FEWEST:
+    if rows["image_id"].n_unique() < MIN_SCORED_PICTURES:
         return None
     values = rows["value"].to_numpy()
     return (
@@ -77,7 +86,11 @@ def _estimate(rows: pl.DataFrame) -> Estimate | None:
 
 
 def _measures(inputs: BiasInputs) -> Iterator[tuple[str, pl.DataFrame]]:
-    """Each with a `value` for every scored example, and its picture's `image_id` in the corpus."""
+    """Yield each measure's label and table.
+
+    The table has a `value` for every scored example, and the `image_id` of its picture in the
+    corpus.
+    """
     for comparison in map(Comparison.read, inputs.comparisons):
         for model, merits in grouped(comparison.merits, "model").items():
             yield f"{model}: {MRR}", pl.DataFrame(merits)
@@ -88,16 +101,18 @@ def _measures(inputs: BiasInputs) -> Iterator[tuple[str, pl.DataFrame]]:
             )
             yield f"{model}: {MRR} in {task}", reciprocal_ranks.drop_nulls()
     for task, probe in inputs.probes.items():
-        twins = _twins(probe.labelled, inputs.corpus)
+        duplicates = _near_duplicates(probe.labelled, inputs.corpus)
         for model, path in probe.scores.items():
-            rows = pl.DataFrame(Scores.read(path).predictions).join(twins, on="image_id")
+            rows = pl.DataFrame(Scores.read(path).predictions).join(duplicates, on="image_id")
             is_right = pl.col("label") == pl.col("predicted")
             yield f"{model}: top1 in {task}", rows.select(image_id="twin", value=is_right)
 
 
-def _twins(labelled: Path, corpus: Path) -> pl.DataFrame:
-    """The labelled pictures that are in the corpus too, under whatever name."""
-    labelled_prints, theirs = read_fingerprints(labelled), read_fingerprints(corpus)
-    rows = first_matches(as_matrix(labelled_prints), as_matrix(theirs))
-    twins = theirs["image_id"].take(rows[rows >= 0])
-    return pl.DataFrame({"image_id": labelled_prints["image_id"].filter(rows >= 0), "twin": twins})
+def _near_duplicates(labelled: Path, corpus: Path) -> pl.DataFrame:
+    """Find the labelled pictures that are also in the corpus, under whatever name."""
+    labelled_prints, corpus_prints = read_fingerprints(labelled), read_fingerprints(corpus)
+    rows = first_matches(as_matrix(labelled_prints), as_matrix(corpus_prints))
+    duplicates = corpus_prints["image_id"].take(rows[rows >= 0])
+    return pl.DataFrame(
+        {"image_id": labelled_prints["image_id"].filter(rows >= 0), "twin": duplicates}
+    )

@@ -18,7 +18,10 @@ from cutline.pictures.decode import decode
 def extract_features(
     model: Embedder, labelled: Path, crop: float, snapshots: bool, out: Path
 ) -> None:
-    """A model that reads text also names each picture's class, from the classes' names alone."""
+    """Store a model's features for a labelled set, and optionally those of its snapshots.
+
+    For a model that reads text, also store its zero-shot predictions from the class names.
+    """
     trained = model.folder if isinstance(model, BackboneEmbedder) else None
     steps = trained.snapshots if trained and snapshots else []
     data, named = LabelledSet.read(labelled), dict[str, str]()

@@ -32,6 +32,7 @@ def write_vectors(
 
 
 def write_named(folder: Path, labels: Mapping[str, str]) -> None:
+    """Store the zero-shot label of each picture."""
     pq.write_table(
         pa.table([list(labels), list(labels.values())], schema=NAMED), folder / "named.parquet"
     )
@@ -39,6 +40,8 @@ def write_named(folder: Path, labels: Mapping[str, str]) -> None:
 
 @dataclass(frozen=True)
 class Features:
+    """A folder of cached features for a labelled set."""
+
     path: Path
     steps: int  # how long the model was trained
     snapshots: list[int]
@@ -49,7 +52,7 @@ class Features:
         return cls(path, facts["steps"], facts["snapshots"])
 
     def vectors(self, ids: pa.ChunkedArray, step: int | None = None) -> np.ndarray:
-        """(N, C) features of the pictures named."""
+        """Return the (N, C) features of the given pictures."""
         table = read_table(_file(self.path, step), VECTORS)
         rows = pc.index_in(ids, table["image_id"].combine_chunks())
         if rows.null_count:
@@ -57,7 +60,7 @@ class Features:
         return pc.list_flatten(table["vector"]).to_numpy().reshape(len(table), -1)[rows.to_numpy()]
 
     def named(self, ids: pa.ChunkedArray) -> pa.ChunkedArray | None:
-        """The labels that a model which reads text gave them, from the classes' names alone."""
+        """Return the pictures' zero-shot labels, or None for a model that reads no text."""
         if not (file := self.path / "named.parquet").exists():
             return None
         table = read_table(file, NAMED)

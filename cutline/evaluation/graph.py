@@ -1,4 +1,4 @@
-"""From the tasks of the kinds probe and match, and from `bias`, to their stages."""
+"""Build the stages for probe and match tasks, and for the bias report."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -30,6 +30,8 @@ REFERENCE = "reference"  # in the results, the model off the shelf
 
 
 class Evaluation(Feature["Params"]):
+    """The feature that scores image models by linear probes and by retrieval."""
+
     def references(self) -> Iterator[Reference]:
         params = self.params
         tasks: dict[str, ProbeTask | MatchTask] = {**params.probes, **params.matches}
@@ -78,7 +80,7 @@ class Evaluation(Feature["Params"]):
             yield Umap(features=maps, labelled=sets, points=points, out=artifact("umap"))
 
     def _probed(self) -> Iterator[tuple[str, str]]:
-        """(task, model) for each probe. An adapted model brings its base."""
+        """Yield (task, model) for each probe. An adapted model's base model is probed too."""
         for name, task in self.params.probes.items():
             for model in self.params.adapted:
                 if task.protocol == "sgd" and model in (task.models or ()):
@@ -92,7 +94,7 @@ class Evaluation(Feature["Params"]):
                     yield name, model
 
     def _features(self) -> Iterator[Features]:
-        """Tasks on one labelled set share them."""
+        """Yield the feature extraction stages, which tasks on the same labelled set share."""
         params, snapshots = self.params, dict[tuple[str, str], bool]()
         for name, model in self._probed():
             task, entry = params.probes[name], params.backbones.get(model)
@@ -164,6 +166,8 @@ class Evaluation(Feature["Params"]):
 
 
 class Bias(Feature["Params"]):
+    """The feature that reports what captions mention most, and how models score on each topic."""
+
     def _wanted(self) -> dict[str, WordingSettings]:
         corpora = self.params.corpora.items()
         return {name: entry.clean or WordingSettings() for name, entry in corpora if entry.bias}

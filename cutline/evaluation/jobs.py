@@ -18,16 +18,22 @@ class ScoringJob(Settings):
 
 
 class ProbeScores(Settings):
+    """The labelled set of a probe task, and the folder of each model's scores."""
+
     labelled: In
     scores: dict[str, In]  # by model
 
 
 class MatchScores(Settings):
+    """The baseline of a match task, and the folder of each model's scores."""
+
     baseline: str | None
     scores: dict[str, In]  # by model
 
 
 class BiasInputs(Settings):
+    """The topics and scores that the bias report reads for one corpus."""
+
     corpus: In
     topics: In
     comparisons: list[In]

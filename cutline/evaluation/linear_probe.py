@@ -9,6 +9,8 @@ from cutline.learn.objective import Batch, Objective
 
 
 class LinearProbe(Objective):
+    """A linear classifier on a frozen backbone, trained with cross-entropy."""
+
     def __init__(self, backbone: ImageEncoder, classes: int) -> None:
         super().__init__()
         self.backbone = backbone.requires_grad_(False)

@@ -1,4 +1,4 @@
-"""Judge a model with no labels: by retrieval between held-out pictures and their captions."""
+"""Evaluate a model without labels, by retrieval between held-out pictures and their captions."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,7 @@ from cutline.evaluation.retrieval import RECIPROCAL_RANK, write_retrieval_scores
 
 
 def match(job: MatchJob, model: Embedder) -> None:
+    """Score every caption against every picture of the gallery, and store the retrieval metrics."""
     settings = job.settings
     # The order of the ids could put all of one class or one day first.
     gallery, rows = gallery_of(job.captions, settings.score_on, settings.gallery)
@@ -23,14 +24,21 @@ def match(job: MatchJob, model: Embedder) -> None:
     scores = _texts(job, model, rows) @ model.files([stored[name].image for name in gallery]).T
     method = (
         f"Retrieval among {len(gallery):,} {settings.score_on} pictures and their {len(rows):,} "
-        f"captions, which no model trained on. {RECIPROCAL_RANK} is the mean of one over the "
-        "rank of a caption's own picture. A tie is a miss."
+        f"captions, which no model trained on. image_recall@k is how often a caption's picture "
+        "is among the first k results, and text_recall@k is the same for a picture's captions. "
+        f"{RECIPROCAL_RANK} (mean reciprocal rank) is the mean of one over the "
+        "rank of a caption's picture, so first place counts fully and second place half. "
+        "A tie counts as a miss."
     )
     write_retrieval_scores(job, scores, rows, gallery, method, with_mrr=True)
 
 
 def _texts(job: MatchJob, model: Embedder, rows: Sequence[Row]) -> np.ndarray:
-    """A backbone's come from the stage that embeds captions, as they may be the user's own."""
+    """Embed the captions.
+
+    A backbone reads them from the embedding stage, since they may be vectors that the user
+    supplied.
+    """
     if not job.embeddings:
         return model.texts([row["original"] or row["text"] for row in rows])
     assert isinstance(model, BackboneEmbedder) and model.folder.text_map

@@ -23,6 +23,7 @@ def _short(name: str) -> str:
 def accuracy_against_steps(
     curves: Mapping[str, Mapping[int, Result]], baselines: Mapping[str, float]
 ) -> bytes:
+    """Plot each model's probe accuracy over pretraining, with the baselines as level lines."""
     figure, (axes,) = panels(1, 1, 8.5, 3.3)
     for model, curve in curves.items():
         draw_curve(axes, list(curve), list(curve.values()), model)
@@ -37,7 +38,7 @@ def accuracy_against_steps(
 
 
 def confusion_shares(predictions: Sequence[Row], labels: Sequence[str]) -> np.ndarray:
-    """(K, K): the share of each true class, by row, that was taken for each class."""
+    """Return the (K, K) confusion matrix, with each true class's row scaled to sum to 1."""
     number = {label: index for index, label in enumerate(labels)}
     counts = np.zeros((len(labels), len(labels)))
     for row in predictions:
@@ -67,6 +68,7 @@ def confusion_matrices(
 
 
 def feature_maps(points: Mapping[str, Sequence[Row]], classes: Mapping[str, str]) -> bytes:
+    """Plot each model's UMAP points, coloured by class."""
     figure, grid = panels(len(points), 3, 3.4, 3.1)
     palette = matplotlib.colormaps["tab10"]
     looks = {

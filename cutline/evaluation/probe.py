@@ -41,12 +41,15 @@ class Splits:
                 "change the task's score_on, or set keep_splits: false for the set"
             )
         if unseen := set(scored["label"].to_pylist()) - known:
-            log.warning("no train picture, so always missed: %s", listing(sorted(unseen)))
+            log.warning(
+                "these classes have no training picture, so are never predicted: %s",
+                listing(sorted(unseen)),
+            )
         return cls(labelled, train, scored)
 
 
 def choose_c(x: np.ndarray, y: np.ndarray, choices: Sequence[float], seed: int) -> float:
-    """The best on a fifth of each class, held out from train. Ties go to the smallest."""
+    """Choose the C that scores best on a held-out fifth of each class. Ties go to the smallest."""
     rng = np.random.default_rng(seed)
     held = np.zeros(len(y), bool)
     for label in np.unique(y):
@@ -58,7 +61,7 @@ def choose_c(x: np.ndarray, y: np.ndarray, choices: Sequence[float], seed: int) 
 
 
 def draw_shots(y: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarray:
-    """The indices of `shots` pictures of each class, or all of a smaller class."""
+    """Draw the indices of `shots` pictures of each class, or of all in a smaller class."""
     return np.concatenate([rng.permutation(np.flatnonzero(y == k))[:shots] for k in np.unique(y)])
 
 
@@ -87,7 +90,9 @@ def probe(
 
     def few_shot(shots: int) -> Estimate:
         if (smallest := np.unique(y, return_counts=True)[1].min()) < shots:
-            log.warning("a class has only %d train pictures for %d shots", smallest, shots)
+            log.warning(
+                "a class has only %d training pictures, too few for %d shots", smallest, shots
+            )
         x, test = vectors(None)
         rng = np.random.default_rng([settings.seed, shots])  # the same draws for every model
         picks = [draw_shots(y, shots, rng) for _ in range(settings.draws)]
@@ -110,7 +115,7 @@ def probe(
     for number in np.unique(truth):
         estimates[f"top1/{labels[number]}"] = share(predicted[truth == number] == number)
     rows = zip(splits.scored.to_pylist(), predicted, strict=True)
-    log.info("%s on %s: top1 %.3f", model, task, estimates["top1"].value)
+    log.info("%s on %s: top-1 accuracy %.3f", model, task, estimates["top1"].value)
     return Scores(
         [Result(model, task, metric, *estimate) for metric, estimate in estimates.items()],
         [row | {"predicted": labels[number]} for row, number in rows],

@@ -25,6 +25,7 @@ SHOWN = (RECIPROCAL_RANK, "image_recall@1", "image_recall@10", "text_recall@1", 
 
 
 def evaluation_contents(section: EvaluationSection) -> Contents:
+    """Collect the results of all probe and match tasks for the template."""
     points = grouped(UMAP.read(section.umap) if section.umap else [], "labelled")
     tasks, results = [], list[Result]()
     for name, task in section.probes.items():
@@ -43,6 +44,8 @@ def evaluation_contents(section: EvaluationSection) -> Contents:
 
 @dataclass(frozen=True)
 class TaskSection:
+    """The scores and plots of one probe task."""
+
     name: str
     method: str
     classes: Mapping[str, str]
@@ -95,6 +98,8 @@ def task_section(
 
 @dataclass(frozen=True)
 class MatchSection:
+    """The scores of one match task, and whether each model beat the baseline."""
+
     name: str
     method: str
     baseline: str | None
@@ -125,8 +130,8 @@ def match_section(name: str, task: MatchScores) -> MatchSection:
 
 def _verdict(gain: Result, baseline: str) -> str:
     by = (
-        f"{RECIPROCAL_RANK} differs by {100 * gain.value:+.1f} points "
-        f"({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+        f"mean reciprocal rank ({RECIPROCAL_RANK}) differs by {100 * gain.value:+.1f} points "
+        f"(95% interval: {100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
     )
     if gain.low > 0:
         return f"Training helped: {gain.model} beats {baseline}. Its {by}."

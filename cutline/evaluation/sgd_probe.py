@@ -27,6 +27,8 @@ from cutline.pictures.augment import augment
 
 
 class LabelBatches:
+    """Training batches of augmented pictures with their class numbers."""
+
     def __init__(
         self,
         images: ImageFile,

@@ -1,4 +1,4 @@
-"""The stages that judge image models by a probe and by retrieval, and their report."""
+"""The stages that evaluate image models by a probe and by retrieval, and their report."""
 
 from typing import ClassVar
 
@@ -124,6 +124,8 @@ class Topics(Stage):
 
 
 class EvaluationSection(Section):
+    """The report's section on probe and match tasks."""
+
     template, place = "report.html", 20
 
     probes: dict[str, ProbeScores]
@@ -138,6 +140,8 @@ class EvaluationSection(Section):
 
 
 class BiasSection(Section):
+    """The report's section on bias in the captions."""
+
     template, place = "bias.html", 70
 
     corpora: dict[str, BiasInputs]

@@ -1,4 +1,4 @@
-"""What a corpus's captions name: countries, makers and classes (Kern, section 4.2.1)."""
+"""Find the countries, makers and classes that a corpus's captions name (Kern, section 4.2.1)."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,11 @@ TOPICS = TableArtifact("topics", schema(image_id=pa.string(), kind=pa.string(), 
 
 
 def write_topics(corpus: Path, domain: Sequence[str], spacy_model: str, out: Path) -> None:
-    """Once for each picture, however many of its captions name it, in its commonest spelling."""
+    """Store each picture's topics.
+
+    A topic is listed once per picture, however many captions name it, and in its commonest
+    spelling.
+    """
     captions, nouns = read_captions(corpus), Domain(domain)
     ids, texts = (captions[name].to_pylist() for name in ("image_id", "text"))
     rows = [
@@ -47,6 +51,7 @@ def write_topics(corpus: Path, domain: Sequence[str], spacy_model: str, out: Pat
 
 
 def topics_in(text: str, tags: Sequence[Tagged], domain: Domain) -> Iterator[tuple[str, str]]:
+    """Yield (kind, name) for each named entity and each domain noun in a caption."""
     for each in tags:
         name = re.sub(r"(?i)^the |['’]s$", "", text[each.start : each.end])
         if each.label in _KINDS and not domain.noun_in(name):

@@ -19,7 +19,7 @@ LINE_SECONDS = 20
 
 
 class ProgressBar(Callback):
-    """A bar on a terminal, and a line now and then in a log."""
+    """Shows training progress as a bar on a terminal, or else as an occasional log line."""
 
     def __init__(self, steps: int) -> None:
         self._steps = steps

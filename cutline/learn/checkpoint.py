@@ -1,4 +1,4 @@
-"""All that a run needs to go on, in one safetensors file that is replaced atomically."""
+"""Save and restore a training run, in one safetensors file that is replaced atomically."""
 
 import json
 import logging
@@ -19,12 +19,15 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Progress:
+    """The step that a run has reached, and the losses that it has logged."""
+
     step: int = 0  # updates made
     history: list[tuple[int, dict[str, float]]] = field(default_factory=list)
     unlogged: list[dict[str, float]] = field(default_factory=list)  # losses since the last point
 
 
 def save_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer, progress: Progress) -> None:
+    """Write the model, the optimiser and the progress to `path`, atomically."""
     tensors = portable_state(model, "model.")
     tensors |= {f"optimizer.{key}": tensor for key, tensor in optimizer.state().items()}
     metadata = {"format_version": str(FORMAT_VERSION), "progress": json.dumps(asdict(progress))}

@@ -9,12 +9,16 @@ from torch import Tensor, nn
 
 @dataclass(frozen=True)
 class DceSpec:
+    """The settings of the DCE loss, as stored with a model."""
+
     temperature: float = 0.07
     weight: float = 1.0
     denominator: str = "all"
 
 
 class DceHead(nn.Module):
+    """The two-layer projection head of DCE, whose outputs have unit length."""
+
     def __init__(self, inputs: int, width: int, spec: DceSpec) -> None:
         super().__init__()
         self.spec = spec
@@ -28,7 +32,7 @@ class DceHead(nn.Module):
 
 
 def dce_loss(vectors: Tensor, pictures: Tensor, spec: DceSpec) -> Tensor:
-    """Eq. 7, as a mean over anchors.
+    """Compute the DCE loss (Eq. 7), as a mean over anchors.
 
     Pictures can share a nearest neighbour, so a repeat of either picture of a pair is never that
     pair's negative. What the denominator sums over is a choice:
@@ -41,11 +45,11 @@ def dce_loss(vectors: Tensor, pictures: Tensor, spec: DceSpec) -> Tensor:
         vectors: (2N, H) of unit length: the anchors, then the positive of each.
         pictures: (2N,) the number of each row's picture.
     """
-    (anchors, positives), (anchor_ids, matched) = vectors.float().chunk(2), pictures.chunk(2)
-    others, theirs = (
-        (anchors, anchor_ids) if spec.denominator == "literal" else (positives, matched)
+    (anchors, positives), (anchor_ids, positive_ids) = vectors.float().chunk(2), pictures.chunk(2)
+    others, other_ids = (
+        (anchors, anchor_ids) if spec.denominator == "literal" else (positives, positive_ids)
     )
-    counted = (theirs != anchor_ids[:, None]) & (theirs != matched[:, None])  # (N, N)
+    counted = (other_ids != anchor_ids[:, None]) & (other_ids != positive_ids[:, None])  # (N, N)
     counted.fill_diagonal_(spec.denominator != "negatives")
     usable = counted.any(1)
     logits = (anchors @ others.T / spec.temperature).masked_fill(~counted, -torch.inf)

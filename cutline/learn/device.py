@@ -1,4 +1,4 @@
-"""Where a model runs, and how many pictures it takes at once."""
+"""Choose the device that a model runs on, and a batch size that fits it."""
 
 import logging
 import re
@@ -23,7 +23,7 @@ _DEVICE_LOCK = threading.RLock()
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    """CUDA, else Apple's GPU, else the CPU, unless one is named."""
+    """Return the named device. `auto` prefers CUDA, then Apple's GPU, then the CPU."""
     present = {
         "cuda": torch.cuda.is_available() and (name == "cuda" or _has_kernels()),
         "mps": torch.backends.mps.is_available(),
@@ -38,7 +38,7 @@ def pick_device(name: str = "auto") -> torch.device:
 
 @cache
 def _has_kernels() -> bool:
-    """Whether this build of torch runs on the card, which it finds however old that is."""
+    """Tell whether this build of torch supports the card, since it detects older ones too."""
     built = [
         int(match[1]) for a in torch.cuda.get_arch_list() if (match := re.match(r"sm_(\d+)", a))
     ]
@@ -54,7 +54,10 @@ def exclusive(device: torch.device) -> AbstractContextManager[object]:
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """CUDA raises an error of its own kind. Apple's GPU raises a plain one."""
+    """Tell whether an error means that the device ran out of memory.
+
+    CUDA raises an error of a special type, but Apple's GPU raises a plain RuntimeError.
+    """
     said = ("MPS backend out of memory", "Invalid buffer size")
     return isinstance(error, torch.OutOfMemoryError) or str(error).startswith(said)
 
@@ -79,18 +82,21 @@ def in_fitting_batches(encode: Callable[[list[Item]], Arrays]) -> Callable[[list
                     "choose a smaller model"
                 )
             limit = size // 2
-            log.warning("out of memory: going on in batches of %d", limit)
+            log.warning("the device ran out of memory, so it goes on in batches of %d", limit)
 
     return fitted
 
 
 def pictures_at_once(image_size: int) -> int:
-    """As many pixels as 32 pictures of 224, on which a ResNet-50 trains in about 4 GB."""
+    """Return the batch size that has as many pixels as 32 pictures of 224 px.
+
+    A ResNet-50 trains on such a batch in about 4 GB.
+    """
     return max(2, 32 * 224**2 // image_size**2)
 
 
 def keep_channels_first(model: torch.nn.Module) -> None:
-    """For MPS, where BatchNorm has had wrong gradients for tensors with their channels last."""
+    """Force the channels-first layout, as BatchNorm on MPS has had wrong gradients otherwise."""
     model.to(memory_format=torch.contiguous_format)
     for layer in model.modules():
         if isinstance(layer, torch.nn.Conv2d):

@@ -5,7 +5,7 @@ and each `view` as a row of numbers: the size, the box as four fractions, the mi
 turns, and then a (change, strength) pair for each step of the colour jitter, or -1 for none.
 
 torchvision's colour functions take one strength a call, so they would loop over the pictures.
-`pictures.jitter` does the same in place on the processor, and a test holds the two together.
+`pictures.jitter` does the same in place on the processor, and a test checks that they agree.
 """
 
 import torch
@@ -19,6 +19,7 @@ _GREY = (0.299, 0.587, 0.114)
 
 
 def rendered(batch: Batch, device: torch.device) -> Batch:
+    """Decode and augment a batch's JPEGs into `images`. Any other batch is returned unchanged."""
     if "jpeg" not in batch:
         return batch
     from torchvision.io import ImageReadMode, decode_jpeg  # deprecated, so only on request
@@ -28,7 +29,7 @@ def rendered(batch: Batch, device: torch.device) -> Batch:
     files = [data[:length] for data, length in zip(batch["jpeg"], batch["length"], strict=True)]
     views = batch["view"]
     pictures = decode_jpeg(files, ImageReadMode.RGB, device)
-    x = torch.cat(list(map(_framed, pictures, views.tolist())))  # (B, 3, S, S) from 0 to 1
+    x = torch.cat(list(map(_crop_and_orient, pictures, views.tolist())))  # (B, 3, S, S) from 0 to 1
     for changes, strengths in views[:, 7:].unflatten(1, (JITTER_STEPS, 2)).permute(1, 2, 0):
         for number, change in enumerate((_brightness, _contrast, _saturation, _hue)):
             if len(rows := (changes == number).nonzero()[:, 0]):
@@ -42,7 +43,7 @@ def rendered(batch: Batch, device: torch.device) -> Batch:
     }
 
 
-def _framed(picture: Tensor, view: list[float]) -> Tensor:
+def _crop_and_orient(picture: Tensor, view: list[float]) -> Tensor:
     size, x1, y1, x2, y2, mirrored, turns = view[:7]
     height, width = picture.shape[1:]
     top, left = min(round(y1 * height), height - 1), min(round(x1 * width), width - 1)

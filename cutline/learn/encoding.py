@@ -30,7 +30,7 @@ def encode_all(
     running: Callable[[torch.device], AbstractContextManager[None]] = frozen,
     in_parallel: bool = False,
 ) -> Iterator[tuple[list[Item], ranks.Arrays]]:
-    """Some items at a time, with the encoder's outputs. Ranks take turns at a `shared` pass."""
+    """Yield chunks of items with the encoder's outputs. If `shared`, ranks divide the chunks."""
     machine = Machine.from_environment()
     device = pick_device(machine.device)
     with exclusive(device):

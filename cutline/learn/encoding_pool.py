@@ -22,17 +22,20 @@ from cutline.learn.device import SINGLE_THREADED, in_fitting_batches
 Item = TypeVar("Item")
 Work = Callable[[list[Item]], ranks.Arrays]
 
-MOST = 16  # lanes; more would wait for Python's lock
-_ROUNDS = 8  # batches for each lane in a chunk, at whose end some lanes are idle
+MAX_WORKERS = 16  # more threads would only wait for the GIL
+_BATCHES_PER_WORKER = 8  # in a chunk, at whose end some workers are idle
 
 
 @contextmanager
 def encoding_pool(
     device: torch.device, encode: Work[Item], on_a_core: int, on_a_gpu: int
 ) -> Iterator[tuple[Work[Item], int]]:
-    """A function that encodes a chunk, in batches of the device's size, and a size for chunks."""
+    """Provide a function that encodes a chunk of items in parallel, and the chunk size to use.
+
+    The batch size is `on_a_core` on the CPU, and `on_a_gpu` on other devices.
+    """
     threads, on_cpu = torch.get_num_threads(), device.type == "cpu"
-    count = min(threads, MOST) if on_cpu else 2
+    count = min(threads, MAX_WORKERS) if on_cpu else 2
     count = 1 if device.type in SINGLE_THREADED else count
     encode = in_fitting_batches(encode)
     size = on_a_core if on_cpu else Machine.from_environment().micro_batch or on_a_gpu
@@ -58,4 +61,4 @@ def encoding_pool(
         list(pool.map(start, range(count)))
         torch.set_num_threads(threads)  # for threads yet to start
         # Ranks must cut the same chunks, whatever cores they have.
-        yield work, size * _ROUNDS * (count if ranks.size() == 1 else 4)
+        yield work, size * _BATCHES_PER_WORKER * (count if ranks.size() == 1 else 4)

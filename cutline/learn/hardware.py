@@ -6,11 +6,12 @@ from cutline.learn.loop import Hardware
 
 
 def fit_hardware(image_size: int) -> Hardware:
+    """Choose the hardware settings for training on pictures of this size."""
     return hardware_for(pictures_at_once(image_size))
 
 
 def hardware_for(at_once: int, most_workers: int = 16) -> Hardware:
-    """`at_once` is how many examples fit in a few gigabytes."""
+    """Choose the hardware settings, given that `at_once` examples fit in a few gigabytes."""
     machine = Machine.from_environment()
     device = pick_device(machine.device)
     # CUDA reports running out of memory, so the loop finds its own limit there.

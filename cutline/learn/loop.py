@@ -30,21 +30,23 @@ from cutline.learn.sharding import ShardedBatches, batches_in
 log = logging.getLogger(__name__)
 
 CURVE_POINTS = 200
-_AHEAD = 4  # batches that each loader makes in advance
+_PREFETCH_BATCHES = 4  # batches that each loader makes in advance
 _SHARED_MEMORY = Path("/dev/shm")
 
 
 class Batches(Protocol):
+    """A sequence of training steps, in which the same index always gives the same data."""
+
     def __len__(self) -> int: ...
     def __getitem__(self, index: int, /) -> Step: ...
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """How to fit a run to a machine."""
+    """The machine-dependent settings of a run: its device, micro-batch size and loaders."""
 
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
-    micro_batch: int | None = None  # the whole batch
+    micro_batch: int | None = None  # None means the whole batch
     workers: int = 0
     checkpoint_seconds: float = 60
     compile: bool = False
@@ -53,30 +55,32 @@ class Hardware:
 
 @dataclass(frozen=True)
 class Validation:
+    """The validation batches, and the steps at which they are evaluated."""
+
     batches: Batches
     steps: Collection[int]
 
 
 class Callback:
-    """Watches a run. Work done after the last checkpoint is seen again on resuming."""
+    """The base class of training hooks. Steps after the last checkpoint recur on resuming."""
 
     on_every_rank = False  # or only on the first
 
     def start(self, progress: Progress) -> None:
-        """Before the first update of this process."""
+        """Called before this process's first update."""
 
     def step(self, step: int, loss: float, examples: int) -> None:
-        """After update number `step`, from 1, and before its checkpoint."""
+        """Called after update number `step`, counted from 1, and before its checkpoint."""
 
     def log(self, step: int, values: dict[str, float]) -> None:
-        """When a point joins the history."""
+        """Called when losses are added to the history."""
 
     def close(self) -> None:
-        """When the loop ends, for whatever reason."""
+        """Called when the loop ends, for whatever reason."""
 
 
 def evenly_spaced(count: int, steps: int) -> list[int]:
-    """Up to `count` step numbers that end with the last."""
+    """Return up to `count` evenly spaced step numbers, of which the last is `steps`."""
     return sorted({math.ceil(steps * (index + 1) / count) for index in range(count)})
 
 
@@ -118,11 +122,13 @@ def train(
             progress.unlogged.append(losses)
             point: dict[str, float] = {}
             if step in logged:
-                point |= _named("train", mean_losses((each, 1) for each in progress.unlogged))
+                point |= _logged_losses(
+                    "train", mean_losses((each, 1) for each in progress.unlogged)
+                )
                 point["rate_factor"] = rate_factor(step - 1, recipe)
                 progress.unlogged = []
             if validation and step in validation.steps:
-                point |= _named("val", runner.evaluate(_each(validation.batches)))
+                point |= _logged_losses("val", runner.evaluate(_rank_batches(validation.batches)))
                 _require_finite(point, step)
             if point:
                 progress.history.append((step, point))
@@ -138,7 +144,7 @@ def train(
     finally:
         for callback in callbacks:
             callback.close()
-    ranks.wait()  # for what the first has written
+    ranks.wait()  # until the first rank has written the checkpoint
     return progress
 
 
@@ -148,8 +154,8 @@ def _load(batches: Batches, steps: range, hardware: Hardware) -> Iterable[Step]:
     if workers and steps and _SHARED_MEMORY.is_dir():
         # Workers hand batches over in shared memory, of which Docker gives a container 64 MB.
         size = sum(t.nbytes for batch in batches_in(shares[steps[0]]) for t in batch.values())
-        room = shutil.disk_usage(_SHARED_MEMORY).free // (2 * ranks.size())
-        workers = min(workers, room // max(1, size * (_AHEAD + 1)))
+        free_bytes = shutil.disk_usage(_SHARED_MEMORY).free // (2 * ranks.size())
+        workers = min(workers, free_bytes // max(1, size * (_PREFETCH_BATCHES + 1)))
         if workers < hardware.workers:
             log.warning("/dev/shm has room for %d loaders; in Docker, raise --shm-size", workers)
     return DataLoader(
@@ -157,16 +163,16 @@ def _load(batches: Batches, steps: range, hardware: Hardware) -> Iterable[Step]:
         batch_size=None,
         sampler=steps,
         num_workers=workers,
-        prefetch_factor=_AHEAD if workers else None,
+        prefetch_factor=_PREFETCH_BATCHES if workers else None,
         pin_memory=hardware.device.type == "cuda",
     )
 
 
-def _each(batches: Batches) -> Iterator[Step]:
+def _rank_batches(batches: Batches) -> Iterator[Step]:
     return (batches[index] for index in range(ranks.rank(), len(batches), ranks.size()))
 
 
-def _named(split: str, losses: dict[str, float]) -> dict[str, float]:
+def _logged_losses(split: str, losses: dict[str, float]) -> dict[str, float]:
     return {f"{split}/loss": sum(losses.values())} | {f"{split}/{k}": v for k, v in losses.items()}
 
 

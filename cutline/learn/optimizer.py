@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to optimise. With the model and the batches, this decides the result."""
+    """The optimiser and schedule. With the model and the batches, this decides the result."""
 
     steps: int
     optimizer: str = "sgd"
@@ -21,7 +21,7 @@ class Recipe:
     lookahead_alpha: float = 0.5
     seed: int = 0
     linear_decay: bool = False  # in place of the cosine
-    milestones: tuple[int, ...] = ()  # a tenth of the rate from each of these steps, likewise
+    milestones: tuple[int, ...] = ()  # steps at which the rate drops tenfold, in place of that
     second_beta: float = 0.999
     epsilon: float = 1e-8
 
@@ -36,7 +36,7 @@ class Group:
 
 
 def rate_factor(step: int, recipe: Recipe) -> float:
-    """The share of the peak rate for the update numbered `step`, from 0.
+    """Return the share of the peak learning rate for update number `step`, counted from 0.
 
     VirTex starts its warm-up at 0, which wastes an update; this one starts a step in.
     """
@@ -49,7 +49,10 @@ def rate_factor(step: int, recipe: Recipe) -> float:
 
 
 class Optimizer:
-    """All that it remembers is tensors, so a checkpoint needs no pickle."""
+    """SGD or AdamW with a schedule and LookAhead.
+
+    Its whole state is tensors, so a checkpoint needs no pickle.
+    """
 
     def __init__(self, groups: Sequence[Group], recipe: Recipe) -> None:
         self._recipe = recipe
@@ -94,8 +97,10 @@ class Optimizer:
             number, name = key.split(".")
             parameter = self.parameters[int(number)]
             # Fused kernels walk memory in order, so the state needs its parameter's layout.
-            alike = name != "step"
-            tensor = torch.empty_like(parameter).copy_(stored) if alike else stored.clone()
+            has_parameter_shape = name != "step"
+            tensor = (
+                torch.empty_like(parameter).copy_(stored) if has_parameter_shape else stored.clone()
+            )
             if name == "slow":
                 self._slow[int(number)] = tensor
             else:

@@ -7,7 +7,7 @@ Picks = list[tuple[int, np.random.Generator]]
 
 
 class Shuffled:
-    """An endless run of epochs, cut into full batches.
+    """An endless sequence of shuffled epochs, cut into full batches.
 
     With `weights` from 0 to 1, each is an example's chance to be in an epoch.
     """
@@ -21,14 +21,14 @@ class Shuffled:
         self._epoch, self._order = -1, np.empty(0, int)
 
     def __getitem__(self, step: int) -> Picks:
-        """The examples of a batch, each with its own generator for this epoch."""
+        """Return the examples of a batch, each with a random generator for this epoch."""
         return [
             (index, np.random.default_rng([self._seed, _EXAMPLE, epoch, index]))
             for epoch, index in self.places(step)
         ]
 
     def places(self, step: int) -> list[tuple[int, int]]:
-        """(epoch, example) for each row of a batch."""
+        """Return (epoch, example) for each row of a batch."""
         rows = []
         for position in range(step * self._batch_size, (step + 1) * self._batch_size):
             epoch, place = divmod(position, self._length)

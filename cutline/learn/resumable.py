@@ -1,4 +1,4 @@
-"""A long pass over pictures, kept in parts so that a run which was stopped goes on from there."""
+"""Save a long pass over pictures in parts, so that an interrupted run can resume."""
 
 import shutil
 import time
@@ -14,14 +14,14 @@ from cutline.core.machine import Machine
 from cutline.core.state import State
 
 Work = Callable[[int], Iterable[tuple[int, pa.Table]]]
-_MOST_ROWS = 16_384
+_MAX_ROWS_PER_PART = 16_384
 
 
 def in_parts(state: State, settings: str, inputs: Iterable[Path], work: Work) -> Iterator[pa.Table]:
     """Finish the work, and then yield its tables to the first rank.
 
     Args:
-        work: Skips so many items, and yields each further table with how many items it covers.
+        work: Takes the number of items to skip, and yields (item count, table) for the rest.
     """
     files = sorted(file for path in inputs for file in (path, *path.rglob("*")) if file.is_file())
     with state.run(settings, list(map(file_digest, files))) as folder:
@@ -29,7 +29,7 @@ def in_parts(state: State, settings: str, inputs: Iterable[Path], work: Work) ->
         ranks.wait()  # until all have looked
         if not ranks.is_first():
             return ranks.help_with(work(done))
-        for count, table in _joined(work(done)):
+        for count, table in _group_into_parts(work(done)):
             done += count
             pq.write_table(table, partial := folder / "partial", use_dictionary=False)
             partial.replace(folder / f"{done:015d}.parquet")
@@ -37,14 +37,14 @@ def in_parts(state: State, settings: str, inputs: Iterable[Path], work: Work) ->
     shutil.rmtree(folder)
 
 
-def _joined(pieces: Iterable[tuple[int, pa.Table]]) -> Iterator[tuple[int, pa.Table]]:
-    """As often as training writes a checkpoint."""
+def _group_into_parts(pieces: Iterable[tuple[int, pa.Table]]) -> Iterator[tuple[int, pa.Table]]:
+    """Concatenate the tables into parts, as often as training would write a checkpoint."""
     seconds = Machine.from_environment().checkpoint_seconds
     count, tables, saved_at = 0, [], time.monotonic()
     for items, table in pieces:
         count += items
         tables.append(table)
-        if count >= _MOST_ROWS or time.monotonic() - saved_at >= seconds:
+        if count >= _MAX_ROWS_PER_PART or time.monotonic() - saved_at >= seconds:
             yield count, pa.concat_tables(tables)
             count, tables, saved_at = 0, [], time.monotonic()
     if tables:

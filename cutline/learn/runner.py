@@ -1,6 +1,6 @@
-"""Passes batches through a model, in pieces that fit the device and in shares for the ranks.
+"""Run batches through a model, split into micro-batches and sharded across ranks.
 
-Neither the pieces nor the shares change the gradient.
+Neither the split nor the sharding changes the gradient.
 """
 
 import logging
@@ -27,6 +27,8 @@ Terms = int | Mapping[str, int]
 
 
 class Runner:
+    """Runs forward and backward passes, with mixed precision and gradient accumulation."""
+
     def __init__(self, model: Objective, device: torch.device, micro_batch: int | None) -> None:
         kind = device.type
         bf16 = kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -40,7 +42,7 @@ class Runner:
     def backward(self, step: Step, optimizer: Optimizer) -> tuple[dict[str, float], int]:
         """Leave the whole step's gradient on the parameters. Return its losses and its rows."""
         self._model.train()
-        losses = self._fitted(step, optimizer)
+        losses = self._run_with_oom_retry(step, optimizer)
         if self._replicas:
             self._replicas.add_gradients()
         sums: dict[str, Any] = Counter()
@@ -55,10 +57,13 @@ class Runner:
 
     @torch.no_grad()
     def evaluate(self, steps: Iterable[Step]) -> dict[str, float]:
-        """The mean losses over whole steps, of which each rank brings its own."""
+        """Return the mean losses over the steps of all ranks. Each rank passes different steps."""
         self._model.eval()
         weighted = [
-            (self._run(batch), rows_in(batch) if _keys(batch) else self._model.terms(batch))
+            (
+                self._run(batch),
+                rows_in(batch) if _contrastive_keys(batch) else self._model.terms(batch),
+            )
             for step in steps
             for batch in batches_in(step)
         ]
@@ -66,7 +71,7 @@ class Runner:
             each for rank_losses in ranks.exchange_json(weighted) for each in rank_losses
         )
 
-    def _fitted(self, step: Step, optimizer: Optimizer) -> dict[str, float]:
+    def _run_with_oom_retry(self, step: Step, optimizer: Optimizer) -> dict[str, float]:
         while True:
             optimizer.zero_grad()
             try:
@@ -88,12 +93,15 @@ class Runner:
                     raise CutlineError(
                         f"the device ran out of memory; set CUTLINE_MICRO_BATCH={self._micro_batch}"
                     ) from None
-            log.warning("out of memory: going on in micro-batches of %d", self._micro_batch)
+            log.warning(
+                "the device ran out of memory, so it goes on in micro-batches of %d",
+                self._micro_batch,
+            )
 
     def _run(self, batch: Batch) -> dict[str, float]:
         rows = batch.get(ROWS)
         batch = {key: tensor for key, tensor in batch.items() if key != ROWS}
-        if _keys(batch):
+        if _contrastive_keys(batch):
             return self._contrast(batch, rows)
         totals = [self._model.terms(batch)] if rows_in(batch) else []
         if rows is not None:
@@ -113,7 +121,7 @@ class Runner:
         return {name: float(value) for name, value in sums.items()}
 
     def _contrast(self, batch: Batch, rows: Tensor | None) -> dict[str, float]:
-        """Every row stays a negative for the others, however the batch is cut.
+        """Compute a contrastive loss with gradient caching, so every row stays a negative.
 
         The loss is taken over all ranks' vectors, which gives its gradient for each vector, and
         each rank carries that into the model for its own. Several pieces are embedded twice, with
@@ -121,28 +129,30 @@ class Runner:
         """
         pieces = list(_split(batch, self._micro_batch))
         seeds = torch.randint(2**31, [len(pieces)]).tolist()
-        learning = torch.is_grad_enabled()
+        is_training = torch.is_grad_enabled()
         # Not under no_grad, where attention picks other kernels, and on MPS refuses dropout.
         embedded = map(self._embed, pieces, seeds)
         local_vectors = list(embedded if len(pieces) == 1 else map(Tensor.detach, embedded))
         whole = (
-            {"vectors": torch.cat(local_vectors).detach(), **_keys(batch)} if local_vectors else {}
+            {"vectors": torch.cat(local_vectors).detach(), **_contrastive_keys(batch)}
+            if local_vectors
+            else {}
         )
         if rows is not None:
             whole = join(whole and whole | {ROWS: rows})
         whole = self._on_device(whole)
-        vectors = whole["vectors"].requires_grad_(learning)
-        losses = self._model.contrast(vectors, _keys(whole))
+        vectors = whole["vectors"].requires_grad_(is_training)
+        losses = self._model.contrast(vectors, _contrastive_keys(whole))
         copies = 1 if rows is None else ranks.size()  # every rank has taken the same loss
-        if learning:
+        if is_training:
             self._accelerator.backward(sum(losses.values()) / copies)
         if local_vectors and vectors.grad is not None:
             gradients = copies * (vectors.grad if rows is None else vectors.grad[rows])
             by_piece = gradients.split(list(map(rows_in, pieces)))
             for piece, seed, gradient in zip(pieces, seeds, by_piece, strict=True):
-                again = local_vectors[0] if len(pieces) == 1 else self._embed(piece, seed)
-                if again.requires_grad:
-                    self._accelerator.backward((again * gradient).sum())
+                with_graph = local_vectors[0] if len(pieces) == 1 else self._embed(piece, seed)
+                if with_graph.requires_grad:
+                    self._accelerator.backward((with_graph * gradient).sum())
         return {name: float(loss.detach()) / copies for name, loss in losses.items()}
 
     def _embed(self, piece: Batch, seed: int) -> Tensor:
@@ -156,6 +166,7 @@ class Runner:
 
 
 def mean_losses(weighted: Iterable[tuple[dict[str, float], Terms]]) -> dict[str, float]:
+    """Average each named loss, weighted by the number of terms behind each value."""
     sums: dict[str, float] = {}
     weights: dict[str, int] = {}
     for losses, terms in weighted:
@@ -169,12 +180,15 @@ def _count(terms: Terms, name: str) -> int:
     return terms if isinstance(terms, int) else terms[name]
 
 
-def _keys(batch: Batch) -> Batch:
+def _contrastive_keys(batch: Batch) -> Batch:
     return {key: batch[key] for key in CONTRASTED if key in batch}
 
 
 def _split(batch: Batch, limit: int | None) -> Iterator[Batch]:
-    """Pieces of nearly equal size. None has a single example, which BatchNorm cannot train on."""
+    """Split a batch into micro-batches of nearly equal size.
+
+    None has a single example, which BatchNorm cannot train on.
+    """
     if not (size := rows_in(batch)):
         return
     count = max(1, min(math.ceil(size / (limit or size)), size // 2))

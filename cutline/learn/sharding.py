@@ -1,4 +1,4 @@
-"""Each rank's rows of a step, and what the ranks must have in common to act as one process."""
+"""Shard each step across ranks, and synchronise the ranks so that they act as one process."""
 
 from typing import Any
 
@@ -35,7 +35,10 @@ class ShardedBatches:
 
 
 def own_rows(count: int, rank: int, size: int) -> range:
-    """A rank takes none rather than one, which BatchNorm cannot train on."""
+    """Return the rows that a rank takes.
+
+    It takes none rather than a single row, which BatchNorm cannot train on.
+    """
     working = max(1, min(size, count // 2))
     return range(rank, count if rank < working else 0, working)
 
@@ -49,7 +52,7 @@ def rows_in(batch: Batch) -> int:
 
 
 def join(share: Batch) -> Batch:
-    """Every rank's rows in their first order, with no graph. A rank with none passes {}."""
+    """Gather all ranks' rows, detached, in their original order. A rank with none passes {}."""
     packed = safetensors.torch.save({k: t.detach().cpu().contiguous() for k, t in share.items()})
     shares = list(filter(None, map(safetensors.torch.load, ranks.exchange(packed))))
     order = torch.cat([each[ROWS] for each in shares]).argsort()
@@ -57,28 +60,37 @@ def join(share: Batch) -> Batch:
 
 
 class Replicas:
-    """Keeps the ranks' copies of a model alike, through DistributedDataParallel.
+    """Keeps the ranks' copies of a model identical, through DistributedDataParallel.
 
-    That expects one forward and one backward pass on every rank. Here a rank makes any number in
-    a step, or none, by `forward` or by `embed`. So those passes go to the bare model, and one
-    empty pass through the wrapper then exchanges all that they have left.
+    That class expects one forward and one backward pass on every rank. Here a rank may make any
+    number in a step, or none, by `forward` or by `embed`. So those passes go to the bare model, and
+    one empty pass through the wrapper then exchanges the gradients that they accumulated.
     """
 
     def __init__(self, model: nn.Module) -> None:
         self._model = model
         with ranks.connected():  # it copies the first rank's parameters
-            self._wrapper = DistributedDataParallel(_Idle(model), find_unused_parameters=True)
+            self._wrapper = DistributedDataParallel(
+                _NoOpWrapper(model), find_unused_parameters=True
+            )
 
     def add_gradients(self) -> None:
-        """One that no rank has used keeps no gradient. All get the first rank's buffers."""
+        """Sum the gradients over the ranks, and copy the first rank's buffers to all.
+
+        A parameter that no rank has used keeps no gradient.
+        """
         with ranks.connected():
             self._wrapper().backward()
         for parameter in self._model.parameters():
             if parameter.grad is not None:
-                parameter.grad *= ranks.size()  # it has taken their mean
+                parameter.grad *= (
+                    ranks.size()
+                )  # DistributedDataParallel averages, and we need the sum
 
 
-class _Idle(nn.Module):
+class _NoOpWrapper(nn.Module):
+    """Holds the model, with a forward pass that does nothing but trigger gradient exchange."""
+
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model, self.nothing = model, nn.Parameter(next(model.parameters()).new_zeros(1))

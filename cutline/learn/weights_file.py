@@ -1,4 +1,4 @@
-"""A module's tensors, to and from safetensors."""
+"""Save and load a module's tensors as safetensors."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ WEIGHTS = "model.safetensors"
 
 
 def portable_state(module: nn.Module, prefix: str = "") -> dict[str, Tensor]:
-    """A module's state in the form that safetensors stores."""
+    """Return a module's state as contiguous CPU tensors, as safetensors requires."""
     return {key: t.cpu().contiguous() for key, t in module.state_dict(prefix=prefix).items()}
 
 
@@ -31,6 +31,7 @@ def load_state(module: nn.Module, file: Path, prefix: str = "") -> None:
 
 
 def linear_layer(weight: Tensor, bias: Tensor) -> nn.Linear:
+    """Build a linear layer from a given weight and bias."""
     layer = nn.utils.skip_init(nn.Linear, weight.shape[1], len(weight))  # so it draws no numbers
     layer.load_state_dict({"weight": weight, "bias": bias})
     return layer

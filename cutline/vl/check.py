@@ -1,4 +1,4 @@
-"""What `cutline check` can tell of regions, vision-language models and tasks, with no network."""
+"""Validate regions, vision-language models and tasks for `cutline check`, without downloading."""
 
 from typing import TYPE_CHECKING
 
@@ -39,10 +39,10 @@ def check_vl(params: "Params", needs: Needs) -> None:
                 check_detector(regions.detector)
         if regions.embedder_folder:
             from cutline.encoders.hub import read_config
-            from cutline.vl.regions.patches import towers_in
+            from cutline.vl.regions.patches import dual_encoder_path
 
             with blamed_on(f"regions.{name}.embedder"):
-                read_config(towers_in(regions.embedder_folder))
+                read_config(dual_encoder_path(regions.embedder_folder))
     for name, entry in params.vl.items():
         regions = params.regions[entry.regions]
         for corpus in entry.used_corpora if regions.kind == "imported" else ():

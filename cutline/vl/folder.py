@@ -1,4 +1,4 @@
-"""The folder of a vision-language model, pretrained or finetuned. It works anywhere on its own."""
+"""Read and write the self-contained folder of a pretrained or finetuned vision-language model."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -19,6 +19,7 @@ EXTRACTOR = "extractor"  # the folder within; a model of imported features has n
 
 
 def build(spec: JointSpec, dce: DceSpec | None = None, wra: float = 0.1) -> Pretraining:
+    """Build an untrained model of the spec's family, with its pretraining heads."""
     model = UniterPretraining(spec, wra) if spec.family == "uniter" else VlBertPretraining(spec)
     if dce:
         model.add_dce(dce)
@@ -27,6 +28,8 @@ def build(spec: JointSpec, dce: DceSpec | None = None, wra: float = 0.1) -> Pret
 
 @dataclass(frozen=True)
 class VlFolder:
+    """The configuration of a stored vision-language model."""
+
     path: Path
     net: JointSpec
     special_ids: dict[str, int]
@@ -54,7 +57,7 @@ class VlFolder:
             raise CutlineError(f"{path / 'config.json'}: damaged ({error})") from None
 
     def load_pretrained(self) -> Pretraining:
-        """In evaluation mode."""
+        """Load the model with its pretraining heads, in evaluation mode."""
         model = build(self.net, self.dce)
         load_state(model, self.path / WEIGHTS)
         return model.eval()

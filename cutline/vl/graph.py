@@ -1,4 +1,4 @@
-"""From the entries of `texts`, `questions`, `sequences`, `vl` and its tasks to their stages."""
+"""Build the stages for `texts`, `questions`, `sequences`, `vl` and the vision-language tasks."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -35,6 +35,8 @@ _BASELINES = (TEXT_ONLY, BAG_OF_WORDS, FROZEN, "chance", "majority")
 
 
 class Vl(Feature["Params"]):
+    """The feature that pretrains vision-language models and evaluates them on downstream tasks."""
+
     def references(self) -> Iterator[Reference]:
         params = self.params
         for name in (*params.questions, *params.sequences):
@@ -68,15 +70,17 @@ class Vl(Feature["Params"]):
             yield IngestText(of=[name], settings=text, out=artifact("texts", name))
         for kind in (IngestQuestions, IngestSequences):
             for name, entry in getattr(params, kind.section).items():
-                made_up, out = is_generated(*entry.source), artifact(kind.section, name)
-                yield kind(of=[name], settings=entry, synthetic=made_up, out=out)
+                is_synthetic, out = is_generated(*entry.source), artifact(kind.section, name)
+                yield kind(of=[name], settings=entry, synthetic=is_synthetic, out=out)
         stages = [each for name in params.vl for each in self._pretraining(name, needs)]
-        stages += [each for name in params.vl_tasks for each in self._judging(name, needs)]
+        stages += [
+            each for name in params.vl_tasks for each in self._evaluation_stages(name, needs)
+        ]
         stages += sequence_stages(params, needs)
         yield from (*needs.stages(), *stages)
 
     def _section(self, corpus: str) -> str:
-        """Of what is pretrained on."""
+        """Return the section of params.yaml that defines a pretraining corpus."""
         return "sequences" if corpus in self.params.sequences else "corpora"
 
     def _pretraining(self, name: str, needs: RegionNeeds) -> Iterator[Stage]:
@@ -110,7 +114,7 @@ class Vl(Feature["Params"]):
             )
 
     def _start(self, name: str, seed: int) -> Path | None:
-        """The run with this seed, or the only one."""
+        """Return the run to continue from: the one with this seed, or the only one."""
         entry, key = self.params.vl[name], f"params.yaml: vl.{name}.start"
         if not entry.start:
             return None
@@ -124,12 +128,15 @@ class Vl(Feature["Params"]):
             raise CutlineError(f"{key}: {entry.start} has several seeds, and {seed} is not one")
         return artifact("vl", matching_runs[0])
 
-    def _judging(self, name: str, needs: RegionNeeds) -> Iterator[Stage]:
+    def _evaluation_stages(self, name: str, needs: RegionNeeds) -> Iterator[Stage]:
         task = self.params.vl_tasks[name]
         pictures, settings = self._task_set(task)[1], task.model_copy(update={"models": None})
 
         def scoring(run: str, named: str) -> dict[str, Any]:
-            """The task's list of models is left out, so that another model reruns no stage."""
+            """Return a scoring stage's fields.
+
+            The task's list of models is left out, so that adding a model reruns no stage.
+            """
             paths = {"model": artifact("vl", run), "out": artifact("scores", name, named)}
             return paths | {
                 "of": [named, name],
@@ -138,7 +145,9 @@ class Vl(Feature["Params"]):
                 "settings": settings,
             }
 
-        runs = [(e, *run) for m, e in self._judged(name).items() for run in e.runs(m).items()]
+        runs = [
+            (e, *run) for m, e in self._models_of_task(name).items() for run in e.runs(m).items()
+        ]
         first = min((run for _, run, _ in runs), default=None)  # whatever their order in the file
         for entry, run, seed in runs:
             if isinstance(task, FinetuneTask):
@@ -182,8 +191,8 @@ class Vl(Feature["Params"]):
             frozen=artifact("scores", name, FROZEN),
         )
 
-    def _judged(self, name: str) -> dict[str, VlEntry]:
-        """The models of a task."""
+    def _models_of_task(self, name: str) -> dict[str, VlEntry]:
+        """Return the entries of `vl` that a task evaluates."""
         task = self.params.vl_tasks[name]
         models = {
             n: e for n, e in self.params.vl.items() if task.models is None or n in task.models
@@ -200,7 +209,7 @@ class Vl(Feature["Params"]):
         return {model: entry for model, entry in models.items() if model not in unable}
 
     def _task_set(self, task: VlTask) -> tuple[str, str]:
-        """The section and the name of its pictures."""
+        """Return the section and the name of the task's set of pictures."""
         if isinstance(task, DceTask):
             return self._section(corpus := self.params.pairs[task.pairs].corpus), corpus
         return task.data[1:]
@@ -231,12 +240,12 @@ class Vl(Feature["Params"]):
                 runs={run: artifact("vl", run) for run in entry.runs(name)},
                 ablation=next((n for n, e in params.vl.items() if e.is_ablation_of(entry)), None),
                 controls=self._controls(entry),
-                about=self._about(entry),
+                about=self._describe_setup(entry),
             )
             for name, entry in params.vl.items()
         }
         for name, task in params.vl_tasks.items():
-            if runs := {model: list(models[model].runs) for model in self._judged(name)}:
+            if runs := {model: list(models[model].runs) for model in self._models_of_task(name)}:
                 if isinstance(task, FinetuneTask):
                     runs |= {b: [b] for b in (TEXT_ONLY, *(BAG_OF_WORDS, FROZEN) * task.linear)}
                 elif isinstance(task, RetrievalTask):
@@ -253,7 +262,7 @@ class Vl(Feature["Params"]):
         return section if models else None
 
     def _controls(self, entry: VlEntry) -> list[str]:
-        """The entries that differ from it only in pairs which no metric chose."""
+        """Return the entries that differ from `entry` only by using pairs that no metric chose."""
 
         def learned(model: VlEntry) -> list[bool]:
             return [self.params.pairs[name].needs_metric for name in model.dce]
@@ -265,7 +274,8 @@ class Vl(Feature["Params"]):
             if other.model_copy(update={"dce": []}).is_ablation_of(entry)
         ]
 
-    def _about(self, entry: VlEntry) -> dict[str, str]:
+    def _describe_setup(self, entry: VlEntry) -> dict[str, str]:
+        """Describe a model's data, detector and sentence encoder for the report."""
         params = self.params
         regions = params.regions[entry.regions]
         boxes = {

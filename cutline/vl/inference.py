@@ -1,4 +1,4 @@
-"""Finetuned vision-language models at work on a user's files, from the model's folder alone."""
+"""Run finetuned vision-language models on a user's files, from the model's folder alone."""
 
 import hashlib
 import os
@@ -15,11 +15,11 @@ from cutline.pictures.resize import fit_sides
 from cutline.vl.folder import EXTRACTOR, VlFolder, build
 from cutline.vl.inference_loop import Running
 from cutline.vl.networks.task_model import TaskModel
-from cutline.vl.regions.extractor import NO_BOXES, Extractor
+from cutline.vl.regions.extractor import NO_BOXES, RegionExtractor
 from cutline.vl.tasks.image_order import LONGEST, pair_scores
 from cutline.vl.tasks.kinds import task_class
 from cutline.vl.tasks.orders import likeliest_order
-from cutline.vl.tasks.task import Scoring
+from cutline.vl.tasks.task import ScoringContext
 from cutline.vl.tasks.vqa import question_example
 from cutline.vl.training.collate import Example
 from cutline.vl.training.pictures import Seen
@@ -28,7 +28,7 @@ AnyPath = str | os.PathLike[str]
 
 
 def ask(model: AnyPath, image: AnyPath, question: str) -> str:
-    """The answer that a model finetuned for VQA gives to a question about a picture."""
+    """Answer a question about a picture, with a model that was finetuned for VQA."""
     if not (text := _text(question)):
         raise CutlineError("the question is empty")
     scoring, (name,) = _open(Path(model), "vqa", [image])
@@ -40,7 +40,7 @@ def ask(model: AnyPath, image: AnyPath, question: str) -> str:
 def order(
     model: AnyPath, images: Sequence[AnyPath], *, captions: Sequence[str] | None = None
 ) -> list[str]:
-    """The paths of some pictures, earliest first, by a model finetuned for image ordering.
+    """Sort picture paths, earliest first, with a model that was finetuned for image ordering.
 
     The files' names, and the order in which they are given, change nothing.
 
@@ -68,8 +68,11 @@ def _text(text: str) -> str:
     return tidy(text)
 
 
-def _open(path: Path, kind: str, images: Sequence[AnyPath]) -> tuple[Scoring, list[str]]:
-    """The model with the pictures' regions, and each picture's id: a hash of its pixels."""
+def _open(path: Path, kind: str, images: Sequence[AnyPath]) -> tuple[ScoringContext, list[str]]:
+    """Load the model and extract the pictures' regions.
+
+    Also returns each picture's id, which is a hash of its pixels.
+    """
     folder = VlFolder.read(path)
     model, running = load_finetuned(folder, kind), Running(folder)
     if not (path / EXTRACTOR).is_dir():
@@ -77,7 +80,7 @@ def _open(path: Path, kind: str, images: Sequence[AnyPath]) -> tuple[Scoring, li
             f"{path}: was trained on imported region features and needs them for every picture, "
             "which cutline cannot compute; train a model on regions of the kind grid or detector"
         )
-    extractor = Extractor.read(path / EXTRACTOR).to(running.device)
+    extractor = RegionExtractor.read(path / EXTRACTOR).to(running.device)
     if extractor.settings.kind == "boxes":
         raise CutlineError(
             f"{path}: was trained on a data set's own boxes, which a new picture lacks; "
@@ -92,11 +95,11 @@ def _open(path: Path, kind: str, images: Sequence[AnyPath]) -> tuple[Scoring, li
         names.append(hashlib.sha256(image.tobytes()).hexdigest())
         pixels = fit_sides(image, *folder.sides) if folder.sides else None
         pictures[names[-1]] = Seen(extractor([image], [NO_BOXES])[0], pixels)
-    return Scoring(model.to(running.device), running, running.collator(pictures)), names
+    return ScoringContext(model.to(running.device), running, running.collator(pictures)), names
 
 
 def load_finetuned(folder: VlFolder, kind: str) -> TaskModel:
-    """In evaluation mode."""
+    """Load a model that was finetuned for a task of this kind, in evaluation mode."""
     if not folder.task or folder.task.kind != kind:
         state = f"is finetuned for {folder.task.kind}" if folder.task else "is not finetuned"
         raise CutlineError(

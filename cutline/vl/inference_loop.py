@@ -12,26 +12,28 @@ from cutline.core.machine import Machine
 from cutline.learn.device import pick_device
 from cutline.learn.objective import Batch
 from cutline.vl.folder import VlFolder
-from cutline.vl.training.collate import Collator, Example, Seeing
-from cutline.vl.training.schedule import rows_at_once
+from cutline.vl.training.collate import Collator, Example, VisualInputs
+from cutline.vl.training.schedule import max_batch_rows
 from cutline.vl.wordpieces import WordPieces
 
 Item = TypeVar("Item")
-MOST_AT_ONCE = 128
+MAX_BATCH_SIZE = 128
 
 
 class Running:
+    """Runs batched inference for a stored model, on the device and batch size that suit it."""
+
     def __init__(self, folder: VlFolder) -> None:
         self.folder = folder
         self.max_tokens = folder.task.max_tokens if folder.task else folder.max_tokens
         machine = Machine.from_environment()
         self.device = pick_device(machine.device)
         # With no gradient to keep, several times as many fit as in training.
-        fitting = 4 * rows_at_once(folder, self.max_tokens + folder.max_regions)
-        self.at_once = min(machine.micro_batch or fitting, MOST_AT_ONCE)
+        fitting = 4 * max_batch_rows(folder, self.max_tokens + folder.max_regions)
+        self.at_once = min(machine.micro_batch or fitting, MAX_BATCH_SIZE)
 
-    def collator(self, pictures: Seeing | None, model: Path | None = None) -> Collator:
-        """`model` holds the tokenizer, if this one's folder is not written yet."""
+    def collator(self, pictures: VisualInputs | None, model: Path | None = None) -> Collator:
+        """Build a collator. `model` holds the tokenizer, if this folder is not yet written."""
         pieces = WordPieces.read(model or self.folder.path, self.folder.special_ids)
         return Collator(pieces, pictures, self.max_tokens, self.folder.max_regions)
 
@@ -52,7 +54,10 @@ class Running:
         collator: Collator,
         reduce: Callable[[np.ndarray], np.ndarray] = np.asarray,
     ) -> np.ndarray:
-        """The result for each example. They run in order of length, to save padding."""
+        """Return `function`'s result for each example.
+
+        Batches are sorted by length to save padding.
+        """
         lengths = [sum(len(span.text) for span in example.spans) for example in examples]
         order = sorted(range(len(examples)), key=lengths.__getitem__)
         batches = (

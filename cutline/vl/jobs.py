@@ -12,17 +12,23 @@ from cutline.vl.tasks.kinds import AnyFinetuneTask, DceTask, RetrievalTask
 
 
 class PictureSet(Settings):
+    """The folders of a set of pictures and of their regions."""
+
     pictures: In
     regions: In
 
 
 class CaptionSet(PictureSet):
+    """A set of pictures with its captions and, for DCE, its mined pairs."""
+
     captions: In
     pairs: In | None = None
 
 
 class VlModel(Settings):
-    runs: dict[str, In]  # the folder of each seed's
+    """One entry of `vl` as the report sees it, with the entries that it is compared with."""
+
+    runs: dict[str, In]  # the model folder of each seed
     ablation: str | None
     controls: list[str]  # the same with DCE on pairs that no metric chose
     about: dict[str, str]  # what the report sets beside the paper's own choices
@@ -33,6 +39,8 @@ class VlModel(Settings):
 
 
 class VlScores(Settings):
+    """The score folders of one task, with the pictures that its examples come from."""
+
     kind: str
     pictures: In
     scores: dict[str, list[In]]  # by model, one a seed
@@ -76,7 +84,7 @@ class FinetuningJob(ScoringJob):
     model: In
     settings: AnyFinetuneTask
     seed: int
-    data: list[PictureSet]  # the task's own, then those that it only trains on
+    data: list[PictureSet]  # the task's set, then any extra training sets
     finetuned: MaybeOut  # none for the text-only baseline, which is not kept
 
 

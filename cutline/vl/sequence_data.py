@@ -1,4 +1,4 @@
-"""A set of sequences as captions to pretrain on and as events, and pictures as vectors."""
+"""Convert picture sequences into captions and events, and pictures into embeddings."""
 
 from collections.abc import Iterator
 from itertools import pairwise, product
@@ -19,13 +19,14 @@ from cutline.vl.regions.artifact import RegionFile
 from cutline.vl.task_sets import SEQUENCES, is_synthetic, pages_in
 
 
-def own_sentences(sequences: Path) -> pa.Table:
-    """Those of the pictures themselves, without VisualCOMET's befores and afters."""
+def picture_sentences(sequences: Path) -> pa.Table:
+    """Return the sentences of the pictures themselves, without VisualCOMET's befores and afters."""
     return SEQUENCES.read(sequences).filter(pc.field("relation") == "now")
 
 
 def as_captions(sequences: Path) -> pa.Table:
-    table = own_sentences(sequences)
+    """Return the pictures' sentences in the schema of a corpus's captions."""
+    table = picture_sentences(sequences)
     blank = pa.nulls(len(table), pa.string())
     return pa.table(
         [table[n] if n in table.schema.names else blank for n in CAPTIONS.names], CAPTIONS
@@ -33,8 +34,8 @@ def as_captions(sequences: Path) -> pa.Table:
 
 
 def write_events(sequences: Path, column: str, out: Path) -> None:
-    """Each picture and the next, as their `text` or their `image_id`."""
-    rows = list(_neighbours(own_sentences(sequences), column))
+    """Store each picture and the next as an event pair, by their `text` or their `image_id`."""
+    rows = list(_neighbours(picture_sentences(sequences), column))
     for split in ("train", "val"):
         if len({row["sequence"] for row in rows if row["split"] == split}) < 2:
             raise CutlineError(

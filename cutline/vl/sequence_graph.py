@@ -33,7 +33,7 @@ def sequence_stages(params: "Params", needs: RegionNeeds) -> Iterator[Stage]:
     wanted += [("pictures", each.corpus, regions_of(n, params)) for n, each in params.pairs.items()]
     for kind, name, regions in dict.fromkeys(wanted):
         if regions:
-            _refuse_a_circle(params, regions)
+            _require_no_cycle(params, regions)
             yield EmbedPictures(
                 of=[name, regions, *["events"] * (of_events := kind == "picture_events")],
                 regions=needs.of(regions, name).regions,
@@ -62,7 +62,7 @@ def _require_sentences(params: "Params") -> None:
             )
 
 
-def _refuse_a_circle(params: "Params", regions: str) -> None:
+def _require_no_cycle(params: "Params", regions: str) -> None:
     name = params.regions[regions].backbone
     if name and (pairs := params.backbones[name].dce) and regions_of(pairs, params):
         raise CutlineError(

@@ -58,7 +58,7 @@ class ScheduleSettings(Settings):
 
 
 def _as_weights(value: object) -> object:
-    """A corpus that is only named gets no weight, and so counts by its size."""
+    """Turn a list of corpora into a map with no weights, so that each counts by its size."""
     names = as_list(value)
     listed = isinstance(names, list) and all(isinstance(name, str) for name in names)
     return dict.fromkeys(names) if isinstance(names, list) and listed else value
@@ -151,7 +151,7 @@ class VlEntry(VlSettings):
         return self
 
     def runs(self, name: str) -> dict[str, int]:
-        """Each run's name and seed. A lone run has the entry's name."""
+        """Return each run's name and seed. A single run has the entry's name."""
         lone = len(self.seeds) == 1
         return {name if lone else f"{name}-seed{seed}": seed for seed in self.seeds}
 

@@ -1,4 +1,4 @@
-"""The stages that read data for vision-language models, pretrain them and judge them."""
+"""The stages that read data for vision-language models, pretrain them and evaluate them."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,7 +12,7 @@ from cutline.core.stage import In, ScoringStage, Stage
 from cutline.core.state import State
 from cutline.corpus.artifact import Corpus, read_captions
 from cutline.corpus.stages import ReadingPictures
-from cutline.dynamics.events import Events
+from cutline.dynamics.events import EventSet
 from cutline.encoders.embeddings import OF_CAPTIONS
 from cutline.vl.jobs import (
     CosinesJob,
@@ -41,6 +41,8 @@ class IngestText(Stage):
 
 
 class IngestQuestions(ReadingPictures):
+    """Read pictures with questions, for VQA or VCR."""
+
     section, holds = "questions", QUESTIONS_KIND
 
     settings: QuestionsSettings
@@ -52,6 +54,8 @@ class IngestQuestions(ReadingPictures):
 
 
 class IngestSequences(ReadingPictures):
+    """Read ordered pictures with their sentences."""
+
     section, holds = "sequences", SEQUENCES_KIND
 
     settings: SequencesSettings
@@ -63,7 +67,7 @@ class IngestSequences(ReadingPictures):
 
 
 class SequenceCaptions(Stage):
-    """Take a set of sequences as a corpus, less the train pictures that are scored."""
+    """Use a set of sequences as a corpus, without training pictures that are also evaluated on."""
 
     on_demand = True
 
@@ -105,7 +109,7 @@ class EmbedPictures(Stage):
         from cutline.vl.sequence_data import embed_pictures
 
         if self.of_events:
-            ids = (keys := pa.table({"text": Events.read(self.rows).texts()}))["text"]
+            ids = (keys := pa.table({"text": EventSet.read(self.rows).texts()}))["text"]
         else:
             ids = (keys := read_captions(self.rows).select(OF_CAPTIONS.names))["image_id"]
         with state.scratch() as scratch:
@@ -218,6 +222,8 @@ class LinearRetrieval(LinearRetrievalJob, ScoringStage):
 
 
 class VlSection(Section):
+    """The report's section on vision-language models."""
+
     template, place = "report/section.html", 30
 
     models: dict[str, VlModel]

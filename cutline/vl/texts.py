@@ -14,7 +14,7 @@ TEXTS = schema(text=pa.string())
 
 
 def map_texts(folder: Path, scratch: Path) -> pa.ChunkedArray:
-    """The passages, from a scratch file that is mapped, as they may not fit in memory."""
+    """Return the passages from a memory-mapped scratch file, as they may not fit in memory."""
     read_manifest(folder, KIND)
     with ranks.written_once(scratch) as file, pa.ipc.new_file(file, TEXTS) as writer:
         for batch in read_batches(folder / FILE, TEXTS, 65_536):

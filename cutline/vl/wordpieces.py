@@ -11,6 +11,8 @@ FILE = "tokenizer.json"
 
 
 class WordPieces:
+    """A BERT-style tokenizer that can be pickled, and adds no special tokens by itself."""
+
     def __init__(self, definition: str, special_ids: Mapping[str, int]) -> None:
         self.definition, self.special_ids = definition, dict(special_ids)
         self.cls, self.sep, self.mask = (special_ids[name] for name in ("cls", "sep", "mask"))

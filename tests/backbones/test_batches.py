@@ -11,7 +11,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 from cutline.backbones.batches import CaptionBatches
-from cutline.backbones.length import with_length
+from cutline.backbones.length import resolve_auto_schedule
 from cutline.backbones.objectives.mlm import mask
 from cutline.backbones.tokenizer import Tokenizer
 from cutline.backbones.vocabulary import EOS, MASK, PAD, SOS
@@ -104,6 +104,6 @@ def test_a_device_renders_the_views_that_pillow_does():
 @given(st.integers(2, 10**8), st.booleans())
 def test_an_automatic_length_fits_any_corpus(pictures, adapter):
     auto = {"objective": "contrastive", "train": {"steps": "auto", "batch_size": "auto"}}
-    train = with_length(tiny(**auto, adapter={} if adapter else None), pictures).train
+    train = resolve_auto_schedule(tiny(**auto, adapter={} if adapter else None), pictures).train
     assert 2 <= train.batch_size <= min(pictures, 2048)
     assert 5 <= train.steps * train.batch_size / pictures <= 201

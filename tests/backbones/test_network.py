@@ -35,7 +35,7 @@ def test_dinov2_gives_what_its_own_library_does():
     model = AutoModel.from_pretrained(DINOV2["weights"]).eval()
     theirs = model(ours.normalise(images), output_hidden_states=True)
     with frozen(torch.device("cpu")):
-        (grid, pooled), read = ours.both(images), ours.read(images, [3, 12])
+        (grid, pooled), read = ours.grid_and_pooled(images), ours.read(images, [3, 12])
     early, last = (model.layernorm(theirs.hidden_states[block]) for block in (3, 12))
     parts = [theirs.pooler_output, early[:, 1:].mean(1), last[:, 1:].mean(1)]
     torch.testing.assert_close(read, torch.cat(parts, 1), atol=2e-3, rtol=0)
@@ -59,7 +59,7 @@ def test_a_timm_network_gives_its_own_features_and_a_grid(name, size, cells):
     backbone = Backbone(BackboneSpec(name, size)).eval()
     reference = timm.create_model(name, num_classes=0, **backbone.options).eval()
     reference.load_state_dict(backbone.net.state_dict())
-    grid, pooled = backbone.both(pixels(size))
+    grid, pooled = backbone.grid_and_pooled(pixels(size))
     assert (grid.shape, pooled.shape) == ((2, cells, backbone.width), (2, backbone.pooled_width))
     torch.testing.assert_close(
         pooled, reference(backbone.normalise(pixels(size))), atol=1e-4, rtol=1e-3

@@ -139,9 +139,9 @@ def test_a_masked_region_is_scored_on_pixels_that_the_backbone_never_sees():
     batch["hidden"] = (torch.arange(16) == 6).expand(2, -1)  # the second row's third
     other = batch["images"].clone()
     other[:, 8:16, 16:24] = 192
-    shown = model.head.shown(batch)
-    assert torch.equal(shown, model.head.shown(batch | {"images": other}))
-    assert (shown != batch["images"]).any(3).sum() == 2 * 64
+    modified_images = model.head.modified_images(batch)
+    assert torch.equal(modified_images, model.head.modified_images(batch | {"images": other}))
+    assert (modified_images != batch["images"]).any(3).sum() == 2 * 64
     drawn, padded = model(batch)["mrm"], batch | {"tokens": pad(TOKENS, (0, 2), value=PAD)}
     torch.testing.assert_close(model(padded)["mrm"], drawn)
     assert model(batch | {"tokens": TOKENS.flip(0)})["mrm"] != drawn

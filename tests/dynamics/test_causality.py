@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from cutline.core.intervals import mean_over_groups
 from cutline.dynamics import evaluate as events
-from cutline.dynamics.causality import Causality
+from cutline.dynamics.causality import CausalityModel
 from cutline.dynamics.dcs import Similarity, unit
-from cutline.dynamics.deltas import Term, terms
+from cutline.dynamics.deltas import DeltaTerm, terms
 from cutline.dynamics.events import Pairs
-from cutline.dynamics.negatives import Negatives
+from cutline.dynamics.negatives import FalseNegatives
 from cutline.dynamics.settings import CausalitySettings
 from cutline.dynamics.train import learn_w
 from cutline.learn.optimizer import Recipe, rate_factor
@@ -32,17 +32,17 @@ def test_the_loss_worked_by_hand_and_with_a_false_negative_masked():
     def loss(model):
         return model.contrast(model.embed(batch), batch)["causality"].item()
 
-    assert loss(Causality(2, 0.5, False)) == pytest.approx(math.log(1 + math.exp(-2)))
+    assert loss(CausalityModel(2, 0.5, False)) == pytest.approx(math.log(1 + math.exp(-2)))
     batch["false"] = torch.ones(2, 2, dtype=bool)
-    assert loss(Causality(2, 0.5, False)) == 0
-    assert loss(Causality(2, 0.5, True)) == pytest.approx(math.log(2))
+    assert loss(CausalityModel(2, 0.5, False)) == 0
+    assert loss(CausalityModel(2, 0.5, True)) == pytest.approx(math.log(2))
 
 
 @given(st.lists(st.tuples(*[st.integers(0, 5)] * 3), min_size=1, max_size=12))
 def test_false_negatives_are_those_of_one_sequence_one_sentence_or_a_true_pair(rows):
     pairs, true = pairs_of(*zip(*rows, strict=True)), {row[:2] for row in rows}
     expected = [[s == t or a == d or (a, d) in true for _, d, t in rows] for a, _, s in rows]
-    assert Negatives(pairs, 6).false(pairs, pairs).tolist() == expected
+    assert FalseNegatives(pairs, 6).mask(pairs, pairs).tolist() == expected
 
 
 @given(st.integers(0, 2**32))
@@ -63,13 +63,15 @@ def test_the_papers_deltas_are_equation_6(seed):
 
 
 def test_one_pair_with_f_near_zero_rules_only_the_papers_estimator():
-    term = Term(np.ones(1000), np.array([0.25] * 999 + [1e-6]), np.arange(1000), np.zeros(1000))
+    term = DeltaTerm(
+        np.ones(1000), np.array([0.25] * 999 + [1e-6]), np.arange(1000), np.zeros(1000)
+    )
     assert term.weight("ratio_of_means") == pytest.approx(16, rel=0.01)
     assert term.weight("mean_of_ratios") > 1e6
 
 
 def test_a_picture_counts_once_however_many_befores_it_has():
-    term = Term(np.array([1.0, 2, 3, 10]), np.ones(4), np.zeros(4), np.array([5, 5, 5, 6]))
+    term = DeltaTerm(np.array([1.0, 2, 3, 10]), np.ones(4), np.zeros(4), np.array([5, 5, 5, 6]))
     for estimator in ("mean_of_ratios", "ratio_of_means"):
         assert term.weight(estimator) == pytest.approx(((2 + 10) / 2) ** 2)
 
@@ -84,7 +86,7 @@ def test_recall_is_what_drawing_the_other_candidates_gives(monkeypatch):
         (rng.choice(np.delete(scores[i], i), 29, replace=False) >= scores[i, i]).sum()
         for i in list(range(200)) * 50
     ]
-    recalls = events.recalls(np.eye(8), x, pairs, Negatives(pairs, 400))
+    recalls = events.recalls(np.eye(8), x, pairs, FalseNegatives(pairs, 400))
     for k in (1, 10):
         assert recalls[f"recall@{k}"].mean() == pytest.approx(
             np.mean(np.array(ranks) < k), abs=0.01
@@ -97,7 +99,7 @@ def test_w_learns_a_hidden_rule_that_the_identity_cannot():
     x = np.concatenate([earlier, np.roll(earlier, 1, axis=1)]).astype(np.float32)
     pairs = pairs_of(range(1200), range(1200, 2400))
     w = learn_w(x, pairs.take(slice(900)), CausalitySettings(epochs=20, batch_size=128, lr=0.03))
-    held_out, negatives = pairs.take(slice(900, None)), Negatives(pairs, 2400)
+    held_out, negatives = pairs.take(slice(900, None)), FalseNegatives(pairs, 2400)
     assert events.recalls(w, x, held_out, negatives)["recall@1"].mean() > 0.9
     assert events.recalls(np.eye(16), x, held_out, negatives)["recall@1"].mean() < 0.05
     assert events.in_order(w, x, held_out).mean() > 0.95

@@ -4,7 +4,7 @@ import pytest
 
 from cutline import CutlineError
 from cutline.corpus.readers.visualcomet import plain_words
-from cutline.dynamics.events import Events
+from cutline.dynamics.events import EventSet
 from cutline.dynamics.ingest import ingest_events, read_events
 from cutline.dynamics.readers import EventPair
 from cutline.dynamics.settings import EventsSettings
@@ -120,7 +120,7 @@ def test_visualcomet_gives_every_inference_and_keeps_a_clip_in_one_split(tmp_pat
     ]
     assert len(stored) == 180 and len({(row["sequence"], row["split"]) for row in stored}) == 30
     assert reasons(tmp_path / "e") == ["malformed row", "no inferences"]
-    pairs = Events.read(tmp_path / "e").pairs("val")
+    pairs = EventSet.read(tmp_path / "e").pairs("val")
     assert (
         pairs.later_is_now[:3].tolist()
         == [True, True, False]

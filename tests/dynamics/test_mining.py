@@ -13,7 +13,7 @@ from cutline.dynamics import indexes, neighbours, shortlist, sweep
 from cutline.dynamics.dcs import Similarity
 from cutline.dynamics.metric import Metric
 from cutline.dynamics.neighbourhoods import overlap
-from cutline.dynamics.neighbours import Matches, Rows, at_random, nearest
+from cutline.dynamics.neighbours import EmbeddingRows, NearestNeighbours, at_random, nearest
 from cutline.dynamics.settings import MiningSettings
 from tests.helpers import rows, run, write
 
@@ -79,7 +79,7 @@ def test_mining_equals_brute_force(route, problem, gather):
     """Small tiles and limits bring every branch into play. The flat index is the GPU's route."""
     x, images, metric, k = problem
     queries = np.arange(0, len(x), 3) if route == "few queries" else None
-    sizes = {"TILE": 16, "_FEW": 3, "_WIDTHS": (2, 5, 11), "_GATHER": gather}
+    sizes = {"TILE": 16, "_MAX_DENSE_BLOCKS": 3, "_WIDTHS": (2, 5, 11), "_GATHER_COST": gather}
     with pytest.MonkeyPatch.context() as patch:
         for name, value in sizes.items():
             patch.setattr(sweep, name, value)
@@ -90,7 +90,7 @@ def test_mining_equals_brute_force(route, problem, gather):
             patch.setattr(neighbours, "_search", lambda searched, _: indexes.search_flat(searched))
         matches = nearest(
             Similarity.of(metric),
-            Rows(x, np.arange(len(x)), images),
+            EmbeddingRows(x, np.arange(len(x)), images),
             MiningSettings(top_k=k),
             queries,
         )
@@ -117,7 +117,7 @@ def test_probing_every_cell_is_exact(on_gpus, monkeypatch):
         lambda searched, _: indexes.search_cells(searched, 99, 2, on_gpus=on_gpus),
     )
     matches = nearest(
-        Similarity.of(metric), Rows(x, np.arange(400), images), MiningSettings(top_k=3)
+        Similarity.of(metric), EmbeddingRows(x, np.arange(400), images), MiningSettings(top_k=3)
     )
     assert matches.rows.tolist() == brute_force(x, images, metric, 3).tolist()
 
@@ -125,7 +125,7 @@ def test_probing_every_cell_is_exact(on_gpus, monkeypatch):
 def test_a_vector_that_w_wipes_out_scores_by_its_own_cosine_alone():
     x = np.array([[3, 0, -1]] * 4 + [[0, 3, -2]], np.float32)
     similarity = Similarity.of(Metric(np.outer([1.0, 2, 3], [1, 2, 3]), 14, 13))
-    matches = nearest(similarity, Rows(x, np.arange(5), np.arange(5)), MiningSettings())
+    matches = nearest(similarity, EmbeddingRows(x, np.arange(5), np.arange(5)), MiningSettings())
     assert matches.scores[:, 0] == pytest.approx([1, 1, 1, 1, 2 / 130**0.5])
 
 
@@ -144,7 +144,7 @@ def test_crowds_are_searched_apart_and_exactly(spread, k, monkeypatch):
         shortlist.Shortlist, "offer", lambda *a: offered.append(len(a[1])) or offer(*a)
     )
     matches = nearest(
-        Similarity.of(metric), Rows(x, np.arange(700), images), MiningSettings(top_k=k)
+        Similarity.of(metric), EmbeddingRows(x, np.arange(700), images), MiningSettings(top_k=k)
     )
     scores = np.where(images[:, None] == images, -np.inf, equation_6(x, metric))
     assert matches.scores == pytest.approx(-np.sort(-scores)[:, :k], abs=1e-9)
@@ -162,7 +162,9 @@ def test_near_copies_give_the_same_matches_on_any_number_of_threads(monkeypatch)
         monkeypatch.setenv("CUTLINE_WORKERS", threads)
         results.append(
             nearest(
-                Similarity.of(metric), Rows(x, np.arange(300), np.arange(300)), MiningSettings()
+                Similarity.of(metric),
+                EmbeddingRows(x, np.arange(300), np.arange(300)),
+                MiningSettings(),
             )
         )
     assert results[0].rows.tolist() == results[1].rows.tolist()
@@ -174,14 +176,14 @@ def test_thousands_of_equal_captions_are_searched_as_two(monkeypatch):
     monkeypatch.setattr(
         neighbours, "_search", lambda s, m: (searched.append(len(s.images)), real(s, m))
     )
-    same = Rows(np.ones((5000, 4), np.float32), np.arange(5000), np.arange(5000) // 5)
+    same = EmbeddingRows(np.ones((5000, 4), np.float32), np.arange(5000), np.arange(5000) // 5)
     assert nearest(Similarity(), same, MiningSettings()).rows[:, 0].tolist() == [5] * 5 + [0] * 4995
     assert searched == [2]
 
 
 def test_random_pairs_are_distinct_on_other_pictures_and_even():
     images = np.array([2, 0, 0, 1, 0, 2])
-    some = Rows(np.eye(6, dtype=np.float32), np.arange(6), images)
+    some = EmbeddingRows(np.eye(6, dtype=np.float32), np.arange(6), images)
     draws = np.stack(
         [at_random(Similarity(), some, 4, np.random.default_rng(n)).rows for n in range(2000)]
     )
@@ -193,7 +195,9 @@ def test_random_pairs_are_distinct_on_other_pictures_and_even():
 
 
 def test_overlap_counts_what_two_lists_share():
-    first, second = (Matches(np.array(each), None) for each in ([[1, 2], [3, 4]], [[2, 1], [3, 5]]))
+    first, second = (
+        NearestNeighbours(np.array(each), None) for each in ([[1, 2], [3, 4]], [[2, 1], [3, 5]])
+    )
     shares = {(row["k"], row["common"]): row["share"] for row in overlap(first, second)}
     assert shares == {(1, 0): 0.5, (1, 1): 0.5, (2, 0): 0, (2, 1): 0.5, (2, 2): 0.5}
 

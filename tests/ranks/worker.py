@@ -13,7 +13,7 @@ import torch
 
 from cutline.core import ranks
 from cutline.dynamics import indexes, neighbours, sweep
-from cutline.dynamics.causality import Causality
+from cutline.dynamics.causality import CausalityModel
 from cutline.dynamics.dcs import Similarity
 from cutline.dynamics.settings import MiningSettings
 from cutline.learn.loop import Hardware, Validation, train
@@ -65,7 +65,9 @@ def gradients(scenes, scratch):
     for rows in (9, 3):  # three leave the second rank with none
         torch.manual_seed(rows)
         events = {"earlier": torch.randn(rows, 4), "later": torch.randn(rows, 4)}
-        same_gradients(Causality(4, 0.5, True), [events | {"false": torch.rand(rows, rows) < 0.2}])
+        same_gradients(
+            CausalityModel(4, 0.5, True), [events | {"false": torch.rand(rows, rows) < 0.2}]
+        )
         for model, steps in backbone_runs(Path(scenes), Path(scratch), rows):
             same_gradients(model, steps)
 
@@ -98,7 +100,7 @@ def mining():
         )
         for search, options in routes:
             with patch.object(sweep, "TILE", 16), patch.object(neighbours, "_search", search):
-                rows = neighbours.Rows(x, np.arange(count), images)
+                rows = neighbours.EmbeddingRows(x, np.arange(count), images)
                 matches = neighbours.nearest(
                     Similarity.of(metric), rows, MiningSettings(top_k=k, **options)
                 )

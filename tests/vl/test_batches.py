@@ -16,7 +16,7 @@ from cutline.vl.networks.task_model import TaskSpec
 from cutline.vl.settings import ScheduleSettings
 from cutline.vl.tasks.vqa import VqaModel
 from cutline.vl.training.batches import PretrainingBatches, task_batch
-from cutline.vl.training.buckets import Buckets
+from cutline.vl.training.buckets import LengthBuckets
 from cutline.vl.training.collate import Example, Span
 from cutline.vl.training.masking import mask_regions, mask_words
 from cutline.vl.training.schedule import prepare, recipe
@@ -29,7 +29,7 @@ OBJECTIVES += [("vlbert", task) for task in ("mlm", "mvrc", "text_mlm", "dce")]
 
 def fit(family, task, source, steps, pixels=False, **settings):
     """The losses of the first step and of the last, on one batch."""
-    source = replace(source, collator=source.collator.blind()) if task == "text_mlm" else source
+    source = replace(source, collator=source.collator.text_only()) if task == "text_mlm" else source
     settings = vl.settings(family, train={"lr": 0.003, "dropout": 0}, **settings)
     batch = task_batch(task, source, np.arange(8), settings, np.random.default_rng(0))
     model = vl.small_model(family, pixels)
@@ -103,7 +103,7 @@ def test_matching_labels_say_whether_the_picture_is_the_captions_own():
 )
 def test_each_epoch_has_every_example_once_within_the_limit(lengths, size, tokens):
     lengths, settings = np.array(lengths), ScheduleSettings(batch_size=size, batch_tokens=tokens)
-    buckets, index = Buckets(lengths, settings, [0]), 0
+    buckets, index = LengthBuckets(lengths, settings, [0]), 0
     for _ in range(3):
         rows = []
         while len(rows) < len(lengths):
@@ -111,12 +111,14 @@ def test_each_epoch_has_every_example_once_within_the_limit(lengths, size, token
             assert len(batch) * lengths[batch].max() <= tokens if tokens else len(batch) <= size
             rows += batch.tolist()
         assert sorted(rows) == list(range(len(lengths)))
-    assert Buckets(lengths, settings, [0])[index - 1].tolist() == batch.tolist()  # as on resuming
+    assert (
+        LengthBuckets(lengths, settings, [0])[index - 1].tolist() == batch.tolist()
+    )  # as on resuming
 
 
 def test_buckets_leave_little_padding():
     lengths = np.random.default_rng(0).integers(5, 60, 5000)
-    buckets = Buckets(lengths, ScheduleSettings(batch_size=32), [0])
+    buckets = LengthBuckets(lengths, ScheduleSettings(batch_size=32), [0])
     padded = sum(len(buckets[i]) * lengths[buckets[i]].max() for i in range(buckets.per_epoch))
     assert padded < 1.05 * lengths.sum()
 

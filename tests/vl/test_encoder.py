@@ -35,7 +35,7 @@ def test_on_text_alone_the_encoder_is_the_bert_that_it_was_loaded_from(family, l
     tokenizer = transformers.AutoTokenizer.from_pretrained(vl.TINY_BERT)
     theirs = tokenizer(vl.CAPTIONS, padding=True, return_tensors="pt")
     expected = bert(**theirs, output_hidden_states=True)
-    batch, net = vl.collator().blind().batch(EXAMPLES), loaded(vl.TINY_BERT, family, layers).net
+    batch, net = vl.collator().text_only().batch(EXAMPLES), loaded(vl.TINY_BERT, family, layers).net
     assert batch["tokens"].equal(theirs["input_ids"])
     real = batch["is_token"]
     torch.testing.assert_close(
@@ -202,7 +202,7 @@ def test_the_read_out_of_a_cut_sentence_encoder_tells_texts_apart():
         "first",
         "first",
     ]
-    net, batch = loaded(name, "uniter", 2).net, vl.collator().blind().batch(EXAMPLES)
+    net, batch = loaded(name, "uniter", 2).net, vl.collator().text_only().batch(EXAMPLES)
     net.spec = replace(net.spec, readout="mean")
     reference = transformers.AutoModel.from_pretrained(name).eval()
     states = reference(batch["tokens"], batch["is_token"], output_hidden_states=True).hidden_states[

@@ -21,10 +21,10 @@ from cutline.backbones.start import save_baseline
 from cutline.core.errors import CutlineError
 from cutline.core.settings import validate
 from cutline.pictures.decode import decode
-from cutline.vl.regions.artifact import RegionFile, Regions, Shape
+from cutline.vl.regions.artifact import RegionFile, Regions, RegionShape
 from cutline.vl.regions.detectors import load_detector
 from cutline.vl.regions.extract import make_regions, with_given
-from cutline.vl.regions.extractor import NO_BOXES, Extractor, grid_boxes
+from cutline.vl.regions.extractor import NO_BOXES, RegionExtractor, grid_boxes
 from cutline.vl.regions.pooling import pool_regions
 from cutline.vl.regions.prepare import kmeans_layer, prepare_extractor
 from cutline.vl.regions.settings import ExtractorSettings, SelectionSettings
@@ -70,7 +70,7 @@ def test_a_grid_over_our_own_backbone_gets_classes_from_kmeans(corpus, model, sc
     stored = pq.read_table(corpus.parent / "regions/00000.parquet")
     assert stored.schema.field("feature").type.value_type == pa.float16()
     image = decode(rows(corpus / "images")[0]["image"])
-    (again,) = Extractor.read(corpus.parent / "extractor")([image], [NO_BOXES])
+    (again,) = RegionExtractor.read(corpus.parent / "extractor")([image], [NO_BOXES])
     np.testing.assert_allclose(first.features, again.features, rtol=2e-3, atol=1e-4)
 
 
@@ -147,7 +147,7 @@ def test_bottom_up_tsv(corpus, tmp_path):
     first, second = regions_of(corpus, files=[write(tmp_path / "f.tsv", text)], kind="imported")
     assert first.features.tolist() == [[2, 4], [1, 2], [3, 6]]
     assert first.boxes[1].tolist() == [0.25, 0.25, 0.5, 0.5] and len(second) == 2
-    assert Shape.read(tmp_path / "regions") == Shape(2, 0, False)
+    assert RegionShape.read(tmp_path / "regions") == RegionShape(2, 0, False)
 
 
 @pytest.mark.parametrize(
@@ -200,7 +200,7 @@ def test_detr_agrees_with_its_own_library_and_a_blank_picture_keeps_its_whole(
     archive = zipfile.ZipFile(real_data / "coco/images.zip")
     image = decode(archive.read(min(n for n in archive.namelist() if n.endswith(".jpg"))))
     blank = Image.new("RGB", (64, 64), "grey")
-    detected, nothing = Extractor.read(tmp_path / "extractor")([image, blank], [NO_BOXES] * 2)
+    detected, nothing = RegionExtractor.read(tmp_path / "extractor")([image, blank], [NO_BOXES] * 2)
 
     processor = transformers.AutoImageProcessor.from_pretrained(name)
     with torch.no_grad():

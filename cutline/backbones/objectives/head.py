@@ -1,4 +1,4 @@
-"""What pretraining asks of an objective that reads a caption's tokens."""
+"""The interface of the pretraining heads that read a caption's tokens."""
 
 from collections.abc import Collection, Sequence
 from pkgutil import resolve_name
@@ -14,35 +14,38 @@ from cutline.learn.objective import Batch
 
 
 class Head(nn.Module):
-    """It is built as `Head(backbone, spec)`. Batches hold `tokens`, (B, T) padded on the right."""
+    """The base class of token-reading heads, which are built as `Head(backbone, spec)`.
+
+    Batches hold `tokens`, (B, T) padded on the right.
+    """
 
     @staticmethod
     def targets(
         rows: Sequence[list[int]], rngs: Sequence[np.random.Generator], share: float, vocab: int
     ) -> Batch:
-        """Any further tensors of a batch, from each caption's tokens and its own generator."""
+        """Return any further tensors that the head needs, drawn with each caption's generator."""
         return {}
 
-    def shown(self, batch: Batch) -> Tensor | None:
-        """The pictures for a pass of its own through the backbone, if it changes them."""
+    def modified_images(self, batch: Batch) -> Tensor | None:
+        """Return altered pictures that need a separate backbone pass, or None if there are none."""
         return None
 
     def losses(self, grid: Tensor, pooled: Tensor, batch: Batch) -> dict[str, Tensor]:
-        """Named means, from the backbone's (B, R, C) grid and its (B, C) pooled features."""
+        """Compute named mean losses from the (B, R, C) grid and the (B, C) pooled features."""
         raise NotImplementedError
 
     def terms(self, batch: Batch) -> dict[str, int]:
-        """How many terms each of those means covers."""
+        """Count the terms that each of the losses averages over."""
         raise NotImplementedError
 
 
 def heads_of(objectives: Collection[str]) -> dict[str, Any]:
-    """The classes of those that have a head."""
+    """Return the head class of each of these objectives that has a head."""
     kinds = OBJECTIVES.items()
     return {name: resolve_name(k.head) for name, k in kinds if k.head and name in objectives}
 
 
 def pad(rows: Sequence[Sequence[int]]) -> torch.Tensor:
-    """(B, T), where T is the longest row's length."""
+    """Pad rows of tokens on the right to (B, T), where T is the longest row's length."""
     length = max(map(len, rows))
     return torch.tensor([[*row, *[PAD] * (length - len(row))] for row in rows])

@@ -3,28 +3,30 @@
 from typing import NamedTuple
 
 
-class Kind(NamedTuple):
+class ObjectiveKind(NamedTuple):
+    """An objective's description, and the import path of its head."""
+
     about: str  # for the model's card
     head: str | None = None  # by name, so that params can be checked without torch
 
 
 OBJECTIVES = {
-    "bicaption": Kind(
+    "bicaption": ObjectiveKind(
         "bidirectional captioning", "cutline.backbones.objectives.bicaption:Captioning"
     ),
-    "mlm": Kind(
+    "mlm": ObjectiveKind(
         "image-conditioned masked language modelling",
         "cutline.backbones.objectives.mlm:MaskedLanguageModelling",
     ),
-    "tokens": Kind(
+    "tokens": ObjectiveKind(
         "token classification", "cutline.backbones.objectives.tokens:TokenClassification"
     ),
-    "mrm": Kind(
+    "mrm": ObjectiveKind(
         "caption-conditioned masked region modelling",
         "cutline.backbones.objectives.mrm:MaskedRegionModelling",
     ),
     # These contrast the rows of a batch, and read no tokens.
-    "contrastive": Kind("contrast with sentence vectors"),
-    "simclr": Kind("SimCLR"),
-    "dce": Kind("DCE"),
+    "contrastive": ObjectiveKind("contrast with sentence vectors"),
+    "simclr": ObjectiveKind("SimCLR"),
+    "dce": ObjectiveKind("DCE"),
 }

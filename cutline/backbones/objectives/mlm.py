@@ -15,7 +15,7 @@ from cutline.learn.objective import Batch
 
 
 class MaskedLanguageModelling(TextHead, Head):
-    """Predict `targets`, which is padding where `masked` hides no token."""
+    """The head that predicts masked tokens. `targets` is padding wherever no token is masked."""
 
     def __init__(self, backbone: Backbone, spec: HeadSpec) -> None:
         super().__init__(spec, backbone.width, decoders=1)

@@ -22,7 +22,10 @@ DETAIL = 8  # pixels a side, to which a region is shrunk
 
 
 class MaskedRegionModelling(Head):
-    """Draw the `hidden` regions, (B, R), from the rest of the picture and from its caption."""
+    """The head that reconstructs masked regions from the rest of the picture and its caption.
+
+    The batch's `hidden`, (B, R), marks the masked regions.
+    """
 
     def __init__(self, backbone: Backbone, spec: HeadSpec) -> None:
         super().__init__()
@@ -43,7 +46,7 @@ class MaskedRegionModelling(Head):
         count = math.ceil(round(share * SIDE**2, 9))
         return {"hidden": torch.tensor(np.stack([r.permutation(SIDE**2) < count for r in rngs]))}
 
-    def shown(self, batch: Batch) -> Tensor:
+    def modified_images(self, batch: Batch) -> Tensor:
         images = batch["images"]
         cells = torch.arange(images.shape[1], device=images.device) * SIDE // images.shape[1]
         return images.masked_fill(batch["hidden"][:, SIDE * cells[:, None] + cells, None], 128)
@@ -65,6 +68,6 @@ class MaskedRegionModelling(Head):
 
 
 def regions(images: Tensor) -> Tensor:
-    """(B, S, S, 3) bytes to each region's shrunk pixels, (B, R, 3 * DETAIL**2), from -2 to 2."""
+    """Shrink each region of (B, S, S, 3) bytes, giving (B, R, 3 * DETAIL**2) from -2 to 2."""
     small = F.adaptive_avg_pool2d(images.permute(0, 3, 1, 2) / 64 - 2, SIDE * DETAIL)
     return F.unfold(small, DETAIL, stride=DETAIL).mT

@@ -7,7 +7,9 @@ from torch import Tensor, nn
 WIDTH = 128
 
 
-class Projection(nn.Sequential):
+class ProjectionHead(nn.Sequential):
+    """SimCLR's two-layer projection head, whose outputs have unit length."""
+
     def __init__(self, inputs: int) -> None:
         super().__init__(nn.Linear(inputs, inputs), nn.ReLU(), nn.Linear(inputs, WIDTH))
 
@@ -16,15 +18,17 @@ class Projection(nn.Sequential):
 
 
 def simclr_loss(vectors: Tensor, pictures: Tensor, temperature: float) -> Tensor:
-    """NT-Xent: each view picks its twin from all other views, bar further ones of its own picture.
+    """Compute the NT-Xent loss, in which each view must pick out its positive among all views.
+
+    Further views of the same picture are not used as negatives.
 
     Args:
         vectors: (2N, H) of unit length: a view of each picture, and then a second.
         pictures: (2N,) the number of each row's picture.
     """
     rows = torch.arange(len(vectors), device=vectors.device)
-    twins = rows.roll(len(vectors) // 2)
-    barred = (pictures[:, None] == pictures) & (twins[:, None] != rows)
+    positives = rows.roll(len(vectors) // 2)
+    excluded = (pictures[:, None] == pictures) & (positives[:, None] != rows)
     return F.cross_entropy(
-        (vectors @ vectors.T / temperature).masked_fill(barred, -torch.inf), twins
+        (vectors @ vectors.T / temperature).masked_fill(excluded, -torch.inf), positives
     )

@@ -26,7 +26,7 @@ class TokenClassification(nn.Linear, Head):
             nn.init.constant_(self.bias, -math.log(spec.vocab_size))
 
     def losses(self, grid: Tensor, pooled: Tensor, batch: Batch) -> dict[str, Tensor]:
-        """Either loss is a picture's total over the number of its tokens, so both are of a size."""
+        """Compute the loss per picture, divided by its token count so both forms have one scale."""
         logits = self(pooled).float()  # (B, V)
         present = torch.zeros_like(logits).scatter_(1, batch["tokens"], 1.0)
         present[:, :FIRST_PIECE] = 0

@@ -14,8 +14,11 @@ from cutline.encoders.quiet import quiet_transformers
 from cutline.vl.networks.pretraining import Pretraining
 
 # Post-norm stacks with learned positions. The second group counts positions from after padding.
-_PLAIN, _OFFSET = ("bert", "distilbert", "electra"), ("roberta", "xlm-roberta", "camembert")
-_OUTSIDE = {
+_BERT_TYPES, _ROBERTA_TYPES = (
+    ("bert", "distilbert", "electra"),
+    ("roberta", "xlm-roberta", "camembert"),
+)
+_NON_LAYER_KEYS = {
     "net.words": r"embeddings\.word_embeddings",
     "net.positions": r"embeddings\.position_embeddings",
     "net.segments": r"embeddings\.token_type_embeddings",
@@ -26,7 +29,7 @@ _OUTSIDE = {
 }
 _WORD_BIAS = r"(predictions|lm_head|vocab_projector)\.bias"
 _ATTENTION = [rf"attention\.(self\.{n}|{n[0]}_lin)" for n in ("query", "key", "value")]
-_INSIDE = {
+_LAYER_KEYS = {
     "merge": r"attention\.(output\.dense|out_lin)",
     "first_norm": r"attention\.output\.LayerNorm|sa_layer_norm",
     "widen": r"intermediate\.dense|ffn\.lin1",
@@ -37,7 +40,7 @@ _INSIDE = {
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`name` is on the hub, or a folder."""
+    """A BERT-style checkpoint, whose `name` is a repository on the hub or a folder."""
 
     name: str
     config: Any
@@ -50,19 +53,23 @@ class Checkpoint:
             config = load_pretrained(name, _loader(AutoConfig))
         activation = getattr(config, "hidden_act", None) or getattr(config, "activation", None)
         narrowed = getattr(config, "embedding_size", None) not in (None, config.hidden_size)
-        if config.model_type not in _PLAIN + _OFFSET or activation != "gelu" or narrowed:
+        if (
+            config.model_type not in _BERT_TYPES + _ROBERTA_TYPES
+            or activation != "gelu"
+            or narrowed
+        ):
             raise CutlineError(
                 f"'{name}' is not built as BERT is; choose a model with GELU and full-width "
-                f"embeddings, of a type among: {listing(_PLAIN + _OFFSET)}"
+                f"embeddings, of a type among: {listing(_BERT_TYPES + _ROBERTA_TYPES)}"
             )
         return cls(name, config)
 
     @property
     def _offset(self) -> int:
-        return self.config.pad_token_id + 1 if self.config.model_type in _OFFSET else 0
+        return self.config.pad_token_id + 1 if self.config.model_type in _ROBERTA_TYPES else 0
 
     def sizes(self, layers: int | None, width: int | None) -> dict[str, Any]:
-        """Fields of a JointSpec. With a `width`, only the vocabulary is the checkpoint's."""
+        """Return the size fields of a `JointSpec`. With a `width`, only the vocabulary is kept."""
         config = self.config
         if not width and (layers or 0) > config.num_hidden_layers:
             raise CutlineError(
@@ -80,17 +87,18 @@ class Checkpoint:
         }
 
     def readout(self, layers: int | None, width: int | None) -> str:
-        """[CLS] tells of a text only after all of BERT's layers, and next-sentence prediction.
+        """Choose how a sequence is pooled: by its `first` token, or by the `mean` of its tokens.
 
-        Cut short, or tuned for the mean of its tokens as sentence encoders are, it is all but the
-        same for every text. Random weights learn either.
+        [CLS] is informative only after all of BERT's layers and next-sentence prediction. In a
+        truncated model, or one tuned for mean pooling as sentence encoders are, it is nearly the
+        same for every text. Random weights can learn either.
         """
         is_whole = layers in (None, self.config.num_hidden_layers)
         is_bert = self.config.model_type == "bert" and self.config.architectures != ["BertModel"]
         return "first" if width or (is_whole and is_bert) else "mean"
 
     def tokenizer(self) -> tuple[str, dict[str, int]]:
-        """The text of its tokenizer.json, and the ids of [CLS], [SEP] and [MASK]."""
+        """Return the text of its tokenizer.json, and the ids of [CLS], [SEP] and [MASK]."""
         from transformers import AutoTokenizer
 
         with fetching(f"the tokenizer of '{self.name}'"), quiet_transformers():
@@ -102,7 +110,7 @@ class Checkpoint:
 
     @torch.no_grad()
     def load_into(self, model: Pretraining) -> None:
-        """The embeddings and the first layers, and the pooler and MLM head if there are any."""
+        """Copy the embeddings and first layers into `model`, and any pooler and MLM head."""
         tensors, state = self._tensors(), model.state_dict()
 
         def find(pattern: str) -> Tensor | None:
@@ -114,10 +122,10 @@ class Checkpoint:
                 raise CutlineError(f"'{self.name}' lacks weights that its config promises")
             return tensor
 
-        need(rf"{_OUTSIDE['net.words']}\.weight")
+        need(rf"{_NON_LAYER_KEYS['net.words']}\.weight")
         state["net.segments.weight"][0] = 0  # for a model with no segments
         for part in ("weight", "bias"):
-            for name, pattern in _OUTSIDE.items():
+            for name, pattern in _NON_LAYER_KEYS.items():
                 if (tensor := find(rf"({pattern})\.{part}")) is not None:
                     target = state[f"{name}.{part}"]
                     tensor = tensor[self._offset if name == "net.positions" else 0 :][: len(target)]
@@ -127,7 +135,7 @@ class Checkpoint:
                 state[f"net.layers.{index}.attend.{part}"].copy_(
                     torch.cat([need(at % pattern) for pattern in _ATTENTION])
                 )
-                for name, pattern in _INSIDE.items():
+                for name, pattern in _LAYER_KEYS.items():
                     state[f"net.layers.{index}.{name}.{part}"].copy_(need(at % pattern))
         if (bias := find(_WORD_BIAS)) is not None:
             state["word_bias"].copy_(bias)
@@ -136,10 +144,10 @@ class Checkpoint:
         from transformers import AutoModelForPreTraining
 
         with fetching(f"the text model '{self.name}'"), quiet_transformers():
-            donor, report = load_pretrained(
+            pretrained, report = load_pretrained(
                 self.name, _loader(AutoModelForPreTraining, output_loading_info=True)
             )
-        return {k: t for k, t in donor.state_dict().items() if k not in report["missing_keys"]}
+        return {k: t for k, t in pretrained.state_dict().items() if k not in report["missing_keys"]}
 
 
 def _loader(kind: Any, **options: bool) -> Callable[[str, str | None], Any]:

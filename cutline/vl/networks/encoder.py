@@ -23,6 +23,8 @@ TEXT_KEYS = ("tokens", "segments", "is_token", "refers")
 
 @dataclass(frozen=True)
 class JointSpec:
+    """The architecture of a joint encoder of text and regions."""
+
     family: str
     vocab_size: int
     positions: int
@@ -39,6 +41,8 @@ class JointSpec:
 
 
 class Layer(nn.Module):
+    """One post-norm transformer layer."""
+
     def __init__(self, spec: JointSpec) -> None:
         super().__init__()
         self._heads = spec.heads
@@ -51,20 +55,20 @@ class Layer(nn.Module):
         self.dropout = nn.Dropout()
 
     def forward(self, x: Tensor, real: Tensor, wanted: Tensor | None = None) -> Tensor:
-        """(B, S, H) to the same or, if only some positions are `wanted`, to (M, H)."""
+        """Map (B, S, H) to the same shape or, if only some positions are `wanted`, to (M, H)."""
         query, key, value = self.attend(x).unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
-        seen = F.scaled_dot_product_attention(
+        attended = F.scaled_dot_product_attention(
             query, key, value, real[:, None, None], self.dropout.p * self.training
         )
-        seen = seen.transpose(1, 2).flatten(2)  # (B, S, H)
+        attended = attended.transpose(1, 2).flatten(2)  # (B, S, H)
         if wanted is not None:
-            x, seen = x[wanted], seen[wanted]
-        x = self.first_norm(x + self.dropout(self.merge(seen)))
+            x, attended = x[wanted], attended[wanted]
+        x = self.first_norm(x + self.dropout(self.merge(attended)))
         return self.second_norm(x + self.dropout(self.narrow(F.gelu(self.widen(x)))))
 
 
 class JointEncoder(nn.Module):
-    """A family says how text and regions become the stack's input."""
+    """The transformer over text and regions. Each family defines how its input is embedded."""
 
     feature_mean: Tensor
     feature_scale: Tensor
@@ -85,11 +89,11 @@ class JointEncoder(nn.Module):
         self.register_buffer("feature_scale", torch.ones(spec.feature_width))
 
     def inputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The (B, S, H) input, text first, and which of its positions are not padding."""
+        """Return the (B, S, H) input, text first, and the mask of its unpadded positions."""
         raise NotImplementedError
 
     def forward(self, batch: Batch) -> Tensor:
-        """Every position's final state, (B, S, H)."""
+        """Return every position's final state, (B, S, H)."""
         x, real = self.inputs(batch)
         for layer in self.layers:
             x = layer(x, real)
@@ -98,7 +102,7 @@ class JointEncoder(nn.Module):
     def states_at(
         self, batch: Batch, tokens: Tensor | None, regions: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The final states at the (B, T) tokens and (B, R) regions marked, in row order.
+        """Return the final states at the marked (B, T) tokens and (B, R) regions, in row order.
 
         The last layer skips three quarters of its work everywhere else.
         """
@@ -115,15 +119,15 @@ class JointEncoder(nn.Module):
         return states[is_token], states[~is_token]
 
     def summary(self, batch: Batch) -> Tensor:
-        """The (B, H) state that stands for each sequence."""
+        """Return the (B, H) pooled state of each sequence."""
         return self.summary_of(self.states_at(batch, self.read(batch))[0], batch)
 
     def read(self, batch: Batch) -> Tensor:
-        """The (B, T) tokens whose final states make the summary."""
+        """Return the (B, T) mask of the tokens whose final states are pooled into the summary."""
         return batch["is_token"] if self.spec.readout == "mean" else token_at(batch, 0)
 
     def summary_of(self, states: Tensor, batch: Batch) -> Tensor:
-        """From the (M, H) states of the tokens that are `read`."""
+        """Pool the (M, H) states of the tokens that `read` marks into (B, H)."""
         if self.spec.readout != "mean":
             return states
         read = self.read(batch)
@@ -131,7 +135,7 @@ class JointEncoder(nn.Module):
         return padded.sum(1) / read.sum(1, keepdim=True)
 
     def pool(self, summary: Tensor) -> Tensor:
-        """BERT's pooler has learned to read [CLS], and nothing else."""
+        """Apply BERT's pooler, which was trained on [CLS] only, unless the readout is `mean`."""
         return summary if self.spec.readout == "mean" else self.pooler(summary).tanh()
 
     def text(self, batch: Batch) -> Tensor:
@@ -143,7 +147,7 @@ class JointEncoder(nn.Module):
         return (features.float() - self.feature_mean) / self.feature_scale
 
     def stored_features(self, batch: Batch, averaged: Tensor) -> Tensor:
-        """(B, R, D), with the hidden regions' replaced.
+        """Return the (B, R, D) region features, with a learned vector in place of masked ones.
 
         In the (B,) rows `averaged`, the whole picture is the mean of the regions that are not
         hidden, as its own feature would give the hidden ones away.
@@ -160,7 +164,7 @@ class JointEncoder(nn.Module):
 
 
 def token_at(batch: Batch, place: int | Tensor) -> Tensor:
-    """A (B, T) mask of one position: the same in all rows, or (B, 1) of one a row."""
+    """Return a (B, T) mask of one position per row: a number for all rows, or a (B, 1) tensor."""
     tokens = batch["tokens"]
     return (torch.arange(tokens.shape[1], device=tokens.device) == place).expand_as(tokens)
 
@@ -176,7 +180,7 @@ def for_each_text(regions: Tensor, batch: Batch) -> Tensor:
 
 
 def initialise(module: nn.Module) -> nn.Module:
-    """As BERT does."""
+    """Initialise linear and embedding layers as BERT does."""
     for part in module.modules():
         if isinstance(part, nn.Linear | nn.Embedding):
             nn.init.normal_(part.weight, std=0.02)
@@ -192,7 +196,7 @@ def set_dropout(module: nn.Module, share: float) -> None:
 
 
 def block(spec: JointSpec) -> nn.Sequential:
-    """What stands before each of BERT's output layers."""
+    """Build the transform that precedes each of BERT's output layers."""
     return nn.Sequential(
         nn.Linear(spec.width, spec.width), nn.GELU(), nn.LayerNorm(spec.width, spec.epsilon)
     )

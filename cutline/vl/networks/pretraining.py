@@ -1,4 +1,4 @@
-"""What the pretraining of both families shares: masked language modelling, and DCE.
+"""The pretraining losses that both families share: masked language modelling, and DCE.
 
 A batch names its tasks by its keys. `mlm` and `text_mlm` are (B, T) true tokens, `mrfr`, `mrc`,
 `mrc_kl` and `mvrc` are (B, R) masks of the regions scored, and `itm` is (B,) whether a row matches.
@@ -16,6 +16,8 @@ NO_TARGET = -1
 
 
 class Pretraining(Objective):
+    """A joint encoder with its MLM head and optional DCE head. Each family adds its others."""
+
     def __init__(self, net: JointEncoder) -> None:
         super().__init__()
         self.net = net
@@ -24,11 +26,11 @@ class Pretraining(Objective):
         self.dce: DceHead | None = None
 
     def add_dce(self, spec: DceSpec) -> None:
-        """Called last, so that a model and its ablation start from the same weights."""
+        """Add the DCE head. Call this last, so that an ablation starts from equal weights."""
         self.dce = DceHead(self.net.spec.width, self.net.spec.width, spec)
 
     def pooled(self, summary: Tensor) -> Tensor:
-        """What stands for a pair in a model with no DCE head."""
+        """Return the embedding of a picture-text pair in a model with no DCE head."""
         return summary
 
     def embed(self, batch: Batch) -> Tensor:
@@ -40,7 +42,10 @@ class Pretraining(Objective):
         return self.dce.losses(vectors, keys[PAIRED])
 
     def word_loss(self, states: Tensor, targets: Tensor) -> Tensor:
-        """`states` are those of the targets alone, so no other position's logits are computed."""
+        """Compute the MLM loss.
+
+        `states` holds only the target positions, so no other logits are computed.
+        """
         logits = F.linear(self.word_block(states), self.net.words.weight, self.word_bias)  # (M, V)
         return mean(F.cross_entropy(logits, targets[targets != NO_TARGET], reduction="none"))
 
@@ -53,5 +58,5 @@ class Pretraining(Objective):
 
 
 def mean(losses: Tensor) -> Tensor:
-    """Zero if there are none, as when a picture has no region but the whole."""
+    """Return the mean loss, or zero if there is none, as for a picture with no regions to mask."""
     return losses.float().sum() / max(1, losses.numel())

@@ -11,6 +11,8 @@ from cutline.vl.networks.pretraining import Pretraining
 
 @dataclass(frozen=True)
 class TaskSpec:
+    """The labels and options of a finetuned model's head."""
+
     kind: str
     labels: list[str] = field(default_factory=list)  # answers, relations, or VCR's objects
     max_tokens: int = 60
@@ -19,7 +21,7 @@ class TaskSpec:
 
 
 class TaskModel(Objective):
-    """Batches hold a `target` too, except those that are only scored."""
+    """The base class of finetuned models. Training batches also hold a `target`."""
 
     head: nn.Module
 
@@ -35,7 +37,7 @@ class TaskModel(Objective):
 
 
 def wide_head(width: int, activation: nn.Module, outputs: int) -> nn.Sequential:
-    """UNITER's."""
+    """Build UNITER's classifier: an MLP whose hidden layer is twice the model's width."""
     return nn.Sequential(
         nn.Linear(width, 2 * width),
         activation,

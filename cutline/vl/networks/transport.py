@@ -7,7 +7,7 @@ from torch import Tensor
 
 @torch.no_grad()
 def ipot(cost: Tensor, rows: Tensor, columns: Tensor, beta: float = 0.5, steps: int = 50) -> Tensor:
-    """The plan that moves equal masses on `rows` to equal masses on `columns`.
+    """Compute the transport plan between uniform masses on `rows` and on `columns`.
 
     Args:
         cost: (B, M, N).
@@ -31,7 +31,7 @@ def ipot(cost: Tensor, rows: Tensor, columns: Tensor, beta: float = 0.5, steps: 
 def transport_distance(
     words: Tensor, regions: Tensor, is_word: Tensor, is_region: Tensor
 ) -> Tensor:
-    """(B,) distances under the cosine cost. The gradient passes through the cost alone."""
+    """Return (B,) transport distances under the cosine cost. Only the cost gets a gradient."""
     with torch.autocast(words.device.type, enabled=False):
         cost = 1 - F.normalize(words.float(), dim=-1) @ F.normalize(regions.float(), dim=-1).mT
         return (cost * ipot(cost, is_word, is_region)).sum((1, 2))

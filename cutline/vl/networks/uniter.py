@@ -21,7 +21,10 @@ TAGS = 81
 
 
 class Uniter(JointEncoder):
-    """[CLS] text [SEP] regions. A region has a box, and no place in the sequence."""
+    """UNITER's encoder, whose input is [CLS] text [SEP] regions.
+
+    A region is located by its box, and has no position in the sequence.
+    """
 
     def __init__(self, spec: JointSpec) -> None:
         super().__init__(spec)
@@ -63,6 +66,8 @@ class Uniter(JointEncoder):
 
 
 class UniterPretraining(Pretraining):
+    """UNITER with its heads for ITM, MLM and the masked region tasks."""
+
     net: Uniter
 
     def __init__(self, spec: JointSpec, wra: float = 0.1) -> None:
@@ -80,7 +85,7 @@ class UniterPretraining(Pretraining):
         return self.net.pool(summary)
 
     def match_score(self, batch: Batch) -> Tensor:
-        """(B,) ITM's raw logit for a match, by which UNITER retrieves."""
+        """Return the (B,) raw ITM logits for a match, by which UNITER ranks in retrieval."""
         return self.match(self.net.pool(self.net.summary(batch)))[:, 1]
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
@@ -104,7 +109,7 @@ class UniterPretraining(Pretraining):
         return {task: mean(F.nll_loss(log_p, best, reduction="none"))}
 
     def _matching(self, batch: Batch) -> dict[str, Tensor]:
-        """ITM and, riding on its batch, word-region alignment."""
+        """Compute the image-text matching loss, and word-region alignment on the same batch."""
         matched, losses = batch["itm"], {}
         if self.wra:
             states, length = self.net(batch), batch["tokens"].shape[1]

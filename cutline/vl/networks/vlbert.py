@@ -22,12 +22,12 @@ _FROZEN_STAGES = ("conv1.", "stem.", "layer1.", "stages.0.")
 
 
 class VlBert(JointEncoder):
-    """[CLS] text [SEP] regions [END]. Every token also carries a visual term."""
+    """VL-BERT's encoder of [CLS] text [SEP] regions [END], with a visual term on every token."""
 
     def __init__(self, spec: JointSpec) -> None:
         super().__init__(spec)
         # The geometry is as wide as the feature, as it is at the published 2,048. Any wider, it
-        # drowns a small backbone's features, and the model stays blind.
+        # drowns a small backbone's features, and the model ignores the picture.
         self._waves = max(1, spec.feature_width // 8)
         self.visual = nn.Sequential(
             nn.Dropout(), nn.Linear(8 * self._waves + spec.feature_width, spec.width), nn.ReLU()
@@ -37,7 +37,7 @@ class VlBert(JointEncoder):
         self.word_norm, self.region_norm = (nn.LayerNorm(spec.width, spec.epsilon) for _ in "ab")
         initialise(self)
         for norm in (self.word_norm, self.region_norm):
-            nn.init.zeros_(norm.weight)  # it starts blind, and so as BERT
+            nn.init.zeros_(norm.weight)  # so it starts as BERT, ignoring the picture
         if spec.backbone:
             self._add_backbone()
 
@@ -68,15 +68,15 @@ class VlBert(JointEncoder):
             for_each_text(each, batch)
             for each in (visual, hidden_regions(batch), batch["is_region"])
         )
-        clues = self.word_norm(visual if "refers" in batch else visual[:, :1])
+        visual_terms = self.word_norm(visual if "refers" in batch else visual[:, :1])
         if "refers" in batch:
-            clues = clues.take_along_dim(batch["refers"][..., None], 1)  # (B, T, H)
+            visual_terms = visual_terms.take_along_dim(batch["refers"][..., None], 1)  # (B, T, H)
         length = is_token.sum(1, keepdim=True)  # (B, 1): the place that all regions share
         segment = self.segments.weight[REGION_SEGMENT]
         regions = self.markers(torch.where(hidden, _HIDDEN, _IMG)) + self.region_norm(visual)
         regions = regions + self.positions(length) + segment
         end = self.markers.weight[_END] + self.positions(length + 1) + segment
-        x = self.norm(torch.cat([text + clues, regions, end], 1))
+        x = self.norm(torch.cat([text + visual_terms, regions, end], 1))
         return self.dropout(x), torch.cat([is_token, is_region, is_token[:, :1]], 1)
 
     def _appearance(self, batch: Batch) -> Tensor:
@@ -91,7 +91,7 @@ class VlBert(JointEncoder):
 
 
 def geometry(boxes: Tensor, waves: int) -> Tensor:
-    """Sines and cosines of each box's centre and size: (B, R, 4) to (B, R, 8 x waves)."""
+    """Encode each box's centre and size as sinusoids: (B, R, 4) to (B, R, 8 x waves)."""
     low, high = boxes.float().chunk(2, -1)
     lengths = 1000 ** (torch.arange(waves, device=boxes.device) / waves)
     angles = 100 * torch.cat([(low + high) / 2, high - low], -1)[..., None] / lengths
@@ -99,6 +99,8 @@ def geometry(boxes: Tensor, waves: int) -> Tensor:
 
 
 class VlBertPretraining(Pretraining):
+    """VL-BERT with its heads for MLM and masked region classification (MVRC)."""
+
     def __init__(self, spec: JointSpec) -> None:
         super().__init__(VlBert(spec))
         self.region_block = initialise(nn.Sequential(nn.Linear(spec.width, spec.width), nn.GELU()))

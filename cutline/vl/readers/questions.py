@@ -1,4 +1,4 @@
-"""Pictures with questions: VQA v2, Visual Genome's, VCR, or any table."""
+"""Read pictures with questions from VQA v2, Visual Genome, VCR, or any table."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -50,6 +50,7 @@ def ingest_questions(settings: QuestionsSettings, out: Path, **about: object) ->
 
 
 def table_of(settings: QuestionsSettings) -> TaskTable:
+    """Tell whether the source holds VCR's multiple choices or open questions."""
     kinds = {is_vcr(file) for file, _ in table_files(Roots(settings), settings.source)}
     if len(kinds) > 1:
         raise CutlineError("source mixes VCR with open questions; give each an entry of its own")
@@ -94,7 +95,7 @@ def _records(settings: QuestionsSettings) -> Iterator[Record]:
 
 
 def _answered(record: Record, answers: list[str], **more: object) -> Record:
-    """Only a test split may keep its answers to itself."""
+    """Attach the answers to a record. Only a question of the test split may have none."""
     answers = list(filter(None, map(tidy, answers)))
     hides = split_in_name(record.split or "") == "test"
     if not answers and not hides and isinstance(record.picture, Picture):

@@ -1,4 +1,4 @@
-"""Pictures in order, with their sentences: VisualCOMET, or any table."""
+"""Read ordered pictures with their sentences, from VisualCOMET or any table."""
 
 import math
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ def ingest_sequences(settings: SequencesSettings, out: Path, **about: object) ->
 
 
 def sequence_records(settings: SequencesSettings) -> Iterator[Record]:
-    """Every record has a split, and a sequence lies in one."""
+    """Yield the records, each with a split. A sequence never spans two splits."""
     splits: dict[str, str] = {}
     for record in screen(_records(settings), "sentence" if settings.captions else None, settings):
         if not isinstance(record.picture, Picture) or not record.origin:

@@ -1,4 +1,4 @@
-"""Plain text, one sentence or paragraph a line, into passages. Files are streamed."""
+"""Stream plain text, with one sentence or paragraph per line, into passages."""
 
 import logging
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def ingest_text(settings: TextSettings, out: Path) -> None:
 
 
 def passages(settings: TextSettings) -> Iterator[str]:
-    """Lines are joined up to `words` words, but never across a blank line or a file's end."""
+    """Join lines into passages of up to `words` words, never across a blank line or a file."""
     has_text = False
     for file in files_in(settings.source, ".txt"):
         words: list[str] = []

@@ -1,4 +1,4 @@
-"""VCR's official files (Zellers et al.).
+"""Read VCR's official files (Zellers et al.).
 
 Only the fields named here are read. Those that give the label away, `*_match_iter`, `*_sources`
 and `*_orig`, never reach the stored set.
@@ -78,7 +78,10 @@ def _row(entry: dict[str, Any], boxes: list[list[float]]) -> dict[str, Any]:
 
 
 def _words(tokens: list[Any], objects: list[str]) -> list[dict[str, Any]]:
-    """A tag, which lists objects from 0, becomes their names with "and" between."""
+    """Expand VCR's tokens into words.
+
+    A tag, which lists objects numbered from 0, becomes their names joined by "and".
+    """
     if not isinstance(tokens, list):
         raise TypeError("its question and choices should be lists of words and tags")
     words: list[dict[str, Any]] = []

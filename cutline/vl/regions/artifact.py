@@ -1,4 +1,7 @@
-"""A set's regions, one a row. A picture's rows lie together, and its first is the whole picture."""
+"""Store a set's regions, one per row.
+
+A picture's rows are adjacent, and its first row is the whole picture.
+"""
 
 import hashlib
 from collections.abc import Collection, Iterable
@@ -31,7 +34,7 @@ _PICTURES_A_GROUP, _GROUPS_A_SHARD = 64, 256
 
 @dataclass(frozen=True)
 class Regions:
-    """One picture's: the whole, then any boxes that its data set gives, then the others."""
+    """One picture's regions: the whole picture, then any annotated boxes, then the others."""
 
     boxes: np.ndarray  # (R, 4): x1, y1, x2, y2 as fractions, and so true at any scale
     features: np.ndarray  # (R, D)
@@ -43,15 +46,15 @@ class Regions:
 
 
 @dataclass(frozen=True)
-class Shape:
-    """What the sets of one model have to agree on."""
+class RegionShape:
+    """The feature width and the classes, on which all region sets of one model must agree."""
 
     width: int
     classes: int
     background: bool  # whether class 0 is the background
 
     @classmethod
-    def read(cls, folder: Path) -> "Shape":
+    def read(cls, folder: Path) -> "RegionShape":
         facts = read_manifest(folder, KIND)
         return cls(facts["width"], facts["classes"], facts["background"])
 
@@ -59,6 +62,7 @@ class Shape:
 def write_regions(
     out: Path, pictures: Iterable[tuple[str, Regions]], background: bool = False
 ) -> dict[str, Any]:
+    """Write each picture's regions to Parquet shards, and return the manifest's facts."""
     waiting, shapes = iter(pictures), set()
     with write_artifact(out, KIND) as (folder, facts):
         facts.update(pictures=0, regions=0, only_whole=0)
@@ -107,11 +111,11 @@ def _table(group: list[tuple[str, Regions]]) -> pa.Table:
 
 
 class RegionFile:
-    """Random access to the pictures named, through a flat scratch file that is mapped on use."""
+    """Gives random access to the regions of some pictures, through a memory-mapped file."""
 
     def __init__(self, folder: Path, numbers: dict[str, int], scratch: Path) -> None:
-        """`numbers` counts the pictures from 0."""
-        self.shape, self._path = Shape.read(folder), scratch
+        """Copy the regions to `scratch`. `numbers` maps each picture's id to an index from 0."""
+        self.shape, self._path = RegionShape.read(folder), scratch
         sizes = {"box": 4, "feature": self.shape.width, "classes": self.shape.classes}
         self._record = np.dtype(
             [*((n, "f4" if n == "box" else "f2", (s,)) for n, s in sizes.items()), ("given", "?")],

@@ -1,4 +1,4 @@
-"""Boxes that a data set gives, in the layouts of COCO, Visual Genome and VCR."""
+"""Read a data set's annotated boxes, in the layouts of COCO, Visual Genome and VCR."""
 
 import re
 from collections import Counter
@@ -14,14 +14,14 @@ from cutline.corpus.readers.genome import is_genome, picture_id
 from cutline.corpus.readers.tables import as_text, load_json
 
 
-class Names:
+class ImageIdLookup:
     """Finds a set's picture by the name that another file has for it.
 
     That is its file's name without the suffix or, as COCO's ids are, the number at the end of it.
     """
 
     def __init__(self, paths: Mapping[str, str]) -> None:
-        """`paths` holds each picture's original path, by id."""
+        """Index `paths`, which maps each picture's id to its original path."""
         keys = [(key, image_id) for image_id, path in paths.items() for key in _keys(path)]
         counts = Counter(key for key, _ in keys)
         self._ids = {key: image_id for key, image_id in keys if counts[key] == 1}
@@ -31,22 +31,25 @@ class Names:
 
 
 def _keys(name: str) -> list[str]:
-    """With its folder, without it, and as a number, which "clip@3" or "a1b2" is not."""
+    """Return a name's lookup keys: with its folder, without it, and as a trailing number.
+
+    Names such as "clip@3" and "a1b2" do not count as numbers.
+    """
     path = PurePosixPath(re.sub(r"(?i)(\.(jpe?g|png|webp|npz|json))+$", "", name.casefold()))
     number = re.search(r"(?:^|_)0*(\d+)$", path.name)
     return [f"{path.parent.name}/{path.name}", path.name, f"#{number[1] if number else path.name}"]
 
 
 def as_fractions(corners: Any, width: float, height: float) -> np.ndarray:
-    """(N, 4) corners in pixels, as fractions. What overruns the picture is cut off."""
+    """Convert (N, 4) corners from pixels to fractions, clipped to the picture."""
     boxes = np.array([box[:4] for box in corners], np.float32).reshape(-1, 4)
     if not (width > 0 and height > 0 and np.isfinite(boxes).all()):
         raise ValueError("a size or a corner is no positive number")
     return (boxes / np.array([width, height] * 2, np.float32)).clip(0, 1)
 
 
-def read_boxes(paths: Sequence[str], names: Names) -> dict[str, np.ndarray]:
-    """Each picture's boxes, as fractions, and so true of the stored picture at any size."""
+def read_boxes(paths: Sequence[str], names: ImageIdLookup) -> dict[str, np.ndarray]:
+    """Read each picture's boxes as fractions, which hold for the stored picture at any size."""
     boxes_by_image: dict[str, list[np.ndarray]] = {}
     sizes: dict[str, tuple[float, float]] = {}
     # Visual Genome keeps its pictures' sizes in a file of their own.

@@ -17,10 +17,15 @@ _EPSILONS = "epsilons.json"  # torchvision changes them for some weights, and no
 
 
 class Detector(nn.Module):
+    """The common interface of detectors from the hub and from torchvision."""
+
     classes: int  # with no background among them
 
     def forward(self, picture: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """(h, w, 3) bytes to (N, 4) corners as fractions, (N,) confidences and (N, K) classes."""
+        """Detect objects in (h, w, 3) bytes.
+
+        Returns (N, 4) corners as fractions, (N,) confidences and (N, K) class scores.
+        """
         raise NotImplementedError
 
     def save(self, folder: Path) -> None:
@@ -28,7 +33,7 @@ class Detector(nn.Module):
 
 
 def check_detector(name: str) -> None:
-    """Check what can be checked with no network."""
+    """Check a detector's name as far as possible without downloading it."""
     known = [TORCHVISION + n for n in torchvision.models.list_models(torchvision.models.detection)]
     known = [each for each in known if "keypoint" not in each]
     if name.startswith(TORCHVISION) and name not in known:
@@ -45,7 +50,7 @@ def load_detector(name: str, saved: Path | None = None) -> Detector:
 
 
 class _Hub(Detector):
-    """DETR and its kin, which give a box and class logits for each of their queries."""
+    """A detector like DETR, which gives a box and class logits for each of its queries."""
 
     def __init__(self, name: str, revision: str | None) -> None:
         from transformers import AutoImageProcessor, AutoModelForObjectDetection
@@ -74,7 +79,10 @@ class _Hub(Detector):
 
 
 class _Torchvision(Detector):
-    """These give one class and its score. The rest is spread evenly over the other classes."""
+    """A torchvision detector, which gives one class and its score for each box.
+
+    The remaining probability is spread evenly over the other classes.
+    """
 
     def __init__(self, name: str, saved: Path | None) -> None:
         super().__init__()

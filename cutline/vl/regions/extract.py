@@ -18,8 +18,8 @@ from cutline.corpus.shards import StoredImage, read_images, read_paths
 from cutline.learn.device import pick_device, pictures_at_once
 from cutline.pictures.decode import decode
 from cutline.vl.regions.artifact import Regions, write_regions
-from cutline.vl.regions.boxes import Names, read_boxes
-from cutline.vl.regions.extractor import NO_BOXES, Extractor
+from cutline.vl.regions.boxes import ImageIdLookup, read_boxes
+from cutline.vl.regions.extractor import NO_BOXES, RegionExtractor
 from cutline.vl.regions.imported import imported_regions
 from cutline.vl.regions.settings import SelectionSettings
 from cutline.vl.task_sets import read_vcr_boxes
@@ -36,13 +36,16 @@ def make_regions(
     selection: SelectionSettings,
     out: Path,
 ) -> None:
-    """With an extractor, `files` hold boxes. With none, they hold the features too."""
+    """Extract or import the regions of every picture, and store them.
+
+    With an extractor, `files` hold only boxes. Without one, they hold the features too.
+    """
     given = read_vcr_boxes(pictures)
     if extractor:
         if files and not given:
-            annotated = read_boxes(files, Names(read_paths(pictures)))
+            annotated = read_boxes(files, ImageIdLookup(read_paths(pictures)))
             given = {name: boxes[: selection.max_regions] for name, boxes in annotated.items()}
-        extracted = extract_all(Extractor.read(extractor), pictures, given)
+        extracted = extract_all(RegionExtractor.read(extractor), pictures, given)
         if not ranks.is_first():
             return ranks.help_with(extracted)
         facts = write_regions(out, extracted)
@@ -58,11 +61,12 @@ def make_regions(
 
 
 def extract_all(
-    extractor: Extractor,
+    extractor: RegionExtractor,
     pictures: Path,
     given: Mapping[str, np.ndarray],
     ids: Collection[str] | None = None,
 ) -> Iterator[tuple[str, Regions]]:
+    """Yield each picture's id and regions, in batches that the ranks divide among them."""
     machine = Machine.from_environment()
     extractor.to(pick_device(machine.device))
     size = machine.micro_batch or min(64, pictures_at_once(extractor.sides[0]))
@@ -98,7 +102,7 @@ def _imported(
     given: Mapping[str, np.ndarray],
 ) -> Iterator[tuple[str, Regions]]:
     lacking = set(paths)
-    for image_id, regions in imported_regions(files, Names(paths), selection):
+    for image_id, regions in imported_regions(files, ImageIdLookup(paths), selection):
         if image_id in lacking:  # the published TSVs repeat some rows
             lacking.remove(image_id)
             yield image_id, with_given(regions, given.get(image_id, NO_BOXES))
@@ -110,7 +114,7 @@ def _imported(
 
 
 def with_given(regions: Regions, given: np.ndarray) -> Regions:
-    """Each given box takes the feature of the imported one that it overlaps most."""
+    """Add annotated boxes, each with the feature of the imported box that it overlaps most."""
     if not len(given):
         return regions
     overlap = box_iou(torch.from_numpy(given), torch.from_numpy(regions.boxes))

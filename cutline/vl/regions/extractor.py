@@ -20,7 +20,7 @@ from cutline.pictures.resize import fit_sides
 from cutline.vl.regions.artifact import WHOLE, Regions
 from cutline.vl.regions.detectors import Detector, load_detector
 from cutline.vl.regions.imported import most_confident
-from cutline.vl.regions.patches import Patches
+from cutline.vl.regions.patches import PatchFeatures
 from cutline.vl.regions.pooling import pool_regions
 from cutline.vl.regions.settings import ExtractorSettings
 
@@ -30,16 +30,18 @@ NO_BOXES = np.zeros((0, 4), np.float32)
 
 
 def grid_boxes(cells: int) -> np.ndarray:
-    """Row by row."""
+    """Return the boxes of a square grid as fractions, row by row."""
     corners = [(x, y, x + 1, y + 1) for y in range(cells) for x in range(cells)]
     return np.array(corners, np.float32) / cells
 
 
-class Extractor(nn.Module):
-    def __init__(self, settings: ExtractorSettings, backbone: Backbone | Patches) -> None:
+class RegionExtractor(nn.Module):
+    """Proposes boxes in a picture, and computes a feature and class scores for each."""
+
+    def __init__(self, settings: ExtractorSettings, backbone: Backbone | PatchFeatures) -> None:
         super().__init__()
         self.settings, self.backbone = settings, backbone
-        if isinstance(backbone, Patches):
+        if isinstance(backbone, PatchFeatures):
             self.sides = backbone.side, backbone.side
         else:
             short_side = settings.short_side or backbone.spec.image_size
@@ -48,13 +50,17 @@ class Extractor(nn.Module):
         self.detector: Detector | None = None
 
     def write(self, folder: Path) -> None:
-        """An embedder from the hub is only named, as every finetuned model gets a copy of this."""
+        """Save the extractor.
+
+        An embedder from the hub is saved only by name, since every finetuned model gets a copy of
+        this folder.
+        """
         config: dict[str, Any] = {
             "settings": self.settings.model_dump(),
             "sides": self.sides,
             "classes": self.classifier.out_features if self.classifier else 0,
         }
-        if isinstance(self.backbone, Patches):
+        if isinstance(self.backbone, PatchFeatures):
             config["revision"] = self.backbone.embedder.revision
             config["width"] = self.classifier.in_features if self.classifier else 0
             if self.settings.embedder_folder:
@@ -67,13 +73,13 @@ class Extractor(nn.Module):
             self.detector.save(folder / "detector")
 
     @classmethod
-    def read(cls, folder: Path) -> "Extractor":
+    def read(cls, folder: Path) -> "RegionExtractor":
         read_manifest(folder, KIND)
         config = read_json(folder / "config.json")
         settings = ExtractorSettings(**config["settings"])
         if settings.embedder:
             model = str(folder / EMBEDDER) if settings.embedder_folder else settings.embedder
-            extractor = cls(settings, Patches(model, settings.short_side, config["revision"]))
+            extractor = cls(settings, PatchFeatures(model, settings.short_side, config["revision"]))
             width = config["width"]
         else:
             backbone = Backbone(BackboneSpec(**config["backbone"]))
@@ -93,13 +99,13 @@ class Extractor(nn.Module):
 
     @torch.no_grad()
     def forward(self, images: Sequence[Image.Image], given: Sequence[np.ndarray]) -> list[Regions]:
-        """`given` holds each picture's own boxes, as (N, 4) fractions."""
+        """Return each picture's regions. `given` holds its annotated boxes, as (N, 4) fractions."""
         proposed = list(map(self._propose, images))
         boxes = [
             np.concatenate([WHOLE, annotated, proposals])
             for annotated, (proposals, _) in zip(given, proposed, strict=True)
         ]
-        if isinstance(self.backbone, Patches):
+        if isinstance(self.backbone, PatchFeatures):
             pooled = self.backbone(images, list(map(self._tensor, boxes)))
         else:
             pictures = [self._tensor(fit_sides(image, *self.sides)) for image in images]
@@ -116,7 +122,7 @@ class Extractor(nn.Module):
         return regions
 
     def _propose(self, image: Image.Image) -> tuple[np.ndarray, np.ndarray]:
-        """(N, 4) boxes and, if the classes are the detector's, (N, K) of those."""
+        """Return (N, 4) boxes, and their (N, K) classes if those come from the detector."""
         if not self.detector:
             boxes = grid_boxes(self.settings.grid) if self.settings.kind == "grid" else NO_BOXES
             return boxes, boxes[:, :0]

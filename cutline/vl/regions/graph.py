@@ -18,7 +18,7 @@ PICTURE_SETS = ("corpora", "questions", "sequences")  # what regions are made fo
 
 
 def section_of(params: "Params", name: str) -> str:
-    """The section that holds a set of pictures."""
+    """Return the section of params.yaml that defines a set of pictures."""
     sections = [section for section in PICTURE_SETS if name in getattr(params, section)]
     if len(sections) > 1:
         raise CutlineError(f"{sections[1]}.{name}: {sections[0]} has that name too; rename one")
@@ -26,13 +26,14 @@ def section_of(params: "Params", name: str) -> str:
 
 
 class RegionNeeds:
-    """Models and tasks ask for regions here. Only those asked for are made."""
+    """Records which regions the models and tasks request, so that only those are extracted."""
 
     def __init__(self, params: "Params") -> None:
         self._params = params
         self._sets: dict[str, dict[str, PictureSet]] = {}  # by extractor, then by name
 
     def of(self, extractor: str, name: str) -> PictureSet:
+        """Request one extractor's regions for a set of pictures, and return where they will be."""
         pictures = artifact(section_of(self._params, name), name)
         data = PictureSet(pictures=pictures, regions=artifact("regions", extractor, name))
         return self._sets.setdefault(extractor, {}).setdefault(name, data)

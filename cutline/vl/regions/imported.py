@@ -1,4 +1,4 @@
-"""Region features that users already have: bottom-up attention's TSV, and UNITER's npz."""
+"""Import precomputed region features: bottom-up attention's TSV, and UNITER's npz."""
 
 import base64
 from collections.abc import Iterator, Sequence
@@ -8,14 +8,14 @@ import numpy as np
 from cutline.core.errors import CutlineError
 from cutline.corpus.readers.files import READ_ERRORS, File, files_in
 from cutline.vl.regions.artifact import WHOLE, Regions
-from cutline.vl.regions.boxes import Names, as_fractions
+from cutline.vl.regions.boxes import ImageIdLookup, as_fractions
 from cutline.vl.regions.settings import SelectionSettings
 
 _SUFFIXES = (".npz", ".tsv")
 
 
 def most_confident(confidence: np.ndarray, settings: SelectionSettings) -> np.ndarray:
-    """The rows over the threshold, best first, but no fewer or more than the bounds allow."""
+    """Return the rows above the threshold, best first, within the limits on their number."""
     count = np.clip(
         (confidence > settings.threshold).sum(), settings.min_regions, settings.max_regions
     )
@@ -23,7 +23,7 @@ def most_confident(confidence: np.ndarray, settings: SelectionSettings) -> np.nd
 
 
 def has_classes(paths: Sequence[str]) -> bool:
-    """SplitScores by the first file."""
+    """Tell whether the files hold class scores, judging by the first of them."""
     file = next(files_in(paths, *_SUFFIXES), None)
     if file is None:
         raise CutlineError(f"{', '.join(paths)}: holds no .npz or .tsv file")
@@ -31,9 +31,12 @@ def has_classes(paths: Sequence[str]) -> bool:
 
 
 def imported_regions(
-    paths: Sequence[str], names: Names, settings: SelectionSettings
+    paths: Sequence[str], names: ImageIdLookup, settings: SelectionSettings
 ) -> Iterator[tuple[str, Regions]]:
-    """Those of the set's pictures. The whole picture's feature is the mean of its regions'."""
+    """Yield the regions of each picture of the set that the files cover.
+
+    The whole picture's feature is the mean of its regions' features.
+    """
     for file in files_in(paths, *_SUFFIXES):
         if file.suffix != ".npz":
             yield from _tsv(file, names, settings.max_regions)
@@ -68,7 +71,7 @@ def _npz(file: File, settings: SelectionSettings) -> Regions:
         ) from None
 
 
-def _tsv(file: File, names: Names, limit: int) -> Iterator[tuple[str, Regions]]:
+def _tsv(file: File, names: ImageIdLookup, limit: int) -> Iterator[tuple[str, Regions]]:
     for number, line in enumerate(file.stream_lines(None), 1):
         cells = [cell.strip().strip('"') for cell in line.strip().split("\t")]
         if cells[0].lower() in ("", "image_id"):

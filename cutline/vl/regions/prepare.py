@@ -1,4 +1,4 @@
-"""Put an extractor together, so that every set of pictures gets the same classes."""
+"""Assemble a region extractor once, so that every set of pictures gets the same classes."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,8 +17,8 @@ from cutline.corpus.fingerprints import read_fingerprints
 from cutline.learn.weights_file import linear_layer
 from cutline.vl.regions.detectors import load_detector
 from cutline.vl.regions.extract import extract_all
-from cutline.vl.regions.extractor import KIND, Extractor
-from cutline.vl.regions.patches import Patches
+from cutline.vl.regions.extractor import KIND, RegionExtractor
+from cutline.vl.regions.patches import PatchFeatures
 from cutline.vl.regions.settings import IMAGENET_WEIGHTS, ExtractorSettings
 
 DEFAULT_BACKBONE = NetworkSettings(weights=IMAGENET_WEIGHTS)
@@ -28,7 +28,7 @@ def prepare_extractor(
     settings: ExtractorSettings, backbone: Path | None, fit_on: Path | None, out: Path
 ) -> None:
     if settings.embedder:
-        extractor = Extractor(settings, Patches(settings.embedder, settings.short_side))
+        extractor = RegionExtractor(settings, PatchFeatures(settings.embedder, settings.short_side))
     else:
         extractor = _of_backbone(settings, backbone)
     if fit_on:
@@ -39,19 +39,19 @@ def prepare_extractor(
         extractor.write(folder)
 
 
-def _of_backbone(settings: ExtractorSettings, backbone: Path | None) -> Extractor:
+def _of_backbone(settings: ExtractorSettings, backbone: Path | None) -> RegionExtractor:
     with TemporaryDirectory() as scratch:
         if not backbone:
             save_baseline(DEFAULT_BACKBONE, backbone := Path(scratch, "backbone"))
         model = ModelFolder.read(backbone)
-        extractor = Extractor(settings, model.load_backbone())
+        extractor = RegionExtractor(settings, model.load_backbone())
         if settings.class_source == "classifier":
             extractor.classifier = model.load_classifier()
     return extractor
 
 
-def _sample(extractor: Extractor, pictures: Path) -> np.ndarray:
-    """(N, D) features of a grid over some train pictures. No other boxes are known yet."""
+def _sample(extractor: RegionExtractor, pictures: Path) -> np.ndarray:
+    """Return (N, D) features of a grid over some train pictures, as no other boxes exist yet."""
     settings = extractor.settings
     ids = sorted(in_splits(read_fingerprints(pictures), ["train"])["image_id"].to_pylist())
     drawn = np.random.default_rng(settings.seed).permutation(len(ids))[: settings.sample]
@@ -60,13 +60,13 @@ def _sample(extractor: Extractor, pictures: Path) -> np.ndarray:
             f"{pictures}: {len(drawn)} train pictures are too few for {settings.clusters} "
             "clusters; lower clusters"
         )
-    gridded = Extractor(settings.model_copy(update={"kind": "grid"}), extractor.backbone)
+    gridded = RegionExtractor(settings.model_copy(update={"kind": "grid"}), extractor.backbone)
     extracted = extract_all(gridded, pictures, {}, [ids[index] for index in drawn])
     return np.concatenate([regions.features[1:] for _, regions in extracted])
 
 
 def kmeans_layer(features: np.ndarray, settings: ExtractorSettings) -> nn.Linear:
-    """A layer whose softmax falls with the squared distance from each centre of k-means.
+    """Fit k-means, and return a layer whose softmax falls with the squared distance to a centre.
 
     The distance is between standardised features, in units of the mean gap between the nearest
     centre and the next. So the nearest gets most of the weight, and not all.

@@ -14,6 +14,8 @@ from cutline.vl.jobs import VlModel, VlScores
 
 @dataclass(frozen=True)
 class Difference:
+    """The paired difference in one metric between a model and a baseline or ablation."""
+
     metric: str
     other: str  # a model, or "shuffled"
     result: Result
@@ -26,7 +28,9 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Compared:
+class TaskComparison:
+    """All results of one task, with the differences between its models."""
+
     name: str
     task: VlScores
     method: str
@@ -35,7 +39,8 @@ class Compared:
     differences: list[Difference]
 
 
-def compare(name: str, task: VlScores, models: Mapping[str, VlModel]) -> Compared:
+def compare(name: str, task: VlScores, models: Mapping[str, VlModel]) -> TaskComparison:
+    """Pool a task's results over seeds, and compare each model with its baselines and ablation."""
     outcomes = {m: [Outcome.read(Path(path)) for path in paths] for m, paths in task.scores.items()}
     runs = {model: [each.predictions for each in by_seed] for model, by_seed in outcomes.items()}
     results: list[Result] = []
@@ -57,4 +62,4 @@ def compare(name: str, task: VlScores, models: Mapping[str, VlModel]) -> Compare
     results += [each.result for each in differences]
     method = next(iter(outcomes.values()))[0].method
     # Every run stores the same rows for chance or majority.
-    return Compared(name, task, method, runs, list(dict.fromkeys(results)), differences)
+    return TaskComparison(name, task, method, runs, list(dict.fromkeys(results)), differences)

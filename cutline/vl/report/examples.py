@@ -15,7 +15,7 @@ from PIL import ImageDraw
 
 from cutline.corpus.shards import read_images
 from cutline.pictures.decode import decode
-from cutline.vl.report.comparisons import Compared
+from cutline.vl.report.comparisons import TaskComparison
 from cutline.vl.task_sets import NEAREST, read_vcr_boxes
 
 # Each kind's rows are those that have these metrics.
@@ -24,8 +24,8 @@ _LONGEST_SEQUENCE = 8
 _THUMBNAIL = (256, 160)
 
 
-def task_examples(compared: Compared, count: int) -> dict[str, Any]:
-    """`rows` holds each example's row by model, and `pictures` a JPEG for each id in those."""
+def task_examples(compared: TaskComparison, count: int) -> dict[str, Any]:
+    """Draw examples. `rows` has each one's row by model, and `pictures` a JPEG for each id."""
     task = compared.task
     if task.kind == "dce":
         nearest = {
@@ -51,7 +51,7 @@ def task_examples(compared: Compared, count: int) -> dict[str, Any]:
 
 
 def _drawn(table: pa.Table, metric: str) -> list[int]:
-    """The rows that have the metric, in a random order, with very long sequences last."""
+    """Return the rows that have the metric, in random order, with very long sequences last."""
     places = np.random.default_rng(0).permutation(np.flatnonzero(table[metric].is_valid()))
     is_long = pc.list_value_length(table["image_ids"]).to_numpy()[places] > _LONGEST_SEQUENCE
     return list(places[np.argsort(is_long, kind="stable")].tolist())

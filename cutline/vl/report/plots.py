@@ -14,7 +14,7 @@ _SMOOTHED_OVER = 5  # points
 
 
 def task_losses(histories: Mapping[str, History]) -> bytes:
-    """One panel a task, with a colour a model: lines for train, and dots for validation."""
+    """Plot one panel per task and one colour per model, with dots for validation."""
     names = (name.partition("/") for history in histories.values() for name in history)
     tasks = list(dict.fromkeys(task for split, _, task in names if split == "train"))
     tasks.remove("loss")  # a sum over whichever tasks were drawn
@@ -36,7 +36,7 @@ def task_losses(histories: Mapping[str, History]) -> bytes:
 
 
 def cosine_shares(predictions: Mapping[str, pa.Table]) -> bytes:
-    """Ma et al.'s Fig. 7, with the random pairs that it lacks."""
+    """Plot the distribution of cosines (Ma et al., Fig. 7), with random pairs added."""
     figure, grid = panels(len(predictions), 3, 3.8, 2.9)
     for axes, (model, table) in zip(grid, predictions.items(), strict=True):
         for pairs, colour in (("paired", "C0"), ("random", "0.45")):

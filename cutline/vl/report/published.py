@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Table:
+    """One of the paper's tables of results."""
+
     number: str
     title: str
     kinds: tuple[str, ...]  # of the tasks that stand for it in a run

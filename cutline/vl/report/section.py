@@ -9,7 +9,7 @@ from cutline.core.history import read_history
 from cutline.core.model_card import VL_KIND
 from cutline.core.results import Result
 from cutline.vl.report import published
-from cutline.vl.report.comparisons import Compared
+from cutline.vl.report.comparisons import TaskComparison
 from cutline.vl.report.examples import task_examples
 from cutline.vl.report.plots import cosine_shares, task_losses
 from cutline.vl.stages import VlSection
@@ -24,7 +24,8 @@ COSINE_ROWS = {
 }
 
 
-def vl_section(report: VlSection, tasks: Sequence[Compared]) -> dict[str, Any]:
+def vl_section(report: VlSection, tasks: Sequence[TaskComparison]) -> dict[str, Any]:
+    """Collect the models, losses, tasks and published figures for the template."""
     firsts = {name: Path(next(iter(model.runs.values()))) for name, model in report.models.items()}
     nets = {name: read_json(path / "config.json")["net"] for name, path in firsts.items()}
     settings = [
@@ -47,14 +48,14 @@ def vl_section(report: VlSection, tasks: Sequence[Compared]) -> dict[str, Any]:
         "tabled": {"dce", *(kind for table in published.TABLES for kind in table.kinds)},
         "published": published.TABLES,
         "setting": {
-            key: (theirs, list(dict.fromkeys(filter(None, (ours[key] for ours in settings)))))
-            for key, theirs in published.SETTING.items()
+            key: (in_paper, list(dict.fromkeys(filter(None, (ours[key] for ours in settings)))))
+            for key, in_paper in published.SETTING.items()
         },
         "cosine_rows": COSINE_ROWS,
     }
 
 
-def _task(compared: Compared, report: VlSection) -> dict[str, Any]:
+def _task(compared: TaskComparison, report: VlSection) -> dict[str, Any]:
     results: dict[str, dict[str, Result]] = {}
     for result in compared.results:
         results.setdefault(result.model, {})[result.metric] = result

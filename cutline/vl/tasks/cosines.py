@@ -27,7 +27,7 @@ from cutline.vl.training.collate import Example, Span
 from cutline.vl.training.pictures import Pictures
 from cutline.vl.training.start import starting_model
 
-# As many for every picture, since paired captions are of like length and that would give them away.
+# Mask tokens per picture: a fixed count, since similar lengths would give paired captions away.
 BLANKS = 8
 
 
@@ -54,7 +54,7 @@ class _Sample:
         self._running = running
         pictures = Pictures(job.data, self.ids.tolist(), scratch, running.folder.sides)
         pictures.require_shape(running.folder.net)
-        self._feeder = running.collator(pictures)
+        self._collator = running.collator(pictures)
         self.rows = [
             {
                 "id": anchor["id"],
@@ -71,12 +71,12 @@ class _Sample:
 
     def measure(self, model: Pretraining, suffix: str) -> None:
         examples = [Example.of(row["text"], row["image_id"]) for row in self._captions]
-        self._record(self._running.over(model.embed, examples, self._feeder), suffix)
+        self._record(self._running.over(model.embed, examples, self._collator), suffix)
 
     def measure_masked(self, model: Pretraining, suffix: str) -> np.ndarray:
-        """Returns the vector of each picture in `ids`."""
+        """Measure with the text masked, and return the vector of each picture in `ids`."""
         examples = [Example([Span(blanks=BLANKS)], name) for name in self.ids.tolist()]
-        vectors = self._running.over(model.embed, examples, self._feeder)
+        vectors = self._running.over(model.embed, examples, self._collator)
         self._record(vectors[self._owners], suffix)
         return vectors
 
@@ -91,6 +91,7 @@ class _Sample:
 
 
 def measure_cosines(job: CosinesJob, state: State) -> None:
+    """Store the cosines of mined and of random pairs, and some nearest pictures as examples."""
     folder = VlFolder.read(job.model)
     running = Running(folder)
     model = folder.load_pretrained().to(running.device)
@@ -122,7 +123,7 @@ def measure_cosines(job: CosinesJob, state: State) -> None:
 def _held_out(
     data: PictureSet, most: int, model: Pretraining, running: Running, scratch: Path
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Another set's test pictures, or its val ones, and their vectors with no text (Fig. 11)."""
+    """Embed another set's test pictures, or else its val ones, with no text (Fig. 11)."""
     known = read_fingerprints(data.pictures)
     held = next(
         table for split in ("test", "val", "train") if len(table := in_splits(known, [split]))

@@ -30,12 +30,12 @@ from cutline.vl.jobs import FinetuningJob
 from cutline.vl.networks.pretraining import Pretraining
 from cutline.vl.networks.task_model import TaskSpec, copy_first_segment
 from cutline.vl.tasks.kinds import task_class
-from cutline.vl.tasks.splits import Splits, split_items
-from cutline.vl.tasks.task import Scoring, Task
+from cutline.vl.tasks.splits import TaskSplits, split_items
+from cutline.vl.tasks.task import ScoringContext, Task
 from cutline.vl.tasks.vcr import Vcr
 from cutline.vl.tasks.vqa import set_prefix
 from cutline.vl.training.collate import Collator, Example
-from cutline.vl.training.finetune import Examples, finetune, second_stage
+from cutline.vl.training.finetune import FinetuningExamples, finetune, second_stage
 from cutline.vl.training.pictures import Pictures
 from cutline.vl.training.sources import Source
 from cutline.vl.training.start import require_positions
@@ -45,7 +45,11 @@ log = logging.getLogger(__name__)
 
 
 def run_task(job: FinetuningJob, state: State) -> None:
-    """With no `finetuned` folder to write, this is the text-only baseline, and sees no picture."""
+    """Finetune a model for a task, score it, and store both.
+
+    If the job has no `finetuned` folder to write, it is the text-only baseline, which sees no
+    picture.
+    """
     settings, start = job.settings, VlFolder.read(job.model)
     require_positions(start.net.positions, settings.max_tokens)
     task = task_class(settings.kind)(
@@ -62,7 +66,7 @@ def run_task(job: FinetuningJob, state: State) -> None:
         collator = running.collator(ChainMap(*stores), start.path)  # type: ignore[arg-type]
         # Regions count for the baseline too, so that its batches are the same.
         lengths = _lengths(task, splits.train, collator, stores)
-        collator = collator if job.finetuned else collator.blind()
+        collator = collator if job.finetuned else collator.text_only()
         with state.run(job.model_dump(), _digests(job, stores)) as run:
             pretrained = start.load_pretrained()
             if task.uses_segments:
@@ -74,13 +78,13 @@ def run_task(job: FinetuningJob, state: State) -> None:
             torch.manual_seed(job.seed)
             model = task.network(pretrained, spec)
             task.prepare(model, collator)
-            scoring = Scoring(model, running, collator)
+            scoring = ScoringContext(model, running, collator)
 
             def tuning() -> Estimate:
                 predictions = as_table(_predict(task, splits.tune, scoring))
                 return mean_over_groups(*values_of(predictions, "accuracy"))
 
-            examples = Examples(
+            examples = FinetuningExamples(
                 partial(_step, task, splits.train, collator, spec), lengths, task.sequences
             )
             progress = finetune(model, folder, examples, settings.train, job.seed, run, tuning)
@@ -100,7 +104,7 @@ def run_task(job: FinetuningJob, state: State) -> None:
                 store_model(folder, model, collator.pieces, extractor, progress, summary)
 
 
-# These two are bound with partial and are no closures, so that a loader's worker can be sent them.
+# These two are bound with partial instead of being closures, so they can be pickled for a loader.
 def _step(
     task: Task[Any],
     train: pa.Table,
@@ -112,8 +116,8 @@ def _step(
     return task.step(train.take(rows).to_pylist(), collator, spec, rng)
 
 
-def _truths(task: Vcr, train: pa.Table, rows: np.ndarray) -> list[Example]:
-    """VCR's questions, each with its right answer and rationale."""
+def _correct_examples(task: Vcr, train: pa.Table, rows: np.ndarray) -> list[Example]:
+    """Return VCR's questions, each with its correct answer and rationale."""
     questions = train.take(rows).to_pylist()
     return [task.example(row, row["answer"], row["rationale"]) for row in questions]
 
@@ -137,7 +141,7 @@ def _pictures(
 def _lengths(
     task: Task[Any], train: pa.Table, collator: Collator, stores: Sequence[Pictures]
 ) -> np.ndarray:
-    """About how many tokens and regions each example's longest sequence has."""
+    """Estimate the number of tokens and regions in each example's longest sequence."""
     counts = {name: s.regions.counts[n] for s in stores for name, n in s.numbers.items()}
     regions = np.array([counts[ids[0]] for ids in train["image_ids"].to_pylist()])
     return (
@@ -166,12 +170,14 @@ def _second_stage(
     run: Path,
 ) -> None:
     if task.settings.second_stage and task.family == "uniter":
-        source = Source(collator, partial(_truths, task, train), lengths, np.arange(len(train)))
+        source = Source(
+            collator, partial(_correct_examples, task, train), lengths, np.arange(len(train))
+        )
         second_stage(model, folder, source, task.settings.second_stage, seed, run)
 
 
-def _predict(task: Task[Any], items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
-    """Each rank scores its own pictures or sequences, so that every example counts once."""
+def _predict(task: Task[Any], items: pa.Table, scoring: ScoringContext) -> list[dict[str, Any]]:
+    """Predict on all ranks. Each takes whole pictures or sequences, so no example counts twice."""
     groups = np.asarray(pc.index_in(items["group"], items["group"].unique()))
     rank_items = items.filter(groups * ranks.size() // (groups.max() + 1) == ranks.rank())
     predictions = task.predict(rank_items, scoring) if len(rank_items) else []
@@ -184,7 +190,11 @@ def _predict(task: Task[Any], items: pa.Table, scoring: Scoring) -> list[dict[st
 
 
 def _outcome(
-    job: FinetuningJob, task: Task[Any], splits: Splits, scoring: Scoring, tuned: Estimate
+    job: FinetuningJob,
+    task: Task[Any],
+    splits: TaskSplits,
+    scoring: ScoringContext,
+    tuned: Estimate,
 ) -> Outcome:
     rows, baselines = [], list[Result]()
     if len(splits.scored):
@@ -203,13 +213,13 @@ def _outcome(
 
 
 def derangement(ids: Sequence[str]) -> dict[str, str]:
-    """Each picture gets another at random, and none its own unless it is alone."""
+    """Map each picture to another at random, and never to itself unless it is the only one."""
     names = sorted(set(ids))
     order = [names[index] for index in np.random.default_rng(0).permutation(len(names))]
     return dict(zip(order, order[1:] + order[:1], strict=True))
 
 
-def _warn_if_incomplete(job: FinetuningJob, splits: Splits) -> None:
+def _warn_if_incomplete(job: FinetuningJob, splits: TaskSplits) -> None:
     rejects = len(read_rejects(Path(job.data[0].pictures)))
     if rejects and not all(splits.test["labelled"].to_pylist()):
         log.warning(

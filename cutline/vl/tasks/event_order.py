@@ -20,11 +20,13 @@ from cutline.vl.networks.pretraining import Pretraining
 from cutline.vl.networks.task_model import TaskModel, TaskSpec
 from cutline.vl.task_sets import RELATIONS, SEQUENCES, pages_in
 from cutline.vl.tasks.kinds import EventOrderTask
-from cutline.vl.tasks.task import Features, Scoring, Task, as_items, outcome_row
+from cutline.vl.tasks.task import Features, ScoringContext, Task, as_items, outcome_row
 from cutline.vl.training.collate import Collator, Example
 
 
 class EventOrderModel(TaskModel):
+    """A linear classifier of a sentence as before, at or after a picture."""
+
     def __init__(self, pretrained: Pretraining, spec: TaskSpec) -> None:
         super().__init__(pretrained, spec)
         self.head = initialise(nn.Linear(self.net.spec.width, len(spec.labels)))
@@ -37,8 +39,10 @@ class EventOrderModel(TaskModel):
 
 
 class EventOrder(Task[EventOrderTask]):
+    """The event ordering task, on VisualCOMET or on the neighbours in any sequences."""
+
     network = EventOrderModel
-    about = "The share of sentences rightly placed before, at or after a picture."
+    about = "accuracy is the share of sentences correctly placed before, at or after a picture."
 
     def __init__(self, settings: EventOrderTask, family: str, sets: Sequence[Path]) -> None:
         super().__init__(settings, family, sets)
@@ -60,10 +64,10 @@ class EventOrder(Task[EventOrderTask]):
         target = torch.tensor([RELATIONS.index(row["relation"]) for row in rows])
         return collator.batch(_examples(rows)) | {"target": target}
 
-    def predict(self, items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
+    def predict(self, items: pa.Table, scoring: ScoringContext) -> list[dict[str, Any]]:
         rows = items.to_pylist()
         scores = scoring.running.over(scoring.model.scores, _examples(rows), scoring.collator)
-        return list(map(_marked, rows, (RELATIONS[best] for best in scores.argmax(1))))
+        return list(map(_scored_row, rows, (RELATIONS[best] for best in scores.argmax(1))))
 
     def matched(self, train: pa.Table) -> pa.Table:
         return train.filter(pc.field("relation") == "now")
@@ -75,15 +79,15 @@ class EventOrder(Task[EventOrderTask]):
         self, items: pa.Table, features: Features, model: Any
     ) -> list[dict[str, Any]]:
         predicted = model.predict(features(self.examples(items))).tolist()
-        return list(map(_marked, items.to_pylist(), predicted))
+        return list(map(_scored_row, items.to_pylist(), predicted))
 
     def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
         commonest = mode(sorted(train["relation"].to_pylist()))
-        return {"majority": [_marked(row, commonest) for row in scored.to_pylist()]}
+        return {"majority": [_scored_row(row, commonest) for row in scored.to_pylist()]}
 
 
 def from_neighbours(table: pa.Table, window: int) -> Iterator[Row]:
-    """Each picture with its own sentences, and those of the `window` pictures on either side."""
+    """Pair each picture with its sentences, and those of the `window` pictures on either side."""
     for _, pages in pages_in(table):
         for (at, page), offset in product(enumerate(pages), range(-window, window + 1)):
             if len(pages) > 1 and 0 <= at + offset < len(pages):
@@ -97,7 +101,7 @@ def _examples(rows: list[Row]) -> list[Example]:
     return [Example.of(row["text"], row["image_id"]) for row in rows]
 
 
-def _marked(row: Row, predicted: str) -> dict[str, Any]:
+def _scored_row(row: Row, predicted: str) -> dict[str, Any]:
     right = float(predicted == row["relation"])
     by_relation = {f"accuracy/{row['relation']}": right}
     return outcome_row(row, row["relation"], predicted, accuracy=right, **by_relation)

@@ -1,4 +1,4 @@
-"""What the linear baselines see: a sentence encoder's vector, and the whole picture's feature."""
+"""The inputs of the linear baselines: a sentence embedding, and the whole picture's feature."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from cutline.vl.jobs import PictureSet
 from cutline.vl.training.collate import Example
 from cutline.vl.training.pictures import Pictures
 
-MOST_EXAMPLES = 50_000
+MAX_EXAMPLES = 50_000
 RIDGE = 10.0
 
 Vectors = Callable[[Sequence[Example]], np.ndarray]
@@ -27,7 +27,7 @@ def _picture_of(example: Example) -> str:
 
 
 class FrozenVectors:
-    """Each side is centred on the examples that are `learned`, and has unit length."""
+    """Text and picture vectors of unit length, each centred on the `learned` examples."""
 
     def __init__(
         self,
@@ -44,20 +44,22 @@ class FrozenVectors:
         self.texts = _centred(texts, vectors, text_of, learned)
         self.pictures = _centred(ids, features, _picture_of, learned)
 
-    def imagined(self, matched: Sequence[Example]) -> Vectors:
-        """From texts to the pictures that a ridge map expects, after pairs that belong together."""
+    def text_to_picture_map(self, matched: Sequence[Example]) -> Vectors:
+        """Fit a ridge regression from text vectors to picture vectors on matching pairs."""
         ridge = Ridge(RIDGE).fit(self.texts(matched), self.pictures(matched))
         return lambda examples: unit(ridge.predict(self.texts(examples)))
 
     def fit(self, matched: Sequence[Sequence[Example]]) -> Vectors:
-        """The (N, 1) cosine of a picture with its text's expected one.
+        """Return a function that gives the (N, 1) cosine of a picture with its text's prediction.
 
         `matched` are in folds, and a picture is scored by the map that saw none of its own fold.
         So the pairs that a classifier learns from fit no better than new ones will.
         """
         fold_of = {each.image_id: at for at, fold in enumerate(matched) for each in fold}
         maps = [
-            self.imagined([each for at, fold in enumerate(matched) if at != left for each in fold])
+            self.text_to_picture_map(
+                [each for at, fold in enumerate(matched) if at != left for each in fold]
+            )
             for left in range(len(matched) + 1)
         ]
 

@@ -24,7 +24,7 @@ from cutline.vl.networks.task_model import TaskModel, TaskSpec
 from cutline.vl.task_sets import SEQUENCES, pages_in
 from cutline.vl.tasks.kinds import ImageOrderTask
 from cutline.vl.tasks.orders import edit_distance, likeliest_order
-from cutline.vl.tasks.task import Features, Scoring, Task, count_words, outcome_row
+from cutline.vl.tasks.task import Features, ScoringContext, Task, count_words, outcome_row
 from cutline.vl.training.collate import Collator, Example
 
 SHORTEST, LONGEST = 3, 500
@@ -44,6 +44,8 @@ _PAIRS = schema(
 
 @dataclass(frozen=True)
 class _Pages:
+    """The pictures of one sequence, with a seed for shuffling them."""
+
     examples: list[Example]  # in their true order
     seed: int  # from their contents alone
 
@@ -53,7 +55,7 @@ class _Pages:
 
 @torch.no_grad()
 def pair_scores(model: Any, vectors: np.ndarray, device: torch.device) -> np.ndarray:
-    """(N, N) logits that the row's picture precedes the column's."""
+    """Return the (N, N) logits that the row's picture precedes the column's."""
     return _without_rounding(model.before(torch.from_numpy(vectors).to(device)).cpu().numpy())
 
 
@@ -62,7 +64,9 @@ def _without_rounding(logits: np.ndarray) -> np.ndarray:
 
 
 class ImageOrderModel(TaskModel):
-    """A row is a pair, (B, 2, ...), with the earlier picture first.
+    """Scores which of two pictures is earlier.
+
+    A batch row is a pair, (B, 2, ...), with the earlier picture first.
 
     The score is a bilinear form less its transpose. Swapping the two only changes its sign, so
     the order in which they are shown tells the model nothing.
@@ -73,11 +77,11 @@ class ImageOrderModel(TaskModel):
         self.head = initialise(nn.Linear(self.net.spec.width, self.net.spec.width))
 
     def scores(self, batch: Batch) -> Tensor:
-        """(B, H) for single pictures, for `before` to compare."""
+        """Return (B, H) vectors of single pictures, for `before` to compare."""
         return self._pooled(batch)
 
     def before(self, vectors: Tensor) -> Tensor:
-        """(..., N, H) to (..., N, N): the logit that the row's picture precedes the column's."""
+        """Map (..., N, H) to (..., N, N) logits that the row's picture precedes the column's."""
         form = self.head(vectors) @ vectors.mT
         return (form - form.mT).float()
 
@@ -89,19 +93,22 @@ class ImageOrderModel(TaskModel):
 
 
 class ImageOrder(Task[ImageOrderTask]):
+    """The image ordering task, whose examples are all pairs of pictures within a sequence."""
+
     network = ImageOrderModel
     sequences = 2
 
     def __init__(self, settings: ImageOrderTask, family: str, sets: Sequence[Path]) -> None:
         super().__init__(settings, family, sets)
         self.about = (
-            "accuracy is over pairs of pictures, and a tie counts a half. edit_distance is that of "
-            "the rebuilt order over its length, and lower is better."
+            "accuracy is the share of picture pairs in the right order, and a tie counts as half. "
+            "edit_distance is the number of edits from the predicted order to the true one, "
+            "divided by the sequence's length, so lower is better."
         ) + " The split is by pair, so train and val share sequences." * (
             settings.split_by == "pair"
         )
         self._pages: dict[str, _Pages] = {}
-        prints = {
+        fingerprints = {
             row["image_id"]: row["fingerprint"] for row in read_fingerprints(sets[0]).to_pylist()
         }
         table = SEQUENCES.read(sets[0]).filter(pc.field("relation") == "now")
@@ -112,7 +119,7 @@ class ImageOrder(Task[ImageOrderTask]):
                 raise CutlineError(f"the sequence {name} has over {LONGEST} pictures; cut it up")
             if len(pages) >= SHORTEST:
                 contents = sorted(
-                    prints[page["image_id"]] + page["text"].encode() for page in pages
+                    fingerprints[page["image_id"]] + page["text"].encode() for page in pages
                 )
                 seed = int.from_bytes(hashlib.sha256(b"".join(contents)).digest()[:8])
                 examples = [Example.of(page["text"], page["image_id"]) for page in pages]
@@ -143,27 +150,27 @@ class ImageOrder(Task[ImageOrderTask]):
     def spec(self, train: pa.Table) -> TaskSpec:
         return TaskSpec("image_order", max_tokens=self.settings.max_tokens)
 
-    def _both(self, row: Row) -> list[Example]:
+    def _pair_examples(self, row: Row) -> list[Example]:
         return [self._pages[row["group"]].examples[row[key]] for key in ("earlier", "later")]
 
     def words(self, items: pa.Table) -> np.ndarray:
         rows = items.select(["group", "earlier", "later"]).to_pylist()
-        texts = [example.spans[0].text for row in rows for example in self._both(row)]
+        texts = [example.spans[0].text for row in rows for example in self._pair_examples(row)]
         return np.asarray(count_words(pa.chunked_array([texts])).reshape(-1, 2).max(1))
 
     def step(
         self, rows: list[Row], collator: Collator, spec: TaskSpec, rng: np.random.Generator
     ) -> Step:
-        """Some pairs lose their captions, so that the model can order pictures that have none."""
+        """Build a batch. Some pairs lose their captions, so the model learns to do without them."""
         drops = rng.random(len(rows)) < self.settings.drop_captions
         examples = [
             Example.of("", example.image_id) if drop else example
             for row, drop in zip(rows, drops, strict=True)
-            for example in self._both(row)
+            for example in self._pair_examples(row)
         ]
         return {key: t.unflatten(0, (-1, 2)) for key, t in collator.batch(examples).items()}
 
-    def predict(self, items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
+    def predict(self, items: pa.Table, scoring: ScoringContext) -> list[dict[str, Any]]:
         return self._outcomes(
             items,
             lambda examples: scoring.running.over(scoring.model.scores, examples, scoring.collator),
@@ -175,8 +182,8 @@ class ImageOrder(Task[ImageOrderTask]):
         return [each for name in names for each in self._pages[name].examples]
 
     def linear_problem(self, train: pa.Table, features: Features) -> tuple[Any, np.ndarray]:
-        """A pair is the difference of its two, and is shown both ways round."""
-        earlier, later = zip(*map(self._both, train.to_pylist()), strict=True)
+        """Represent a pair as the difference of its features, and include it in both orders."""
+        earlier, later = zip(*map(self._pair_examples, train.to_pylist()), strict=True)
         x = features([*earlier, *later]) - features([*later, *earlier])
         return x, np.repeat([1, 0], len(train))
 
@@ -196,27 +203,27 @@ class ImageOrder(Task[ImageOrderTask]):
         encode: Callable[[list[Example]], np.ndarray],
         compare: Callable[[np.ndarray], np.ndarray],
     ) -> list[dict[str, Any]]:
-        """Each sequence is shuffled before the model or the search sees it."""
+        """Score pairs and whole orders. Each sequence is shuffled before the model sees it."""
         shown = {name: self._pages[name].shuffle() for name in items["group"].unique().to_pylist()}
         vectors = encode(
             [self._pages[name].examples[at] for name, order in shown.items() for at in order]
         )
         ends = np.cumsum(list(map(len, shown.values())))
-        logits, wholes = {}, []
+        logits, sequence_rows = {}, []
         for (name, places), sequence_vectors in zip(
             shown.items(), np.split(vectors, ends[:-1]), strict=True
         ):
             scores, back = compare(sequence_vectors), places.argsort()
             logits[name] = scores[np.ix_(back, back)]
-            wholes.append(self._whole(name, [places[likeliest_order(scores)]]))
+            sequence_rows.append(self._sequence_row(name, [places[likeliest_order(scores)]]))
         pairs = []
         for row in items.to_pylist():
             sign = int(np.sign(logits[row["group"]][row["earlier"], row["later"]]))
             predicted = ("after", "a tie", "before")[sign + 1]
             pairs.append(outcome_row(row, "before", predicted, accuracy=(sign + 1) / 2))
-        return pairs + wholes
+        return pairs + sequence_rows
 
-    def _whole(self, name: str, orders: list[np.ndarray]) -> dict[str, Any]:
+    def _sequence_row(self, name: str, orders: list[np.ndarray]) -> dict[str, Any]:
         examples = self._pages[name].examples
         truth = range(len(examples))
         distance = np.mean([edit_distance(order.tolist(), truth) for order in orders]) / len(truth)
@@ -227,11 +234,11 @@ class ImageOrder(Task[ImageOrderTask]):
 
     def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
         pairs = [outcome_row(row, "before", "a tie", accuracy=0.5) for row in scored.to_pylist()]
-        wholes = [
-            self._whole(name, list(map(self._pages[name].shuffle, range(_DRAWS))))
+        sequence_rows = [
+            self._sequence_row(name, list(map(self._pages[name].shuffle, range(_DRAWS))))
             for name in scored["group"].unique().to_pylist()
         ]
-        return {"chance": pairs + wholes}
+        return {"chance": pairs + sequence_rows}
 
     def pictures(self, items: pa.Table) -> list[str]:
         return [str(each.image_id) for each in self.examples(items)]

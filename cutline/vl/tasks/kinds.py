@@ -1,6 +1,7 @@
-"""Every task that judges vision-language models. To add one, write its file, and its entry here.
+"""The settings of every vision-language task.
 
-The settings lie here, and the files are named, so that params can be checked without torch.
+To add one, write its file and an entry here. Tasks are referred to by import path, so that params
+can be checked without loading torch.
 """
 
 from pkgutil import resolve_name
@@ -128,7 +129,7 @@ else:
 
 
 def task_class(kind: str) -> Any:
-    """The `Task` of a kind that is finetuned."""
+    """Import and return the `Task` class of a kind that is finetuned."""
     (name,) = (
         name
         for settings, name in FINETUNED.items()

@@ -18,27 +18,30 @@ from cutline.core.results import Result
 from cutline.core.state import State
 from cutline.core.summaries import results_of
 from cutline.vl.jobs import LinearBaselinesJob
-from cutline.vl.tasks.frozen_vectors import MOST_EXAMPLES, FrozenVectors, text_of
+from cutline.vl.tasks.frozen_vectors import MAX_EXAMPLES, FrozenVectors, text_of
 from cutline.vl.tasks.kinds import task_class
-from cutline.vl.tasks.splits import Splits, split_items
+from cutline.vl.tasks.splits import TaskSplits, split_items
 from cutline.vl.tasks.task import Features, Task
 from cutline.vl.training.collate import Example
 
 STRENGTHS = (0.1, 1.0, 10.0, 100.0)  # the inverse of the penalty
 PICTURE_WEIGHTS = (0.3, 1.0)  # beside the text's 1
-FIT_WEIGHT = 3.0  # of the one number that says how well the two go together
+FIT_WEIGHT = 3.0  # of the cosine between a picture and its text's prediction
 FOLDS = 5
 
 
 def run_baselines(job: LinearBaselinesJob, state: State) -> None:
-    """They start from none of the models, so they are the same whichever are judged."""
+    """Fit and score both baselines.
+
+    They use no pretrained model of ours, so a task needs them only once.
+    """
     task = task_class(job.settings.kind)(job.settings, "uniter", [job.data.pictures])
     splits = split_items(task.items, job.settings)
     task.spec(splits.train)
-    drawn = np.random.default_rng(0).permutation(len(splits.train))[:MOST_EXAMPLES]
+    drawn = np.random.default_rng(0).permutation(len(splits.train))[:MAX_EXAMPLES]
     train = splits.train.take(np.sort(drawn))
     texts = sorted({text_of(each) for each in task.examples(train)})
-    _judge(task, train, splits, [_words(texts)], BAG_OF_WORDS, job, job.out)
+    _fit_and_score(task, train, splits, [_tfidf_features(texts)], BAG_OF_WORDS, job, job.out)
     others = [*task.examples(splits.tune), *task.examples(splits.scored)]
     with state.scratch() as scratch:
         frozen = FrozenVectors(job.encoder.model, job.data, task.examples(train), others, scratch)
@@ -53,7 +56,9 @@ def run_baselines(job: LinearBaselinesJob, state: State) -> None:
             ]
         )
 
-    _judge(task, train, splits, list(map(weighted, PICTURE_WEIGHTS)), FROZEN, job, job.frozen)
+    _fit_and_score(
+        task, train, splits, list(map(weighted, PICTURE_WEIGHTS)), FROZEN, job, job.frozen
+    )
 
 
 def _folds(task: Task[Any], items: pa.Table) -> list[list[Example]]:
@@ -61,16 +66,16 @@ def _folds(task: Task[Any], items: pa.Table) -> list[list[Example]]:
     return [task.examples(items.filter(folds == fold)) for fold in np.unique(folds)]
 
 
-def _judge(
+def _fit_and_score(
     task: Task[Any],
     train: pa.Table,
-    splits: Splits,
+    splits: TaskSplits,
     choices: Sequence[Features],
     name: str,
     job: LinearBaselinesJob,
     out: Path,
 ) -> None:
-    """The features and the penalty are chosen as a model's checkpoint is."""
+    """Choose the features and penalty on the tuning split, as for a checkpoint, and score."""
     tried = []
     for features in choices:
         x, y = task.linear_problem(train, features)
@@ -97,8 +102,8 @@ def _fit(x: Any, y: np.ndarray, strength: float) -> Any:
         return LogisticRegression(C=strength, max_iter=100).fit(x, y)
 
 
-def _words(texts: Sequence[str]) -> Features:
-    """TF-IDF of words and pairs of words. The mark stands in should the texts have none."""
+def _tfidf_features(texts: Sequence[str]) -> Features:
+    """Fit TF-IDF on words and bigrams. The added "_" avoids an empty vocabulary."""
     counter = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+", max_features=5000)
     counter.fit([*texts, "_"])
     return lambda examples: counter.transform(list(map(text_of, examples))).astype(np.float32)

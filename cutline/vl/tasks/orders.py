@@ -1,4 +1,4 @@
-"""A whole order from the scores of pairs, and how far it is from the true one."""
+"""Recover a whole order from pairwise scores, and measure its distance from the true one."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,15 @@ EXACT_UP_TO = 14
 
 
 def likeliest_order(logits: np.ndarray) -> list[int]:
-    """The order that can expect the most pairs right, given the logit that each row comes first."""
+    """Return the order with the most correct pairs in expectation.
+
+    `logits[a, b]` is the logit that a comes before b.
+    """
     return best_order(np.tanh(logits / 2))
 
 
 def best_order(before: np.ndarray) -> list[int]:
-    """The order with the largest sum of `before[a, b]` over all a that it puts ahead of b.
+    """Return the order with the largest sum of `before[a, b]` over all a placed ahead of b.
 
     So a cycle is broken at its weakest links. The search is exact up to 14 items. Beyond that it
     starts from the row sums, and moves one item at a time for as long as that gains.
@@ -23,7 +26,10 @@ def best_order(before: np.ndarray) -> list[int]:
 
 
 def _exact(margins: np.ndarray) -> list[int]:
-    """The best order of each subset ends in one of its items, after the best order of the rest."""
+    """Find the best order by dynamic programming over subsets.
+
+    The best order of a subset ends in one of its items, after the best order of the rest.
+    """
     count = len(margins)
     subsets, bits = np.arange(1 << count), 1 << np.arange(count)
     has = (subsets[:, None] & bits) > 0  # (2^N, N)
@@ -55,7 +61,7 @@ def _by_insertion(margins: np.ndarray) -> list[int]:
 
 
 def edit_distance(first: Sequence[int], second: Sequence[int]) -> int:
-    """The fewest insertions, deletions and replacements that turn one into the other."""
+    """Count the fewest insertions, deletions and replacements that turn one into the other."""
     row = list(range(len(second) + 1))
     for done, item in enumerate(first, 1):
         above, row = row, [done]

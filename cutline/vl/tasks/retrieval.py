@@ -15,7 +15,7 @@ from cutline.vl.folder import VlFolder
 from cutline.vl.inference_loop import Running
 from cutline.vl.jobs import LinearRetrievalJob, RetrievalJob
 from cutline.vl.networks.uniter import UniterPretraining
-from cutline.vl.tasks.frozen_vectors import MOST_EXAMPLES, FrozenVectors
+from cutline.vl.tasks.frozen_vectors import MAX_EXAMPLES, FrozenVectors
 from cutline.vl.training.collate import Collator, Example
 from cutline.vl.training.pictures import Pictures
 
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def retrieve(job: RetrievalJob, state: State) -> None:
+    """Score every caption against every picture of the gallery, and store the recalls."""
     settings = job.settings
     gallery, rows = gallery_of(job.data.captions, settings.score_on, settings.gallery)
     running = Running(VlFolder.read(job.model))
@@ -36,13 +37,16 @@ def retrieve(job: RetrievalJob, state: State) -> None:
 
 
 def retrieve_linearly(job: LinearRetrievalJob, state: State) -> None:
-    """The baseline. A corpus that is only scored lends it the captions outside the gallery."""
+    """Score the baseline, a ridge regression from sentence embeddings to picture features.
+
+    If the corpus has no train split, it is fitted on the captions outside the gallery.
+    """
     settings = job.settings
     gallery, rows = gallery_of(job.data.captions, settings.score_on, settings.gallery)
     captions = read_captions(job.data.captions).sort_by("id")
     if not len(train := in_splits(captions, ["train"])):
         train = captions.filter(~pc.field("image_id").isin(gallery))
-    drawn = train.take(np.sort(np.random.default_rng(0).permutation(len(train))[:MOST_EXAMPLES]))
+    drawn = train.take(np.sort(np.random.default_rng(0).permutation(len(train))[:MAX_EXAMPLES]))
     learned, asked = (
         [Example.of(row["text"], row["image_id"]) for row in caption_rows]
         for caption_rows in (drawn.to_pylist(), rows)
@@ -52,7 +56,7 @@ def retrieve_linearly(job: LinearRetrievalJob, state: State) -> None:
         with state.scratch() as scratch:
             frozen = FrozenVectors(job.encoder.model, job.data, learned, asked, scratch)
         shown = frozen.pictures([Example.of("", name) for name in gallery])
-        scores = frozen.imagined(learned)(asked) @ shown.T
+        scores = frozen.text_to_picture_map(learned)(asked) @ shown.T
     _write(job, scores, rows, gallery)
 
 
@@ -66,7 +70,8 @@ def _write(
     method = (
         f"Zero-shot retrieval by the matching score, among {len(gallery):,} "
         f"{settings.score_on} pictures of {settings.corpus} and their {len(rows):,} captions. "
-        "A tie is a miss."
+        "image_recall@k is how often a caption's picture is among the first k results, and "
+        "text_recall@k is the same for a picture's captions. A tie counts as a miss."
     )
     write_retrieval_scores(job, scores, rows, gallery, method)
 
@@ -74,7 +79,7 @@ def _write(
 def score_pairs(
     running: Running, collator: Collator, texts: Sequence[str], gallery: Sequence[str]
 ) -> np.ndarray:
-    """(C, G): every caption with every picture."""
+    """Return the (C, G) matching scores of every caption with every picture."""
     model = running.folder.load_pretrained().to(running.device)
     assert isinstance(model, UniterPretraining)
     captions = [collator.batch([Example.of(text)]) for text in texts]

@@ -1,4 +1,4 @@
-"""Which examples a task trains on, chooses its checkpoint on, and scores. No two overlap."""
+"""Split a task's examples into disjoint sets for training, checkpoint selection and scoring."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,9 @@ from cutline.vl.tasks.kinds import FinetuneTask
 
 
 @dataclass(frozen=True)
-class Splits:
+class TaskSplits:
+    """The examples to train on, to choose a checkpoint on, to score, and to submit."""
+
     train: pa.Table
     tune: pa.Table
     scored: pa.Table  # empty if the answers of all that is held out are hidden
@@ -21,7 +23,8 @@ class Splits:
     about: str  # in words, for the report
 
 
-def split_items(items: pa.Table, settings: FinetuneTask) -> Splits:
+def split_items(items: pa.Table, settings: FinetuneTask) -> TaskSplits:
+    """Split the examples, holding out a slice of train if val cannot choose the checkpoint."""
     known = items.filter(items["labelled"])
     held: dict[str, pa.Table] = {
         name: table
@@ -53,7 +56,7 @@ def split_items(items: pa.Table, settings: FinetuneTask) -> Splits:
     scored_on = (
         f"Scored on {name}." if name in held else "Only the data set's server can score test."
     )
-    return Splits(
+    return TaskSplits(
         train.combine_chunks(),
         tune,
         held.get(name, known[:0]),

@@ -1,4 +1,4 @@
-"""What finetuning asks of a downstream task."""
+"""The interface between finetuning and a downstream task."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,14 +21,16 @@ Features = Callable[[Sequence[Example]], Any]  # to a dense or sparse (N, F) mat
 
 
 @dataclass(frozen=True)
-class Scoring:
+class ScoringContext:
+    """A finetuned model, with what it takes to run it on examples."""
+
     model: Any  # the task's own kind of TaskModel, in evaluation mode
     running: Running
     collator: Collator
 
 
 class Task(Generic[AnyTask]):
-    """Its `items` are its examples, with at least these columns.
+    """The base class of downstream tasks, whose `items` are examples with at least these columns.
 
     - `id`, `split`, `text`, and `image_ids`, a list.
     - `group`: its picture or sequence, which is split and resampled as one.
@@ -36,19 +38,20 @@ class Task(Generic[AnyTask]):
     """
 
     network: type[TaskModel]
-    uses_segments = False  # further ones for text, which start as copies of the first
+    uses_segments = False  # whether it adds text segments, which start as copies of the first
     items: pa.Table
     about: str  # what is scored, for the report
-    sequences = 1  # that the encoder runs for an example
+    sequences = 1  # how many sequences the encoder runs for one example
 
     def __init__(self, settings: AnyTask, family: str, sets: Sequence[Path]) -> None:
         self.settings, self.family = settings, family
 
     def spec(self, train: pa.Table) -> TaskSpec:
+        """Derive the head's labels and options from the training examples."""
         raise NotImplementedError
 
     def extended(self, train: pa.Table) -> pa.Table:
-        """With any examples from further sets. This is called after `spec`."""
+        """Return `train` with any examples from extra sets added. This is called after `spec`."""
         return train
 
     def prepare(self, model: Any, collator: Collator) -> None:
@@ -57,43 +60,44 @@ class Task(Generic[AnyTask]):
     def step(
         self, rows: list[Row], collator: Collator, spec: TaskSpec, rng: np.random.Generator
     ) -> Step:
+        """Build the batches of one training step from these rows."""
         raise NotImplementedError
 
-    def predict(self, items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
-        """Rows of an outcome. The metric `accuracy` chooses the checkpoint."""
+    def predict(self, items: pa.Table, scoring: ScoringContext) -> list[dict[str, Any]]:
+        """Return a row of predictions and metrics per item. `accuracy` chooses the checkpoint."""
         raise NotImplementedError
 
     def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
-        """What `chance` or `majority` would score, as such rows."""
+        """Return the rows that `chance` or `majority` would get, in the form of `predict`."""
         raise NotImplementedError
 
     def examples(self, items: pa.Table) -> list[Example]:
-        """For the linear baselines: every text, with its picture, that the items have."""
+        """Return every text of the items with its picture, for the linear baselines."""
         return [Example.of(row["text"], row["image_id"]) for row in items.to_pylist()]
 
     def matched(self, train: pa.Table) -> pa.Table:
-        """The items whose text describes their picture, if the task is to tell those apart."""
+        """Return the items whose text describes their picture, if the task must detect that."""
         return train[:0]
 
     def linear_problem(self, train: pa.Table, features: Features) -> tuple[Any, np.ndarray]:
-        """The rows and the classes of a logistic regression, if its settings are `linear`."""
+        """Return the inputs and classes of the logistic regression baseline, if there is one."""
         raise NotImplementedError
 
     def linear_outcomes(
         self, items: pa.Table, features: Features, model: Any
     ) -> list[dict[str, Any]]:
-        """As `predict`, by that regression."""
+        """Return rows like those of `predict`, from the fitted logistic regression."""
         raise NotImplementedError
 
-    def submit(self, items: pa.Table, scoring: Scoring, folder: Path) -> None:
+    def submit(self, items: pa.Table, scoring: ScoringContext, folder: Path) -> None:
         """Write the file that the data set's own server takes for its test split, if it has one."""
 
     def pictures(self, items: pa.Table) -> list[str]:
-        """Those that it takes to score the items."""
+        """Return the ids of the pictures that are needed to score the items."""
         return list(pc.list_flatten(items["image_ids"]).unique().to_pylist())
 
     def words(self, items: pa.Table) -> np.ndarray:
-        """About how many tokens each example's longest text has."""
+        """Estimate the number of tokens in each example's longest text."""
         return np.asarray(count_words(items["text"]))
 
 
@@ -102,7 +106,7 @@ def count_words(texts: pa.ChunkedArray) -> Any:
 
 
 def as_items(table: pa.Table, group: str, labelled: Any) -> pa.Table:
-    """For rows of one picture each."""
+    """Add the columns of `Task.items` to a table that has one picture per row."""
     ids = table["image_id"].combine_chunks()
     lists = pa.ListArray.from_arrays(np.arange(len(ids) + 1, dtype=np.int32), ids)
     added = {"image_ids": lists, "group": table[group], "labelled": labelled}

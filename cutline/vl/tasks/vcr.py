@@ -24,7 +24,7 @@ from cutline.vl.networks.vlbert import VlBertPretraining
 from cutline.vl.readers.vcr import CHOICES
 from cutline.vl.task_sets import VCR
 from cutline.vl.tasks.kinds import VcrTask
-from cutline.vl.tasks.task import Scoring, Task, as_items, outcome_row
+from cutline.vl.tasks.task import ScoringContext, Task, as_items, outcome_row
 from cutline.vl.training.collate import Collator, Example, Span
 
 # VL-BERT calls people by names that say nothing of their gender.
@@ -32,7 +32,10 @@ _NAMES = "Alex Sam Robin Jordan Taylor Morgan Casey Jamie Riley Quinn Avery Drew
 
 
 class VcrModel(TaskModel):
-    """Text is (B, 4, T), a sequence a choice, and (B,) `rationale` says which question it is.
+    """Scores VCR's four choices.
+
+    The text is (B, 4, T), one sequence per choice, and (B,) `rationale` tells whether the choices
+    are answers or rationales.
 
     VL-BERT also names each box's object: `objects` is (B, R).
     """
@@ -52,13 +55,13 @@ class VcrModel(TaskModel):
         self.head = initialise(nn.ModuleList([choose, *name]))
         self.second: VcrModel | None = copy.deepcopy(self) if spec.separate else None
 
-    def _for(self, batch: Batch) -> "VcrModel":
+    def _model_for(self, batch: Batch) -> "VcrModel":
         return (
             self.second if isinstance(self.second, VcrModel) and batch["rationale"].any() else self
         )
 
     def _run(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        """(B, 4, 1 or 2) logits, and the loss on objects if there is one."""
+        """Return (B, 4, 1 or 2) logits, and the object classification loss if there is one."""
         assert isinstance(self.head, nn.ModuleList)
         flat = {k: t.flatten(0, 1) if k in TEXT_KEYS else t for k, t in batch.items()}
         objects = for_each_text(batch["objects"], flat) if "objects" in batch else None
@@ -72,10 +75,10 @@ class VcrModel(TaskModel):
         return logits, mean(F.cross_entropy(guesses, objects[named], reduction="none"))
 
     def scores(self, batch: Batch) -> Tensor:
-        return self._for(batch)._run(batch)[0][..., -1]
+        return self._model_for(batch)._run(batch)[0][..., -1]
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        logits, objects = self._for(batch)._run(batch)
+        logits, objects = self._model_for(batch)._run(batch)
         # A cross-entropy over UNITER's two logits is a binary one on their difference.
         margins = logits[..., 0] if self.block else logits[..., 1] - logits[..., 0]
         is_right = F.one_hot(batch["target"], margins.shape[1]).float()
@@ -89,6 +92,8 @@ class VcrModel(TaskModel):
 
 
 class Vcr(Task[VcrTask]):
+    """The VCR task, which trains on answers and on rationales in every step."""
+
     network = VcrModel
     uses_segments = True
     about = (
@@ -139,7 +144,7 @@ class Vcr(Task[VcrTask]):
     def _batch(
         self, rows: Sequence[Row], collator: Collator, answers: Sequence[int] | None
     ) -> Batch:
-        """Of the answers or, given an answer for each row, of the rationales."""
+        """Build a batch of the answer choices or, given each row's answer, of the rationales."""
         examples = [
             self.example(row, choice) if answers is None else self.example(row, answers[i], choice)
             for i, row in enumerate(rows)
@@ -165,35 +170,42 @@ class Vcr(Task[VcrTask]):
             batches.append(batch)
         return batches
 
-    def _scores(self, rows: Sequence[Row], scoring: Scoring, given: Sequence[int] | None) -> Any:
+    def _scores(
+        self, rows: Sequence[Row], scoring: ScoringContext, given: Sequence[int] | None
+    ) -> Any:
         return scoring.running(scoring.model.scores, self._batch(rows, scoring.collator, given))
 
-    def _pieces(self, items: pa.Table, scoring: Scoring) -> Any:
+    def _pieces(self, items: pa.Table, scoring: ScoringContext) -> Any:
         size = max(1, scoring.running.at_once // CHOICES)
         return (batch.to_pylist() for batch in items.to_batches(size) if len(batch))
 
-    def predict(self, items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
+    def predict(self, items: pa.Table, scoring: ScoringContext) -> list[dict[str, Any]]:
         predictions = []
         for rows in self._pieces(items, scoring):
             answers = self._scores(rows, scoring, None).argmax(1)
             rationales = self._scores(rows, scoring, [row["answer"] for row in rows]).argmax(1)
             for row, answer, rationale in zip(rows, answers, rationales, strict=True):
-                shown = row | {"text": _shown(row["question"])}
-                truth = _chosen(row, row["answer"], row["rationale"])
-                marks = _marks(answer == row["answer"], rationale == row["rationale"])
+                shown = row | {"text": _format_words(row["question"])}
+                truth = _format_choice(row, row["answer"], row["rationale"])
+                marks = _accuracies(answer == row["answer"], rationale == row["rationale"])
                 predictions.append(
-                    outcome_row(shown, truth, _chosen(row, answer, rationale), **marks)
+                    outcome_row(shown, truth, _format_choice(row, answer, rationale), **marks)
                 )
         return predictions
 
     def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
         rows = scored.select(["id", "group", "image_ids", "text"]).to_pylist()
         return {
-            "chance": [outcome_row(r, "", "", **_marks(1 / CHOICES, 1 / CHOICES)) for r in rows]
+            "chance": [
+                outcome_row(r, "", "", **_accuracies(1 / CHOICES, 1 / CHOICES)) for r in rows
+            ]
         }
 
-    def submit(self, items: pa.Table, scoring: Scoring, folder: Path) -> None:
-        """Rationales are scored under each of the four answers, as the right one is unknown."""
+    def submit(self, items: pa.Table, scoring: ScoringContext, folder: Path) -> None:
+        """Write the leaderboard file.
+
+        Rationales are scored under each of the four answers, since the correct one is unknown.
+        """
         four = range(CHOICES)
         header = ["annot_id", *(f"answer_{i}" for i in four)]
         header += [f"rationale_conditioned_on_a{i}_{j}" for i in four for j in four]
@@ -203,10 +215,12 @@ class Vcr(Task[VcrTask]):
             for rows in self._pieces(items, scoring):
                 given = [None, *([answer] * len(rows) for answer in four)]
                 shares = np.hstack([softmax(self._scores(rows, scoring, g), axis=1) for g in given])
-                writer.writerows([_cell(r["id"]), *s] for r, s in zip(rows, shares, strict=True))
+                writer.writerows(
+                    [_escape_formula(r["id"]), *s] for r, s in zip(rows, shares, strict=True)
+                )
 
 
-def _marks(answer: float, rationale: float) -> dict[str, float]:
+def _accuracies(answer: float, rationale: float) -> dict[str, float]:
     return {
         "answer_accuracy": float(answer),
         "rationale_accuracy": float(rationale),
@@ -214,14 +228,16 @@ def _marks(answer: float, rationale: float) -> dict[str, float]:
     }
 
 
-def _shown(words: list[Row]) -> str:
+def _format_words(words: list[Row]) -> str:
     return " ".join(f"[{w['word']} {w['object']}]" if w["object"] else w["word"] for w in words)
 
 
-def _chosen(row: Row, answer: int, rationale: int) -> str:
-    return f"{_shown(row['answers'][answer])} | {_shown(row['rationales'][rationale])}"
+def _format_choice(row: Row, answer: int, rationale: int) -> str:
+    return (
+        f"{_format_words(row['answers'][answer])} | {_format_words(row['rationales'][rationale])}"
+    )
 
 
-def _cell(text: str) -> str:
-    """So that a spreadsheet takes no id for a formula."""
+def _escape_formula(text: str) -> str:
+    """Escape an id that a spreadsheet would take for a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

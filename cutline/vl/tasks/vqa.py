@@ -28,7 +28,7 @@ from cutline.vl.networks.pretraining import Pretraining
 from cutline.vl.networks.task_model import TaskModel, TaskSpec, wide_head
 from cutline.vl.task_sets import VQA
 from cutline.vl.tasks.kinds import VqaTask
-from cutline.vl.tasks.task import Features, Scoring, Task, as_items, outcome_row
+from cutline.vl.tasks.task import Features, ScoringContext, Task, as_items, outcome_row
 from cutline.vl.tasks.vqa_accuracy import accuracy, normalise, spellings
 from cutline.vl.training.collate import Collator, Example, Span
 
@@ -36,18 +36,18 @@ log = logging.getLogger(__name__)
 
 
 def set_prefix(number: int) -> str:
-    """What starts the picture ids of a task's further sets."""
+    """Return the prefix that keeps the picture ids of a task's extra sets distinct."""
     return f"extra {number}:" if number else ""
 
 
 def question_example(family: str, question: str, image_id: str) -> Example:
-    """VL-BERT fills in a blank after the question."""
+    """Build the input for a question. VL-BERT predicts at a [MASK] token that follows it."""
     blank = [Span(segment=1, blanks=1)] if family == "vlbert" else []
     return Example([Span(question), *blank], image_id)
 
 
 class VqaModel(TaskModel):
-    """`target` is (B, A): the accuracy that each answer would get."""
+    """A classifier over answers. `target` is (B, A): the accuracy that each answer would get."""
 
     def __init__(self, pretrained: Pretraining, spec: TaskSpec) -> None:
         super().__init__(pretrained, spec)
@@ -88,9 +88,14 @@ class VqaModel(TaskModel):
 
 
 class Vqa(Task[VqaTask]):
+    """The VQA task, which is classification over the commonest training answers."""
+
     network = VqaModel
     uses_segments = True
-    about = "VQA's official accuracy or, for a question with under four answers, an exact match."
+    about = (
+        "accuracy is VQA's official measure of agreement with the human answers. A question with "
+        "fewer than four answers needs an exact match."
+    )
 
     def __init__(self, settings: VqaTask, family: str, sets: Sequence[Path]) -> None:
         super().__init__(settings, family, sets)
@@ -98,7 +103,7 @@ class Vqa(Task[VqaTask]):
         self._labels: list[str] = []
 
     def extended(self, train: pa.Table) -> pa.Table:
-        """Further sets add no answer to the vocabulary, and no picture that is set aside."""
+        """Add the extra sets' questions that have a known answer and no held-out picture."""
         main_prints = read_fingerprints(self._sets[0])
         held = main_prints.filter(
             pc.invert(pc.is_in(main_prints["image_id"], train["image_id"].unique()))
@@ -152,15 +157,15 @@ class Vqa(Task[VqaTask]):
     def _examples(self, rows: list[Row]) -> list[Example]:
         return [question_example(self.family, row["text"], row["image_id"]) for row in rows]
 
-    def _answers(self, rows: list[Row], scoring: Scoring) -> list[str]:
+    def _answers(self, rows: list[Row], scoring: ScoringContext) -> list[str]:
         best = scoring.running.over(
             scoring.model.scores, self._examples(rows), scoring.collator, lambda s: s.argmax(1)
         )
         return [scoring.model.spec.labels[number] for number in best]
 
-    def predict(self, items: pa.Table, scoring: Scoring) -> list[dict[str, Any]]:
+    def predict(self, items: pa.Table, scoring: ScoringContext) -> list[dict[str, Any]]:
         rows = items.to_pylist()
-        return list(map(_marked, rows, self._answers(rows, scoring)))
+        return list(map(_scored_row, rows, self._answers(rows, scoring)))
 
     def linear_problem(self, train: pa.Table, features: Features) -> tuple[Any, np.ndarray]:
         best = np.array([mode(spellings(answers)) for answers in train["answers"].to_pylist()])
@@ -174,12 +179,12 @@ class Vqa(Task[VqaTask]):
         predicted = [
             a for piece in pieces for a in model.predict(features(self.examples(piece))).tolist()
         ]
-        return list(map(_marked, items.to_pylist(), predicted))
+        return list(map(_scored_row, items.to_pylist(), predicted))
 
     def baselines(self, train: pa.Table, scored: pa.Table) -> dict[str, list[dict[str, Any]]]:
-        return {"majority": [_marked(row, self._labels[0]) for row in scored.to_pylist()]}
+        return {"majority": [_scored_row(row, self._labels[0]) for row in scored.to_pylist()]}
 
-    def submit(self, items: pa.Table, scoring: Scoring, folder: Path) -> None:
+    def submit(self, items: pa.Table, scoring: ScoringContext, folder: Path) -> None:
         rows = items.to_pylist()
         entries = [
             {"question_id": int(row["id"]) if row["id"].isdecimal() else row["id"], "answer": text}
@@ -193,7 +198,7 @@ def _items(table: pa.Table) -> pa.Table:
 
 
 def _commonest(train: pa.Table) -> list[str]:
-    """Every answer, by the share of its questions' answers that it has in all."""
+    """Return all answers, commonest first. Each question's answers share one vote."""
     weights: dict[str, float] = defaultdict(float)
     for batch in train.select(["answers"]).to_batches(16_384):
         for answers in batch["answers"].to_pylist():
@@ -202,7 +207,7 @@ def _commonest(train: pa.Table) -> list[str]:
     return sorted(weights, key=lambda answer: (-weights[answer], answer))
 
 
-def _marked(row: Row, predicted: str) -> dict[str, Any]:
+def _scored_row(row: Row, predicted: str) -> dict[str, Any]:
     score = accuracy(predicted, row["answers"])
     by_type = {f"accuracy/{row['answer_type']}": score} if row["answer_type"] else {}
     return outcome_row(row, mode(row["answers"]), predicted, accuracy=score, **by_type)

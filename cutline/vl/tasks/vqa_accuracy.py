@@ -1,10 +1,10 @@
-"""The official accuracy of VQA (Antol et al.), with its way of spelling answers alike."""
+"""The official accuracy of VQA (Antol et al.), with its normalisation of answers."""
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-_MARKS = ';/[]"{}()=+\\_-><@`,?!'
+_PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _NUMBERS = {"none": "0"} | {
     word: str(value)
     for value, word in enumerate("zero one two three four five six seven eight nine ten".split())
@@ -26,13 +26,14 @@ _CONTRACTIONS = {
     for word in _CONTRACTED
     for apostrophe in re.finditer("'", word)
 }
-_MANY = 4  # with fewer answers, the official formula could never reach 1
+_MIN_ANSWERS = 4  # with fewer answers, the official formula could never reach 1
 
 
 @lru_cache(1 << 16)
 def normalise(answer: str) -> str:
+    """Normalise an answer's punctuation, numbers, articles and contractions, as VQA does."""
     text, has_thousands = answer, re.search(r"\d,\d", answer)
-    for mark in _MARKS:
+    for mark in _PUNCTUATION:
         is_apart = f"{mark} " in answer or f" {mark}" in answer
         text = text.replace(mark, "" if is_apart or has_thousands else " ")
     words = [_NUMBERS.get(word, word) for word in re.sub(r"\.(?!\d)", "", text).lower().split()]
@@ -46,7 +47,7 @@ def accuracy(predicted: str, answers: Sequence[str]) -> float:
     under four answers is right if any matches, in any letter case.
     """
     predicted, *answers = (re.sub(r"[\t\n]", " ", text).strip() for text in (predicted, *answers))
-    if len(answers) < _MANY:
+    if len(answers) < _MIN_ANSWERS:
         return float(predicted.casefold() in map(str.casefold, answers))
     if len(set(answers)) > 1:
         predicted, answers = normalise(predicted), list(map(normalise, answers))
@@ -55,7 +56,7 @@ def accuracy(predicted: str, answers: Sequence[str]) -> float:
 
 
 def spellings(answers: Sequence[str]) -> list[str]:
-    """Each answer, as a model should write it to be marked right."""
-    if len(answers) < _MANY:
+    """Return each answer as a model should write it to be marked correct."""
+    if len(answers) < _MIN_ANSWERS:
         return [each.casefold() for each in answers]
     return list(answers if len(set(answers)) == 1 else map(normalise, answers))

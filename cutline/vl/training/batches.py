@@ -1,6 +1,6 @@
 """Pretraining's steps, as pure functions of (seed, step).
 
-Each use of chance has its own stream. So a model and its ablation see the same examples at every
+Each random choice has its own stream. So a model and its ablation see the same examples at every
 step, and differ only where DCE is.
 """
 
@@ -13,7 +13,7 @@ import torch
 
 from cutline.learn.objective import PAIRED, Batch
 from cutline.vl.settings import CLASS_TASKS, VlSettings
-from cutline.vl.training.buckets import Buckets
+from cutline.vl.training.buckets import LengthBuckets
 from cutline.vl.training.masking import mask_regions, mask_words
 from cutline.vl.training.schedule import count_steps
 from cutline.vl.training.sources import Source
@@ -25,7 +25,11 @@ VALIDATION_EXAMPLES = 512  # of each corpus
 def task_batch(
     task: str, source: Source, rows: np.ndarray, settings: VlSettings, rng: np.random.Generator
 ) -> Batch:
-    """For one task of UNITER, for `dce`, for VL-BERT's `text_mlm`, or for its others, `joint`."""
+    """Build a masked or paired batch for one pretraining task.
+
+    `task` is one of UNITER's, or `dce`, or VL-BERT's `text_mlm`, or `joint` for VL-BERT's other
+    tasks together.
+    """
     collator, share = source.collator, settings.mask_share
     if task == "dce":
         assert source.matches
@@ -53,7 +57,7 @@ def task_batch(
 
 
 def _other_pictures(source: Source, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each row, a row of another picture, unless many draws find none."""
+    """Draw for each row a row of another picture, giving up after many tries."""
     others = rows.copy()
     for _ in range(20):
         if not (same := source.pictures[others] == source.pictures[rows]).any():
@@ -63,7 +67,10 @@ def _other_pictures(source: Source, rows: np.ndarray, rng: np.random.Generator) 
 
 
 class PretrainingBatches:
-    """A step has one corpus. UNITER draws a task for it, and VL-BERT runs them all."""
+    """The steps of pretraining, each from one corpus.
+
+    UNITER draws one task per step, and VL-BERT runs them all.
+    """
 
     def __init__(
         self,
@@ -75,7 +82,7 @@ class PretrainingBatches:
     ) -> None:
         self._sources, self._text, self._settings, self._seed = sources, text, settings, seed
         self._buckets = [
-            Buckets(source.lengths, settings.train, [seed, _ORDER, number])
+            LengthBuckets(source.lengths, settings.train, [seed, _ORDER, number])
             for number, source in enumerate([*sources, *filter(None, [text])])
         ]
         steps = count_steps(settings.train, sum(b.per_epoch for b in self._buckets[: len(sources)]))
@@ -107,8 +114,8 @@ class PretrainingBatches:
         return ["dce" if is_dce and source.matches else str(task)]
 
 
-class ValidationBatches:
-    """Every task on a sample of each corpus, with the same masks every time."""
+class PretrainingValidationBatches:
+    """Validation batches of every task on a sample of each corpus, with fixed masks."""
 
     def __init__(self, sources: Sequence[Source], settings: VlSettings) -> None:
         self._settings = settings

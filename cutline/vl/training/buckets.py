@@ -9,8 +9,8 @@ from cutline.vl.settings import ScheduleSettings
 POOL = 50  # batches whose examples are sorted together
 
 
-class Buckets:
-    """An endless run of epochs. `buckets[n]` is always the same examples."""
+class LengthBuckets:
+    """An endless sequence of batches bucketed by length. An index always gives the same batch."""
 
     def __init__(self, lengths: np.ndarray, settings: ScheduleSettings, seed: list[int]) -> None:
         self._lengths, self._settings, self._seed = lengths, settings, seed

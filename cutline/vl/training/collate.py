@@ -1,4 +1,4 @@
-"""From texts and pictures to the batches that the encoder takes."""
+"""Collate texts and pictures into the padded batches that the encoder takes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from cutline.vl.wordpieces import WordPieces
 
 NO_WORD = -1
 
-Seeing = Mapping[str, Seen]
+VisualInputs = Mapping[str, Seen]
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Span:
 
 @dataclass(frozen=True)
 class Example:
+    """One input of the encoder: spans of text, and optionally a picture."""
+
     spans: Sequence[Span]
     image_id: str | None = None
 
@@ -37,31 +39,37 @@ class Example:
 
 @dataclass(frozen=True)
 class Collator:
+    """Tokenizes, truncates and pads examples, and attaches their pictures' regions."""
+
     pieces: WordPieces
-    pictures: Seeing | None  # with none, the model gets the text alone
+    pictures: VisualInputs | None  # with none, the model gets the text alone
     max_tokens: int  # apart from [CLS] and [SEP]
     max_regions: int  # apart from the whole picture; given boxes are always kept
     max_length: int | None = None  # of both together
     only_given: bool = False
     swapped: Mapping[str, str] = field(default_factory=dict)  # pictures to show in place of others
 
-    def blind(self) -> "Collator":
+    def text_only(self) -> "Collator":
         return replace(self, pictures=None)
 
     def batch(self, examples: Sequence[Example], classes: bool = False, texts: int = 1) -> Batch:
-        """Also `words`, (B, T), which numbers the words for masking.
+        """Build the encoder's batch, plus (B, T) `words`, which numbers the words for masking.
 
         With several `texts`, each run of so many examples has one picture, and one row of regions.
         """
-        seen = [self._look(example) for example in examples[::texts]]
+        seen = [self._visual_input(example) for example in examples[::texts]]
         rows = [self._tokens(example) for example in examples]
         counts = [self._regions(each) for each in seen]
         if self.max_length and texts == 1:
             for index, (row, count) in enumerate(zip(rows, counts, strict=True)):
-                length, counts[index] = _shares([len(row), count], self.max_length)
+                length, counts[index] = _truncate_lengths([len(row), count], self.max_length)
                 rows[index] = np.concatenate([row[: length - 1], row[-1:]])
         tokens, segments, words, refers = padded(rows).transpose(2, 0, 1)
-        arrays = {"tokens": tokens, "segments": segments, "is_token": _real(list(map(len, rows)))}
+        arrays = {
+            "tokens": tokens,
+            "segments": segments,
+            "is_token": _length_mask(list(map(len, rows))),
+        }
         arrays["words"] = np.where(arrays["is_token"], words, NO_WORD)
         if shown := [each for each in seen if each]:
             arrays |= _region_arrays(shown, counts, classes)
@@ -69,7 +77,7 @@ class Collator:
                 arrays["refers"] = refers * (refers < np.repeat(counts, texts)[:, None])
         return {key: torch.from_numpy(np.ascontiguousarray(a)) for key, a in arrays.items()}
 
-    def _look(self, example: Example) -> Seen | None:
+    def _visual_input(self, example: Example) -> Seen | None:
         if self.pictures is None or example.image_id is None:
             return None
         return self.pictures[self.swapped.get(example.image_id, example.image_id)]
@@ -81,7 +89,7 @@ class Collator:
         return 1 + max(others, seen.regions.given)
 
     def _tokens(self, example: Example) -> np.ndarray:
-        """(T, 4): each token's id, segment, word and region."""
+        """Return (T, 4): each token's id, segment, word and region."""
         pieces, first_word = self.pieces, 0
         spans = []
         for span in example.spans:
@@ -95,7 +103,7 @@ class Collator:
             spans.append(span_tokens + [(pieces.mask, NO_WORD, 0)] * span.blanks)
             first_word = max(words, default=first_word) + 1
         rows = [(pieces.cls, 0, NO_WORD, 0)]
-        lengths = _shares(list(map(len, spans)), self.max_tokens)
+        lengths = _truncate_lengths(list(map(len, spans)), self.max_tokens)
         for span, span_tokens, length in zip(example.spans, spans, lengths, strict=True):
             rows += [
                 (token, span.segment, word, region) for token, word, region in span_tokens[:length]
@@ -104,8 +112,8 @@ class Collator:
         return np.array(rows, np.int64)
 
 
-def _shares(lengths: list[int], limit: int) -> list[int]:
-    """Trim the longest until they fit together. None that has anything is left with nothing."""
+def _truncate_lengths(lengths: list[int], limit: int) -> list[int]:
+    """Shorten the longest until the total fits `limit`, but shorten none to zero."""
     lengths = [min(length, limit) for length in lengths]
     while sum(lengths) > limit and max(lengths) > 1:
         lengths[lengths.index(max(lengths))] -= 1
@@ -116,7 +124,7 @@ def _region_arrays(seen: list[Seen], counts: list[int], classes: bool) -> dict[s
     def column(name: str) -> np.ndarray:
         return padded([getattr(s.regions, name)[:n] for s, n in zip(seen, counts, strict=True)])
 
-    arrays = {"boxes": column("boxes"), "is_region": _real(counts)}
+    arrays = {"boxes": column("boxes"), "is_region": _length_mask(counts)}
     if pixels := [each.pixels for each in seen if each.pixels is not None]:
         arrays |= {"pixels": padded(pixels), "sizes": np.array([p.shape[:2] for p in pixels])}
     else:
@@ -125,12 +133,12 @@ def _region_arrays(seen: list[Seen], counts: list[int], classes: bool) -> dict[s
 
 
 def padded(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Stacked, with zeros after each up to the largest in every dimension."""
+    """Stack arrays, padding each with zeros to the largest size in every dimension."""
     whole = np.zeros((len(arrays), *np.max([each.shape for each in arrays], 0)), arrays[0].dtype)
     for row, each in zip(whole, arrays, strict=True):
         row[tuple(map(slice, each.shape))] = each
     return whole
 
 
-def _real(lengths: list[int]) -> np.ndarray:
+def _length_mask(lengths: list[int]) -> np.ndarray:
     return np.arange(max(lengths)) < np.array(lengths)[:, None]

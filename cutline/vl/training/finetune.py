@@ -20,7 +20,7 @@ from cutline.vl.networks.pretraining import Pretraining
 from cutline.vl.networks.task_model import TaskModel
 from cutline.vl.settings import ScheduleSettings
 from cutline.vl.training.batches import PretrainingBatches
-from cutline.vl.training.buckets import Buckets
+from cutline.vl.training.buckets import LengthBuckets
 from cutline.vl.training.schedule import count_steps, fit_hardware, prepare, recipe
 from cutline.vl.training.sources import Source
 from cutline.vl.training.start import settings_of
@@ -31,16 +31,18 @@ Score = Callable[[], Sequence[float]]  # an accuracy, and whatever follows it
 
 
 @dataclass(frozen=True)
-class Examples:
+class FinetuningExamples:
+    """A task's training examples: their lengths, and a function that batches them."""
+
     step: Callable[[np.ndarray, np.random.Generator], Step]  # of the rows given
     lengths: np.ndarray  # (N,) tokens and regions in each one's longest sequence
     sequences: int  # that the encoder runs for each
 
 
 class _Batches:
-    def __init__(self, examples: Examples, settings: ScheduleSettings, seed: int) -> None:
+    def __init__(self, examples: FinetuningExamples, settings: ScheduleSettings, seed: int) -> None:
         self._examples, self._seed = examples, seed
-        self._buckets = Buckets(examples.lengths * examples.sequences, settings, [seed, 0])
+        self._buckets = LengthBuckets(examples.lengths * examples.sequences, settings, [seed, 0])
         self._steps = count_steps(settings, self._buckets.per_epoch)
 
     def __len__(self) -> int:
@@ -55,13 +57,16 @@ class _Batches:
 def finetune(
     model: TaskModel,
     folder: VlFolder,
-    examples: Examples,
+    examples: FinetuningExamples,
     settings: ScheduleSettings,
     seed: int,
     run: Path,
     score: Score,
 ) -> Progress:
-    """Leaves `model` at its best checkpoint, in evaluation mode. `run` is where it resumes from."""
+    """Train `model`, and leave it at its best checkpoint, in evaluation mode.
+
+    `run` is the folder that an interrupted run resumes from.
+    """
     batches, best = _Batches(examples, settings, seed), run / "best.safetensors"
     steps = len(batches)
     heads = [part.head for part in model.modules() if isinstance(part, TaskModel)]
@@ -84,7 +89,7 @@ def finetune(
 
 
 class _KeepBest(Callback):
-    """The score is stored with the weights, so a resumed run chooses as an unbroken one does."""
+    """Saves the best checkpoint with its score, so that resuming does not change the choice."""
 
     on_every_rank = True  # they share the scoring
 
@@ -96,7 +101,7 @@ class _KeepBest(Callback):
             return
         self._model.eval()
         score = self._score()[0]
-        log.info("step %d: accuracy %.4f on the examples set aside", step, score)
+        log.info("step %d: accuracy %.4f on the held-out examples", step, score)
         if not ranks.is_first():
             return
         if self._file.exists():
@@ -118,7 +123,7 @@ def second_stage(
     seed: int,
     run: Path,
 ) -> None:
-    """UNITER's pretraining on a task's own data: MLM, MRFR and MRC-kl at 10:1:1, with no ITM."""
+    """Pretrain UNITER on a task's own data: MLM, MRFR and MRC-kl at 10:1:1, with no ITM."""
     first = source.collator.batch(source.examples(np.arange(1)), classes=True)
     sees = "boxes" in first  # the text-only baseline does not
     has_classes = sees and 0 < first["classes"].shape[2] == folder.net.classes

@@ -1,4 +1,4 @@
-"""What a model is shown of each picture, read from disk as it is needed."""
+"""Read each picture's regions and pixels from disk as a model needs them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,12 +19,14 @@ from cutline.vl.regions.artifact import RegionFile, Regions
 
 @dataclass(frozen=True)
 class Seen:
+    """The visual input for one picture: its regions and, for end-to-end training, its pixels."""
+
     regions: Regions
     pixels: np.ndarray | None = None
 
 
 class Pictures(Mapping[str, Seen]):
-    """Some pictures of one set, by id."""
+    """Maps the ids of some pictures of one set to their visual input."""
 
     def __init__(
         self,
@@ -34,7 +36,10 @@ class Pictures(Mapping[str, Seen]):
         sides: Sequence[int] | None = None,
         prefix: str = "",
     ) -> None:
-        """With `sides`, pixels are read too. `prefix` sets these ids apart from another set's."""
+        """Open the pictures.
+
+        With `sides`, pixels are read too. `prefix` keeps these ids distinct from another set's.
+        """
         numbers = {name: number for number, name in enumerate(dict.fromkeys(ids))}
         folder = Path(ranks.exchange_json(mkdtemp(dir=scratch) if ranks.is_first() else "")[0])
         self.regions = RegionFile(Path(data.regions), numbers, folder / "regions")

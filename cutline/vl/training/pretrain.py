@@ -17,12 +17,12 @@ from cutline.vl import texts
 from cutline.vl.folder import VlFolder
 from cutline.vl.jobs import PretrainingJob
 from cutline.vl.task_sets import is_synthetic
-from cutline.vl.training.batches import PretrainingBatches, ValidationBatches
+from cutline.vl.training.batches import PretrainingBatches, PretrainingValidationBatches
 from cutline.vl.training.collate import Collator
 from cutline.vl.training.pictures import Pictures
 from cutline.vl.training.schedule import fit_hardware, prepare, recipe
 from cutline.vl.training.sources import Source, caption_source, text_source
-from cutline.vl.training.start import describe, go_on_from, standardise, starting_model
+from cutline.vl.training.start import describe, load_starting_weights, standardise, starting_model
 from cutline.vl.training.store import store_model
 from cutline.vl.wordpieces import WordPieces
 
@@ -47,7 +47,7 @@ def pretrain_vl(job: PretrainingJob, state: State) -> None:
             if isinstance(source.collator.pictures, Pictures)
         ]
         if job.start:
-            go_on_from(model, VlFolder.read(job.start))
+            load_starting_weights(model, VlFolder.read(job.start))
         elif settings.standardise:
             standardise(model.net, regions)
         text = None
@@ -57,7 +57,7 @@ def pretrain_vl(job: PretrainingJob, state: State) -> None:
         weights = [settings.corpora[name] or len(s.lengths) for name, s in sources.items()]
         batches = PretrainingBatches(list(sources.values()), weights, text, settings, job.seed)
         steps = len(batches)
-        checks = evenly_spaced(settings.train.validations, steps) if held_out else []
+        validation_steps = evenly_spaced(settings.train.validations, steps) if held_out else []
         hardware = fit_hardware(folder, max(int(s.lengths.max()) for s in sources.values()))
         log.info("training for %d steps, on %s", steps, hardware.device)
         with state.run(job.model_dump(), [each.digest for each in regions], _digests(job)) as run:
@@ -68,7 +68,9 @@ def pretrain_vl(job: PretrainingJob, state: State) -> None:
                 recipe(settings.train, steps, job.seed),
                 hardware,
                 checkpoint=run / "checkpoint.safetensors",
-                validation=Validation(ValidationBatches([*held_out.values()], settings), checks),
+                validation=Validation(
+                    PretrainingValidationBatches([*held_out.values()], settings), validation_steps
+                ),
                 callbacks=[Curves(job.curves), ProgressBar(steps)],
             )
             if ranks.is_first():

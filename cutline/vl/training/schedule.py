@@ -1,4 +1,4 @@
-"""A vision-language model's settings, as the train loop takes them."""
+"""Translate a vision-language model's settings for the train loop."""
 
 import math
 from collections.abc import Collection
@@ -14,7 +14,7 @@ from cutline.vl.networks.encoder import JointEncoder, set_dropout
 from cutline.vl.settings import ScheduleSettings
 
 # Positions times width times layers. Training keeps about 80 bytes for each, so this is 4 GB.
-_STATES = 50_000_000
+_MAX_ACTIVATIONS = 50_000_000
 
 
 def count_steps(settings: ScheduleSettings, per_epoch: int) -> int:
@@ -58,12 +58,12 @@ def prepare(
     ]
 
 
-def rows_at_once(model: VlFolder, positions: int) -> int:
-    """How many rows of so many tokens and regions can be trained on in a few gigabytes."""
-    at_once = max(2, _STATES // (positions * model.net.width * model.net.layers))
+def max_batch_rows(model: VlFolder, positions: int) -> int:
+    """Return how many rows of so many tokens and regions can be trained on in a few gigabytes."""
+    at_once = max(2, _MAX_ACTIVATIONS // (positions * model.net.width * model.net.layers))
     return min(at_once, pictures_at_once(model.sides[0])) if model.sides else at_once
 
 
 def fit_hardware(model: VlFolder, positions: int) -> Hardware:
     # Each worker holds two whole batches, and a published one is about a gigabyte.
-    return hardware_for(rows_at_once(model, positions), most_workers=4)
+    return hardware_for(max_batch_rows(model, positions), most_workers=4)

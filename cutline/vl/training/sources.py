@@ -1,4 +1,4 @@
-"""What pretraining draws its examples from."""
+"""The sources that pretraining draws its examples from: captioned pictures, and plain text."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from cutline.vl.training.pictures import Pictures
 
 @dataclass(frozen=True)
 class Source:
+    """One corpus of pretraining examples, addressed by row number."""
+
     collator: Collator
     examples: Callable[[np.ndarray], list[Example]]  # by row
     lengths: np.ndarray  # (N,) tokens and regions
@@ -34,7 +36,7 @@ class Texts:
 
 
 def caption_source(captions: pa.Table, collator: Collator, pairs: Path | None = None) -> Source:
-    """`collator` holds the captions' pictures."""
+    """Build the source for a table of captions, whose pictures `collator` holds."""
     assert isinstance(collator.pictures, Pictures)
     tokens, numbers = [], []
     for batch in captions.to_batches(16_384):
@@ -56,6 +58,6 @@ def caption_source(captions: pa.Table, collator: Collator, pairs: Path | None = 
 
 
 def text_source(texts: pa.ChunkedArray, collator: Collator) -> Source:
-    """Passages are of nearly one length already."""
+    """Build the source for text alone. Its passages are all treated as equally long."""
     lengths = np.broadcast_to(collator.max_tokens + 2, len(texts))
-    return Source(collator.blind(), Texts(texts), lengths, np.broadcast_to(0, len(texts)))
+    return Source(collator.text_only(), Texts(texts), lengths, np.broadcast_to(0, len(texts)))

@@ -15,7 +15,7 @@ from cutline.vl.jobs import PretrainingJob
 from cutline.vl.networks.bert import Checkpoint
 from cutline.vl.networks.encoder import JointEncoder, JointSpec
 from cutline.vl.networks.pretraining import Pretraining
-from cutline.vl.regions.artifact import RegionFile, Shape
+from cutline.vl.regions.artifact import RegionFile, RegionShape
 from cutline.vl.settings import CLASS_TASKS, VlSettings
 from cutline.vl.wordpieces import WordPieces
 
@@ -23,7 +23,7 @@ _SAMPLE = 1000  # pictures of each corpus
 
 
 def describe(job: PretrainingJob) -> tuple[VlFolder, WordPieces]:
-    """The model's folder as it will be, and its tokenizer."""
+    """Return the configuration of the model that the job will train, and its tokenizer."""
     settings, checkpoint = job.settings, Checkpoint.open(job.settings.checkpoint)
     shape, sizes = _shape(job), checkpoint.sizes(settings.layers, settings.width)
     require_positions(sizes["positions"], settings.max_tokens)
@@ -53,7 +53,7 @@ def describe(job: PretrainingJob) -> tuple[VlFolder, WordPieces]:
 
 
 def starting_model(folder: VlFolder, extractor: Path | None) -> Pretraining:
-    """The same every time, so that it can be built again to see what pretraining changed."""
+    """Build the initial model from its seed, so that it can be rebuilt to see what was learned."""
     settings = settings_of(folder)
     torch.manual_seed(folder.recipe["seed"])
     model = build(folder.net, folder.dce, settings.wra)
@@ -64,8 +64,8 @@ def starting_model(folder: VlFolder, extractor: Path | None) -> Pretraining:
     return model
 
 
-def go_on_from(model: Pretraining, first: VlFolder) -> None:
-    """Take its weights. A DCE head that it lacks stays new."""
+def load_starting_weights(model: Pretraining, first: VlFolder) -> None:
+    """Load an earlier run's weights. A DCE head that it lacks keeps its initialisation."""
     if first.net != model.net.spec:
         raise CutlineError(f"{first.path}: was trained on regions of another shape")
     given = first.load_pretrained().state_dict()
@@ -75,13 +75,16 @@ def go_on_from(model: Pretraining, first: VlFolder) -> None:
 
 
 def settings_of(folder: VlFolder) -> VlSettings:
+    """Return the settings that a stored model was pretrained with."""
     return VlSettings(**{key: value for key, value in folder.recipe.items() if key != "seed"})
 
 
 def require_positions(positions: int, max_tokens: int) -> None:
     spare = 6  # [CLS], three [SEP], and VL-BERT's places for the regions and [END]
     if max_tokens + spare > positions:
-        raise CutlineError(f"max_tokens is too many for the text model; give {positions - spare}")
+        raise CutlineError(
+            f"max_tokens is too many for the text model; give {positions - spare} or fewer"
+        )
 
 
 def standardise(net: JointEncoder, files: Sequence[RegionFile]) -> None:
@@ -99,8 +102,8 @@ def standardise(net: JointEncoder, files: Sequence[RegionFile]) -> None:
     net.feature_scale.copy_(torch.from_numpy(spread.clip(min=max(0.25 * spread.mean(), 1e-6))))
 
 
-def _shape(job: PretrainingJob) -> Shape:
-    shapes = {name: Shape.read(Path(corpus.regions)) for name, corpus in job.corpora.items()}
+def _shape(job: PretrainingJob) -> RegionShape:
+    shapes = {name: RegionShape.read(Path(corpus.regions)) for name, corpus in job.corpora.items()}
     (first, shape), *others = shapes.items()
     for name, other in others:
         if other != shape:
@@ -108,6 +111,8 @@ def _shape(job: PretrainingJob) -> Shape:
                 f"the regions of {name} have {other.width} features and {other.classes} classes, "
                 f"and those of {first} {shape.width} and {shape.classes}; import files of one kind"
             )
-    if not shape.classes and (needy := set(job.settings.tasks) & set(CLASS_TASKS)):
-        raise CutlineError(f"the regions have no classes; set objectives: {{{min(needy)}: 0}}")
+    if not shape.classes and (class_tasks := set(job.settings.tasks) & set(CLASS_TASKS)):
+        raise CutlineError(
+            f"the regions have no classes; set objectives: {{{min(class_tasks)}: 0}}"
+        )
     return shape

@@ -58,7 +58,9 @@ class Inputs:
     def train_captions(self) -> CaptionsByImage:
         captions = with_weights(self.corpus.split("train"), self.corpus.captions_file.parent)
         if self.alignment and len(pc.unique(captions["image_id"])) < 2:
-            raise CutlineError(f"{self.corpus.path}: contrast needs two train pictures or more")
+            raise CutlineError(
+                f"{self.corpus.path}: contrastive training needs two train pictures or more"
+            )
         return CaptionsByImage(captions)
 
     def val_captions(self) -> CaptionsByImage | None:

@@ -31,6 +31,8 @@ def _main_objective(name: str) -> str:
 
 
 class ContrastiveSettings(Settings):
+    """The settings of the objective that aligns pictures with sentence embeddings."""
+
     encoder: Text = DEFAULT_ENCODER
     temperature: Positive = 0.1
     #: The temperature of the targets. At 0, only equal captions share one.

@@ -69,6 +69,8 @@ def try_pretrain_backbone(stage: PretrainBackbone, folder: Path) -> Cost:
 
 
 class _StepTimer(Callback):
+    """Records when each training step ends."""
+
     def __init__(self) -> None:
         self.times: list[float] = []
 

@@ -12,7 +12,7 @@ from cutline.dynamics.dcs import chunks
 from cutline.dynamics.score_bounds import ROUNDING_TOLERANCE, PcaProjection
 from cutline.dynamics.shortlist import SCORE_GRID
 
-Features = Callable[[np.ndarray], np.ndarray]  # of rows, in double precision
+RowFeatures = Callable[[np.ndarray], np.ndarray]  # of rows, in double precision
 
 _SAMPLE = 512  # rows; a crowd that it misses is too small to cost much
 _MIN_MEMBERS = 64
@@ -20,7 +20,7 @@ _MAX_SCORE_GAP = 1e-3  # a member's score with its leader is at most about this 
 
 
 def crowd_matches(
-    projection: PcaProjection, images: np.ndarray, k: int, features: Features
+    projection: PcaProjection, images: np.ndarray, k: int, features: RowFeatures
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Yield batches of crowd members, with their (M, k) exact matches and scores."""
     table, is_unassigned = projection.table, np.ones(len(images), bool)
@@ -49,7 +49,7 @@ def crowd_matches(
 
 
 def _exact_top_k(
-    rows: np.ndarray, others: np.ndarray, images: np.ndarray, k: int, features: Features
+    rows: np.ndarray, others: np.ndarray, images: np.ndarray, k: int, features: RowFeatures
 ) -> tuple[np.ndarray, np.ndarray]:
     """Find each row's best `k` among `others`, which are sorted so ties go to the lowest."""
     query_features = features(rows)

@@ -44,7 +44,9 @@ class DeltaTerm:
                 else (shares @ lengths) / (shares @ causality)
             )
         if not np.isfinite(ratio) or (not is_papers and ratio <= 0):
-            raise CutlineError("delta has no value, as W gives true pairs a score of 0 or less")
+            raise CutlineError(
+                "delta cannot be estimated, as W gives true pairs a score of 0 or less"
+            )
         return float(ratio**2)
 
 

@@ -68,7 +68,9 @@ class Dynamics(Feature["Params"]):
         inputs = {e.regions or e.encoder for e in metrics.values() if e.events == entry.events}
         baseline = "identity" if len(inputs) == 1 else f"identity_{entry.regions or entry.encoder}"
         if baseline in metrics:
-            raise CutlineError(f"params.yaml: metrics.{baseline}: that name is W = I's; rename it")
+            raise CutlineError(
+                f"params.yaml: metrics.{baseline}: a baseline has that name; rename it"
+            )
         events = artifact("events", entry.events)
         vectors = artifact("embeddings", "events", entry.events, entry.encoder)
         if entry.regions:

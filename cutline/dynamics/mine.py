@@ -60,7 +60,9 @@ def mine_pairs(
     split_pairs, recalls, unmatched = [], [], 0
     for split, rows in splits(embeddings, path):
         if not rows.images.any():
-            log.warning("%s has only one picture, so its %d rows get no match", split, len(rows))
+            log.warning(
+                "%s has only one picture, so its %d captions get no match", split, len(rows)
+            )
             unmatched += len(rows)
             continue
         if settings.similarity == "random":

@@ -22,7 +22,7 @@ class EventsSettings(TableSettings):
 
 
 class CausalitySettings(Settings):
-    """How W is learned."""
+    """The settings for learning the causality matrix W."""
 
     epochs: Count = 6
     batch_size: Annotated[int, Field(ge=2, le=16384)] = 512
@@ -48,7 +48,7 @@ class MetricEntry(CausalitySettings):
 
 
 class MiningSettings(Settings):
-    """How pairs are found."""
+    """The settings of the nearest-neighbour search that mines pairs."""
 
     #: Or `directed`, or a control: `caption` or `random`
     similarity: Literal["dcs", "directed", "caption", "random"] = "dcs"

@@ -10,7 +10,7 @@ from cutline.evaluation.settings import MatchSettings
 
 
 class ScoringJob(Settings):
-    """Where the scores of one model on one task are written, and the names that they carry."""
+    """The output folder and the names for the scores of one model on one task."""
 
     out: Out
     model_name: str

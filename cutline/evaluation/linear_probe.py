@@ -1,4 +1,4 @@
-"""One linear layer on a frozen backbone, as an objective for the train loop."""
+"""A linear classifier on a frozen backbone, as an objective for the train loop."""
 
 from typing import Self
 

@@ -1,4 +1,4 @@
-"""Settings of the tasks that judge image models."""
+"""Settings of the tasks that evaluate image models."""
 
 from typing import Annotated, Literal
 
@@ -30,7 +30,7 @@ class SgdProbeSettings(Settings):
 
 
 class ProbeSettings(Settings):
-    """How one model is probed."""
+    """The settings of a linear probe on one model."""
 
     protocol: Literal["logistic", "sgd"] = "logistic"  #: Or `sgd`, the thesis's
     #: Inverse regularisation strengths to choose from
@@ -62,6 +62,8 @@ class ProbeTask(ProbeSettings):
 
 
 class MatchSettings(Settings):
+    """The split and the gallery size of a retrieval task."""
+
     score_on: Literal["val", "test"] = "test"
     gallery: Annotated[int, Field(ge=2, le=20_000)] = 1000  #: The most pictures
 

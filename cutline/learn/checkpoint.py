@@ -54,7 +54,7 @@ def load_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> Progr
             saved = json.loads(file.metadata()["progress"])
         tensors = safetensors.torch.load_file(path)
     except safetensors.SafetensorError as error:
-        log.warning("%s is damaged (%s), so training starts afresh", path, error)
+        log.warning("%s is damaged (%s), so training starts from the beginning", path, error)
         return Progress()
     parts: dict[str, dict] = {"model": {}, "optimizer": {}}
     for key, tensor in tensors.items():

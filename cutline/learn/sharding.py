@@ -14,7 +14,7 @@ ROWS = "rows"  # in a rank's share of a batch: each row's place in the whole
 
 
 class ShardedBatches:
-    """This rank's share of each step, made in a loader's worker.
+    """Wraps batches so that each step yields only this rank's rows, in a loader's worker.
 
     Batches that are costly to make have a method `share(step, rank, size)`, which makes only that.
     """

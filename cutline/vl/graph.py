@@ -122,7 +122,9 @@ class Vl(Feature["Params"]):
         if first.start:
             raise CutlineError(f"{key}: {entry.start} has a start itself; name one that has none")
         if odd := [each for each, value in entry.build.items() if first.build[each] != value]:
-            raise CutlineError(f"{key}: {entry.start} differs in its {odd[0]}; extend it")
+            raise CutlineError(
+                f"{key}: {entry.start} differs in its {odd[0]}; use extends to inherit it"
+            )
         runs = first.runs(entry.start)
         if not (matching_runs := [run for run in runs if len(runs) == 1 or runs[run] == seed]):
             raise CutlineError(f"{key}: {entry.start} has several seeds, and {seed} is not one")

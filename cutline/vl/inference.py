@@ -51,7 +51,8 @@ def order(
         raise CutlineError(f"give from 2 to {LONGEST} pictures to order")
     if captions and len(captions) != len(images):
         raise CutlineError(
-            f"there are {len(images)} pictures and {len(captions)} captions; give each one, or none"
+            f"there are {len(images)} pictures and {len(captions)} captions; "
+            "give one caption per picture, or none"
         )
     texts = list(map(_text, captions or [""] * len(images)))
     scoring, names = _open(Path(model), "image_order", images)

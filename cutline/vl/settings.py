@@ -65,7 +65,7 @@ def _as_weights(value: object) -> object:
 
 
 class VlSettings(Settings):
-    """How one model is built and pretrained."""
+    """The architecture and pretraining settings of one vision-language model."""
 
     family: Literal["uniter", "vlbert"] = "uniter"  #: Or `vlbert`
     #: A hub name or folder. If unset, the family's BERT base.
@@ -157,12 +157,12 @@ class VlEntry(VlSettings):
 
     @property
     def build(self) -> dict[str, object]:
-        """What two entries must share for one to take the other's weights."""
+        """The settings that two entries must share for one to load the other's weights."""
         keys = ("family", "checkpoint", "layers", "width", "readout", "pixels", "regions")
         return {key: getattr(self, key) for key in keys}
 
     def is_ablation_of(self, other: "VlEntry") -> bool:
-        """Whether this is `other` with the same data and recipe, but no DCE."""
+        """Tell whether this is `other` with the same data and recipe, but no DCE."""
 
         def rest(entry: VlEntry) -> dict[str, object]:
             return entry.model_dump(exclude={"dce", "contrast", "seeds", "objectives"})

@@ -19,6 +19,7 @@ from cutline.vl.jobs import (
     FinetuningJob,
     LinearBaselinesJob,
     LinearRetrievalJob,
+    PictureSet,
     PretrainingJob,
     RetrievalJob,
     VlModel,
@@ -148,7 +149,8 @@ class Regions(Stage):
     def run(self, state: State) -> None:
         from cutline.vl.regions.extract import make_regions
 
-        make_regions(self.pictures, self.extractor, self.files, self.selection, self.out)
+        data = PictureSet(pictures=self.pictures, regions=self.out)
+        make_regions(data, self.extractor, self.files, self.selection)
 
 
 class PretrainVl(PretrainingJob, Stage):

@@ -21,6 +21,7 @@ from cutline.backbones.start import save_baseline
 from cutline.core.errors import CutlineError
 from cutline.core.settings import validate
 from cutline.pictures.decode import decode
+from cutline.vl.jobs import PictureSet
 from cutline.vl.regions.artifact import RegionFile, Regions, RegionShape
 from cutline.vl.regions.detectors import load_detector
 from cutline.vl.regions.extract import make_regions, with_given
@@ -48,7 +49,8 @@ def regions_of(corpus, backbone=None, files=(), fit_on=None, **given):
     if backbone:
         prepare_extractor(settings, backbone, fit_on, folder / "extractor")
     extractor, selection = backbone and folder / "extractor", SelectionSettings.part_of(settings)
-    make_regions(corpus, extractor, list(map(str, files)), selection, folder / "regions")
+    data = PictureSet(pictures=corpus, regions=folder / "regions")
+    make_regions(data, extractor, list(map(str, files)), selection)
     stored = RegionFile(folder / "regions", {NAMES[1]: 0, NAMES[0]: 1}, folder / "scratch")
     return stored[1], stored[0]
 

@@ -1,1 +1,1 @@
-"""One file for each objective that reads a caption's tokens."""
+"""The pretraining objectives of a backbone, one per file."""

@@ -1,4 +1,4 @@
-"""Every objective of a backbone. To add one, write its head's file, and its entry here."""
+"""The registry of pretraining objectives. To add one, write its head's file and an entry here."""
 
 from typing import NamedTuple
 

@@ -22,7 +22,7 @@ def ingest_text(settings: TextSettings, out: Path) -> None:
             for text in passages(settings):
                 rows.add({"text": text}, len(text))
                 facts["passages"] += 1
-    log.info("kept %s passages", f"{facts['passages']:,}")
+    log.info("kept %s passages of text", f"{facts['passages']:,}")
 
 
 def passages(settings: TextSettings) -> Iterator[str]:

@@ -1,1 +1,1 @@
-"""From pictures to region features."""
+"""Extract region features from pictures."""

@@ -17,6 +17,7 @@ from cutline.core.progress import ProgressMeter
 from cutline.corpus.shards import StoredImage, read_images, read_paths
 from cutline.learn.device import pick_device, pictures_at_once
 from cutline.pictures.decode import decode
+from cutline.vl.jobs import PictureSet
 from cutline.vl.regions.artifact import Regions, write_regions
 from cutline.vl.regions.boxes import ImageIdLookup, read_boxes
 from cutline.vl.regions.extractor import NO_BOXES, RegionExtractor
@@ -30,16 +31,13 @@ _ARRAYS = ("boxes", "features", "classes")
 
 
 def make_regions(
-    pictures: Path,
-    extractor: Path | None,
-    files: Sequence[str],
-    selection: SelectionSettings,
-    out: Path,
+    data: PictureSet, extractor: Path | None, files: Sequence[str], selection: SelectionSettings
 ) -> None:
-    """Extract or import the regions of every picture, and store them.
+    """Extract or import the regions of `data.pictures`, and store them in `data.regions`.
 
     With an extractor, `files` hold only boxes. Without one, they hold the features too.
     """
+    pictures, out = data.pictures, data.regions
     given = read_vcr_boxes(pictures)
     if extractor:
         if files and not given:

@@ -22,7 +22,7 @@ Side = Annotated[int, Field(ge=32, le=4096)]
 
 
 class SelectionSettings(Settings):
-    """Which of a detector's boxes are kept. The whole picture is always one more region."""
+    """The limits on which detected boxes are kept. The whole picture is always added."""
 
     threshold: Share = 0.2
     min_regions: Annotated[int, Field(ge=0)] = 0
@@ -36,6 +36,8 @@ class SelectionSettings(Settings):
 
 
 class ExtractorSettings(SelectionSettings):
+    """The settings of a region extractor: where its boxes, features and classes come from."""
+
     #: Or `detector`, if one is named, or `boxes` or `imported`
     kind: Literal["grid", "detector", "boxes", "imported"] = "grid"
     #: A hub name, a folder or `torchvision/NAME`

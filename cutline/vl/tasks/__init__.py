@@ -1,1 +1,1 @@
-"""One file for each downstream task."""
+"""The downstream tasks of vision-language models, one per file."""

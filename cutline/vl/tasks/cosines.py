@@ -1,4 +1,4 @@
-"""How close DCE brings paired examples (Ma et al., Figs. 7 and 11).
+"""Measure how close DCE brings paired examples (Ma et al., Figs. 7 and 11).
 
 A head that gave one vector for everything would make every pair look perfect, so random pairs
 stand beside the mined ones. Pairs are mined from captions, so the text alone could bring them
@@ -39,7 +39,9 @@ class _Sample:
         count, rng = len(captions), np.random.default_rng(0)
         owners = captions["image_id"].combine_chunks().dictionary_encode().indices.to_numpy()
         if not owners.any():
-            raise CutlineError(f"the corpus of {job.settings.pairs} has under two {split} pictures")
+            raise CutlineError(
+                f"the corpus of {job.settings.pairs} has fewer than two {split} pictures"
+            )
         anchors = np.sort(rng.permutation(count)[: job.settings.sample])
         matches = Matches(Path(str(job.data.pairs)), captions["id"], np.arange(count)).best(anchors)
         others = anchors.copy()

@@ -20,7 +20,7 @@ from cutline.vl.networks.pretraining import Pretraining
 from cutline.vl.networks.task_model import TaskModel, TaskSpec
 from cutline.vl.task_sets import RELATIONS, SEQUENCES, pages_in
 from cutline.vl.tasks.kinds import EventOrderTask
-from cutline.vl.tasks.task import Features, ScoringContext, Task, as_items, outcome_row
+from cutline.vl.tasks.task import Featurizer, ScoringContext, Task, as_items, outcome_row
 from cutline.vl.training.collate import Collator, Example
 
 
@@ -72,11 +72,11 @@ class EventOrder(Task[EventOrderTask]):
     def matched(self, train: pa.Table) -> pa.Table:
         return train.filter(pc.field("relation") == "now")
 
-    def linear_problem(self, train: pa.Table, features: Features) -> tuple[Any, np.ndarray]:
+    def linear_problem(self, train: pa.Table, features: Featurizer) -> tuple[Any, np.ndarray]:
         return features(self.examples(train)), np.array(train["relation"].to_pylist())
 
     def linear_outcomes(
-        self, items: pa.Table, features: Features, model: Any
+        self, items: pa.Table, features: Featurizer, model: Any
     ) -> list[dict[str, Any]]:
         predicted = model.predict(features(self.examples(items))).tolist()
         return list(map(_scored_row, items.to_pylist(), predicted))

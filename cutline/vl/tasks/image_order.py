@@ -24,7 +24,7 @@ from cutline.vl.networks.task_model import TaskModel, TaskSpec
 from cutline.vl.task_sets import SEQUENCES, pages_in
 from cutline.vl.tasks.kinds import ImageOrderTask
 from cutline.vl.tasks.orders import edit_distance, likeliest_order
-from cutline.vl.tasks.task import Features, ScoringContext, Task, count_words, outcome_row
+from cutline.vl.tasks.task import Featurizer, ScoringContext, Task, count_words, outcome_row
 from cutline.vl.training.collate import Collator, Example
 
 SHORTEST, LONGEST = 3, 500
@@ -116,7 +116,7 @@ class ImageOrder(Task[ImageOrderTask]):
         for name, rows_by_page in pages_in(table):
             pages = [rows[0] for rows in rows_by_page]
             if len(pages) > LONGEST:
-                raise CutlineError(f"the sequence {name} has over {LONGEST} pictures; cut it up")
+                raise CutlineError(f"the sequence {name} has over {LONGEST} pictures; split it")
             if len(pages) >= SHORTEST:
                 contents = sorted(
                     fingerprints[page["image_id"]] + page["text"].encode() for page in pages
@@ -181,14 +181,14 @@ class ImageOrder(Task[ImageOrderTask]):
         names = items["group"].unique().to_pylist()
         return [each for name in names for each in self._pages[name].examples]
 
-    def linear_problem(self, train: pa.Table, features: Features) -> tuple[Any, np.ndarray]:
+    def linear_problem(self, train: pa.Table, features: Featurizer) -> tuple[Any, np.ndarray]:
         """Represent a pair as the difference of its features, and include it in both orders."""
         earlier, later = zip(*map(self._pair_examples, train.to_pylist()), strict=True)
         x = features([*earlier, *later]) - features([*later, *earlier])
         return x, np.repeat([1, 0], len(train))
 
     def linear_outcomes(
-        self, items: pa.Table, features: Features, model: Any
+        self, items: pa.Table, features: Featurizer, model: Any
     ) -> list[dict[str, Any]]:
         def margins(earliness: np.ndarray) -> np.ndarray:
             return _without_rounding(earliness[:, None] - earliness)

@@ -14,6 +14,8 @@ from cutline.vl.settings import ScheduleSettings, Tokens
 
 
 class VlTask(Settings):
+    """The settings that all vision-language tasks share."""
+
     kind: str
     models: Texts | None = None  #: Entries of `vl`. All, if unset.
 
@@ -24,6 +26,8 @@ class VlTask(Settings):
 
 
 class RetrievalTask(VlTask):
+    """The settings of zero-shot retrieval between a corpus's pictures and captions."""
+
     kind: Literal["retrieval"] = "retrieval"
     corpus: Text
     score_on: Literal["val", "test"] = "test"
@@ -35,6 +39,8 @@ class RetrievalTask(VlTask):
 
 
 class DceTask(VlTask):
+    """The settings of the task that compares the cosines of mined and of random pairs."""
+
     kind: Literal["dce"] = "dce"
     pairs: Text
     sample: Annotated[int, Field(ge=10)] = 2000
@@ -47,6 +53,8 @@ class DceTask(VlTask):
 
 
 class FinetuneTask(VlTask):
+    """The settings that all tasks with finetuning share."""
+
     linear: ClassVar[bool] = False  # its `Task` poses a problem for the linear baselines
 
     train: ScheduleSettings = ScheduleSettings()
@@ -66,6 +74,8 @@ class FinetuneTask(VlTask):
 
 
 class OnQuestions(FinetuneTask):
+    """A finetuning task whose data is an entry of `questions`."""
+
     questions: Text
 
     @property
@@ -74,6 +84,8 @@ class OnQuestions(FinetuneTask):
 
 
 class OnSequences(FinetuneTask):
+    """A finetuning task whose data is an entry of `sequences`."""
+
     sequences: Text
 
     @property
@@ -82,6 +94,8 @@ class OnSequences(FinetuneTask):
 
 
 class VqaTask(OnQuestions):
+    """The settings of visual question answering."""
+
     linear = True
 
     kind: Literal["vqa"] = "vqa"
@@ -92,6 +106,8 @@ class VqaTask(OnQuestions):
 
 
 class VcrTask(OnQuestions):
+    """The settings of visual commonsense reasoning."""
+
     kind: Literal["vcr"] = "vcr"
     max_tokens: Tokens = 220
     second_stage: ScheduleSettings | None = None  #: Pretrain UNITER on the right answers first
@@ -100,6 +116,8 @@ class VcrTask(OnQuestions):
 
 
 class EventOrderTask(OnSequences):
+    """The settings of event ordering: is a sentence before, at or after a picture?"""
+
     linear = True
 
     kind: Literal["event_order"] = "event_order"
@@ -107,6 +125,8 @@ class EventOrderTask(OnSequences):
 
 
 class ImageOrderTask(OnSequences):
+    """The settings of image ordering: which of two pictures comes first?"""
+
     linear = True
 
     kind: Literal["image_order"] = "image_order"

@@ -21,7 +21,7 @@ from cutline.vl.jobs import LinearBaselinesJob
 from cutline.vl.tasks.frozen_vectors import MAX_EXAMPLES, FrozenVectors, text_of
 from cutline.vl.tasks.kinds import task_class
 from cutline.vl.tasks.splits import TaskSplits, split_items
-from cutline.vl.tasks.task import Features, Task
+from cutline.vl.tasks.task import Featurizer, Task
 from cutline.vl.training.collate import Example
 
 STRENGTHS = (0.1, 1.0, 10.0, 100.0)  # the inverse of the penalty
@@ -47,7 +47,7 @@ def run_baselines(job: LinearBaselinesJob, state: State) -> None:
         frozen = FrozenVectors(job.encoder.model, job.data, task.examples(train), others, scratch)
     fit = [frozen.fit(folds)] if len(folds := _folds(task, task.matched(train))) > 1 else []
 
-    def weighted(weight: float) -> Features:
+    def weighted(weight: float) -> Featurizer:
         return lambda examples: np.hstack(
             [
                 frozen.texts(examples),
@@ -70,7 +70,7 @@ def _fit_and_score(
     task: Task[Any],
     train: pa.Table,
     splits: TaskSplits,
-    choices: Sequence[Features],
+    choices: Sequence[Featurizer],
     name: str,
     job: LinearBaselinesJob,
     out: Path,
@@ -102,7 +102,7 @@ def _fit(x: Any, y: np.ndarray, strength: float) -> Any:
         return LogisticRegression(C=strength, max_iter=100).fit(x, y)
 
 
-def _tfidf_features(texts: Sequence[str]) -> Features:
+def _tfidf_features(texts: Sequence[str]) -> Featurizer:
     """Fit TF-IDF on words and bigrams. The added "_" avoids an empty vocabulary."""
     counter = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+", max_features=5000)
     counter.fit([*texts, "_"])

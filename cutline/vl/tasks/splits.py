@@ -41,7 +41,9 @@ def split_items(items: pa.Table, settings: FinetuneTask) -> TaskSplits:
     train = in_splits(known, settings.train_on)
     groups = sorted(train["group"].unique().to_pylist(), key=lambda name: unit_hash(name.encode()))
     if len(groups) < 2:
-        raise CutlineError(f"{settings.data[2]} has under two pictures or sequences to train on")
+        raise CutlineError(
+            f"{settings.data[2]} has fewer than two pictures or sequences to train on"
+        )
     if name != "val" and "val" in held:
         tune, tuned_on = held["val"], "val"
     else:
@@ -54,7 +56,9 @@ def split_items(items: pa.Table, settings: FinetuneTask) -> TaskSplits:
             "a slice of train",
         )
     scored_on = (
-        f"Scored on {name}." if name in held else "Only the data set's server can score test."
+        f"Scored on {name}."
+        if name in held
+        else "Only the data set's server can score the test split."
     )
     return TaskSplits(
         train.combine_chunks(),

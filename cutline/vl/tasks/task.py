@@ -17,7 +17,7 @@ from cutline.vl.tasks.kinds import FinetuneTask
 from cutline.vl.training.collate import Collator, Example
 
 AnyTask = TypeVar("AnyTask", bound=FinetuneTask)
-Features = Callable[[Sequence[Example]], Any]  # to a dense or sparse (N, F) matrix
+Featurizer = Callable[[Sequence[Example]], Any]  # to a dense or sparse (N, F) matrix
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,12 @@ class Task(Generic[AnyTask]):
         """Return the items whose text describes their picture, if the task must detect that."""
         return train[:0]
 
-    def linear_problem(self, train: pa.Table, features: Features) -> tuple[Any, np.ndarray]:
+    def linear_problem(self, train: pa.Table, features: Featurizer) -> tuple[Any, np.ndarray]:
         """Return the inputs and classes of the logistic regression baseline, if there is one."""
         raise NotImplementedError
 
     def linear_outcomes(
-        self, items: pa.Table, features: Features, model: Any
+        self, items: pa.Table, features: Featurizer, model: Any
     ) -> list[dict[str, Any]]:
         """Return rows like those of `predict`, from the fitted logistic regression."""
         raise NotImplementedError

@@ -28,7 +28,7 @@ from cutline.vl.networks.pretraining import Pretraining
 from cutline.vl.networks.task_model import TaskModel, TaskSpec, wide_head
 from cutline.vl.task_sets import VQA
 from cutline.vl.tasks.kinds import VqaTask
-from cutline.vl.tasks.task import Features, ScoringContext, Task, as_items, outcome_row
+from cutline.vl.tasks.task import Featurizer, ScoringContext, Task, as_items, outcome_row
 from cutline.vl.tasks.vqa_accuracy import accuracy, normalise, spellings
 from cutline.vl.training.collate import Collator, Example, Span
 
@@ -167,13 +167,13 @@ class Vqa(Task[VqaTask]):
         rows = items.to_pylist()
         return list(map(_scored_row, rows, self._answers(rows, scoring)))
 
-    def linear_problem(self, train: pa.Table, features: Features) -> tuple[Any, np.ndarray]:
+    def linear_problem(self, train: pa.Table, features: Featurizer) -> tuple[Any, np.ndarray]:
         best = np.array([mode(spellings(answers)) for answers in train["answers"].to_pylist()])
         known = np.isin(best, self._labels)
         return features(self.examples(train.filter(known))), best[known]
 
     def linear_outcomes(
-        self, items: pa.Table, features: Features, model: Any
+        self, items: pa.Table, features: Featurizer, model: Any
     ) -> list[dict[str, Any]]:
         pieces = (items[start : start + 4096] for start in range(0, len(items), 4096))
         predicted = [

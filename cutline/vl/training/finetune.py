@@ -40,6 +40,8 @@ class FinetuningExamples:
 
 
 class _Batches:
+    """The steps of finetuning, bucketed by length."""
+
     def __init__(self, examples: FinetuningExamples, settings: ScheduleSettings, seed: int) -> None:
         self._examples, self._seed = examples, seed
         self._buckets = LengthBuckets(examples.lengths * examples.sequences, settings, [seed, 0])

@@ -67,7 +67,9 @@ def starting_model(folder: VlFolder, extractor: Path | None) -> Pretraining:
 def load_starting_weights(model: Pretraining, first: VlFolder) -> None:
     """Load an earlier run's weights. A DCE head that it lacks keeps its initialisation."""
     if first.net != model.net.spec:
-        raise CutlineError(f"{first.path}: was trained on regions of another shape")
+        raise CutlineError(
+            f"{first.path}: was trained on regions of another width or other classes"
+        )
     given = first.load_pretrained().state_dict()
     model.load_state_dict(
         {key: given.get(key, initial) for key, initial in model.state_dict().items()}

@@ -17,7 +17,7 @@ from cutline.backbones.encoder import ImageEncoder
 from cutline.backbones.folder import ModelFolder
 from cutline.corpus.artifact import LabelledSet
 from cutline.evaluation.extract import extract_features
-from cutline.evaluation.features import Features
+from cutline.evaluation.features import ProbeFeatures
 from cutline.evaluation.probe import Splits, probe
 from cutline.evaluation.settings import ProbeSettings
 
@@ -35,7 +35,7 @@ def main():
         out, crop = Path(scratch, "features"), small["labelled"]["ucm"]["center_crop"]
         extract_features(BackboneEmbedder(model), labelled, crop, False, out)
         splits = Splits.of(LabelledSet.read(labelled), settings.score_on)
-        scores = probe(splits, Features.read(out), settings, "blocks", "probe_ucm")
+        scores = probe(splits, ProbeFeatures.read(out), settings, "blocks", "probe_ucm")
     for result in scores.results:
         if result.is_headline:
             print(result.metric, *(f"{x:.3f}" for x in (result.value, result.low, result.high)))

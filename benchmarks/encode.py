@@ -59,13 +59,13 @@ def compare(title, files, ours, theirs):
                 began = time.perf_counter()
                 vectors[side].append(encode(list(turn)))
                 seconds[side] += time.perf_counter() - began
-    (own, plain), rates = map(np.concatenate, vectors), len(files) / seconds
-    cosines = (own * plain).sum(1)
+    (vectors_ours, plain), rates = map(np.concatenate, vectors), len(files) / seconds
+    cosines = (vectors_ours * plain).sum(1)
     print(
         f"{title}: {rates[0]:.1f} a second against {rates[1]:.1f}, ratio {rates[0] / rates[1]:.2f};"
         f" mean cosine {cosines.mean():.4f}, least {cosines.min():.4f}"
     )
-    return own, plain
+    return vectors_ours, plain
 
 
 def main(data, count=None):
@@ -77,8 +77,8 @@ def main(data, count=None):
     def theirs(paths):
         batches = ([Image.open(p) for p in paths[at : at + 8]] for at in range(0, len(paths), 8))
         inputs = (processor(images=batch, return_tensors="pt") for batch in batches)
-        found = [model.get_image_features(**each).pooler_output for each in inputs]
-        return unit(torch.cat(found).numpy())
+        outputs = [model.get_image_features(**each).pooler_output for each in inputs]
+        return unit(torch.cat(outputs).numpy())
 
     def ours(paths):
         return Model(embedder).embed(paths).vectors
@@ -89,7 +89,9 @@ def main(data, count=None):
     both = compare(f"{len(files)} photos", files, ours, theirs)
     compare("camera files", list(camera_files(files)), ours, theirs)
     texts = embedder.texts(captions)
-    for name, scores in zip(("cutline", "float32"), (texts @ own.T for own in both), strict=True):
+    for name, scores in zip(
+        ("cutline", "float32"), (texts @ pictures.T for pictures in both), strict=True
+    ):
         print(f"MRR, {name}: {np.mean(1 / (scores >= scores.diagonal()[:, None]).sum(1)):.4f}")
 
 

@@ -88,19 +88,23 @@ def main(folder: Path, wanted: int) -> None:
         kills = good = runs = 0
         while kills < wanted // 2:
             fresh(workspace)
-            own = 0
+            run_kills = 0
             while True:
-                moment = rng.uniform(0.5, seconds / 3) if kills + own < wanted // 2 else None
+                moment = rng.uniform(0.5, seconds / 3) if kills + run_kills < wanted // 2 else None
                 if (status := run(command, workspace, moment)) is not None:
                     break
-                own += 1
+                run_kills += 1
             wrong = {path for path, _ in artifacts(workspace).items() ^ expected.items()}
             if status or wrong:
                 print(
                     f"{name}: exit status {status}; these differ: {sorted(wrong)[:5]}", flush=True
                 )
                 subprocess.run(["tail", "-n", "5", folder / "log"], check=False)
-            kills, runs, good = kills + own, runs + 1, good + own * (not status and not wrong)
+            kills, runs, good = (
+                kills + run_kills,
+                runs + 1,
+                good + run_kills * (not status and not wrong),
+            )
         print(f"{name}: {good} of {kills} kills, in {runs} runs, changed no artifact")
 
 

@@ -77,16 +77,16 @@ _WATCH = (
 def search(embeddings: Embeddings, metric: Metric) -> tuple[float, np.ndarray]:
     """With its own features and projection, though FAISS is given its features."""
     ((_, rows),), start = splits(embeddings, Path()), time.perf_counter()
-    found = nearest(Similarity.of(metric), rows, MiningSettings())
-    return time.perf_counter() - start, found.scores[:, 0]
+    matches = nearest(Similarity.of(metric), rows, MiningSettings())
+    return time.perf_counter() - start, matches.scores[:, 0]
 
 
 def faiss_at_its_best():
     """Its old OpenBLAS takes some processors for a Pentium 4, and is then six times slower."""
-    found = {each.get("architecture") for each in threadpool_info()}
-    if found & {"SkylakeX", "Cooperlake", "SapphireRapids"}:
+    architectures = {each.get("architecture") for each in threadpool_info()}
+    if architectures & {"SkylakeX", "Cooperlake", "SapphireRapids"}:
         os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX")
-    elif found & {"Haswell", "Zen"}:
+    elif architectures & {"Haswell", "Zen"}:
         os.environ.setdefault("OPENBLAS_CORETYPE", "Haswell")
     import faiss
 
@@ -101,10 +101,10 @@ def flat(embeddings: Embeddings, metric: Metric) -> tuple[float, np.ndarray]:
     joined, start = np.concatenate(terms, axis=1), time.perf_counter()
     index = faiss.IndexFlatIP(joined.shape[1])
     index.add(joined)
-    scores, found = index.search(joined, PER_IMAGE + 1)
+    scores, neighbours = index.search(joined, PER_IMAGE + 1)
     seconds = time.perf_counter() - start
     images = np.unique(embeddings.keys["image_id"].to_pylist(), return_inverse=True)[1]
-    return seconds, np.where(images[found] == images[:, None], -np.inf, scores).max(1)
+    return seconds, np.where(images[neighbours] == images[:, None], -np.inf, scores).max(1)
 
 
 def main(kind: str, folder: str, source: str, scratch: str) -> None:
@@ -121,9 +121,9 @@ def main(kind: str, folder: str, source: str, scratch: str) -> None:
         return
     embeddings = Embeddings.read(path)
     turns = 1 if len(embeddings.keys) > 20_000 else 5
-    found = [(search(embeddings, metric), flat(embeddings, metric)) for _ in range(turns)]
-    ours, theirs = np.median([[own[0] for own in turn] for turn in found], 0)
-    (_, scores), (_, expected) = found[0]
+    turn_results = [(search(embeddings, metric), flat(embeddings, metric)) for _ in range(turns)]
+    ours, theirs = np.median([[result[0] for result in turn] for turn in turn_results], 0)
+    (_, scores), (_, expected) = turn_results[0]
     print(
         f"{len(scores):,} rows: {ours:.2f} s, IndexFlatIP {theirs:.2f} s; ratio "
         f"{theirs / ours:.1f}; scores differ by at most {np.abs(scores - expected).max():.0e}"

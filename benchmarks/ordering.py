@@ -25,7 +25,7 @@ from cutline.core.intervals import mean_over_runs
 from cutline.dynamics.dcs import Similarity
 from cutline.dynamics.deltas import terms
 from cutline.dynamics.directed import fit_direction
-from cutline.dynamics.events import Pairs
+from cutline.dynamics.events import EventPairs
 from cutline.dynamics.metric import Metric
 from cutline.dynamics.settings import CausalitySettings
 from cutline.dynamics.train import learn_w
@@ -50,23 +50,28 @@ def read(folder: Path, name: str, encoder) -> tuple[Sequences, Sequences, Sequen
 
     rng = np.random.default_rng(0)
     known, unseen = (
-        [own[at] for at in rng.permutation(len(own))] for own in map(texts, ("train", "val"))
+        [sequences[at] for at in rng.permutation(len(sequences))]
+        for sequences in map(texts, ("train", "val"))
     )
     chosen = known[: TRAIN + VAL] + unseen[:TEST]
-    flat = encoder.encode([text for own in chosen for text in own], normalize_embeddings=True)
-    found = np.split(flat, np.cumsum(list(map(len, chosen)))[:-1])
-    return found[:TRAIN], found[TRAIN : TRAIN + VAL], found[TRAIN + VAL :]
+    flat = encoder.encode(
+        [text for sequence in chosen for text in sequence], normalize_embeddings=True
+    )
+    by_sequence = np.split(flat, np.cumsum(list(map(len, chosen)))[:-1])
+    return by_sequence[:TRAIN], by_sequence[TRAIN : TRAIN + VAL], by_sequence[TRAIN + VAL :]
 
 
 def owners_of(sequences: Sequences) -> np.ndarray:
     return np.repeat(np.arange(len(sequences)), list(map(len, sequences)))
 
 
-def as_pairs(sequences: Sequences) -> tuple[np.ndarray, Pairs]:
+def as_pairs(sequences: Sequences) -> tuple[np.ndarray, EventPairs]:
     owners = owners_of(sequences)
     earlier = np.array([row for row, (a, b) in enumerate(pairwise(owners)) if a == b])
     is_now = np.ones(len(earlier), bool)
-    return np.concatenate(sequences), Pairs(earlier, earlier + 1, owners[earlier], is_now, is_now)
+    return np.concatenate(sequences), EventPairs(
+        earlier, earlier + 1, owners[earlier], is_now, is_now
+    )
 
 
 def directed(sequences: Sequences) -> Similarity:
@@ -104,7 +109,7 @@ def adapter(pool: Sequences, similarity: Similarity, seed: int):
 
 def scores(encode, labelled: Sequences, scored: Sequences) -> np.ndarray:
     """(penalties, sequences): the share of each sequence's pairs in order. A tie counts a half."""
-    places = np.concatenate([np.linspace(0, 1, len(own)) for own in labelled])
+    places = np.concatenate([np.linspace(0, 1, len(sequence)) for sequence in labelled])
     x, new, owners = (
         encode(np.concatenate(labelled)),
         encode(np.concatenate(scored)),
@@ -112,11 +117,11 @@ def scores(encode, labelled: Sequences, scored: Sequences) -> np.ndarray:
     )
     starts = np.cumsum([0, *map(len, scored)])
     a, b = np.array([p for ends in pairwise(starts) for p in combinations(range(*ends), 2)]).T
-    found = (Ridge(penalty).fit(x, places).predict(new) for penalty in PENALTIES)
+    predictions = (Ridge(penalty).fit(x, places).predict(new) for penalty in PENALTIES)
     return np.array(
         [
             np.bincount(owners[a], (np.sign(f[b] - f[a]) + 1) / 2) / np.bincount(owners[a])
-            for f in found
+            for f in predictions
         ]
     )
 
@@ -133,7 +138,7 @@ def main(folder: Path, split: str) -> None:
             "directed, other set": directed(other[0]),
         }
         heads = {
-            key: [adapter(train, own, seed) for seed in range(3)] for key, own in shared.items()
+            key: [adapter(train, pairs, seed) for seed in range(3)] for key, pairs in shared.items()
         }
         for count in (5, 20, TRAIN):
             runs: dict[str, list[np.ndarray]] = {}
@@ -142,25 +147,25 @@ def main(folder: Path, split: str) -> None:
                     train[at] for at in np.random.default_rng(draw).permutation(TRAIN)[:count]
                 ]
                 methods = {"no DCE": lambda x: x} | {
-                    key: own[draw % 3] for key, own in heads.items()
+                    key: by_seed[draw % 3] for key, by_seed in heads.items()
                 }
                 methods["directed, labelled"] = adapter(train, directed(labelled), draw)
                 for key, encode in methods.items():
                     runs.setdefault(key, []).append(scores(encode, labelled, val + test))
             best = {}
-            for key, own in runs.items():
-                on_val, on_test = np.split(np.array(own), [VAL], 2)
+            for key, values in runs.items():
+                on_val, on_test = np.split(np.array(values), [VAL], 2)
                 best[key] = (on_test if split == "test" else on_val)[
                     :, on_val.mean((0, 2)).argmax()
                 ]
-            for key, own in best.items():
+            for key, values in best.items():
                 gains = (
-                    mean_over_runs(own - best[o], np.arange(own.shape[1]))
+                    mean_over_runs(values - best[o], np.arange(values.shape[1]))
                     for o in ("no DCE", "caption")
                 )
                 spelt = ("{:+.3f} ({:+.3f} to {:+.3f})".format(*gain) for gain in gains)
                 print(
-                    f"{name:11}{count:4} {key:20} {own.mean():.3f}",
+                    f"{name:11}{count:4} {key:20} {values.mean():.3f}",
                     "less no DCE {}, less caption {}".format(*spelt),
                 )
 

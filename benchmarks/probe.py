@@ -26,7 +26,7 @@ from cutline.corpus.ingest import ingest_labelled
 from cutline.corpus.settings import LabelledSettings
 from cutline.corpus.shards import read_images
 from cutline.evaluation.extract import extract_features
-from cutline.evaluation.features import Features
+from cutline.evaluation.features import ProbeFeatures
 from cutline.evaluation.probe import Splits, probe
 from cutline.evaluation.settings import ProbeSettings
 
@@ -79,7 +79,9 @@ def thesis(splits):
 def ours(splits, folder):
     model = ModelFolder.read(folder / "model")
     extract_features(BackboneEmbedder(model), splits.labelled.path, 1.0, False, folder / "features")
-    scores = probe(splits, Features.read(folder / "features"), ProbeSettings(shots=[]), "m", "t")
+    scores = probe(
+        splits, ProbeFeatures.read(folder / "features"), ProbeSettings(shots=[]), "m", "t"
+    )
     return scores.results[0].value
 
 

@@ -126,11 +126,11 @@ def run(workspace, data, params, prepare, targets=()):
 
 def main():
     data, workspace, small = Path(sys.argv[1]), Path(sys.argv[2]), profile("small")["backbones"]
-    own = {name: small[name] for name in ("imagenet", "ucm_best", "dinov2", "ucm_dinov2")}
-    own["ucm_best"]["train"] |= SHORT
-    own |= {f"best_{k}": {"extends": "ucm_best", **v} for k, v in RESNET.items()}
-    own["ucm_dinov2"]["adapter"]["views"] = 4
-    own |= {f"dinov2_{k}": {"extends": "ucm_dinov2", **v} for k, v in ON_UCM.items()}
+    entries = {name: small[name] for name in ("imagenet", "ucm_best", "dinov2", "ucm_dinov2")}
+    entries["ucm_best"]["train"] |= SHORT
+    entries |= {f"best_{k}": {"extends": "ucm_best", **v} for k, v in RESNET.items()}
+    entries["ucm_dinov2"]["adapter"]["views"] = 4
+    entries |= {f"dinov2_{k}": {"extends": "ucm_dinov2", **v} for k, v in ON_UCM.items()}
     photos = {"model": ADAPTER}
     photos |= {name: {"extends": "model", **changes} for name, changes in ON_PHOTOS.items()}
     photos["resnet"] = {"extends": "ucm_best", "corpus": "photos", "augment": {"turn": False}}
@@ -141,9 +141,9 @@ def main():
             "photos": {"source": "own/photos", "val_share": 0.2, "test_share": 0.1},
         },
         "labelled": {"ucm": {"source": "own/labels.csv", "center_crop": 1.0, **ucm}},
-        "backbones": own | photos,
+        "backbones": entries | photos,
         "tasks": {
-            "probe": {"labelled": "ucm", "score_on": ["val"], "models": list(own)},
+            "probe": {"labelled": "ucm", "score_on": ["val"], "models": list(entries)},
             "match": {
                 "kind": "match",
                 "corpus": "photos",

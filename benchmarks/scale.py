@@ -78,7 +78,7 @@ def measure(stage):
 
 
 def main():
-    found = {}
+    measurements = {}
     for size in SIZES:
         with tempfile.TemporaryDirectory() as name:
             write_source(Path(sys.argv[1]), photos := Path(name, "photos"), size)
@@ -90,9 +90,9 @@ def main():
                 while waiting:
                     stage = next(s for s in waiting if all(Path(p).exists() for p in s.inputs))
                     waiting.remove(stage)
-                    found.setdefault(stage.name, []).append(measure(stage))
+                    measurements.setdefault(stage.name, []).append(measure(stage))
     more = SIZES[1] - SIZES[0]
-    for name, (small, large, least) in found.items():
+    for name, (small, large, least) in measurements.items():
         work = small[0] - least[0]
         net = f"{(large[0] - least[0]) / work:.1f}" if work > 3 else "too brief"
         print(

@@ -101,9 +101,9 @@ class Noisy:
     """Stands in for the model while the synthetic pictures, which are named by row, are indexed."""
 
     def __init__(self, workspace: Path) -> None:
-        with Collection.open(workspace) as own:
-            pictures = own.search(limit=len(own))
-            self.real = own.store.vectors.of(np.array([each.row for each in pictures]))
+        with Collection.open(workspace) as collection:
+            pictures = collection.search(limit=len(collection))
+            self.real = collection.store.vectors.of(np.array([each.row for each in pictures]))
         self.texts, self.rng = [each.caption or "" for each in pictures], np.random.default_rng(0)
 
     def cached_vectors(self, hashes: list[str], _: object) -> dict[str, np.ndarray]:
@@ -137,7 +137,7 @@ def latency(workspace: Path, folder: Path, count: int) -> None:
         began = time.perf_counter()
         Collection(Places.of(workspace / MODEL, corpus), lambda: noisy).refreshed().close()
         print(f"{count:,}: indexed in {time.perf_counter() - began:.0f} s, besides encoding")
-    began, found, rng = time.perf_counter(), [], random.Random(0)
+    began, hit_ids, rng = time.perf_counter(), [], random.Random(0)
     with serving(workspace / MODEL, corpus) as api:
         print(f"{count:,}: ready in {time.perf_counter() - began:.1f} s")
         for turn, (name, draw) in enumerate(FILTERS.items()):
@@ -151,27 +151,32 @@ def latency(workspace: Path, folder: Path, count: int) -> None:
             print(f"{count:,}, {name}: p95 {slow:.0f} ms (median {middle:.0f})")
         for text in texts[:40]:
             asked = {"q": text, "top": TOP, "words": False, "anyway": True}
-            found.append([h["id"] for h in api.get("/api/search", params=asked).json()["hits"]])
+            hit_ids.append([h["id"] for h in api.get("/api/search", params=asked).json()["hits"]])
         print(f"{count:,}: {psutil.Process(api.pid).memory_info().rss / 1e9:.1f} GB")
         api.post("/api/classes", json={"names": ["tank", "ship", "aircraft", "infantry"]})
         unsure, sorts = api.get("/api/sorting").json()["hits"], []
-        for hit, fits in [(hit, own) for own in (False, None) for hit in unsure[:3]]:
+        for hit, fits in [(hit, answer) for answer in (False, None) for hit in unsure[:3]]:
             began = time.perf_counter()
             api.post("/api/marks", json={"picture": hit["id"], "label": hit["label"], "fits": fits})
             api.get("/api/sorting").raise_for_status()
             sorts.append(time.perf_counter() - began)
         print(f"{count:,}: from a mark to the new sorting, a median of {np.median(sorts):.2f} s")
-    print(f"{count:,}: recall@{TOP} {recall(workspace, corpus, texts[:40], found):.3f}")
+    print(f"{count:,}: recall@{TOP} {recall(workspace, corpus, texts[:40], hit_ids):.3f}")
 
 
-def recall(workspace: Path, corpus: Path, texts: list[str], found: list[list[str]]) -> float:
+def recall(workspace: Path, corpus: Path, texts: list[str], hit_ids: list[list[str]]) -> float:
     """Of the hits of an exact scan."""
     weights = open_for_search(str(workspace / MODEL)).texts(texts).T
     with Collection.open(workspace / MODEL, corpus) as collection:
         blocks = collection.store.vectors.products(np.flatnonzero(collection.shown()), weights)
         rows, scores = map(np.concatenate, zip(*blocks, strict=True))
-        exact = [collection.pictures(rows[np.argpartition(-own, TOP)[:TOP]]) for own in scores.T]
-    return np.mean([hit.id in own for hits, own in zip(exact, found, strict=True) for hit in hits])
+        exact = [
+            collection.pictures(rows[np.argpartition(-query_scores, TOP)[:TOP]])
+            for query_scores in scores.T
+        ]
+    return np.mean(
+        [hit.id in ids for hits, ids in zip(exact, hit_ids, strict=True) for hit in hits]
+    )
 
 
 def load(workspace: Path, folder: Path) -> None:

@@ -38,12 +38,12 @@ from cutline.learn.optimizer import Group, Recipe
 from cutline.vl.folder import build
 from cutline.vl.networks.bert import Checkpoint
 from cutline.vl.networks.encoder import JointSpec, set_dropout
-from cutline.vl.regions.artifact import WHOLE, Regions
+from cutline.vl.regions.artifact import WHOLE, PictureRegions
 from cutline.vl.settings import TASKS, VlSettings
 from cutline.vl.training.batches import PretrainingBatches
 from cutline.vl.training.collate import Collator
 from cutline.vl.training.pictures import Seen
-from cutline.vl.training.sources import Source, Texts
+from cutline.vl.training.sources import Source, TextExamples
 from cutline.vl.wordpieces import WordPieces
 
 CAPTIONING = {
@@ -167,11 +167,13 @@ def uniter(corpora, scratch):
     """Every picture has 36 regions, so that only the text is padded: to UNITER's 60 tokens."""
     pieces = WordPieces(*Checkpoint.open("google/bert_uncased_L-2_H-128_A-2").tokenizer())
     features = np.random.default_rng(0).normal(size=(37, 2048)).astype(np.float16)
-    seen = Seen(Regions(np.repeat(WHOLE, 37, 0).astype("f"), features, features[:, :0]), None)
+    seen = Seen(
+        PictureRegions(np.repeat(WHOLE, 37, 0).astype("f"), features, features[:, :0]), None
+    )
     texts = corpora["flickr"].captions["text"]
     source = Source(
         Collator(pieces, {"0": seen}, 60, 36),
-        Texts(texts, pa.chunked_array([["0"] * len(texts)])),
+        TextExamples(texts, pa.chunked_array([["0"] * len(texts)])),
         np.array(pieces.lengths(texts.to_pylist())) + 2 + 37,
         np.zeros(len(texts), int),
     )

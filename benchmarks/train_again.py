@@ -40,8 +40,8 @@ def main(data, workspace):
     shutil.copy(photos / "images.zip", source)
     header, *rows = (photos / "captions.csv").read_text("utf-8").splitlines(keepends=True)
     seconds = []
-    for own in ([row for number, row in enumerate(rows, 1) if number % 50], rows):
-        (source / "captions.csv").write_text("".join([header, *own]), "utf-8")
+    for some_rows in ([row for number, row in enumerate(rows, 1) if number % 50], rows):
+        (source / "captions.csv").write_text("".join([header, *some_rows]), "utf-8")
         seconds.append(timed(source, workspace))
     print(f"ratio {seconds[1] / seconds[0]:.3f}")
 

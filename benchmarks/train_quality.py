@@ -29,11 +29,11 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-def show(title, own, base):
-    gain = mean_over_runs((own.astype(float) - base)[None], np.arange(len(own)))
+def show(title, values, base):
+    gain = mean_over_runs((values.astype(float) - base)[None], np.arange(len(values)))
     print(
-        f"{title}: {own.mean():.3f}, base {base.mean():.3f}, difference {gain.value:+.3f} "
-        f"({gain.low:+.3f} to {gain.high:+.3f}), n = {len(own)}"
+        f"{title}: {values.mean():.3f}, base {base.mean():.3f}, difference {gain.value:+.3f} "
+        f"({gain.low:+.3f} to {gain.high:+.3f}), n = {len(values)}"
     )
 
 
@@ -64,11 +64,11 @@ def bare(workspace, rows):
 def classes(workspace, labels, title, spelt=str):
     rows = [row for row in table(labels) if row["split"] != "train"]
     names, truth = np.unique([row["label"] for row in rows], return_inverse=True)
-    found = both(workspace, workspace, bare(workspace, rows))
+    models = both(workspace, workspace, bare(workspace, rows))
     names = list(map(spelt, names))
     show(
         title,
-        *((vectors @ model.classes(names).T).argmax(1) == truth for model, vectors, _ in found),
+        *((vectors @ model.classes(names).T).argmax(1) == truth for model, vectors, _ in models),
     )
 
 
@@ -82,13 +82,19 @@ def index_terms(workspace, data):
     """Each term up to its first comma, of two or more test pictures, among those with any."""
     test = {row["image"] for row in table(data / "captions.csv") if row["split"] == "test"}
     rows = [row for row in table(data / "sources.csv") if row["image"] in test and row["index"]]
-    own = [{term.split(",")[0].strip().lower() for term in row["index"].split(";")} for row in rows]
-    terms = sorted(term for term in set().union(*own) if sum(term in each for each in own) > 1)
-    relevant = np.array([[term in each for each in own] for term in terms])
-    found = both(workspace, workspace, bare(workspace, rows))
+    picture_terms = [
+        {term.split(",")[0].strip().lower() for term in row["index"].split(";")} for row in rows
+    ]
+    terms = sorted(
+        term
+        for term in set().union(*picture_terms)
+        if sum(term in each for each in picture_terms) > 1
+    )
+    relevant = np.array([[term in each for each in picture_terms] for term in terms])
+    models = both(workspace, workspace, bare(workspace, rows))
     show(
         "index terms, mAP",
-        *(average_precisions(m.texts(terms) @ v.T, relevant) for m, v, _ in found),
+        *(average_precisions(m.texts(terms) @ v.T, relevant) for m, v, _ in models),
     )
 
 
@@ -127,10 +133,10 @@ def main():
             classes(workspace, source / "labels.csv", "21 classes, with spaces", spaced)
         elif name == "flickr8k" and adapted.exists():
             test = CaptionedSplit.read(workspace / "data/corpora/photos", "test")
-            found = both(adapted, workspace, test)
+            models = both(adapted, workspace, test)
             show(
                 "by the ww2photos model, MRR",
-                *(1 / true_pair_ranks(s, test.owners) for *_, s in found),
+                *(1 / true_pair_ranks(s, test.owners) for *_, s in models),
             )
 
 

@@ -74,8 +74,8 @@ def listed(model: type[BaseModel], place: str, seen: dict[type, str]) -> Iterato
     seen |= {each: place for each in model.__mro__ if hasattr(each, "model_fields")} | seen
     keys = {name: f"`{name}`{default_of(model, name)}" for name in names}
     lines = []
-    for text, own in groupby(names, lambda name: described(model, name)):
-        lines.append(", ".join(map(keys.__getitem__, own)) + f": {text}" * bool(text))
+    for text, group in groupby(names, lambda name: described(model, name)):
+        lines.append(", ".join(map(keys.__getitem__, group)) + f": {text}" * bool(text))
     options = {"initial_indent": "- ", "subsequent_indent": "  ", "break_on_hyphens": False}
     yield "\n".join(textwrap.fill(each, 100, **options) for each in lines) + "\n"
     for name in names:

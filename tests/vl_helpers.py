@@ -13,11 +13,11 @@ from cutline.learn.dce import DceSpec
 from cutline.vl.folder import build
 from cutline.vl.networks.bert import Checkpoint
 from cutline.vl.networks.encoder import JointSpec, set_dropout
-from cutline.vl.regions.artifact import WHOLE, Regions
+from cutline.vl.regions.artifact import WHOLE, PictureRegions
 from cutline.vl.settings import VlSettings
 from cutline.vl.training.collate import Collator
 from cutline.vl.training.pictures import Seen
-from cutline.vl.training.sources import Source, Texts
+from cutline.vl.training.sources import Source, TextExamples
 from cutline.vl.wordpieces import WordPieces
 from cutline.workspace.console import console
 from cutline.workspace.plan import blueprint
@@ -50,7 +50,7 @@ def seen(seed, count, pixels=False):
     features = rng.normal(size=(count + 1, 96 if pixels else 12)).astype(np.float16)
     classes = np.eye(5, dtype=np.float16)[rng.integers(5, size=count + 1)]
     picture = rng.integers(0, 256, (64, 64 + 32 * (seed % 2), 3), np.uint8) if pixels else None
-    return Seen(Regions(boxes, features, classes), picture)
+    return Seen(PictureRegions(boxes, features, classes), picture)
 
 
 def collator(pixels=False, counts=(3, 1, 5, 0, 2, 4, 3, 2)):
@@ -69,7 +69,9 @@ class NextPicture:
 
 def source(texts=CAPTIONS, paired=True, **options):
     pictures = np.arange(len(texts)) % 8
-    examples = Texts(pa.chunked_array([texts]), pa.chunked_array([pictures.astype(str).tolist()]))
+    examples = TextExamples(
+        pa.chunked_array([texts]), pa.chunked_array([pictures.astype(str).tolist()])
+    )
     lengths = np.array(pieces().lengths(texts)) + 2
     matches = NextPicture(len(texts)) if paired else None
     return Source(collator(**options), examples, lengths, pictures, matches)

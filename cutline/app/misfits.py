@@ -9,12 +9,13 @@ from cutline.collection.caption_vectors import CaptionVectors
 from cutline.collection.ranking import sample_of
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
+from cutline.corpus.caption_fit import caption_fits
 
-_RIVALS = 500
+_DISTRACTORS = 500
 
 
 class Misfits:
-    """A fit is how many standard deviations a caption scores its own picture above other ones."""
+    """Ranks the captioned pictures by the fit of their worst caption."""
 
     def __init__(self, archive: Archive, view: ServedCollection) -> None:
         if not view.is_ready:
@@ -25,7 +26,7 @@ class Misfits:
         with (store := view.collection.store).lock:
             self._rows = np.flatnonzero(view.collection.captioned() & store.encoded())
             self._fits = np.full(len(store.encoded()), np.inf, np.float32)
-            self._rivals = store.vectors.of(sample_of(store.encoded(), _RIVALS))
+            self._distractors = store.vectors.of(sample_of(store.encoded(), _DISTRACTORS))
         self._captions = CaptionVectors(view.model())
         self.total, self.done = len(self._rows), 0
         self._failure: Exception | None = None
@@ -53,9 +54,8 @@ class Misfits:
                         return
                     with self._collection.reading:  # one at a time, so that searches get their turn
                         texts = self._captions.of((about.caption or " ").split("\n"))
-                    others = np.einsum("cd,nd->cn", texts, self._rivals)
-                    fits = (texts @ picture - others.mean(1)) / others.std(1).clip(1e-6)
-                    self._fits[about.row] = fits.min()
+                    others = np.einsum("cd,nd->cn", texts, self._distractors)
+                    self._fits[about.row] = caption_fits(texts @ picture, others).min()
                     self.done += 1
         except (CutlineError, OSError) as error:
             self._failure = error

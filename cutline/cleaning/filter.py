@@ -21,6 +21,7 @@ from cutline.core.progress import ProgressMeter
 from cutline.core.state import State
 from cutline.corpus import caption_weights
 from cutline.corpus.artifact import REJECTS, Corpus
+from cutline.corpus.caption_fit import caption_fits
 from cutline.corpus.captions import CaptionsByImage
 from cutline.corpus.shards import StoredImage, read_images
 from cutline.encoders.hub import HubEmbedder
@@ -37,14 +38,7 @@ REASON = "caption does not fit its picture"
 
 
 def score_pairs(corpus: Corpus, settings: ScorerSettings, state: State, out: Path) -> None:
-    """Score how well each training caption fits its picture, and write the scores.
-
-    A pair's `fit` is the share of distractor pictures that match the caption worse than its own
-    picture does.
-
-    Some captions have a low cosine with every picture, so a threshold on that would drop them. A
-    wrong caption's fit is spread evenly from 0 to 1, whatever it says.
-    """
+    """Score how well each training caption fits its picture, and write the scores."""
     captions = CaptionsByImage(corpus.split("train"))
     numbers = {name: number for number, name in enumerate(captions.ids.to_pylist())}
     if len(numbers) < 2:
@@ -76,7 +70,7 @@ def score_pairs(corpus: Corpus, settings: ScorerSettings, state: State, out: Pat
             )
             rows.append(caption_rows)
             cosines.append(cosine)
-            fits.append((others <= cosine[:, None]).mean(1))
+            fits.append(caption_fits(cosine, others))
         columns = {"rows": rows, "cosine": cosines, "fit": fits}
         return {name: np.concatenate(parts) for name, parts in columns.items()}
 

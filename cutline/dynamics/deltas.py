@@ -6,7 +6,7 @@ import numpy as np
 
 from cutline.core.errors import CutlineError
 from cutline.dynamics.dcs import chunks
-from cutline.dynamics.events import Pairs
+from cutline.dynamics.events import EventPairs
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class DeltaTerm:
         return float(ratio**2)
 
 
-def terms(w: np.ndarray, vectors: np.ndarray, pairs: Pairs) -> tuple[DeltaTerm, DeltaTerm]:
+def terms(w: np.ndarray, vectors: np.ndarray, pairs: EventPairs) -> tuple[DeltaTerm, DeltaTerm]:
     """Compute the terms of δ and of δ_T."""
     back, ahead, causality = np.empty((3, len(pairs)))
     for part in chunks(len(pairs)):

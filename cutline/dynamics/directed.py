@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from cutline.dynamics.events import Pairs
+from cutline.dynamics.events import EventPairs
 from cutline.encoders.embedder import unit
 
 RIDGE = 1.0
@@ -25,7 +25,7 @@ class Direction:
     map: np.ndarray  # (D, D)
 
 
-def fit_direction(vectors: np.ndarray, pairs: Pairs) -> Direction:
+def fit_direction(vectors: np.ndarray, pairs: EventPairs) -> Direction:
     """Fit the ridge map.
 
     A sentence's regression target is unit(sum of later sentences) - unit(sum of earlier sentences).

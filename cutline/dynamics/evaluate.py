@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from scipy.stats import hypergeom
 
 from cutline.dynamics.dcs import Similarity, chunks
-from cutline.dynamics.events import Pairs
+from cutline.dynamics.events import EventPairs
 from cutline.dynamics.negatives import FalseNegatives
 from cutline.dynamics.neighbours import EmbeddingRows, at_random, nearest
 from cutline.dynamics.settings import MiningSettings
@@ -16,13 +16,13 @@ CANDIDATES = 512
 MAX_PAIRS = 16_384
 
 
-def sample(pairs: Pairs) -> Pairs:
+def sample(pairs: EventPairs) -> EventPairs:
     """Draw a fixed random sample of at most `MAX_PAIRS` pairs."""
     return pairs.take(np.sort(np.random.default_rng(0).permutation(len(pairs))[:MAX_PAIRS]))
 
 
 def recalls(
-    w: np.ndarray, vectors: np.ndarray, pairs: Pairs, negatives: FalseNegatives
+    w: np.ndarray, vectors: np.ndarray, pairs: EventPairs, negatives: FalseNegatives
 ) -> dict[str, np.ndarray]:
     """Compute each pair's probability that its later event ranks in the top 1 and 10 of 512.
 
@@ -47,7 +47,7 @@ def recalls(
     return {f"recall@{k}": chances[k - 1, of_pair.ravel()].clip(0, 1) for k in (1, 10)}
 
 
-def in_order(w: np.ndarray, vectors: np.ndarray, pairs: Pairs) -> np.ndarray:
+def in_order(w: np.ndarray, vectors: np.ndarray, pairs: EventPairs) -> np.ndarray:
     """Score each pair 1 if f(a, b) > f(b, a), 0 if it is less, and 0.5 for a tie.
 
     A symmetric W gives only ties.
@@ -57,7 +57,7 @@ def in_order(w: np.ndarray, vectors: np.ndarray, pairs: Pairs) -> np.ndarray:
 
 
 def context_agreement(
-    dcs: Similarity, vectors: np.ndarray, pairs: Pairs
+    dcs: Similarity, vectors: np.ndarray, pairs: EventPairs
 ) -> tuple[dict[str, np.ndarray], np.ndarray] | None:
     """Measure whether an event's neighbour in another sequence has a similar past and future.
 

@@ -35,7 +35,7 @@ class EventSet:
             pa.chunked_array(self.table["earlier"].chunks + self.table["later"].chunks, pa.string())
         )
 
-    def pairs(self, split: str) -> "Pairs":
+    def pairs(self, split: str) -> "EventPairs":
         """Return the pairs of one split, as indices into `texts()`."""
         table, texts = self.table.filter(pc.field("split") == split), self.texts()
         earlier, later = (
@@ -44,11 +44,11 @@ class EventSet:
         )
         sequence = pc.index_in(table["sequence"], pc.unique(table["sequence"])).to_numpy()
         is_now = (pc.not_equal(table["now"], other).to_numpy() for other in ("later", "earlier"))
-        return Pairs(earlier, later, sequence, *is_now)
+        return EventPairs(earlier, later, sequence, *is_now)
 
 
 @dataclass(frozen=True)
-class Pairs:
+class EventPairs:
     """Event pairs as parallel (P,) arrays. Sentences are indices into `EventSet.texts()`."""
 
     earlier: np.ndarray
@@ -60,5 +60,5 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.earlier)
 
-    def take(self, rows: np.ndarray | slice) -> "Pairs":
-        return Pairs(*(column[rows] for column in vars(self).values()))
+    def take(self, rows: np.ndarray | slice) -> "EventPairs":
+        return EventPairs(*(column[rows] for column in vars(self).values()))

@@ -20,7 +20,7 @@ from cutline.dynamics.dcs import Similarity
 from cutline.dynamics.deltas import DeltaTerm, terms
 from cutline.dynamics.directed import fit_direction
 from cutline.dynamics.evaluate import CANDIDATES, context_agreement, in_order, recalls, sample
-from cutline.dynamics.events import EventSet, Pairs
+from cutline.dynamics.events import EventPairs, EventSet
 from cutline.dynamics.metric import DENSITIES, KIND, Metric
 from cutline.dynamics.negatives import FalseNegatives
 from cutline.dynamics.settings import CausalitySettings
@@ -118,7 +118,7 @@ def learn_metric(
             )
 
 
-def _share_of(pairs: Pairs, share: float, seed: int) -> Pairs:
+def _share_of(pairs: EventPairs, share: float, seed: int) -> EventPairs:
     """Sample a share of the sequences, whole. A smaller share is a subset of a larger one."""
     order = np.random.default_rng(seed).permutation(pairs.sequence.max() + 1)
     return pairs.take(np.flatnonzero(order[pairs.sequence] < max(1, round(share * len(order)))))

@@ -3,17 +3,17 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from cutline.dynamics.events import Pairs
+from cutline.dynamics.events import EventPairs
 
 
 class FalseNegatives:
     """Knows which events truly follow which, so that they are not used as negatives."""
 
-    def __init__(self, known: Pairs, texts: int) -> None:
+    def __init__(self, known: EventPairs, texts: int) -> None:
         marks = np.ones(len(known), bool)
         self._follows = csr_array((marks, (known.earlier, known.later)), (texts, texts))
 
-    def mask(self, rows: Pairs, columns: Pairs) -> np.ndarray:
+    def mask(self, rows: EventPairs, columns: EventPairs) -> np.ndarray:
         """Mark where a row's earlier event and a column's later event are no valid negative.
 
         That is when they are in the same sequence, are the same sentence, or form a true pair

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from cutline.dynamics.causality import CausalityModel
-from cutline.dynamics.events import Pairs
+from cutline.dynamics.events import EventPairs
 from cutline.dynamics.negatives import FalseNegatives
 from cutline.dynamics.settings import CausalitySettings
 from cutline.learn.hardware import fit_hardware
@@ -20,7 +20,7 @@ from cutline.learn.optimizer import Group, Recipe
 class EventBatches:
     """Training batches of event pairs, reshuffled each epoch and of nearly equal size."""
 
-    def __init__(self, vectors: np.ndarray, pairs: Pairs, settings: CausalitySettings) -> None:
+    def __init__(self, vectors: np.ndarray, pairs: EventPairs, settings: CausalitySettings) -> None:
         self._vectors, self._pairs, self._settings = vectors, pairs, settings
         self._negatives = FalseNegatives(pairs, len(vectors))
         self.per_epoch = math.ceil(len(pairs) / settings.batch_size)
@@ -45,7 +45,10 @@ class EventBatches:
 
 
 def learn_w(
-    vectors: np.ndarray, pairs: Pairs, settings: CausalitySettings, checkpoint: Path | None = None
+    vectors: np.ndarray,
+    pairs: EventPairs,
+    settings: CausalitySettings,
+    checkpoint: Path | None = None,
 ) -> np.ndarray:
     """Train the causality matrix W on the pairs, and return it."""
     model = CausalityModel(vectors.shape[1], settings.temperature, settings.reversed_negative)

@@ -39,7 +39,7 @@ def write_named(folder: Path, labels: Mapping[str, str]) -> None:
 
 
 @dataclass(frozen=True)
-class Features:
+class ProbeFeatures:
     """A folder of cached features for a labelled set."""
 
     path: Path
@@ -47,7 +47,7 @@ class Features:
     snapshots: list[int]
 
     @classmethod
-    def read(cls, path: Path) -> "Features":
+    def read(cls, path: Path) -> "ProbeFeatures":
         facts = read_manifest(path, "features")
         return cls(path, facts["steps"], facts["snapshots"])
 

@@ -13,7 +13,7 @@ from cutline.core.errors import CutlineError, listing
 from cutline.core.intervals import Estimate, share, share_over_draws
 from cutline.core.results import Result, Scores
 from cutline.corpus.artifact import LabelledSet, in_splits
-from cutline.evaluation.features import Features
+from cutline.evaluation.features import ProbeFeatures
 from cutline.evaluation.settings import ProbeSettings
 from cutline.inference.logistic import FEW_SHOT_C, fit
 
@@ -67,7 +67,7 @@ def draw_shots(y: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarra
 
 def probe(
     splits: Splits,
-    features: Features,
+    features: ProbeFeatures,
     settings: ProbeSettings,
     model: str,
     task: str,

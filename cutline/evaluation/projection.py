@@ -9,12 +9,12 @@ from sklearn.preprocessing import StandardScaler
 
 from cutline.core.parquet import Row
 from cutline.corpus.artifact import LabelledSet, in_splits
-from cutline.evaluation.features import Features
+from cutline.evaluation.features import ProbeFeatures
 
 MIN_POINTS = 8
 
 
-def project(labelled: LabelledSet, features: Features, points: int) -> list[Row]:
+def project(labelled: LabelledSet, features: ProbeFeatures, points: int) -> list[Row]:
     """Place up to `points` pictures that no probe trains on. Too few give no map."""
     table = in_splits(labelled.labels, ["val", "test"]).sort_by("image_id")
     table = table.take(np.random.default_rng(0).permutation(len(table))[:points])

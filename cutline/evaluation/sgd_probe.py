@@ -12,7 +12,7 @@ from cutline.backbones.folder import ModelFolder
 from cutline.core.folders import file_digest
 from cutline.core.state import State
 from cutline.corpus.shards import ImageFile
-from cutline.evaluation.features import Features
+from cutline.evaluation.features import ProbeFeatures
 from cutline.evaluation.linear_probe import LinearProbe
 from cutline.evaluation.probe import Splits
 from cutline.evaluation.settings import SgdProbeSettings
@@ -57,7 +57,7 @@ class LabelBatches:
 def sgd_predictions(
     model: ModelFolder,
     splits: Splits,
-    features: Features,
+    features: ProbeFeatures,
     settings: SgdProbeSettings,
     seed: int,
     state: State,

@@ -45,7 +45,7 @@ class Probe(ScoringStage):
         from cutline.evaluation.probe import Splits, probe
 
         splits = Splits.of(LabelledSet.read(self.labelled), self.settings.score_on)
-        cached = features.Features.read(self.features)
+        cached = features.ProbeFeatures.read(self.features)
         probe(splits, cached, self.settings, self.model_name, self.task_name).write(self.out)
 
 
@@ -63,7 +63,7 @@ class ProbeSgd(Probe):
 
         given, model = self.settings, ModelFolder.read(self.model)
         splits = Splits.of(LabelledSet.read(self.labelled), given.score_on)
-        cached = features.Features.read(self.features)
+        cached = features.ProbeFeatures.read(self.features)
         predicted = sgd_predictions(model, splits, cached, given.sgd, given.seed, state)
         if ranks.is_first():
             probe(splits, cached, given, self.model_name, self.task_name, predicted).write(self.out)
@@ -105,7 +105,7 @@ class Umap(Stage):
         for name, by_model in self.features.items():
             labelled = LabelledSet.read(self.labelled[name])
             for model, path in by_model.items():
-                points = project(labelled, features.Features.read(path), self.points)
+                points = project(labelled, features.ProbeFeatures.read(path), self.points)
                 rows += [{**point, "labelled": name, "model": model} for point in points]
         features.UMAP.write(self.out, rows)
 

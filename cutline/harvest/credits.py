@@ -38,7 +38,7 @@ _CREDIT_PREFIX = re.compile(rf"(?i)^(?:{_LABEL} ?[:：,]|{_PHOTO} by\b|fot\.)\s*
 _CREDIT_LENGTH = 160
 
 
-def tidy(text: str) -> str:
+def plain_text(text: str) -> str:
     return " ".join(re.sub("[\u00ad\u200b\ufeff\0]", "", text).split())
 
 
@@ -48,7 +48,7 @@ def has_words(text: str) -> bool:
 
 def split_credit(text: str) -> tuple[str, str]:
     """Split a text into the caption and the credit that ends it. Either may be empty."""
-    text = _PREFIX.sub("", tidy(text))
+    text = _PREFIX.sub("", plain_text(text))
     start = max(0, len(text) - _CREDIT_LENGTH - 50)
     if (match := _BRACKETED.search(text, start)) and _is_bracketed_credit(match, text):
         at = match.start()
@@ -67,7 +67,7 @@ def split_credit(text: str) -> tuple[str, str]:
 
 
 def tidy_credit(text: str) -> str:
-    text = tidy(text).strip(" |/—–-")
+    text = plain_text(text).strip(" |/—–-")
     if match := _BRACKETED.fullmatch(text):
         text = match[1]
     elif text.count(")") > text.count("("):

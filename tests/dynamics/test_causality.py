@@ -11,7 +11,7 @@ from cutline.dynamics import evaluate as events
 from cutline.dynamics.causality import CausalityModel
 from cutline.dynamics.dcs import Similarity, unit
 from cutline.dynamics.deltas import DeltaTerm, terms
-from cutline.dynamics.events import Pairs
+from cutline.dynamics.events import EventPairs
 from cutline.dynamics.negatives import FalseNegatives
 from cutline.dynamics.settings import CausalitySettings
 from cutline.dynamics.train import learn_w
@@ -21,7 +21,7 @@ from cutline.learn.optimizer import Recipe, rate_factor
 def pairs_of(earlier, later, sequence=None, now=None):
     both = np.ones(len(earlier), bool)
     sequence = range(len(earlier)) if sequence is None else sequence
-    return Pairs(
+    return EventPairs(
         *map(np.array, (earlier, later, sequence)), *(map(np.array, now) if now else (both, both))
     )
 

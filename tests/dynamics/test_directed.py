@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 import cutline
 from cutline.dynamics.directed import RIDGE, fit_direction
-from cutline.dynamics.events import Pairs
+from cutline.dynamics.events import EventPairs
 from cutline.dynamics.metric import Metric
 from tests.helpers import rows
 
@@ -19,7 +19,7 @@ VECTORS = normalize(np.random.default_rng(0).normal(size=(60, 6)) + 0.5).astype(
 
 def fitted():
     steps = [(a, b, n) for n, story in enumerate(STORIES) for a, b in pairwise(story)]
-    return fit_direction(VECTORS, Pairs(*np.array(steps).T, *np.ones((2, len(steps)), bool)))
+    return fit_direction(VECTORS, EventPairs(*np.array(steps).T, *np.ones((2, len(steps)), bool)))
 
 
 def test_the_map_is_ridge_regression_to_the_future_less_the_past():

@@ -11,7 +11,7 @@ from cutline.core.state import State
 from cutline.corpus.artifact import LabelledSet
 from cutline.corpus.shards import read_images
 from cutline.evaluation.extract import extract_features
-from cutline.evaluation.features import Features, write_vectors
+from cutline.evaluation.features import ProbeFeatures, write_vectors
 from cutline.evaluation.linear_probe import LinearProbe
 from cutline.evaluation.probe import Splits, draw_shots, probe
 from cutline.evaluation.settings import ProbeSettings, SgdProbeSettings
@@ -52,7 +52,7 @@ def score(tmp_path, vectors, labels, splits):
     labelled = LabelledSet(tmp_path, {}, table, {label: label for label in sorted(set(labels))})
     write_vectors(tmp_path, None, [(ids[::-1], vectors[::-1].astype(np.float32))])
     splits = Splits.of(labelled, ["val", "test"])
-    scores = probe(splits, Features(tmp_path, 0, []), ProbeSettings(draws=5), "m", "t")
+    scores = probe(splits, ProbeFeatures(tmp_path, 0, []), ProbeSettings(draws=5), "m", "t")
     return {result.metric: result for result in scores.results}
 
 
@@ -87,7 +87,10 @@ def test_cached_features_equal_one_picture_at_a_time(model, scenes, tmp_path, mo
     monkeypatch.setenv("CUTLINE_MICRO_BATCH", "7")
     folder = ModelFolder.read(model)
     extract_features(BackboneEmbedder(folder), scenes / "labelled", 0.875, True, tmp_path / "f")
-    features, stored = Features.read(tmp_path / "f"), list(read_images(scenes / "labelled"))[50]
+    features, stored = (
+        ProbeFeatures.read(tmp_path / "f"),
+        list(read_images(scenes / "labelled"))[50],
+    )
     pixels = torch.tensor(center_crop(decode(stored.image), 32, 0.875))[None]
     vectors = [features.vectors(pa.chunked_array([[stored.image_id]]), step) for step in (None, 3)]
     for vector, step in zip(vectors, (None, 3), strict=True):
@@ -110,7 +113,7 @@ def test_the_sgd_probe_learns_an_easy_task_with_the_backbone_frozen(model, tmp_p
     folder, splits = ModelFolder.read(model), Splits.of(LabelledSet.read(tmp_path / "set"), ["val"])
     extract_features(BackboneEmbedder(folder), tmp_path / "set", 1.0, False, tmp_path / "f")
     settings = SgdProbeSettings(epochs=30, batch_size=12)
-    features = Features.read(tmp_path / "f")
+    features = ProbeFeatures.read(tmp_path / "f")
     predicted = sgd_predictions(folder, splits, features, settings, 0, State(tmp_path / "state"))
     assert predicted.tolist() == splits.labelled.class_numbers(splits.scored).tolist()
 

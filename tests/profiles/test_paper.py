@@ -24,7 +24,7 @@ from cutline.vl.tasks.downstream import run_task
 from cutline.vl.tasks.retrieval import score_pairs
 from cutline.vl.tasks.vqa import Vqa
 from cutline.vl.training.collate import Example
-from cutline.vl.training.pictures import Pictures
+from cutline.vl.training.pictures import PictureStore
 from cutline.vl.training.pretrain import pretrain_vl
 from cutline.workspace.params import load_params
 from cutline.workspace.plan import blueprint
@@ -175,7 +175,7 @@ def test_retrieval_scores_each_pair_as_the_model_does_alone(workspace, tmp_path)
     gallery = [row["image_id"] for row in rows(workspace / "data/corpora/flickr30k/images")]
     data = PictureSet(pictures="", regions=str(workspace / "data/regions/detected/flickr30k"))
     collator, texts = (
-        running.collator(Pictures(data, gallery, tmp_path)),
+        running.collator(PictureStore(data, gallery, tmp_path)),
         ["a ship", "two grey masts"],
     )
     score = running.folder.load_pretrained().match_score

@@ -22,7 +22,7 @@ from cutline.core.errors import CutlineError
 from cutline.core.settings import validate
 from cutline.pictures.decode import decode
 from cutline.vl.jobs import PictureSet
-from cutline.vl.regions.artifact import RegionFile, Regions, RegionShape
+from cutline.vl.regions.artifact import PictureRegions, RegionFile, RegionShape
 from cutline.vl.regions.detectors import load_detector
 from cutline.vl.regions.extract import make_regions, with_given
 from cutline.vl.regions.extractor import NO_BOXES, RegionExtractor, grid_boxes
@@ -133,7 +133,7 @@ def test_a_backbone_trained_on_tokens_gives_its_vocabulary_as_classes(
 def test_a_given_box_takes_the_imported_feature_that_it_overlaps_most():
     boxes = np.float32([[0, 0, 1, 1], [0, 0, 0.5, 0.5], [0.5, 0.5, 1, 1]])
     given = np.float32([[0.6, 0.6, 1, 1], [0, 0, 0.4, 0.5]])
-    merged = with_given(Regions(boxes, np.float32([[7], [8], [9]]), np.eye(3)), given)
+    merged = with_given(PictureRegions(boxes, np.float32([[7], [8], [9]]), np.eye(3)), given)
     assert (merged.features.ravel().tolist(), merged.given) == ([7, 9, 8, 8, 9], 2)
     np.testing.assert_array_equal(merged.boxes[1:3], given)
 

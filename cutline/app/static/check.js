@@ -45,11 +45,11 @@ function misfits(lead, signal) {
   const results = endless(async (offset, top, waiting) => {
     const found = await get("misfits", { offset, top }, { signal, waiting }), isDone = found.total === found.captioned;
     const sofar = !isDone && ` ${number(found.total)} of ${number(found.captioned)} are judged so far.`;
-    fill(lead, found.captioned && ["Worst first. A fit near 0 means that the caption suits any other picture as well.", sofar]);
+    fill(lead, found.captioned && ["Worst first. A caption's fit is the share of other pictures that match it worse than its own, so a good one has a fit near 1.", sofar]);
     if (!isDone && !isWatching) {
       isWatching = pause(4).then(() => (isWatching = false) || signal.aborted || results.refresh());
     }
-    const items = found.hits.map((hit) => checked(hit, h("span.tag", {}, `fit ${hit.fit.toFixed(1)}`)));
+    const items = found.hits.map((hit) => checked(hit, h("span.tag", {}, `fit ${hit.fit.toFixed(2)}`)));
     return { items, total: found.total, none: empty(isDone ? "No captions" : "One moment") };
   }, h("div.grid.wordy"));
   return results;

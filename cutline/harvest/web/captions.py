@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lxml.html import HtmlElement
 
-from cutline.harvest.credits import has_words, split_credit, tidy, tidy_credit
+from cutline.harvest.credits import has_words, plain_text, split_credit, tidy_credit
 from cutline.harvest.web.image_sources import pixels
 from cutline.harvest.web.markup import (
     ASIDE,
@@ -50,7 +50,7 @@ def read_caption(
         if element not in credits
     ]
     whole = " ".join(
-        dict.fromkeys(tidy(_CONTROLS.sub("", part[: MAX_CAPTION * 2])) for part in parts)
+        dict.fromkeys(plain_text(_CONTROLS.sub("", part[: MAX_CAPTION * 2])) for part in parts)
     )
     caption, credit = split_credit(whole)
     stated = "; ".join(dict.fromkeys(filter(has_words, (tidy_credit(text_of(c)) for c in credits))))
@@ -78,7 +78,7 @@ def marked_caption(block: HtmlElement, picture: HtmlElement) -> CaptionText | No
 
 def repeated_alt(block: HtmlElement, picture: HtmlElement) -> CaptionText | None:
     """Read a caption from visible text that repeats the picture's alt, unless it is a headline."""
-    alt = tidy(picture.get("alt", ""))
+    alt = plain_text(picture.get("alt", ""))
     if len(alt) < 15 or _has_heading(block):
         return None
     for element in reversed(list(block.iter("p", "div", "span", "em", "i", "td", "dd"))):
@@ -118,9 +118,9 @@ def preceding_caption(block: HtmlElement) -> CaptionText | None:
 def following_caption(block: HtmlElement, picture: HtmlElement) -> CaptionText | None:
     """Read a caption from what follows a picture: a marked caption, or a line set apart."""
     after = block.getnext()
-    while after is not None and after.tag == "br" and not tidy(after.tail or ""):
+    while after is not None and after.tag == "br" and not plain_text(after.tail or ""):
         after = after.getnext()
-    if after is None or tidy(block.tail or "") or after.xpath("descendant-or-self::img"):
+    if after is None or plain_text(block.tail or "") or after.xpath("descendant-or-self::img"):
         return None
     if is_caption(after):
         credit = after.getnext()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from cutline.harvest.credits import has_words, split_credit, tidy, tidy_credit
+from cutline.harvest.credits import has_words, plain_text, split_credit, tidy_credit
 from cutline.harvest.figures import WebPicture
 from cutline.harvest.web.image_sources import is_usable
 from cutline.harvest.web.page import WebPage, objects
@@ -49,4 +49,6 @@ def _stands_alone(item: dict[str, Any]) -> bool:
 
 def _text(value: object) -> str:
     value = next((each.get("name") for each in objects(value)), value)
-    return tidy(re.sub("<[^<>]*>", " ", html.unescape(value))) if isinstance(value, str) else ""
+    return (
+        plain_text(re.sub("<[^<>]*>", " ", html.unescape(value))) if isinstance(value, str) else ""
+    )

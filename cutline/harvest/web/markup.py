@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from lxml.html import HtmlElement
 
-from cutline.harvest.credits import tidy
+from cutline.harvest.credits import plain_text
 
 _NAMING = ("class", "id", "itemprop", "data-testid", "data-component", "data-cy", "slot")
 _BLOCKS = frozenset(
@@ -90,7 +90,7 @@ def is_unseen(element: HtmlElement) -> bool:
 
 
 def text_of(element: HtmlElement, skip: Callable[[HtmlElement], bool] = is_unseen) -> str:
-    return tidy("".join(_pieces(element, skip)))
+    return plain_text("".join(_pieces(element, skip)))
 
 
 def _pieces(element: HtmlElement, skip: Callable[[HtmlElement], bool]) -> Iterator[str]:

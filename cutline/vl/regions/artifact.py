@@ -33,7 +33,7 @@ _PICTURES_A_GROUP, _GROUPS_A_SHARD = 64, 256
 
 
 @dataclass(frozen=True)
-class Regions:
+class PictureRegions:
     """One picture's regions: the whole picture, then any annotated boxes, then the others."""
 
     boxes: np.ndarray  # (R, 4): x1, y1, x2, y2 as fractions, and so true at any scale
@@ -60,7 +60,7 @@ class RegionShape:
 
 
 def write_regions(
-    out: Path, pictures: Iterable[tuple[str, Regions]], background: bool = False
+    out: Path, pictures: Iterable[tuple[str, PictureRegions]], background: bool = False
 ) -> dict[str, Any]:
     """Write each picture's regions to Parquet shards, and return the manifest's facts."""
     waiting, shapes = iter(pictures), set()
@@ -83,7 +83,7 @@ def write_regions(
     return facts
 
 
-def _require_storable(image_id: str, regions: Regions, shapes: Collection[object]) -> None:
+def _require_storable(image_id: str, regions: PictureRegions, shapes: Collection[object]) -> None:
     if len(shapes) > 1:
         raise CutlineError(f"{image_id}: its features or classes are not as wide as the others'")
     if not (np.abs(regions.features) <= np.finfo(np.float16).max).all():
@@ -92,7 +92,7 @@ def _require_storable(image_id: str, regions: Regions, shapes: Collection[object
         raise CutlineError(f"{image_id}: its boxes or classes are not finite")
 
 
-def _table(group: list[tuple[str, Regions]]) -> pa.Table:
+def _table(group: list[tuple[str, PictureRegions]]) -> pa.Table:
     def lists(name: str, dtype: type) -> pa.Array:
         rows: np.ndarray = np.concatenate([getattr(regions, name) for _, regions in group]).astype(
             dtype
@@ -144,12 +144,14 @@ class RegionFile:
             raise CutlineError(f"{folder}: has no regions for '{lacking}'; run `dvc repro`")
         self.digest = digest.hexdigest()
 
-    def __getitem__(self, number: int) -> Regions:
+    def __getitem__(self, number: int) -> PictureRegions:
         if self._map is None:
             self._map = np.memmap(self._path, self._record, mode="r")
         start = self._starts[number]
         rows = np.asarray(self._map)[start : start + self.counts[number]]
-        return Regions(rows["box"], rows["feature"], rows["classes"], int(rows["given"].sum()))
+        return PictureRegions(
+            rows["box"], rows["feature"], rows["classes"], int(rows["given"].sum())
+        )
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_map": None}

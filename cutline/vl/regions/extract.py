@@ -18,7 +18,7 @@ from cutline.corpus.shards import StoredImage, read_images, read_paths
 from cutline.learn.device import pick_device, pictures_at_once
 from cutline.pictures.decode import decode
 from cutline.vl.jobs import PictureSet
-from cutline.vl.regions.artifact import Regions, write_regions
+from cutline.vl.regions.artifact import PictureRegions, write_regions
 from cutline.vl.regions.boxes import ImageIdLookup, read_boxes
 from cutline.vl.regions.extractor import NO_BOXES, RegionExtractor
 from cutline.vl.regions.imported import imported_regions
@@ -63,7 +63,7 @@ def extract_all(
     pictures: Path,
     given: Mapping[str, np.ndarray],
     ids: Collection[str] | None = None,
-) -> Iterator[tuple[str, Regions]]:
+) -> Iterator[tuple[str, PictureRegions]]:
     """Yield each picture's id and regions, in batches that the ranks divide among them."""
     machine = Machine.from_environment()
     extractor.to(pick_device(machine.device))
@@ -88,7 +88,7 @@ def extract_all(
                 boxes, features, classes = (outputs[f"{number}.{name}"] for name in _ARRAYS)
                 yield (
                     stored.image_id,
-                    Regions(boxes, features, classes, int(outputs["given"][number])),
+                    PictureRegions(boxes, features, classes, int(outputs["given"][number])),
                 )
             meter.advance(len(batch))
 
@@ -98,7 +98,7 @@ def _imported(
     paths: Mapping[str, str],
     selection: SelectionSettings,
     given: Mapping[str, np.ndarray],
-) -> Iterator[tuple[str, Regions]]:
+) -> Iterator[tuple[str, PictureRegions]]:
     lacking = set(paths)
     for image_id, regions in imported_regions(files, ImageIdLookup(paths), selection):
         if image_id in lacking:  # the published TSVs repeat some rows
@@ -111,11 +111,11 @@ def _imported(
         )
 
 
-def with_given(regions: Regions, given: np.ndarray) -> Regions:
+def with_given(regions: PictureRegions, given: np.ndarray) -> PictureRegions:
     """Add annotated boxes, each with the feature of the imported box that it overlaps most."""
     if not len(given):
         return regions
     overlap = box_iou(torch.from_numpy(given), torch.from_numpy(regions.boxes))
     rows = [0, *overlap.nan_to_num().argmax(1).tolist(), *range(1, len(regions))]
     boxes = np.concatenate([regions.boxes[:1], given, regions.boxes[1:]])
-    return Regions(boxes, regions.features[rows], regions.classes[rows], len(given))
+    return PictureRegions(boxes, regions.features[rows], regions.classes[rows], len(given))

@@ -17,7 +17,7 @@ from cutline.backbones.network import Backbone, BackboneSpec
 from cutline.core.folders import read_json, read_manifest, write_json
 from cutline.learn.weights_file import WEIGHTS, load_state, save_state
 from cutline.pictures.resize import fit_sides
-from cutline.vl.regions.artifact import WHOLE, Regions
+from cutline.vl.regions.artifact import WHOLE, PictureRegions
 from cutline.vl.regions.detectors import Detector, load_detector
 from cutline.vl.regions.imported import most_confident
 from cutline.vl.regions.patches import PatchFeatures
@@ -98,7 +98,9 @@ class RegionExtractor(nn.Module):
         )
 
     @torch.no_grad()
-    def forward(self, images: Sequence[Image.Image], given: Sequence[np.ndarray]) -> list[Regions]:
+    def forward(
+        self, images: Sequence[Image.Image], given: Sequence[np.ndarray]
+    ) -> list[PictureRegions]:
         """Return each picture's regions. `given` holds its annotated boxes, as (N, 4) fractions."""
         proposed = list(map(self._propose, images))
         boxes = [
@@ -118,7 +120,7 @@ class RegionExtractor(nn.Module):
                 classes = self.classifier(features).softmax(1).cpu().numpy()
             else:
                 classes = np.pad(detected, [(1 + len(annotated), 0), (0, 0)])
-            regions.append(Regions(corners, features.cpu().numpy(), classes, len(annotated)))
+            regions.append(PictureRegions(corners, features.cpu().numpy(), classes, len(annotated)))
         return regions
 
     def _propose(self, image: Image.Image) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cutline.core.errors import CutlineError
 from cutline.corpus.readers.files import READ_ERRORS, File, files_in
-from cutline.vl.regions.artifact import WHOLE, Regions
+from cutline.vl.regions.artifact import WHOLE, PictureRegions
 from cutline.vl.regions.boxes import ImageIdLookup, as_fractions
 from cutline.vl.regions.settings import SelectionSettings
 
@@ -32,7 +32,7 @@ def has_classes(paths: Sequence[str]) -> bool:
 
 def imported_regions(
     paths: Sequence[str], names: ImageIdLookup, settings: SelectionSettings
-) -> Iterator[tuple[str, Regions]]:
+) -> Iterator[tuple[str, PictureRegions]]:
     """Yield the regions of each picture of the set that the files cover.
 
     The whole picture's feature is the mean of its regions' features.
@@ -44,16 +44,16 @@ def imported_regions(
             yield image_id, _npz(file, settings)
 
 
-def _with_whole(boxes: np.ndarray, features: np.ndarray, classes: np.ndarray) -> Regions:
+def _with_whole(boxes: np.ndarray, features: np.ndarray, classes: np.ndarray) -> PictureRegions:
     whole = features.sum(0, np.float32, keepdims=True) / max(1, len(features))
-    return Regions(
+    return PictureRegions(
         np.concatenate([WHOLE, boxes]),
         np.concatenate([whole, features]),
         np.pad(classes, [(1, 0), (0, 0)]),
     )
 
 
-def _npz(file: File, settings: SelectionSettings) -> Regions:
+def _npz(file: File, settings: SelectionSettings) -> PictureRegions:
     try:
         with file.open() as stream, np.load(stream, allow_pickle=False) as arrays:
             features, boxes = arrays["features"], arrays["norm_bb"]
@@ -71,7 +71,7 @@ def _npz(file: File, settings: SelectionSettings) -> Regions:
         ) from None
 
 
-def _tsv(file: File, names: ImageIdLookup, limit: int) -> Iterator[tuple[str, Regions]]:
+def _tsv(file: File, names: ImageIdLookup, limit: int) -> Iterator[tuple[str, PictureRegions]]:
     for number, line in enumerate(file.stream_lines(None), 1):
         cells = [cell.strip().strip('"') for cell in line.strip().split("\t")]
         if cells[0].lower() in ("", "image_id"):

@@ -24,7 +24,7 @@ from cutline.vl.jobs import CosinesJob, PictureSet
 from cutline.vl.networks.pretraining import Pretraining
 from cutline.vl.task_sets import NEAREST
 from cutline.vl.training.collate import Example, Span
-from cutline.vl.training.pictures import Pictures
+from cutline.vl.training.pictures import PictureStore
 from cutline.vl.training.start import starting_model
 
 # Mask tokens per picture: a fixed count, since similar lengths would give paired captions away.
@@ -54,7 +54,7 @@ class _Sample:
             [c["image_id"] for c in self._captions], return_inverse=True
         )
         self._running = running
-        pictures = Pictures(job.data, self.ids.tolist(), scratch, running.folder.sides)
+        pictures = PictureStore(job.data, self.ids.tolist(), scratch, running.folder.sides)
         pictures.require_shape(running.folder.net)
         self._collator = running.collator(pictures)
         self.rows = [
@@ -131,7 +131,7 @@ def _held_out(
         table for split in ("test", "val", "train") if len(table := in_splits(known, [split]))
     )
     ids = np.random.default_rng(0).permutation(sorted(held["image_id"].to_pylist()))[:most]
-    pictures = Pictures(data, ids.tolist(), scratch, running.folder.sides)
+    pictures = PictureStore(data, ids.tolist(), scratch, running.folder.sides)
     pictures.require_shape(running.folder.net)
     examples = [Example([Span(blanks=BLANKS)], name) for name in ids.tolist()]
     return ids, running.over(model.embed, examples, running.collator(pictures))

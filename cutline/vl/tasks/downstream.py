@@ -36,7 +36,7 @@ from cutline.vl.tasks.vcr import Vcr
 from cutline.vl.tasks.vqa import set_prefix
 from cutline.vl.training.collate import Collator, Example
 from cutline.vl.training.finetune import FinetuningExamples, finetune, second_stage
-from cutline.vl.training.pictures import Pictures
+from cutline.vl.training.pictures import PictureStore
 from cutline.vl.training.sources import Source
 from cutline.vl.training.start import require_positions
 from cutline.vl.training.store import store_model
@@ -124,22 +124,22 @@ def _correct_examples(task: Vcr, train: pa.Table, rows: np.ndarray) -> list[Exam
 
 def _pictures(
     job: FinetuningJob, ids: Sequence[str], model: VlFolder, scratch: Path
-) -> list[Pictures]:
-    left, stores = dict.fromkeys(ids), list[Pictures]()
+) -> list[PictureStore]:
+    left, stores = dict.fromkeys(ids), list[PictureStore]()
     for number, data in reversed(list(enumerate(job.data))):
         prefix = set_prefix(number)
         set_ids = [name for name in left if name.startswith(prefix)]
         left = {name: None for name in left if not name.startswith(prefix)}
         if set_ids:
             names = (name.removeprefix(prefix) for name in set_ids)
-            stores.insert(0, Pictures(data, names, scratch, model.sides, prefix))
+            stores.insert(0, PictureStore(data, names, scratch, model.sides, prefix))
     for store in stores:
         store.require_shape(model.net)
     return stores
 
 
 def _lengths(
-    task: Task[Any], train: pa.Table, collator: Collator, stores: Sequence[Pictures]
+    task: Task[Any], train: pa.Table, collator: Collator, stores: Sequence[PictureStore]
 ) -> np.ndarray:
     """Estimate the number of tokens and regions in each example's longest sequence."""
     counts = {name: s.regions.counts[n] for s in stores for name, n in s.numbers.items()}
@@ -151,7 +151,7 @@ def _lengths(
     )
 
 
-def _digests(job: FinetuningJob, stores: Sequence[Pictures]) -> list[str]:
+def _digests(job: FinetuningJob, stores: Sequence[PictureStore]) -> list[str]:
     tables = [path for data in job.data for path in sorted(Path(data.pictures).glob("*.parquet"))]
     return [
         *map(file_digest, [Path(job.model, WEIGHTS), *tables]),

@@ -10,7 +10,7 @@ from cutline.encoders.embedder import unit
 from cutline.encoders.sentences import load_encoder
 from cutline.vl.jobs import PictureSet
 from cutline.vl.training.collate import Example
-from cutline.vl.training.pictures import Pictures
+from cutline.vl.training.pictures import PictureStore
 
 MAX_EXAMPLES = 50_000
 RIDGE = 10.0
@@ -39,7 +39,7 @@ class FrozenVectors:
     ) -> None:
         texts, ids = (sorted({*map(key, [*learned, *others])}) for key in (text_of, _picture_of))
         vectors = load_encoder(encoder).encode(texts, show_progress_bar=False)
-        pictures = Pictures(data, ids, scratch)
+        pictures = PictureStore(data, ids, scratch)
         features = np.stack([pictures[name].regions.features[0] for name in ids], dtype=np.float32)
         self.texts = _centred(texts, vectors, text_of, learned)
         self.pictures = _centred(ids, features, _picture_of, learned)

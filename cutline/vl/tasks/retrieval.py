@@ -17,7 +17,7 @@ from cutline.vl.jobs import LinearRetrievalJob, RetrievalJob
 from cutline.vl.networks.uniter import UniterPretraining
 from cutline.vl.tasks.frozen_vectors import MAX_EXAMPLES, FrozenVectors
 from cutline.vl.training.collate import Collator, Example
-from cutline.vl.training.pictures import Pictures
+from cutline.vl.training.pictures import PictureStore
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def retrieve(job: RetrievalJob, state: State) -> None:
     running = Running(VlFolder.read(job.model))
     log.info("scoring %d captions against %d pictures", len(rows), len(gallery))
     with state.scratch() as scratch:
-        pictures = Pictures(job.data, gallery, scratch)
+        pictures = PictureStore(job.data, gallery, scratch)
         pictures.require_shape(running.folder.net)
         collator = running.collator(pictures)
         scores = score_pairs(running, collator, [row["text"] for row in rows], gallery)

@@ -14,18 +14,18 @@ from cutline.pictures.decode import decode
 from cutline.pictures.resize import fit_sides
 from cutline.vl.jobs import PictureSet
 from cutline.vl.networks.encoder import JointSpec
-from cutline.vl.regions.artifact import RegionFile, Regions
+from cutline.vl.regions.artifact import PictureRegions, RegionFile
 
 
 @dataclass(frozen=True)
 class Seen:
     """The visual input for one picture: its regions and, for end-to-end training, its pixels."""
 
-    regions: Regions
+    regions: PictureRegions
     pixels: np.ndarray | None = None
 
 
-class Pictures(Mapping[str, Seen]):
+class PictureStore(Mapping[str, Seen]):
     """Maps the ids of some pictures of one set to their visual input."""
 
     def __init__(

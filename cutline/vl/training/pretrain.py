@@ -19,7 +19,7 @@ from cutline.vl.jobs import PretrainingJob
 from cutline.vl.task_sets import is_synthetic
 from cutline.vl.training.batches import PretrainingBatches, PretrainingValidationBatches
 from cutline.vl.training.collate import Collator
-from cutline.vl.training.pictures import Pictures
+from cutline.vl.training.pictures import PictureStore
 from cutline.vl.training.schedule import fit_hardware, prepare, recipe
 from cutline.vl.training.sources import Source, caption_source, text_source
 from cutline.vl.training.start import describe, load_starting_weights, standardise, starting_model
@@ -44,7 +44,7 @@ def pretrain_vl(job: PretrainingJob, state: State) -> None:
         regions = [
             source.collator.pictures.regions
             for source in sources.values()
-            if isinstance(source.collator.pictures, Pictures)
+            if isinstance(source.collator.pictures, PictureStore)
         ]
         if job.start:
             load_starting_weights(model, VlFolder.read(job.start))
@@ -85,7 +85,7 @@ def _sources(
     for name, corpus in job.corpora.items():
         if len(captions := in_splits(read_captions(Path(corpus.captions)), [split])):
             ids = captions["image_id"].unique().to_pylist()
-            pictures = Pictures(corpus, ids, scratch, folder.sides)
+            pictures = PictureStore(corpus, ids, scratch, folder.sides)
             limits = folder.max_tokens, folder.max_regions, job.settings.max_length
             sources[name] = caption_source(
                 captions, Collator(pieces, pictures, *limits), corpus.pairs

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cutline.corpus.caption_pairs import Matches
 from cutline.vl.training.collate import Collator, Example
-from cutline.vl.training.pictures import Pictures
+from cutline.vl.training.pictures import PictureStore
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Texts:
+class TextExamples:
     """Examples from Arrow columns, which workers share without copying."""
 
     texts: pa.ChunkedArray
@@ -37,7 +37,7 @@ class Texts:
 
 def caption_source(captions: pa.Table, collator: Collator, pairs: Path | None = None) -> Source:
     """Build the source for a table of captions, whose pictures `collator` holds."""
-    assert isinstance(collator.pictures, Pictures)
+    assert isinstance(collator.pictures, PictureStore)
     tokens, numbers = [], []
     for batch in captions.to_batches(16_384):
         tokens.append(np.array(collator.pieces.lengths(batch["text"].to_pylist())))
@@ -50,7 +50,7 @@ def caption_source(captions: pa.Table, collator: Collator, pairs: Path | None = 
     matches = Matches(pairs, captions["id"], np.arange(len(captions))) if pairs else None
     return Source(
         collator,
-        Texts(captions["text"], captions["image_id"]),
+        TextExamples(captions["text"], captions["image_id"]),
         lengths.clip(max=collator.max_length),
         pictures,
         matches if matches and matches.complete else None,
@@ -60,4 +60,6 @@ def caption_source(captions: pa.Table, collator: Collator, pairs: Path | None = 
 def text_source(texts: pa.ChunkedArray, collator: Collator) -> Source:
     """Build the source for text alone. Its passages are all treated as equally long."""
     lengths = np.broadcast_to(collator.max_tokens + 2, len(texts))
-    return Source(collator.text_only(), Texts(texts), lengths, np.broadcast_to(0, len(texts)))
+    return Source(
+        collator.text_only(), TextExamples(texts), lengths, np.broadcast_to(0, len(texts))
+    )

@@ -29,9 +29,13 @@ CREATE INDEX by_row ON has_value (row);
 """
 RANGE = ".."
 _MOST_ODD = 0.1  # the share of a number's or a date's values that may be neither, such as "n/k"
+_LIKE_A_RANGE = re.compile(r"[-\d.,]*\d\.\.[-\d.,]*|\.\.[-\d.,]*\d")
 _DATE_NAME = re.compile(r"date|datum|fecha|taken")
+_POWER = r"(?:[eE][-+]\d\d?)?"  # with a sign, as spreadsheets write it, since 2E5 may be a code
 _NUMBERS = {  # by the decimal mark
-    mark: re.compile(rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|[1-9]\d*|0)(?:\{mark}\d+)?")
+    mark: re.compile(
+        rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|[1-9]\d*|0)(?:\{mark}\d+)?{_POWER}"
+    )
     for mark, group in ((".", ","), (",", "."))
 }
 
@@ -81,14 +85,16 @@ def remove(database: sqlite3.Connection, row: int) -> None:
 
 def settle_types(database: sqlite3.Connection) -> None:
     """Give each field whose values have changed its type, and each of its values its range."""
-    for (key,) in database.execute("SELECT key FROM fields WHERE NOT is_current").fetchall():
+    changed = database.execute("SELECT key FROM fields WHERE NOT is_current").fetchall()
+    mark = _usual_decimal_mark(database) if changed else "."
+    for (key,) in changed:
         query = """SELECT value, text, count(row) FROM field_values
             LEFT JOIN has_value USING (value) WHERE field = ? GROUP BY value"""
         counted = database.execute(query, [key]).fetchall()
         unused = ([value] for value, _, count in counted if not count)
         database.executemany("DELETE FROM field_values WHERE value = ?", unused)
         counted = [each for each in counted if each[2]]
-        kind, bounds = typed(key, [text for _, text, _ in counted], [n for *_, n in counted])
+        kind, bounds = typed(key, [text for _, text, _ in counted], [n for *_, n in counted], mark)
         database.executemany(
             "UPDATE field_values SET low = ?, high = ? WHERE value = ?",
             ((*(each or (None, None)), row[0]) for each, row in zip(bounds, counted, strict=True)),
@@ -101,12 +107,21 @@ def settle_types(database: sqlite3.Connection) -> None:
     database.execute("DELETE FROM fields WHERE NOT pictures")
 
 
+def _usual_decimal_mark(database: sqlite3.Connection) -> str:
+    """Return the decimal mark that reads more of a sample of all fields' numbers."""
+    query = """SELECT text FROM field_values
+        WHERE text GLOB '*[0-9][.,][0-9]*' AND length(text) < 20 LIMIT 10000"""
+    texts = [text for (text,) in database.execute(query)]
+    return max(_NUMBERS, key=lambda mark: sum(bool(_number(text, mark)) for text in texts))
+
+
 def typed(
-    key: str, texts: Sequence[str], counts: Sequence[int]
+    key: str, texts: Sequence[str], counts: Sequence[int], usual_mark: str = "."
 ) -> tuple[Type, list[Bounds | None]]:
     """A field's type, from its distinct values and their counts, and each value's range."""
-    # 1,500 is read as in English, unless other values show that the comma is the decimal mark.
-    readings = [[_number(text, mark) for text in texts] for mark in _NUMBERS]
+    # 1,500 is read with the usual decimal mark, unless the field's other values rule that out.
+    marks = sorted(_NUMBERS, key=lambda mark: mark != usual_mark)
+    readings = [[_number(text, mark) for text in texts] for mark in marks]
     numbers = max(readings, key=lambda reading: sum(each is not None for each in reading))
     kinds: list[Type] = ["date", "number"] if _DATE_NAME.search(key) else ["number", "date"]
     for kind in kinds:
@@ -144,8 +159,11 @@ def selection(fields: Sequence[Field], name: str, value: Value) -> tuple[str, li
         raise CutlineError(f"no picture has a field '{name:.100}'; {hint}")
     field = known[key]
     query = "SELECT row FROM field_values JOIN has_value USING (value) WHERE field = ? AND "
-    if field.type == "text" and isinstance(value, tuple):
-        raise CutlineError(f"the field '{field.name}' holds text, which has no ranges")
+    if field.type == "text" and (isinstance(value, tuple) or _LIKE_A_RANGE.fullmatch(str(value))):
+        raise CutlineError(
+            f"the field '{field.name}' holds text, which has no ranges; "
+            "over a tenth of its values are neither numbers nor dates"
+        )
     ends = value if isinstance(value, tuple) else str(value).split(RANGE, 1)
     if field.type == "text" or (len(ends) == 1 and not re.search(r"\d", str(value))):
         return query + "folded = ?", [key, _folded(str(value))]
@@ -170,7 +188,7 @@ def _number(text: str, mark: str) -> Bounds | None:
     text = unicodedata.normalize("NFKC", text[:40]).replace("−", "-")
     if not _NUMBERS[mark].fullmatch(text):
         return None
-    number = float(re.sub(rf"[^-+\d\{mark}]", "", text).replace(mark, "."))
+    number = float(re.sub(rf"[^-+eE\d\{mark}]", "", text).replace(mark, "."))
     return number, number
 
 

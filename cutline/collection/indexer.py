@@ -157,7 +157,7 @@ class Indexer:
                 {picture: self._sighting(row) for picture, row in before.items()},
                 _Taken(self._store),
             )
-            edited = []
+            edited: list[Row] = []
             for row, picture in zip(new, ids, strict=True):
                 row["id"], last = picture, before.get(picture)
                 row["moved_from"] = last and last["name"]

@@ -81,6 +81,16 @@ def test_fields_are_searched_and_filtered(collection):
             found(collection, where=where)
 
 
+def test_numbers_are_read_as_a_spreadsheet_has_saved_them(folder):
+    table = "File;Built;Weight;Crew\na.jpg;1.973;4,15E+01;about 3\nb.jpg;12.500;14,3;4\n"
+    write(folder / "register.csv", table)
+    with opened(folder) as collection:
+        assert found(collection, where={"Built": "1900..2000"}) == "a"
+        assert found(collection, where={"Weight": (41, 42)}) == "a"
+        with pytest.raises(cutline.CutlineError, match="neither numbers nor dates"):
+            found(collection, where={"Crew": "3..4"})
+
+
 def test_only_captioned_pictures_train_on_the_composed_captions(folder):
     counts = cutline.ingest(folder, "corpus", caption=TEMPLATE)
     assert counts["uncaptioned"] == 1 and not counts["left_out"]

@@ -39,6 +39,7 @@ def check_marks(work, first, second):
 
 
 def ingest_again():
+    """As in a fresh clone, which has no corpus to tell what the stored names stand for."""
     shutil.rmtree(CORPUS)
     run_stages(Path("w"), "ingest")
     return pairs(CORPUS)
@@ -53,14 +54,16 @@ def test_a_workspace_keeps_its_marks_corrections_and_ids(stored, is_served_first
             check_marks(collection.work, ids["50.jpg"], ids["51.jpg"])
             assert collection.picture(ids["a.jpg"]).caption == "One.\nTwo."
             assert len(collection.search(limit=999)) == len(ids) - 1
-    Path("photos/50.jpg").rename("photos/renamed.jpg")
+        Path("photos/50.jpg").rename("photos/renamed.jpg")
     trained = ingest_again()
     assert not {"input/40.jpg", "input/copy.jpg"} & set(dict(trained))
     assert "input/30.jpg" in dict(trained)
     assert {"Dusk at Tromsø.", "One.", "Two."} <= {caption for _, caption in trained}
     with cutline.Collection.open("w") as collection:
         pictures = {Path(name).stem: each for name, each in by_name(collection).items()}
-        check_marks(collection.work, pictures["renamed"].id, ids["51.jpg"])
+        check_marks(
+            collection.work, pictures["renamed" if is_served_first else "50"].id, ids["51.jpg"]
+        )
         assert {name for name, each in pictures.items() if each.left_out} == {"40", "copy"}
         assert collection.work.selections()["gone"] == [pictures["40"].id]
         collection.work.undo(picture=pictures["41"].id, field="captions")

@@ -22,7 +22,7 @@ def font_file(name):
 
 
 def font(name):
-    """The name of an installed font, once it can be drawn with on a `PageLayout`."""
+    """The name of an installed font, once it can be drawn with on a `Sheet`."""
     pdfmetrics.registerFont(ttfonts.TTFont(name, font_file(name)))
     return name
 
@@ -38,7 +38,7 @@ def page(*parts, links=(), head=""):
     return f"<html><head><title>Sea trials</title>{head}</head><body>{body}</body></html>"
 
 
-class PageLayout:
+class Sheet:
     """A PDF of 600 x 800 points, drawn on from the top left."""
 
     def __init__(self, **options):
@@ -65,4 +65,4 @@ class PageLayout:
 
 
 def issue(caption="A frigate at anchor."):
-    return PageLayout().picture(50, 50).text(50, 204, caption).prose(50, 240).data()
+    return Sheet().picture(50, 50).text(50, 204, caption).prose(50, 240).data()

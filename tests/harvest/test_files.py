@@ -8,7 +8,7 @@ import cutline
 from cutline.corpus.readers.files import open_file
 from cutline.harvest.lists import list_entries
 from cutline.harvest.settings import SiteSettings
-from tests.harvest.pages import PageLayout, figure, issue, page
+from tests.harvest.pages import Sheet, figure, issue, page
 from tests.helpers import pairs, photo, reasons, rows, write, zipped
 
 A, B = "http://a.example/1.jpg?w=1,2", "https://b.example/2.jpg"
@@ -96,7 +96,7 @@ def test_saved_pages_use_their_saved_pictures_and_nothing_outside(site, tmp_path
     )
     write(tmp_path / "private.jpg", photo(3))
     write(saved / "2021/issue.pdf", issue())
-    write(saved / "2021/scan.pdf", PageLayout().picture(0, 0, 600, 800).data())
+    write(saved / "2021/scan.pdf", Sheet().picture(0, 0, 600, 800).data())
     cutline.scrape(zipped(saved, tmp_path / "saved.zip") if pack else saved, tmp_path / "c")
     assert pairs(tmp_path / "c") == [
         ("2021/issue.pdf#page=1&box=50,50,250,200", "A frigate at anchor."),
@@ -112,7 +112,7 @@ def test_two_issues_of_one_name_are_both_kept(tmp_path):
     first = write(tmp_path / "may/issue.pdf", issue("In May."))
     second = write(
         tmp_path / "june/issue.pdf",
-        PageLayout().picture(50, 50, data=photo(9)).text(50, 204, "In June.").data(),
+        Sheet().picture(50, 50, data=photo(9)).text(50, 204, "In June.").data(),
     )
     cutline.scrape([first, second], tmp_path / "together")
     for path in (first, second, second):

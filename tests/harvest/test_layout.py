@@ -9,7 +9,7 @@ import cutline
 from cutline.corpus.dates import date_in
 from cutline.corpus.listing import pictures_in
 from cutline.harvest.pdf.text import as_printed
-from tests.harvest.pages import HEIGHT, PageLayout, font, issue
+from tests.harvest.pages import HEIGHT, Sheet, font, issue
 from tests.harvest.test_pdf import difference, pixels, read
 from tests.helpers import encode, photo, rows, write
 
@@ -21,7 +21,7 @@ def part(*box):
 
 
 def test_touching_tiles_are_one_picture():
-    sheet = PageLayout().text(50, 354, "Figure 1. A frigate at anchor.").prose(50, 420)
+    sheet = Sheet().text(50, 354, "Figure 1. A frigate at anchor.").prose(50, 420)
     for x, y in ((x, y) for x in (0, 300, 600) for y in (0, 300)):
         sheet.picture(50 + x / 2, 50 + y / 2, 150, 150, part(x, y, x + 300, y + 300))
     assert read(data := sheet.data()) == [
@@ -31,7 +31,7 @@ def test_touching_tiles_are_one_picture():
 
 
 def test_touching_pictures_with_their_own_captions_stay_apart():
-    sheet = PageLayout().picture(50, 50).picture(250, 50).prose(50, 300)
+    sheet = Sheet().picture(50, 50).picture(250, 50).prose(50, 300)
     sheet.text(50, 204, "A frigate at anchor.").text(250, 204, "A tank in a field.")
     assert [caption for _, caption, _ in read(sheet.data())] == [
         "A frigate at anchor.",
@@ -40,7 +40,7 @@ def test_touching_pictures_with_their_own_captions_stay_apart():
 
 
 def test_a_picture_across_two_pages_is_whole_and_stands_on_its_captions_page():
-    sheet = PageLayout().picture(300, 50, 300, 300, part(0, 0, 600, 600)).prose(50, 420)
+    sheet = Sheet().picture(300, 50, 300, 300, part(0, 0, 600, 600)).prose(50, 420)
     sheet.canvas.showPage()
     sheet.picture(0, 50, 150, 300, part(600, 0, 900, 600)).prose(50, 420)
     data = sheet.text(10, 354, "A frigate at anchor.").data()
@@ -71,18 +71,18 @@ def test_a_picture_across_two_pages_is_whole_and_stands_on_its_captions_page():
     ],
 )
 def test_each_picture_gets_its_part_of_a_caption(second, caption, expected):
-    sheet = PageLayout().picture(50, 50).picture(*second).text(50, 204, caption).prose(50, 450)
+    sheet = Sheet().picture(50, 50).picture(*second).text(50, 204, caption).prose(50, 450)
     assert [text for _, text, _ in read(sheet.data())] == expected
 
 
 def test_pictures_over_one_plain_caption_are_joined():
     caption = "Figure 3: Two views of the frigate as she lay at anchor off the point in the spring."
-    sheet = PageLayout().picture(50, 50).picture(260, 50).text(90, 204, caption).prose(50, 300)
+    sheet = Sheet().picture(50, 50).picture(260, 50).text(90, 204, caption).prose(50, 300)
     assert read(sheet.data()) == [((50, 50, 460, 200), caption, "")]
 
 
 def test_a_vector_figure_is_drawn_and_a_ruled_box_is_not():
-    sheet = PageLayout().text(50, 204, "Figure 2. Three rings.").prose(50, 240)
+    sheet = Sheet().text(50, 204, "Figure 2. Three rings.").prose(50, 240)
     for x in (100, 150, 200):
         sheet.canvas.circle(x, HEIGHT - 150, 50, fill=1)
     for y in (500, 530, 560):
@@ -93,7 +93,7 @@ def test_a_vector_figure_is_drawn_and_a_ruled_box_is_not():
 
 
 def test_an_accent_that_is_drawn_apart_joins_its_letter():
-    first = PageLayout().picture(50, 50).prose(50, 240).text(50, 204, "The Br")
+    first = Sheet().picture(50, 50).prose(50, 240).text(50, 204, "The Br")
     left = 50 + first.canvas.stringWidth("The Br")
     first.text(left + 0.8, 204, "¨").text(left, 204, "ucke at dawn.")
     assert read(first.data())[0][1] == "The Brücke at dawn."
@@ -125,7 +125,7 @@ def test_every_spacing_accent_joins_its_letter(is_first):
         "ș": ("s", ",", -2),
     }
     for letter, accent, rise in drawn.values():
-        sheet = PageLayout().picture(50, 50).prose(50, 240).text(50, 204, "En ao", font=face)
+        sheet = Sheet().picture(50, 50).prose(50, 240).text(50, 204, "En ao", font=face)
         width = sheet.canvas.stringWidth
         left = 50 + width("En ao")
         parts = [
@@ -160,7 +160,7 @@ def test_a_pages_number_is_no_month_or_year():
 
 
 def test_a_bare_picture_is_kept_for_search_alone_through_later_crawls_and_copies(tmp_path, caplog):
-    bare = PageLayout().picture(50, 50, data=photo(9)).picture(400, 20, 40, 40).prose(300, 400)
+    bare = Sheet().picture(50, 50, data=photo(9)).picture(400, 20, 40, 40).prose(300, 400)
     write(tmp_path / "in/bare 1944-06.pdf", bare.data())
     write(tmp_path / "in/a.pdf", issue())
     write(tmp_path / "in/documents.csv", "File;Title;Date\nA.pdf;The Review;12 March 1950\n")
@@ -185,6 +185,6 @@ def test_a_bare_picture_is_kept_for_search_alone_through_later_crawls_and_copies
 
 @pytest.mark.parametrize(("words", "kept"), [("", 1), ("www.anchors.example", 0)])
 def test_an_advertisement_is_no_uncaptioned_picture(tmp_path, words, kept):
-    sheet = PageLayout().picture(50, 50, 400, 300).text(60, 60, words, size=20).prose(50, 420)
+    sheet = Sheet().picture(50, 50, 400, 300).text(60, 60, words, size=20).prose(50, 420)
     file = write(tmp_path / "a.pdf", sheet.data())
     assert len(list(cutline.extract(file, uncaptioned=True))) == kept

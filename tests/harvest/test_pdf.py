@@ -10,7 +10,7 @@ from cutline.harvest.figures import BadDocumentError
 from cutline.harvest.pdf.pictures import open_pdf
 from cutline.harvest.pdf.text import join_lines
 from cutline.harvest.scans.scanner import Scanner
-from tests.harvest.pages import HEIGHT, PageLayout, issue
+from tests.harvest.pages import HEIGHT, Sheet, issue
 from tests.helpers import encode, photo
 
 
@@ -31,7 +31,7 @@ def difference(first, second):
 
 
 def test_each_column_keeps_its_own_caption_and_a_bare_picture_gets_none():
-    sheet = PageLayout().picture(50, 50).picture(300, 50).picture(300, 450)
+    sheet = Sheet().picture(50, 50).picture(300, 50).picture(300, 450)
     sheet.text(50, 204, "The frigate after its mod-", "ernisation. (Navy photo)")
     sheet.text(300, 204, "A patrol boat with an anti-", "ship missile.")
     sheet.prose(50, 240).prose(300, 240).prose(300, 606, lines=8)
@@ -47,44 +47,40 @@ def test_each_column_keeps_its_own_caption_and_a_bare_picture_gets_none():
 )
 def test_a_caption_need_not_stand_below(place):
     words = "The frigate lies at anchor off the point."
-    assert (
-        read(PageLayout().picture(50, 100).text(*place, words).prose(50, 400).data())[0][1] == words
-    )
+    assert read(Sheet().picture(50, 100).text(*place, words).prose(50, 400).data())[0][1] == words
 
 
 def test_stacked_pictures_take_the_captions_under_them():
-    sheet = PageLayout().picture(50, 50).text(50, 204, "The first of two.").picture(50, 216)
+    sheet = Sheet().picture(50, 50).text(50, 204, "The first of two.").picture(50, 216)
     data = sheet.text(50, 370, "The second of two.").prose(300, 50).data()
     assert [caption for _, caption, _ in read(data)] == ["The first of two.", "The second of two."]
 
 
 def test_captions_above_stacked_pictures_are_not_shifted():
-    sheet = PageLayout().prose(300, 50)
+    sheet = Sheet().prose(300, 50)
     for n in range(3):
         sheet.text(50, 50 + 182 * n, f"Figure {n}: A ship.").picture(50, 64 + 182 * n)
     assert [each[1] for each in read(sheet.data())] == [f"Figure {n}: A ship." for n in range(3)]
 
 
 def test_in_one_font_a_line_right_under_a_picture_is_its_caption():
-    sheet = PageLayout().picture(50, 50).text(50, 204, "A tug.", font="Times-Roman", size=10)
+    sheet = Sheet().picture(50, 50).text(50, 204, "A tug.", font="Times-Roman", size=10)
     assert read(sheet.prose(50, 240).data())[0][1] == "A tug."
 
 
 def test_a_heading_under_a_picture_is_no_caption():
-    sheet = (
-        PageLayout().picture(50, 50).text(50, 208, "Trials resume", font="Helvetica-Bold", size=16)
-    )
+    sheet = Sheet().picture(50, 50).text(50, 208, "Trials resume", font="Helvetica-Bold", size=16)
     assert read(sheet.prose(50, 230).data())[0][1] == ""
 
 
 def test_a_caption_in_two_columns_is_read_across_them():
-    sheet = PageLayout().picture(50, 50, 450).text(50, 204, "The squadron sails", "in line ahead")
+    sheet = Sheet().picture(50, 50, 450).text(50, 204, "The squadron sails", "in line ahead")
     data = sheet.text(290, 204, "past the point.").prose(50, 260).data()
     assert read(data)[0][1] == "The squadron sails in line ahead past the point."
 
 
 def test_the_pixels_are_the_visible_part_with_no_text_over_them():
-    sheet, source = PageLayout(), photo(3, (400, 300))
+    sheet, source = Sheet(), photo(3, (400, 300))
     sheet.canvas.saveState()
     path = sheet.canvas.beginPath()
     path.rect(50, HEIGHT - 200, 100, 150)
@@ -97,7 +93,7 @@ def test_the_pixels_are_the_visible_part_with_no_text_over_them():
 
 
 def test_strips_are_one_picture():
-    whole, sheet = Image.open(io.BytesIO(photo(1, (200, 150)))), PageLayout()
+    whole, sheet = Image.open(io.BytesIO(photo(1, (200, 150)))), Sheet()
     for top in (0, 50, 100):
         sheet.picture(50, 50 + top, 200, 50, encode(whole.crop((0, top, 200, top + 50)), "PNG"))
     data = sheet.text(50, 204, "In three strips.").data()
@@ -143,7 +139,7 @@ def test_broken_words_are_joined(lines, known, joined):
     ("data", "message"),
     [
         (issue()[:300], "damaged"),
-        (PageLayout(encrypt="key").prose(50, 50).data(), "needs a password"),
+        (Sheet(encrypt="key").prose(50, 50).data(), "needs a password"),
     ],
     ids=["cut short", "locked"],
 )

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cutline.harvest.pdf.right_to_left import in_reading_order
-from tests.harvest.pages import PageLayout, font
+from tests.harvest.pages import Sheet, font
 from tests.harvest.test_pdf import read
 from tests.helpers import photo, write
 
@@ -56,14 +56,12 @@ def test_captions_that_chromium_prints_come_in_reading_order(chromium, tmp_path)
     ],
 )
 def test_glyphs_that_are_drawn_from_the_left_come_in_reading_order(seen, expected):
-    sheet = (
-        PageLayout().picture(50, 50).text(50, 204, *seen, font=font("DejaVuSans")).prose(50, 260)
-    )
+    sheet = Sheet().picture(50, 50).text(50, 204, *seen, font=font("DejaVuSans")).prose(50, 260)
     assert read(sheet.data())[0][1] == expected
 
 
 def test_a_caption_in_two_columns_starts_at_the_right():
-    sheet, face = PageLayout().picture(50, 50, 450).prose(50, 260), font("DejaVuSans")
+    sheet, face = Sheet().picture(50, 50, 450).prose(50, 260), font("DejaVuSans")
     sheet.text(290, 204, get_display("אוניית מלחמה עוגנת"), font=face)
     sheet.text(50, 204, get_display("בנמל חיפה"), font=face)
     assert read(sheet.data())[0][1] == "אוניית מלחמה עוגנת בנמל חיפה"

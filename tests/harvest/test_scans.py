@@ -13,7 +13,7 @@ import cutline
 from cutline.harvest.pdf.boxes import Box
 from cutline.harvest.scans import page as reading
 from cutline.training.source_kinds import sort_sources
-from tests.harvest.pages import PageLayout, figure, issue, page
+from tests.harvest.pages import Sheet, figure, issue, page
 from tests.harvest.test_pdf import difference
 from tests.helpers import encode, pairs, photo, rows, write
 
@@ -22,7 +22,7 @@ PHOTO = Image.open(io.BytesIO(photo(3, (400, 300)))).point(lambda value: 0.8 * v
 
 
 def scanned(angle=0.0, number=1):
-    sheet = PageLayout().picture(50, 50, data=encode(PHOTO, "PNG")).prose(50, 260).prose(320, 50)
+    sheet = Sheet().picture(50, 50, data=encode(PHOTO, "PNG")).prose(50, 260).prose(320, 50)
     sheet.text(
         50, 206, f"Figure {number}. The frigate at São Tomé after its mod-", "ernisation.", size=9
     )
@@ -58,7 +58,7 @@ def test_scans_pdfs_and_saved_pages_mix_and_a_stopped_run_reads_no_page_again(
 ):
     source, first, second = tmp_path / "in", scanned(number=2), scanned(number=3)
     write(source / "Yank 1944-06.tif", encode(first, "TIFF", save_all=True, append_images=[second]))
-    write(source / "a.pdf", PageLayout().picture(0, 0, 600, 800, encode(scanned(), "JPEG")).data())
+    write(source / "a.pdf", Sheet().picture(0, 0, 600, 800, encode(scanned(), "JPEG")).data())
     write(source / "b.pdf", issue())
     write(source / "c.html", page(figure("shown.jpg", "A tank.")))
     write(source / "shown.jpg", photo(1, (800, 600)))
@@ -161,7 +161,7 @@ def test_a_google_books_volume_is_scanned_pages(real_data, tmp_path):
         ("a.xml", '<?xml version="1.0"?><article><fig/></article>', "it is XML"),
         ("a.nxml", "<!DOCTYPE article><article><body><p>Text</p></body></article>", "it is XML"),
         ("a.html", "<html><body><div class='ocr_page'>Text</div>", "scanned pages"),
-        ("a.pdf", PageLayout().prose(50, 50).data(), "it has no pictures"),
+        ("a.pdf", Sheet().prose(50, 50).data(), "it has no pictures"),
         ("a.jpg", photo(1), "it is too small"),
     ],
     ids=lambda value: value[:12] if isinstance(value, str) else "",

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 import cutline
 from cutline.harvest.scans import ocr, tesseract
 from cutline.harvest.scans.legibility import ILLEGIBLE, is_better_text
-from tests.harvest.pages import HEIGHT, PageLayout, font, font_file
+from tests.harvest.pages import HEIGHT, Sheet, font, font_file
 from tests.harvest.test_pdf import difference
 from tests.harvest.test_scans import PHOTO
 from tests.helpers import encode, pairs, rows, run, write
@@ -144,7 +144,7 @@ def test_the_commands_take_a_language_and_refuse_one_that_is_not_installed(tmp_p
 def test_hidden_text_stands_in_where_it_is_sound(tmp_path, printed, hidden, expected):
     page = Image.new("RGB", (1200, 1600), "white")
     page.paste(plate(printed))
-    sheet = PageLayout().picture(0, 0, 600, 800, encode(page, "PNG"))
+    sheet = Sheet().picture(0, 0, 600, 800, encode(page, "PNG"))
     sheet.canvas.setFont(font("DejaVuSans"), 9.5)
     sheet.canvas.drawString(50, HEIGHT - 215, hidden, mode=3)
     extracted = cutline.extract(write(tmp_path / "a.pdf", sheet.data()))

@@ -110,7 +110,7 @@ class Vectors:
             else Index(ndim=loose.shape[1], metric=MetricKind.IP, dtype="f16")
         )
         assert index is not None
-        index.add(rows, loose, threads=self._threads)
+        index.add(rows, loose, threads=1)  # Several threads leave some vectors unreachable.
         index.save(self._folder / file)
         with self._lock, self._database:
             self._database.execute("DELETE FROM vector_index")

@@ -69,6 +69,10 @@ class Work:
             new = [name for name in spelt if name.casefold() != NONE.casefold()]
             return self._write([Edit(None, HAS_CLASS + name, True) for name in new])
 
+    def require_class(self, name: str) -> None:
+        if name not in (*self.classes(), NONE):
+            raise CutlineError(f"there is no class '{name}'")
+
     def remove_class(self, name: str) -> str | None:
         return self._write([Edit(None, HAS_CLASS + name, None)])
 
@@ -83,8 +87,7 @@ class Work:
     def mark(self, picture: str, label: str, fits: bool | None) -> str | None:
         """Say whether a picture is of a class. It is of one at most. None takes the mark back."""
         with self._log.locked():
-            if label not in (*self.classes(), NONE):
-                raise CutlineError(f"there is no class '{label}'")
+            self.require_class(label)
             edits = [Edit(picture, NOT_CLASS + label, fits is False or None)]
             if fits or self._log.value(picture, CLASS) == label:
                 edits.append(Edit(picture, CLASS, label if fits else None))

@@ -19,9 +19,9 @@ from cutline.core.array_cache import key_of
 from cutline.core.chunks import in_chunks
 from cutline.core.errors import CutlineError
 from cutline.core.progress import ProgressMeter
+from cutline.core.source_hash import modules_hash
 from cutline.core.state import STATE
 from cutline.core.user_cache import RESULTS, UserCache, claim
-from cutline.encoders import int8, towers
 from cutline.encoders.embedder import ReadFiles, decoded_files
 from cutline.encoders.precision import (
     CHECKED,
@@ -58,8 +58,7 @@ class FeatureCache:
         is_spread = int(os.environ.get("LOCAL_WORLD_SIZE", ranks.size())) < ranks.size()
         self._claim = claim(Path(RESULTS))
         self._cache = UserCache(STATE / RESULTS if is_spread else None)
-        code = (Path(str(module.__file__)).read_bytes() for module in (towers, int8))
-        self._model = key_of(base.digest, *code)
+        self._model = key_of(base.digest, modules_hash("encoders.towers", "encoders.int8"))
         precision = offered(base.network.picture_tower, self._device)
         is_common = set(ranks.exchange_json(precision)) == {precision}
         self.precision: Precision = precision if is_common else "float32"

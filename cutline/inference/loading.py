@@ -7,13 +7,14 @@ from functools import lru_cache
 from pathlib import Path
 
 from cutline.core.cache import cache_folder, stamp_of
-from cutline.core.folders import MANIFEST, file_digest, read_json
+from cutline.core.folders import MANIFEST, read_json
 from cutline.core.hub import cached_snapshot
+from cutline.core.source_hash import modules_hash
 from cutline.encoders.embedder import Embedder
 from cutline.inference.weights import folder_stamp
 
 # What a converted model was made by.
-_CODE = ("inference/convert", "inference/export_towers", "adapt/mix", "encoders/towers")
+_CODE = ("inference.convert", "inference.export_towers", "adapt.mix", "encoders.towers")
 _LOADING = threading.Lock()  # transformers cannot load in two threads at once
 
 
@@ -70,8 +71,7 @@ def is_on_hub(name: str) -> bool:
 
 def converted_folder(model: str) -> Path:
     """Return the cache folder of a converted model, keyed by content and not by its path."""
-    code = (file_digest(Path(__file__).parents[1] / f"{name}.py") for name in _CODE)
-    return cache_folder("models", model_stamp(model), *code)
+    return cache_folder("models", model_stamp(model), modules_hash(*_CODE))
 
 
 def is_converted(model: str) -> bool:

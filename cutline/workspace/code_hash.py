@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
+from cutline.core.source_hash import is_docstring, serialise
 from cutline.core.stage import Stage
 from cutline.workspace.links import LIBRARY
 
@@ -82,7 +83,9 @@ def _definitions(module: str, source: bytes) -> dict[str, _Definition]:
             for name, origin in _imported(top):
                 definitions.setdefault(name, _Definition()).uses.append(origin)
             continue
-        if _is_text(top) or (isinstance(top, ast.If) and ast.unparse(top.test) == "TYPE_CHECKING"):
+        if is_docstring(top) or (
+            isinstance(top, ast.If) and ast.unparse(top.test) == "TYPE_CHECKING"
+        ):
             continue
         if isinstance(top, ast.ClassDef):
             top.body = [node for node in top.body if _is_run(node, module)]
@@ -92,7 +95,7 @@ def _definitions(module: str, source: bytes) -> dict[str, _Definition]:
             top.body = [node for node in top.body if not isinstance(node, ast.AnnAssign)]
         for name in _names(top):
             definition = definitions.setdefault(name, _Definition())
-            definition.logic += _serialise(top)
+            definition.logic += serialise(top)
             definition.uses += [(module, node.id) for node in nodes if isinstance(node, ast.Name)]
             definition.uses += [origin for node in nodes for _, origin in _imported(node)]
             definition.uses += [
@@ -132,17 +135,3 @@ def _imported(node: ast.AST) -> list[tuple[str, Name]]:
         base = f"{'stages.' * bool(node.level)}{node.module or ''}".rstrip(".")
         return [(a.asname or a.name, (base, a.name)) for a in node.names]
     return []
-
-
-def _is_text(node: object) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def _serialise(node: object) -> str:
-    """Serialise a syntax tree in a form that, unlike `ast.dump`, is the same in every Python."""
-    if isinstance(node, list):
-        return f"[{','.join(_serialise(each) for each in node if not _is_text(each))}]"
-    if not isinstance(node, ast.AST):
-        return repr(node)
-    fields = (f"{k}={_serialise(v)}" for k, v in ast.iter_fields(node) if v is not None and v != [])
-    return f"{type(node).__name__}({','.join(fields)})"

@@ -11,7 +11,7 @@ import pytest
 
 import cutline
 from cutline.core.array_cache import ArrayCache
-from cutline.corpus import collect
+from cutline.corpus import shrink
 from cutline.profiles.init import create
 from cutline.training.request import Request
 from cutline.training.source_kinds import sort_sources
@@ -155,7 +155,7 @@ def test_a_stopped_ingest_decodes_no_picture_again(tmp_path, monkeypatch):
     cutline.init("w", profile="custom", data=write_landscapes(tmp_path / "photos", 20, 0, 0))
     cutline.ingest("photos", "whole", val_share=0.15, test_share=0.1, fill_splits=True)
     monkeypatch.setenv("CUTLINE_WORKERS", "1")
-    kept, put, decode = [], ArrayCache.put, collect.to_stored_jpeg
+    kept, put, decode = [], ArrayCache.put, shrink.to_stored_jpeg
 
     def stop_at_twelve(memo, entries):
         if len(kept) == 12:
@@ -165,7 +165,7 @@ def test_a_stopped_ingest_decodes_no_picture_again(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(ArrayCache, "put", stop_at_twelve)
         run_stages(tmp_path / "w", "ingest")
-    monkeypatch.setattr(collect, "to_stored_jpeg", lambda *given: kept.append(1) or decode(*given))
+    monkeypatch.setattr(shrink, "to_stored_jpeg", lambda *given: kept.append(1) or decode(*given))
     run_stages(tmp_path / "w", "ingest")
     assert len(kept) == 20 and not Path("w/.state/ingest-photos").exists()
     for part in ("images", "captions.parquet", "fingerprints.parquet"):

@@ -136,7 +136,7 @@ def test_a_cache_that_grew_holds_the_bits_of_a_new_one(wide, tmp_path, monkeypat
     every = [*keys.values(), *map(new.key, windows)]
     assert torch.equal(grown.read(every, "vectors"), new.read(every, "vectors"))
 
-    monkeypatch.setattr(precision, "NARROWEST", 1000)
+    monkeypatch.setattr(precision, "MIN_WIDTH", 1000)
     plain = FeatureCache(model)
     assert plain.precision != grown.precision and plain.key(windows[0]) not in plain
 

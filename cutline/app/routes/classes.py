@@ -65,6 +65,7 @@ def remove_class(services: Served, name: Name) -> dict[str, Any]:
 @router.post("/marks")
 def mark(services: Served, asked: Mark) -> Marked:
     collection = services.archive.collection()
+    collection.work.require_class(asked.label)
     picture = picture_of(collection, asked.picture)
     return Marked(**dict(asked), change=collection.work.mark(picture.id, asked.label, asked.fits))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from cutline.core.folders import write_artifact
 from cutline.core.parquet import Row
 from cutline.corpus.collect import Kept, collect, hashed_split, screen
+from cutline.corpus.identity import hash_of
 from cutline.corpus.readers.files import File, tidy
 from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.formats import split_of_file
@@ -51,7 +52,8 @@ def sequence_records(settings: SequencesSettings) -> Iterator[Record]:
             yield record
             continue
         name = record.origin["sequence"]
-        split = splits.setdefault(name, record.split or hashed_split(name.encode(), settings))
+        drawn = hashed_split(hash_of(name.encode()), settings)
+        split = splits.setdefault(name, record.split or drawn)
         if record.split in (None, split):
             yield replace(record, split=split)
         else:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cutline.cleaning.settings import LeakSettings
-from cutline.core.errors import CutlineError
+from cutline.core.errors import CutlineError, counted
 from cutline.core.folders import write_artifact
 from cutline.core.parquet import write_rows
 from cutline.corpus.artifact import REJECTS, Corpus, in_splits
@@ -63,8 +63,8 @@ def drop_leaks(
         facts["left_out"] = {why: len(leaks.filter(reason=why)) for why in (BY_ID, BY_HASH)}
     if len(leaks):
         log.info(
-            "%d training pictures also appear in a val or test set, so they were not trained on",
-            len(leaks),
+            "not training on %s that a val or test set also contains",
+            counted(len(leaks), "picture"),
         )
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from cutline.collection.indexer import sighting_of
 from cutline.collection.store import AMONG, Row, Store
 from cutline.corpus.changes import FILE, ChangeLog, Edit
-from cutline.corpus.identity import Sighting, assign_ids, former_id
+from cutline.corpus.identity import Sighting, assign_ids, legacy_ids
 
 _COLUMNS = "row, id, source, name, content, sketch, input_hash"
 
@@ -34,7 +34,8 @@ def reconcile(
     if not (known := log.sightings()):
         return []
     with store.lock:
-        rows = _related(store, known, labels)
+        known = _with_contents(store, known, labels)
+        rows = _related(store, known)
         files = [sighting_of(row, labels.get(row["source"], "")) for row in rows]
         # A store that has seen a file being renamed knows better than the likeness of paths does.
         followed = {
@@ -72,15 +73,26 @@ class _Elsewhere:
         return picture not in self._but and bool(self._store.rows_of([str(picture)]))
 
 
-def _related(store: Store, known: Mapping[str, Sighting], labels: Mapping[int, str]) -> list[Row]:
+def _with_contents(
+    store: Store, known: dict[str, Sighting], labels: Mapping[int, str]
+) -> dict[str, Sighting]:
+    """Find the files of pictures that are known only by a legacy id, and drop any not found."""
+    located = {picture: seen for picture, seen in known.items() if seen.content}
+    if len(located) < len(known):
+        rows = list(map(dict, store.ask(f"SELECT {_COLUMNS} FROM pictures")))
+        files = [sighting_of(row, labels.get(row["source"], "")) for row in rows]
+        claimed = set()
+        for number, picture in legacy_ids([(file.source, file.path) for file in files]):
+            if picture in known and picture not in located and number not in claimed:
+                located[picture] = files[number]
+                claimed.add(number)
+    return located
+
+
+def _related(store: Store, known: Mapping[str, Sighting]) -> list[Row]:
     """The rows that could be one of the known pictures, and the files identical to those."""
     contents = json.dumps([seen.content for seen in known.values() if seen.content])
     paths = [seen.path for seen in known.values()]
-    if any(seen.content is None for seen in known.values()):
-        places = store.ask("SELECT source, name FROM pictures")
-        paths += [
-            name for source, name in places if former_id(labels.get(source, ""), name) in known
-        ]
     choices = {
         "id": json.dumps(list(known)),
         "content": contents,

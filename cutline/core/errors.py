@@ -29,6 +29,11 @@ def listing(names: Iterable[object], limit: int = 8) -> str:
     return ", ".join(items[:limit]) + more
 
 
+def counted(number: int, noun: str) -> str:
+    """Write a number with its noun, as in "1 picture" or "1,200 pictures"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Say what was probably meant by `word` or, failing that, what there is."""
     names = list(known)

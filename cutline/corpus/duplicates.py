@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cutline.core.errors import counted
 from cutline.corpus import fingerprints
 from cutline.pictures.fingerprint import SIZE
 from cutline.pictures.near_duplicates import duplicate_groups
@@ -83,16 +84,14 @@ class SplitAssigner:
         table = pa.table(stored, schema=fingerprints.FINGERPRINTS)
         pq.write_table(table, folder / fingerprints.FILE, row_group_size=16_384)
         if counts["groups"]:
-            log.info(
-                "found %(pictures)d near-duplicate pictures in %(groups)d groups, and moved "
-                "%(moved)d so that each group stays in one split",
-                counts,
-            )
+            log.info("%d pictures are near-duplicates of each other", counts["pictures"])
+        if counts["moved"]:
+            log.info("moved %s to the split of a duplicate", counted(counts["moved"], "picture"))
         if counts["across_splits"]:
             log.info(
-                "%(across_splits)d groups of near-duplicates still span several splits, because "
-                "the source gave those splits or group_duplicates is off",
-                counts,
+                "left %s of near-duplicates across several splits, because the source gave those "
+                "splits or group_duplicates is off",
+                counted(counts["across_splits"], "group"),
             )
         return counts
 

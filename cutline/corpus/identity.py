@@ -81,12 +81,7 @@ def assign_ids(
         for content, pictures in namesakes.items():
             give(_paired({n: files[n] for n in by_content[content] if n not in ids}, pictures))
     if any(seen.content is None for seen in waiting.values()):
-        former = [(number, former_id(file.source, file.path)) for number, file in enumerate(files)]
-        for source in {file.source for file in files}:
-            numbers = {file.path: n for n, file in enumerate(files) if file.source == source}
-            former += [
-                (numbers[name], i) for name, i in ids_with_one_source(source, numbers).items()
-            ]
+        former = legacy_ids([(file.source, file.path) for file in files])
         give((n, each) for n, each in former if each in waiting and waiting[each].content is None)
     by_place = {(file.source, file.path): n for n, file in enumerate(files) if n not in ids}
     for picture, seen in sorted(waiting.items(), key=lambda each: each[1].is_gone):
@@ -106,6 +101,16 @@ def assign_ids(
 def former_id(source: str, path: str) -> str:
     """Return a picture's id in the legacy format of marks.sqlite."""
     return short_hash(source, path)
+
+
+def legacy_ids(places: Sequence[tuple[str, str]]) -> list[tuple[int, str]]:
+    """Pair the number of each (source, path) with its legacy ids, the latest spelling first."""
+    pairs = [(number, former_id(*place)) for number, place in enumerate(places)]
+    for source in dict.fromkeys(source for source, _ in places):
+        numbers = {path: number for number, (of, path) in enumerate(places) if of == source}
+        earlier = ids_with_one_source(source, numbers)
+        pairs += [(numbers[path], picture) for path, picture in earlier.items()]
+    return pairs
 
 
 def ids_with_one_source(corpus: str, names: Collection[str]) -> dict[str, str]:

@@ -13,7 +13,7 @@ import torch
 from safetensors.numpy import load_file
 
 import cutline
-from cutline.adapt import compare
+from cutline.adapt import evaluate
 from cutline.adapt.measures import true_pair_ranks
 from cutline.adapt.pairs import CaptionedSplit
 from cutline.core.array_cache import ArrayCache
@@ -98,7 +98,7 @@ def test_the_scores_of_a_quickly_encoded_model_are_those_of_a_search(
 ):
     wide, reported = tiny_base(tmp_path / "b", width=256), []
     monkeypatch.setattr(
-        compare, "own_ranks", lambda s, o: reported.append(s) or true_pair_ranks(s, o)
+        evaluate, "true_pair_ranks", lambda s, o: reported.append(s) or true_pair_ranks(s, o)
     )
     run_stages(workspace(tmp_path / "w", landscapes, wide))
     test = CaptionedSplit.read(tmp_path / "w/data/corpora/photos", "test")

@@ -129,7 +129,7 @@ def _find_tables(folder: Folder, settings: CorpusSettings, skip: tuple[str, ...]
             and "caption" not in file.stem.casefold()
             and not split_of_file(file)
         ):
-            log_once(f"skipping {file.path}, because the captions are in {tables[0].path}")
+            log_once(f"taking the captions from {tables[0].path}, and not from {file.path}")
             continue
         try:
             next(read_rows(file, [*roles, FIELDS], settings), None)

@@ -156,7 +156,7 @@ def test_no_choice_reads_the_test_split(adapted, landscapes, base, tmp_path):
 @pytest.mark.parametrize(
     ("sizes", "why"),
     [
-        ({"shuffled": True}, "the captions tell nothing of their pictures"),
+        ({"shuffled": True}, "any better than chance"),
         ({"train": 30}, "it takes 50 captioned pictures to learn from, and there are 30"),
         ({"val": 5}, "it takes 20 validation pictures to check a gain, and there are 5"),
     ],
@@ -176,7 +176,7 @@ def test_captions_that_do_not_differ_teach_nothing(tmp_path, landscapes, base, c
     table = (data / "captions.csv").read_text()
     write(data / "captions.csv", re.sub(r'".*"', lambda m: caption.format(m.start()), table))
     run_stages(workspace(tmp_path / "w", data, base))
-    assert "tell nothing" in (tmp_path / "w/data/report/index.html").read_text("utf-8")
+    assert "any better than chance" in (tmp_path / "w/data/report/index.html").read_text("utf-8")
 
 
 def test_a_stopped_run_loses_only_the_chunk_in_hand(tmp_path, landscapes, base, monkeypatch):

@@ -156,7 +156,7 @@ class AdaptedEmbedder(Embedder):
             known, vectors, means = cache.picture_features(hashes, read)
         if not known:
             return {}
-        with exclusive(device := self.base.placed()), torch.no_grad():
+        with exclusive(device := self.base.move_to_device()), torch.no_grad():
             mix = self.network.mix.to(device)
             features = PictureFeatures(
                 *(each.to(device) for each in (vectors, means, vectors[:, :0]))
@@ -166,7 +166,7 @@ class AdaptedEmbedder(Embedder):
 
     def texts(self, texts: Sequence[str], names: bool = False) -> np.ndarray:
         refuse_overlong(texts)
-        device, parts = self.base.placed(), []
+        device, parts = self.base.move_to_device(), []
         with exclusive(device):
             self.network.to(device)
 

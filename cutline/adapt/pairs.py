@@ -184,7 +184,7 @@ class CachedFeatures:
     ) -> Tensor:
         if top is None:
             return torch.zeros(len(keys), 0)
-        device, parts = self.cache.base.placed(), []
+        device, parts = self.cache.base.move_to_device(), []
         for rows in in_chunks(range(len(keys)), 16):
             states = self.cache.read([keys[row] for row in rows], "states").to(device).float()
             with frozen(device):

@@ -28,7 +28,7 @@ CREATE TABLE has_value (value INT, row INT, PRIMARY KEY (value, row)) WITHOUT RO
 CREATE INDEX by_row ON has_value (row);
 """
 RANGE = ".."
-_MOST_ODD = 0.1  # the share of a number's or a date's values that may be neither, such as "n/k"
+_MAX_UNPARSED = 0.1  # the share of a number's or a date's values that may be neither, such as "n/k"
 _LIKE_A_RANGE = re.compile(r"[-\d.,]*\d\.\.[-\d.,]*|\.\.[-\d.,]*\d")
 _DATE_NAME = re.compile(r"date|datum|fecha|taken")
 _POWER = r"(?:[eE][-+]\d\d?)?"  # with a sign, as spreadsheets write it, since 2E5 may be a code
@@ -94,7 +94,9 @@ def settle_types(database: sqlite3.Connection) -> None:
         unused = ([value] for value, _, count in counted if not count)
         database.executemany("DELETE FROM field_values WHERE value = ?", unused)
         counted = [each for each in counted if each[2]]
-        kind, bounds = typed(key, [text for _, text, _ in counted], [n for *_, n in counted], mark)
+        kind, bounds = infer_type(
+            key, [text for _, text, _ in counted], [n for *_, n in counted], mark
+        )
         database.executemany(
             "UPDATE field_values SET low = ?, high = ? WHERE value = ?",
             ((*(each or (None, None)), row[0]) for each, row in zip(bounds, counted, strict=True)),
@@ -115,7 +117,7 @@ def _usual_decimal_mark(database: sqlite3.Connection) -> str:
     return max(_NUMBERS, key=lambda mark: sum(bool(_number(text, mark)) for text in texts))
 
 
-def typed(
+def infer_type(
     key: str, texts: Sequence[str], counts: Sequence[int], usual_mark: str = "."
 ) -> tuple[Type, list[Bounds | None]]:
     """A field's type, from its distinct values and their counts, and each value's range."""
@@ -126,8 +128,8 @@ def typed(
     kinds: list[Type] = ["date", "number"] if _DATE_NAME.search(key) else ["number", "date"]
     for kind in kinds:
         bounds = numbers if kind == "number" else [_date(text, kinds[0] == kind) for text in texts]
-        odd = sum(count for count, each in zip(counts, bounds, strict=True) if each is None)
-        if odd <= _MOST_ODD * sum(counts):
+        unparsed = sum(count for count, each in zip(counts, bounds, strict=True) if each is None)
+        if unparsed <= _MAX_UNPARSED * sum(counts):
             return kind, bounds
     return "text", [None] * len(texts)
 

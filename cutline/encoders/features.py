@@ -53,7 +53,7 @@ class FeatureCache:
     """
 
     def __init__(self, base: "HubEmbedder", blocks: int = 0) -> None:
-        self.base, self.blocks, self._device = base, blocks, base.placed()
+        self.base, self.blocks, self._device = base, blocks, base.move_to_device()
         # Ranks on several machines share the workspace, and no user's cache.
         is_spread = int(os.environ.get("LOCAL_WORLD_SIZE", ranks.size())) < ranks.size()
         self._claim = claim(Path(RESULTS))

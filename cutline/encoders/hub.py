@@ -108,7 +108,7 @@ class HubEmbedder(Embedder):
         return dict(zip(known, vectors.numpy(), strict=True))
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
-        device = self.placed()
+        device = self.move_to_device()
 
         @in_fitting_batches
         def encode(chunk: list[str]) -> Arrays:
@@ -121,7 +121,7 @@ class HubEmbedder(Embedder):
         chunks = in_chunks(texts, windows_at_once(device))
         return np.concatenate([encode(chunk)["vectors"] for chunk in chunks])
 
-    def placed(self) -> torch.device:
+    def move_to_device(self) -> torch.device:
         """Move the network to this machine's device, and return that."""
         device = pick_device(Machine.from_environment().device)
         with exclusive(device):

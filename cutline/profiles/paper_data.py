@@ -6,7 +6,7 @@ from typing import Any
 
 from cutline.profiles.thesis_data import survey
 
-_ALSO = {
+_OTHER_NAMES = {
     "cc3m": ("conceptual_captions", "conceptual-captions", "conceptual"),
     "sbu": ("sbucaptions", "sbu_captions", "sbu-captions"),
     "bookcorpus": ("bookscorpus", "books", "books_large_p1.txt"),
@@ -49,7 +49,7 @@ def _drop_absent_test(entry: Any) -> bool:
 def _find(wanted: Path, paths: Sequence[Path]) -> Path:
     if wanted.exists():
         return wanted
-    spellings = [wanted.name.lower(), *_ALSO.get(wanted.name, ())]
+    spellings = [wanted.name.lower(), *_OTHER_NAMES.get(wanted.name, ())]
     for name in (*spellings, *(f"{each}.zip" for each in spellings)):
         for path in paths:
             if path.name.lower() == name and (name not in _VCR_FILES or "vcr" in str(path).lower()):

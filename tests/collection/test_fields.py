@@ -9,7 +9,7 @@ from PIL import Image
 
 import cutline
 from cutline import Query
-from cutline.collection.field_values import typed
+from cutline.collection.field_values import infer_type
 from cutline.corpus.readers.templates import compose
 from tests.collection.plain import by_name, ingested, opened
 from tests.helpers import pairs, photo, picture, rows, write
@@ -178,14 +178,17 @@ def test_a_pictures_own_metadata_are_fields(in_corpus):
     ],
 )
 def test_a_fields_type_is_that_of_its_values(values, kind):
-    assert typed("x", values, [1] * len(values))[0] == kind
+    assert infer_type("x", values, [1] * len(values))[0] == kind
 
 
 @given(st.lists(st.integers(-(10**8), 10**8), min_size=1, max_size=5), st.booleans())
 def test_numbers_read_the_same_with_either_decimal_mark(hundredths, is_german):
     texts = [f"{each / 100:,.2f}" for each in hundredths]
     texts = [text.translate(str.maketrans(",.", ".,")) for text in texts] if is_german else texts
-    assert typed("x", texts, [1] * len(texts)) == ("number", [(n / 100,) * 2 for n in hundredths])
+    assert infer_type("x", texts, [1] * len(texts)) == (
+        "number",
+        [(n / 100,) * 2 for n in hundredths],
+    )
 
 
 @pytest.mark.parametrize(

@@ -70,8 +70,9 @@ def standardise(text_map: TextMap, features: VectorFile) -> None:
 def fit_ridge(
     text_map: TextMap, features: VectorFile, texts: VectorFile, weights: np.ndarray | None = None
 ) -> None:
-    """Fit the text map by ridge regression on every view.
+    """Fit the linear map from picture features to caption embeddings, by ridge regression.
 
+    `features` has several augmented views of each picture, and `texts` one target for each.
     The penalty is the one that gives the best retrieval on a held-out tenth of the training set.
     """
     views = len(features) // len(texts)
@@ -97,6 +98,7 @@ def fit_ridge(
 
     def solve(sums: torch.Tensor, penalty: float) -> torch.Tensor:
         width = len(sums)
+        # The bias column is all ones, so its diagonal entry is the total weight of the rows.
         ridge = penalty * sums[-1, width - 1].clamp(min=1) * torch.eye(width)
         return torch.linalg.solve(sums[:, :width] + ridge, sums[:, width:])
 

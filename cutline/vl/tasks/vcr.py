@@ -158,6 +158,7 @@ class Vcr(Task[VcrTask]):
     def step(
         self, rows: list[Row], collator: Collator, spec: TaskSpec, rng: np.random.Generator
     ) -> Step:
+        """Build a training step's two batches: one to choose the answer, and one the rationale."""
         batches = []
         for name, given in (("answer", None), ("rationale", [row["answer"] for row in rows])):
             batch = self._batch(rows, collator, given)
@@ -166,6 +167,7 @@ class Vcr(Task[VcrTask]):
                 batch["objects"] = torch.full(batch["is_region"].shape, NO_TARGET)
                 for targets, row in zip(batch["objects"], rows, strict=True):
                     numbers = list(map(spec.labels.index, row["objects"]))
+                    # The first region is the whole picture, which has no class.
                     targets[1 : 1 + len(numbers)] = torch.tensor(numbers)
             batches.append(batch)
         return batches

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 class Canonical(NamedTuple):
-    """A side's variates are (rows - mean) @ map, each weighted by its correlation."""
+    """A fitted CCA. Each side's variates are (rows - mean) @ map, scaled by their correlations."""
 
     x_mean: Tensor
     x_map: Tensor
@@ -19,7 +19,9 @@ class Canonical(NamedTuple):
 def fit_cca(
     pairs: Iterable[tuple[Tensor, Tensor]], components: int, x_ridge: float, y_ridge: float
 ) -> Canonical:
-    """Memory grows with the two widths, and not with the rows.
+    """Fit CCA to batches of paired rows, and keep the strongest `components`.
+
+    Memory grows with the two widths, and not with the rows.
 
     Args:
         pairs: (B, X) and (B, Y) rows, of about unit length.
@@ -45,6 +47,7 @@ def fit_cca(
 
 
 def _cholesky(covariance: Tensor, ridge: float) -> Tensor:
+    """Add the ridge to a covariance matrix in place, and return its Cholesky factor."""
     covariance.diagonal().add_(max(ridge * float(covariance.trace()), 1e-5))
     return torch.linalg.cholesky(covariance)
 

@@ -1,4 +1,8 @@
-"""Choose the weights of a mix on the validation split, or find that the base is as good."""
+"""Choose the weights of a mix on the validation split, or find that the base is as good.
+
+`adapt.mix` explains the mix, its parts and its rows. A gain is a metric's value for the adapted
+model minus its value for the base.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +22,7 @@ from cutline.adapt.measures import (
 )
 from cutline.adapt.mix import CENTRING, LONG, NAMES, SHORT, Mix, TextFeatures
 
-CCA_WEIGHTS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)  # the base's is 1, with all parts spread alike
+CCA_WEIGHTS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)  # relative to the base's, after `_scales`
 TUNED_WEIGHTS = (0.0, 0.5, 1.0, 2.0)
 HUBNESS_WEIGHTS = (0.0, 0.75)
 _SIGNIFICANT_Z = 1.645  # standard errors, which is a one-sided test at 5%
@@ -27,6 +31,8 @@ _ABOVE_CHANCE_Z = 3.0
 
 @dataclass(frozen=True)
 class Queries:
+    """Validation queries of one kind, with the base's scores and the right answers."""
+
     texts: TextFeatures
     base: np.ndarray  # (queries, pictures) the base's own scores
     truth: np.ndarray  # each caption's picture, or (phrases, pictures) which are relevant
@@ -34,17 +40,19 @@ class Queries:
 
 @dataclass(frozen=True)
 class Choice:
+    """The outcome of the search: whether to fall back on the base, and the figures behind that."""
+
     fallback_reason: str | None  # why the base is kept
     figures: dict[str, Any]  # on the validation split, for the record
 
 
 class WeightSearch:
-    """Sets a mix's weights, its bank and its centres.
+    """A grid search on the validation split, which sets a mix's weights, bank and centres.
 
     Args:
-        parts: Of the validation pictures.
-        phrases: Those that stand for short queries, and those that stand for class names.
-        bank: Train captions.
+        parts: `Mix.picture_parts` of the validation pictures.
+        phrases: Two sets, which stand for short queries and for class names, or else none.
+        bank: The train captions against which hubness is measured.
     """
 
     def __init__(
@@ -60,6 +68,11 @@ class WeightSearch:
         self._tuned = TUNED_WEIGHTS if mix.spec.tuned else (0.0,)
 
     def choose(self) -> Choice:
+        """Set the mix's weights in place, and decide whether it beats the base.
+
+        It does if phrases or captions gain significantly, the captions' log-likelihood does not
+        fall, and their mean reciprocal rank falls by at most one standard error.
+        """
         if not self._cca_beats_chance():
             return Choice("the captions did not predict their pictures any better than chance", {})
         short = self._for_phrases(SHORT)
@@ -82,19 +95,23 @@ class WeightSearch:
 
     def _cca_beats_chance(self) -> bool:
         """Whether CCA alone, which starts from nothing, finds pictures better than chance does."""
+        # The columns are the base, CCA, the tuned blocks and hubness.
         self._mix.weights[:] = torch.tensor([0.0, 1, 0, 0])
         self._scale_hubness()
         owners = self._captions.truth
         scores = self._scores(self._captions.texts)
         true_scores = scores[np.arange(len(owners)), owners, None]
+        # The share of pictures that the true one beats, less the share that beat it: 0 by chance.
         edge = by_picture(np.sign(true_scores - scores).mean(1), owners)
         return bool(edge.mean() > _ABOVE_CHANCE_Z * standard_error(edge))
 
     def _for_phrases(self, row: int) -> np.ndarray | None:
-        """The mildest mix within a standard error of the best. Returns each phrase's gain.
+        """Set the weights of the row `SHORT` or `NAMES`, and return each query's gain.
 
-        Phrases from the corpus's own captions flatter what was fitted to them, hence the mildest.
-        Class names are judged the other way round: by ranking the phrases for each picture.
+        The metric is average precision. Phrases from the corpus's own captions flatter what was
+        fitted to them, so the smallest weights within one standard error of the best are taken. If
+        none gain, the row is set to the base and the result is None. Class names are judged the
+        other way round: by ranking the phrases for each picture.
         """
         mix, orient = self._mix, np.transpose if row == NAMES else np.asarray
         if not self._phrases:
@@ -105,7 +122,7 @@ class WeightSearch:
             mix.class_centre[:] = CENTRING * self._parts.mean(0)
         scales, gains = self._scales(phrases.texts, row), {}
         base = average_precisions(orient(phrases.base), orient(phrases.truth))
-        # With no fitted part a query has nothing to gain, but a class name has its discount.
+        # Short queries skip the first pair, (0, 0). Class names can gain by `class_centre` alone.
         for cca, tuned in sorted(product(CCA_WEIGHTS, self._tuned), key=sum)[row == SHORT :]:
             mix.weights[row] = scales * torch.tensor([1, cca, tuned, 0])
             scores = self._scores(phrases.texts, row)
@@ -120,12 +137,13 @@ class WeightSearch:
         return None
 
     def _as_base(self, row: int) -> None:
+        """Make a row of the mix score as the base does, and clear `class_centre`."""
         self._mix.weights[row] = torch.tensor([1.0, 0, 0, 0])
         self._mix.centres[row, : self._mix.spec.width] = 0
         self._mix.class_centre.zero_()
 
     def _for_captions(self) -> np.ndarray:
-        """The best mix. Returns each picture's gain in log-likelihood."""
+        """Set the best weights for captions, and return each picture's gain in log-likelihood."""
         mix, captions = self._mix, self._captions
         base = log_likelihoods(captions.base, captions.truth)
         scales = self._scales(captions.texts, LONG)
@@ -138,9 +156,11 @@ class WeightSearch:
             return by_picture(likelihoods - base, captions.truth)
 
         tried = product(CCA_WEIGHTS, self._tuned, HUBNESS_WEIGHTS)
+        # `gain` changes the mix, so the outer call leaves the best weights in place.
         return gain(max(tried, key=lambda weights: gain(weights).mean()))
 
     def _scale_hubness(self) -> None:
+        """Store the validation pictures' mean hubness, and its clip: 3 standard deviations."""
         hubness = self._mix.hubness_of(self._parts)
         self._mix.hubness[:] = torch.stack([hubness.mean(), (3 * hubness.std()).clamp(min=1e-6)])
 
@@ -166,4 +186,5 @@ class WeightSearch:
 
     @staticmethod
     def _only(texts: TextFeatures, row: int) -> Tensor:
+        """Return (B, 3) shares that give every text this row of weights, whatever its length."""
         return torch.eye(3)[row].expand(len(texts.vectors), 3)

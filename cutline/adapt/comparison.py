@@ -13,14 +13,16 @@ from cutline.core.summaries import AGAINST
 
 KIND = "comparison"
 MRR, MAP, FIRST = "image_mrr", "phrase_map", "image_recall@1"
+# For each use, the metrics of answering when it should and of declining when it should.
 ABSTAINING = {
     "search": ("search/answers", "search/finds_nothing"),
     "classify": ("classify/answers", "classify/says_none"),
 }
+# The top-ranked pictures of the example queries that the report shows, one picture a row.
 HITS = schema(
     kind=pa.string(),  # caption or phrase
     outcome=pa.string(),  # won, lost or level
-    number=pa.int32(),
+    number=pa.int32(),  # the query's index among those of its kind
     query=pa.string(),
     model=pa.string(),
     merit=pa.float64(),  # the query's average precision
@@ -38,8 +40,10 @@ _QUERIES = {
 
 @dataclass(frozen=True)
 class Comparison:
+    """The test results of an adapted model and of its base, the pretrained model it began as."""
+
     model: str  # its name in the results
-    baseline: str  # its base's
+    baseline: str  # the base's name in the results
     base: str  # the base's own name
     fallback_reason: str | None  # why the model is only its base
     train: int  # pictures
@@ -68,10 +72,12 @@ class Comparison:
         return next((r for r in self.results if (r.model, r.metric) == (model, metric)), None)
 
     def gain(self, metric: str) -> Result | None:
+        """Return the model's value of a metric minus the base's, with its interval."""
         return self.result(self.model, metric + AGAINST + self.baseline)
 
     @property
     def is_better(self) -> bool:
+        """Whether captions or phrases gain significantly, and neither loses significantly."""
         gains = list(filter(None, map(self.gain, _QUERIES)))
         return any(gain.low > 0 for gain in gains) and not any(gain.high < 0 for gain in gains)
 

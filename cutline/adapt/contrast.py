@@ -1,4 +1,4 @@
-"""The loss that tunes the tops of both towers."""
+"""The contrastive loss that tunes the top (the last blocks and the head) of both towers."""
 
 import torch
 from torch import Tensor
@@ -16,6 +16,7 @@ class Contrast(Objective):
         self.picture, self.text = picture, text
 
     def embed(self, batch: Batch) -> Tensor:
+        """Return (B, 2D): each pair's picture vector, followed by its text vector."""
         pictures = self.picture(batch["patches"].float())
         return torch.cat([pictures, self.text(batch["tokens"].float(), batch["mask"])], 1)
 

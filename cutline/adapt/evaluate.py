@@ -44,10 +44,12 @@ def compare(
     fitted = folder.load_fitted(base)
     absent = absent_things(test.captions, "test") if folder.phrases else []
     with closing(FeatureCache(base, folder.blocks)) as cache:
+        # Hidden states are kept only if there are tuned blocks to pass them through.
         keys = encode_pictures(cache, corpus, test.ids, test.ids * bool(folder.blocks))
         encoded = CachedFeatures(cache, keys, exact=True)
         encoded.add_texts(test.texts, test.texts, folder.phrases + absent)
         encoded.tops = list(fitted.tops) if fitted else []
+        # The adapted model first, and then the base.
         both = [
             SplitScores(mix, encoded, test, folder.phrases)
             for mix in (fitted.mix if fitted else None, None)
@@ -72,7 +74,7 @@ def compare(
 def _retrieval(
     both: Sequence[SplitScores], test: CaptionedSplit, names: Sequence[str], task: str
 ) -> Iterator[Result]:
-    """Each metric for both models, and their difference query by query."""
+    """Yield each retrieval metric for the model, for its base, and for their paired difference."""
     ranks = np.stack([true_pair_ranks(each.captions, test.owners) for each in both])
     precisions = np.stack([average_precisions(each.phrases, each.holds) for each in both])
     for metric, values, groups in (
@@ -96,7 +98,7 @@ def _abstaining(
     model: str,
     task: str,
 ) -> Iterator[Result]:
-    """How often it answers when it should, and how often it declines when it should."""
+    """Yield how often search and classify answer when they should, and decline when they should."""
     for use, cases in split_scores.cases(absent).items():
         if thresholds and cases.are_enough:
             least = getattr(thresholds, use)

@@ -29,10 +29,10 @@ from cutline.encoders.hub import HubEmbedder
 log = logging.getLogger(__name__)
 
 MIN_TRAIN, MIN_VAL = 50, 20
-PHRASES = 300
-NAMES = 80  # the commonest phrases, among which are the kinds of thing that the field has
-BANK = 2048  # captions
-_PHRASE_PICTURES = 5000
+PHRASES = 300  # the most that are cut from the captions, to stand for short queries
+NAMES = 80  # how many of the commonest phrases stand for class names
+BANK = 2048  # the most train captions against which hubness is measured
+_PHRASE_PICTURES = 5000  # the most pictures from whose captions phrases are cut
 
 
 def adapt(settings: AdaptSettings, corpus: Path, captions: Path, state: State, out: Path) -> None:
@@ -64,6 +64,7 @@ def adapt(settings: AdaptSettings, corpus: Path, captions: Path, state: State, o
 
     blocks = 0 if fallback_reason else settings.blocks
     with closing(FeatureCache(base, blocks)) as cache:
+        # `deep`: blocks are tuned, so the tuning and held-out pictures keep their hidden states.
         held, deep = [*val.ids, *test.ids], bool(cache.blocks)
         keys = encode_pictures(cache, corpus, used.ids + held, (tuned.ids + held) * deep)
         encoded = CachedFeatures(cache, keys)
@@ -94,6 +95,7 @@ def adapt(settings: AdaptSettings, corpus: Path, captions: Path, state: State, o
 
 
 def _too_little_data(train: int, val: int) -> str | None:
+    """Say why these numbers of pictures are too few to adapt a model, or return None."""
     if not train + val:
         return "there is no caption to learn from"
     if train < MIN_TRAIN:
@@ -106,12 +108,15 @@ def _too_little_data(train: int, val: int) -> str | None:
 def _max_cached_images(
     base: HubEmbedder, settings: AdaptSettings, splits: Sequence[CaptionedSplit]
 ) -> int:
-    """How many train pictures' states fit in `cache_gb`, after those of val and test."""
+    """Count the train pictures whose hidden states fit in `cache_gb`, after val's and test's.
+
+    The count is at least `MIN_TRAIN`, even if that many do not fit.
+    """
     train, *held = splits
     sample = train.first(256)
     windows = sum(map(len, base.windows.of(sample.texts))) / max(1, len(sample))
     picture, window = base.state_sizes
-    each = 2 * (picture + windows * window)
+    each = 2 * (picture + windows * window)  # bytes, in float16
     fitting = int(settings.lora.cache_gb * 1e9 / each) - sum(map(len, held))
     return max(MIN_TRAIN, fitting)
 
@@ -119,7 +124,9 @@ def _max_cached_images(
 def _visible_phrases(
     phrases: list[str], train: CaptionedSplit, encoded: CachedFeatures
 ) -> list[str]:
-    """Keep the half of the phrases that the base retrieves best, which drops such as "during".
+    """Keep the half of the phrases (30 at least) that the base retrieves best.
+
+    This drops words that no picture shows, such as "during".
 
     That favours the base, so the choice of phrases lends the model no gain.
     """
@@ -141,6 +148,10 @@ def _fit(
     bank: Sequence[str],
     encoded: CachedFeatures,
 ) -> tuple[AdaptedFolder, LearnedParameters | None]:
+    """Fit the mix on `train` and choose its weights on `val`.
+
+    Returns the updated record of the model, and its parameters, or None if the base is kept.
+    """
     bank = list(dict.fromkeys(bank))[:BANK]
     mix = fit_maps(train, encoded, model.phrases, len(bank))
     pictures = encoded.base_pictures(val.ids)
@@ -169,6 +180,7 @@ def _calibrate(model: AdaptedFolder, val: SplitScores, absent: Sequence[str]) ->
     """
     cases, thresholds = val.cases(absent), None
     if all(each.are_enough for each in cases.values()):
+        # A long query's threshold lets 98% of the validation captions find something.
         long = float(np.quantile(val.captions.max(1), 0.02)) if model.mix else None
         thresholds = Thresholds(
             **{k: best_threshold(v) for k, v in cases.items()}, long_search=long

@@ -1,4 +1,4 @@
-"""Tune the last blocks of both towers with LoRA, on their cached states."""
+"""Tune the last blocks of both towers with LoRA, on the cached hidden states that enter them."""
 
 import math
 import re
@@ -20,12 +20,16 @@ from cutline.learn.loop import train
 from cutline.learn.objective import TEXTS, Batch
 from cutline.learn.optimizer import Group, Recipe
 
-# Not the pooling head's attention, which takes its layers' weights without calling them.
+# The names of the linear layers that get LoRA.
+# The pooling head's attention is left out, as it reads its layers' weights without calling them.
 _TUNED = r".*(self_attn\.\w+_proj|fc\d|head\.project)"
 
 
 class StateBatches:
-    """Half of each picture's patches, with one window of one of its captions."""
+    """Training batches of cached hidden states, each determined by its step and the seed.
+
+    A pair is a random half of a picture's patches, and one window of one of its captions.
+    """
 
     def __init__(
         self, pairs: CaptionedSplit, encoded: CachedFeatures, settings: AdaptSettings
@@ -52,7 +56,7 @@ class StateBatches:
         keys = list(map(cache.key, windows))
         patches = cache.read([self._encoded.keys[pairs.ids[row]] for row in rows], "states")
         draws = rng.random(patches.shape[:2])
-        draws[:, 0] = -1  # CLIP reads its vector off the first
+        draws[:, 0] = -1  # always keep token 0, which is CLIP's class token
         kept = torch.from_numpy(draws.argsort(1)[:, : math.ceil(patches.shape[1] / 2)])
         return {
             "patches": patches.take_along_dim(kept[..., None], 1),
@@ -71,7 +75,10 @@ def _draw_window(windows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def tune(
     pairs: CaptionedSplit, encoded: CachedFeatures, settings: AdaptSettings, folder: Path
 ) -> tuple[Top, Top]:
-    """The tuned tops of both towers, with LoRA merged in. `folder` keeps the checkpoint."""
+    """Tune the last blocks and head of each tower, and return both with LoRA merged in.
+
+    `folder` keeps the checkpoint.
+    """
     from peft import LoraConfig, LoraModel  # slow to import
 
     network, lora = encoded.cache.base.network, settings.lora
@@ -91,7 +98,7 @@ def tune(
         [Group([p for p in model.parameters() if p.requires_grad], lora.lr, 0.05)],
         batches,
         Recipe(steps, "adamw", warmup_steps=steps // 7, clip=1.0, seed=settings.seed),
-        replace(hardware_for(max(2, 96 // settings.blocks)), workers=0),  # one open cache
+        replace(hardware_for(max(2, 96 // settings.blocks)), workers=0),  # they share a cache
         checkpoint=folder / "checkpoint.safetensors",
         callbacks=[ProgressBar(steps)],
     )

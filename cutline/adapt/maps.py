@@ -1,4 +1,4 @@
-"""Fit a mix's maps, in closed form, to the train pairs."""
+"""Fit a mix's CCA projections (its maps) to the train pairs, in closed form."""
 
 import math
 from collections import Counter
@@ -14,16 +14,19 @@ from cutline.adapt.pairs import CHUNK, CachedFeatures, CaptionedSplit
 from cutline.core.chunks import in_chunks
 
 COMPONENTS = 253  # which makes the default model's vectors 1,024 wide
-WORDS = 4096
-# Each is a share of its side's variance, times the pictures: more pictures need less of it.
+WORDS = 4096  # the most tokens in the bag of tokens that CCA reads
+# Divided by the number of pictures, each gives CCA's ridge as a share of its side's variance.
 PICTURE_RIDGE, TEXT_RIDGE = 3.0, 1.0
-_SAMPLE = 5000  # pictures, for means and for the least ridge
+_SAMPLE = 5000  # the most pictures that the means are taken over, and that divide the ridge
 
 
 def fit_maps(
     train: CaptionedSplit, encoded: CachedFeatures, phrases: Sequence[str], bank: int
 ) -> Mix:
-    """CCA between pictures and captions. The weights and the `bank` are left to be chosen."""
+    """Build a mix, and fit its CCA between pictures and captions.
+
+    Its weights and its bank, which has room for `bank` captions, are left for `WeightSearch`.
+    """
     base, sample = encoded.cache.base, train.first(_SAMPLE)
     counts, lengths = Counter[int](), list[int]()
     for chunk in in_chunks(train.texts, CHUNK):

@@ -1,4 +1,7 @@
-"""How well scores rank pictures for queries, one figure a query."""
+"""Retrieval metrics, with one value for each query.
+
+`scores` is a (queries, pictures) matrix, and `owners` gives the index of each caption's picture.
+"""
 
 import numpy as np
 from scipy.special import logsumexp
@@ -41,5 +44,5 @@ def standard_error(values: np.ndarray) -> float:
 
 
 def by_picture(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """The mean over each picture's captions, which are not independent of each other."""
+    """Average the values of each picture's captions, which are not independent of each other."""
     return np.bincount(owners, values) / np.bincount(owners)

@@ -1,14 +1,20 @@
 """The adapted model's head, which mixes the base model's features into its embeddings.
 
-A score is a weighted sum of cosines, less a penalty on the picture:
+The base is the pretrained SigLIP or CLIP. The mix is this head: it scores a picture for a text by a
+weighted sum of cosines, less a penalty on the picture:
 
-    base + w1 * CCA + w2 * tuned blocks - w3 * hubness
+    score = w0 * base + w1 * CCA + w2 * tuned blocks - w3 * hubness
 
-Hubness is a picture's mean score for its nearest train captions (nearest neighbour normalisation,
-after Chowdhury et al.). It helps long captions and hurts short queries, as does taking the mean
-caption from a text. So the weights and that mean pass from those for phrases to those for
-captions as a text grows longer. They all lie on the text's side, and the penalty is one more
-number of the picture's vector, so the score is still one inner product of unit vectors.
+Each cosine compares one part (a slice) of the two vectors: the base's own embedding, a projection
+fitted by canonical correlation analysis (CCA), and the embedding from the LoRA-tuned last blocks,
+which may be empty. Hubness is a picture's mean score for its nearest captions in the bank, a sample
+of train captions (nearest neighbour normalisation, after Chowdhury et al.).
+
+The penalty helps long captions and hurts short queries, as does subtracting the mean caption from a
+text. So there is one row of weights and one mean for each kind of text (phrase, caption, class
+name), and a query moves from the phrase row to the caption row as it grows longer. The weights are
+applied to the text's vector alone, and the penalty is one more coordinate of the picture's, so the
+score is still one inner product of unit vectors.
 """
 
 from dataclasses import dataclass
@@ -20,13 +26,15 @@ from torch.nn import functional as F
 
 SHORT, LONG, NAMES = range(3)  # the rows of the weights: for phrases, captions and class names
 SHORT_TOKENS = 6  # up to here, a text is wholly a phrase
-NEIGHBOURS = 16
-CENTRING = 0.5  # of the base's vectors: all of the mean would take their common subject with it
-NO_TOKEN = -1
+NEIGHBOURS = 16  # the nearest bank captions, over which hubness is averaged
+# The share of the mean that is subtracted from the base's vectors. Subtracting all of it would also
+# remove the subject that they have in common.
+CENTRING = 0.5
+NO_TOKEN = -1  # pads a row of token ids
 # The length of each part of a picture's vector, before scaling. The base's is the longest, so
 # that pictures from outside the field are still compared with each other much as it compares them.
 _LENGTHS = (0.9, 0.4, 0.4)
-_SPARE = 0.1
+_SPARE = 0.1  # scales the three coordinates that `Mix.pictures` appends
 
 
 class PictureFeatures(NamedTuple):
@@ -43,17 +51,20 @@ class TextFeatures(NamedTuple):
 
 @dataclass(frozen=True)
 class MixSpec:
+    """The sizes from which a `Mix` is built."""
+
     width: int  # of the base's vectors
-    means: int
-    components: int
+    means: int  # the width of `PictureFeatures.means`
+    components: int  # of CCA
     vocabulary: int  # of the tokenizer
     words: int  # the tokens among those that CCA reads
-    bank: int
+    bank: int  # how many captions the bank holds
     long_tokens: int  # from here, a text is wholly a caption
     tuned: bool
 
     @property
     def parts(self) -> list[int]:
+        """The widths of the base, CCA and tuned parts. The last is 0 if no block is tuned."""
         return [self.width, self.components, self.width * self.tuned]
 
 
@@ -68,18 +79,23 @@ def pool_windows(vectors: Tensor, counts: Tensor) -> Tensor:
 
 
 class Mix(nn.Module):
+    """The head that turns the base's features into embeddings. All its tensors are buffers.
+
+    `maps.fit_maps` fits the CCA projections, and `choose.WeightSearch` sets the weights.
+    """
+
     picture_mean: Tensor
     picture_scale: Tensor
     picture_map: Tensor
     picture_offset: Tensor
-    slots: Tensor  # each token's place among the words, from 1, or 0
+    slots: Tensor  # each token's column in the bag of tokens, from 1, or 0 if it has none
     idf: Tensor
     text_mean: Tensor
     text_map: Tensor
     centres: Tensor  # for each row, what is taken from a text's base and CCA vectors
     weights: Tensor  # for each row, of the base, CCA, the tuned blocks and hubness
     bank: Tensor  # train captions' weighted parts
-    hubness: Tensor  # its usual value, and how far from that it is cut off
+    hubness: Tensor  # its mean, and the distance from the mean at which it is clipped
     class_centre: Tensor  # what is taken from a picture's parts, when classes are compared
 
     def __init__(self, spec: MixSpec) -> None:
@@ -120,10 +136,12 @@ class Mix(nn.Module):
         return torch.cat([F.normalize(texts.vectors - self.text_mean), F.normalize(bag)], 1)
 
     def picture_parts(self, pictures: PictureFeatures) -> Tensor:
+        """Concatenate each picture's base, CCA and tuned parts, each of unit length."""
         mapped = self.picture_inputs(pictures) @ self.picture_map - self.picture_offset
         return torch.cat([pictures.vectors, F.normalize(mapped), pictures.tuned], 1)
 
     def uncentred(self, texts: TextFeatures) -> Tensor:
+        """Concatenate each text's base vector and CCA projection, before `centres` is taken off."""
         return torch.cat([texts.vectors, self.text_inputs(texts) @ self.text_map], 1)
 
     def length(self, tokens: Tensor) -> Tensor:
@@ -137,11 +155,13 @@ class Mix(nn.Module):
         return torch.stack([none, none, none + 1] if names else [1 - long, long, none], 1)
 
     def weighted_parts(self, texts: TextFeatures, rows: Tensor) -> Tensor:
+        """Centre, normalise and weight each text's parts, by its (B, 3) shares of the `rows`."""
         centred = (self.uncentred(texts) - rows @ self.centres).split(self.spec.parts[:2], 1)
         parts, weights = [*map(F.normalize, centred), texts.tuned], rows @ self.weights
         return torch.cat([part * weights[:, k : k + 1] for k, part in enumerate(parts)], 1)
 
     def hubness_of(self, parts: Tensor) -> Tensor:
+        """Return each picture's mean score for its nearest captions in the bank."""
         return (parts @ self.bank.T).topk(min(NEIGHBOURS, self.spec.bank)).values.mean(1)
 
     def pictures(self, parts: Tensor) -> Tensor:
@@ -156,9 +176,14 @@ class Mix(nn.Module):
         return F.normalize(torch.cat([parts * self._lengths(), _SPARE * added], 1))
 
     def texts(self, texts: TextFeatures, names: bool = False) -> Tensor:
-        """Turn texts into unit embeddings. Class `names` lose their score for the mean picture."""
+        """Turn texts into unit embeddings.
+
+        With `names` they are class names, and part of each one's score for the mean picture is
+        subtracted from its scores, so that no class is favoured for all pictures.
+        """
         rows = self.rows(texts, names)
         parts = self.weighted_parts(texts, rows)
+        # Column 3 is the weight of hubness. `hubness[1]` undoes the scaling in `pictures`.
         penalty = -(rows @ self.weights)[:, 3] * self.hubness[1]
         offset = -rows[:, NAMES] * (parts @ self.class_centre)
         added = torch.stack([penalty, torch.zeros_like(penalty), offset], 1)
@@ -171,5 +196,6 @@ class Mix(nn.Module):
         return F.pad(vectors * whole / _LENGTHS[0], (0, sum(self.spec.parts[1:]) + 3))
 
     def _lengths(self) -> Tensor:
+        """Repeat each of `_LENGTHS` over the coordinates of its part."""
         sizes = zip(_LENGTHS, self.spec.parts, strict=True)
         return torch.cat([self.idf.new_full([size], length) for length, size in sizes])

@@ -1,4 +1,8 @@
-"""An adapted model's folder, and the model in it as an `Embedder`."""
+"""An adapted model's folder, and the model in it as an `Embedder`.
+
+The base is the pretrained SigLIP or CLIP that was adapted, and the mix is the head that is fitted
+on its features (see `adapt.mix`). A top is a tuned copy of a tower's last blocks and head.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -41,6 +45,8 @@ class LearnedParameters(nn.Module):
 
 @dataclass(frozen=True)
 class AdaptedFolder:
+    """An adapted model's folder, with the contents of its config.json."""
+
     path: Path
     settings: dict[str, Any]  # as resolved, for the record
     pictures: int  # that it could learn from
@@ -72,6 +78,7 @@ class AdaptedFolder:
 
     @property
     def blocks(self) -> int:
+        """How many last blocks of each tower are tuned. It is 0 if the model is only its base."""
         return int(self.settings["blocks"]) if self.mix and self.mix.tuned else 0
 
     def load_base(self) -> HubEmbedder:
@@ -90,6 +97,7 @@ class AdaptedFolder:
         return fitted.eval()
 
     def load(self) -> Embedder:
+        """Load the adapted model or, if adapting fell back on the base, the base."""
         base = self.load_base()
         fitted = self.load_fitted(base)
         model = AdaptedEmbedder(self, base, fitted) if fitted else base
@@ -98,6 +106,8 @@ class AdaptedFolder:
 
 
 class AdaptedNetwork(nn.Module):
+    """The base's towers, followed by the tuned tops (picture, then text) and the mix."""
+
     def __init__(self, base: DualEncoder, fitted: LearnedParameters, blocks: int) -> None:
         super().__init__()
         self.base, self.mix, self.tops, self.blocks = base, fitted.mix, fitted.tops, blocks
@@ -108,6 +118,7 @@ class AdaptedNetwork(nn.Module):
         return {"features": parts, "embedding": self.mix.pictures(parts)}
 
     def picture_parts(self, images: Tensor) -> Tensor:
+        """Encode normalised (B, 3, S, S) pictures as their base, CCA and tuned parts."""
         base_outputs = self.base.pictures(images, self.blocks)
         tuned = self.tops[0](base_outputs.states) if self.blocks else base_outputs.vectors[:, :0]
         return self.mix.picture_parts(
@@ -115,7 +126,7 @@ class AdaptedNetwork(nn.Module):
         )
 
     def windows(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """The base's vectors of (N, 2, T) windows, and the tuned blocks'."""
+        """Encode (N, 2, T) windows as the base's vectors and the tuned ones, (N, 0) if none."""
         base_outputs = self.base.windows(windows, self.blocks)
         tuned = (
             self.tops[1](base_outputs.states, windows[:, 1])
@@ -165,6 +176,7 @@ class AdaptedEmbedder(Embedder):
         return dict(zip(known, mixed, strict=True))
 
     def texts(self, texts: Sequence[str], names: bool = False) -> np.ndarray:
+        """Embed texts as (N, D) unit vectors, pooling all their windows. See `Mix.texts`."""
         refuse_overlong(texts)
         device, parts = self.base.move_to_device(), []
         with exclusive(device):
@@ -200,11 +212,11 @@ class AdaptedEmbedder(Embedder):
         return self.network.mix.base_texts(torch.from_numpy(self.base.texts(texts))).numpy()
 
     def min_score(self, text: str) -> float | None:
-        """Scores are on another scale for a long text."""
+        """Return the search threshold for this query's length, as long texts score differently."""
         tokens = len(self.base.windows.tokens([text])[0])
         return self.thresholds.between(tokens, self.span) if self.thresholds else None
 
     @property
     def span(self) -> tuple[int, int]:
-        """The tokens up to which a text is a phrase, and from which it is a caption."""
+        """The token counts up to which a text is a phrase, and from which it is a caption."""
         return SHORT_TOKENS, self.network.mix.spec.long_tokens

@@ -1,4 +1,4 @@
-"""The pictures and captions of one split, and what the base makes of them."""
+"""The pictures and captions of one split, and the base model's cached features of them."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ from cutline.learn.frozen import frozen
 log = logging.getLogger(__name__)
 
 HELD_OUT = 1000  # the most pictures of val, and of test
-CAPTIONS_EACH = 5
+CAPTIONS_EACH = 5  # the most that are used of one picture
 CHUNK = 512
 
 
@@ -44,7 +44,10 @@ class CaptionedSplit:
 
     @classmethod
     def read(cls, folder: Path, split: str, most: int = HELD_OUT) -> "CaptionedSplit":
-        """Captions are taken as they were before any cleaning, since queries are not cleaned."""
+        """Read up to `most` pictures of a split.
+
+        Captions are taken as they were before any cleaning, since queries are not cleaned.
+        """
         table = pl.DataFrame(
             _subsample_by_weight(in_splits(read_captions(folder), [split]), folder)
         )
@@ -64,7 +67,7 @@ class CaptionedSplit:
 
     @property
     def owners(self) -> np.ndarray:
-        """The number of each text's picture."""
+        """For each of `texts`, the index of its picture."""
         return np.repeat(np.arange(len(self)), list(map(len, self.captions)))
 
     def first(self, count: int) -> "CaptionedSplit":
@@ -72,7 +75,7 @@ class CaptionedSplit:
 
 
 def _subsample_by_weight(captions: pa.Table, folder: Path) -> pa.Table:
-    """A pair that the filter has weighed down stays with that chance."""
+    """Keep each caption with a probability equal to the weight that the caption filter gave it."""
     if not (file := folder / caption_weights.WEIGHTS_FILE).exists():
         return captions
     weights = read_table(file, caption_weights.WEIGHTS)
@@ -84,7 +87,10 @@ def _subsample_by_weight(captions: pa.Table, folder: Path) -> pa.Table:
 def encode_pictures(
     cache: FeatureCache, corpus: Path, ids: Sequence[str], with_states: Sequence[str]
 ) -> dict[str, bytes]:
-    """Have the base encode those of a corpus's pictures that are new, and return each one's key."""
+    """Encode the pictures that the cache lacks, and return the cache key of each of `ids`.
+
+    The pictures in `with_states` also keep their hidden states.
+    """
     checksums = read_checksums(corpus)
     names = {checksums[name]: name for name in ids}
 
@@ -107,7 +113,12 @@ def encode_pictures(
 def joined_windows(
     vectors: Tensor, tuned: Tensor, windows: Sequence[np.ndarray], tokens: Sequence[Sequence[int]]
 ) -> TextFeatures:
-    """Texts from the (N, D) vectors of all their windows, one text's after another's."""
+    """Pool the vectors of windows into the features of whole texts.
+
+    `vectors` and `tuned` have one row for each window, the first text's windows first. `windows`
+    and `tokens` have one entry for each text.
+    """
+    # The number of special tokens in each window, which do not count toward its weight.
     marks = int(windows[0][:, 1].sum() - len(tokens[0])) // len(windows[0])
     sizes = list(map(len, windows))
     counts = pad_sequence(
@@ -124,7 +135,7 @@ def joined_windows(
 
 
 class CachedFeatures:
-    """Reads from the cache what the mix takes, and passes states through the tuned `tops`.
+    """Reads the mix's inputs from the cache, and runs the tuned `tops` on cached hidden states.
 
     Args:
         exact: Encode texts in float32, as a search does. Test scores are then those of a search.
@@ -182,6 +193,7 @@ class CachedFeatures:
     def _tuned(
         self, top: nn.Module | None, keys: list[bytes], masks: Tensor | None = None
     ) -> Tensor:
+        """Run a tuned top on the cached hidden states of `keys`. With no top, return (N, 0)."""
         if top is None:
             return torch.zeros(len(keys), 0)
         device, parts = self.cache.base.move_to_device(), []

@@ -17,17 +17,18 @@ _LONGEST = 3  # words
 
 
 def words_of(caption: str) -> list[str]:
+    """Split a caption into lower-case words and punctuation. Unspaced scripts give letters."""
     return _PIECE.findall(unicodedata.normalize("NFC", caption).lower())
 
 
 def common_phrases(captions: Sequence[Sequence[str]], most: int) -> list[str]:
-    """The phrases that the captions of two pictures or more have, commonest first.
+    """Return up to `most` phrases that two or more pictures' captions have, commonest first.
 
     A phrase is a whole run of up to three words, between marks and words that are short or very
     common, so it needs no word list of any language.
 
     Args:
-        captions: Those of each picture.
+        captions: A list of captions for each picture.
     """
     words = list(map(_joined, captions))
     counts = Counter(word for picture_words in words for word in set(picture_words))
@@ -40,7 +41,7 @@ def common_phrases(captions: Sequence[Sequence[str]], most: int) -> list[str]:
         ranked = sorted(phrase_counts.items(), key=lambda each: (-each[1], each[0]))
         return [_as_text(phrase) for phrase, count in ranked[:most] if count > 1]
 
-    # Captions of a few kinds of thing have nothing but common words.
+    # If the captions name only a few kinds of thing, all words are common, so allow commoner ones.
     return phrases(_FILLER_SHARE) or phrases(0.6)
 
 
@@ -59,10 +60,12 @@ def phrase_matrix(phrases: Sequence[str], captions: Sequence[Sequence[str]]) -> 
 
 
 def _joined(captions: Sequence[str]) -> list[str]:
+    """List the words of a picture's captions, with a "." after each so that no phrase spans two."""
     return [word for text in captions for word in (*words_of(text), ".")]
 
 
 def _runs(words: Sequence[str], fillers: set[str]) -> Iterator[tuple[str, ...]]:
+    """Yield candidate phrases: the runs of words between fillers, short words and punctuation."""
     for tells, group in groupby(words, lambda word: word not in fillers and _is_long(word)):
         run = tuple(group)
         if tells and _IS_UNSPACED(run[0]):  # a word's ends are unknown, so any two letters are one
@@ -72,7 +75,10 @@ def _runs(words: Sequence[str], fillers: set[str]) -> Iterator[tuple[str, ...]]:
 
 
 def _is_long(word: str) -> bool:
-    """Latin, Greek and Cyrillic take more letters for a word than other scripts do."""
+    """Tell whether a word is long enough to be part of a phrase. A number never is.
+
+    Latin, Greek and Cyrillic, which lie below U+0530, take more letters than other scripts do.
+    """
     least = 1 if _IS_UNSPACED(word) else 4 if word[0] < "\u0530" else 2
     return len(word) >= least and not word.isdigit()
 

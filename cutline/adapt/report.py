@@ -32,6 +32,7 @@ _OUTCOMES = {
 
 
 def comparison_section(comparison: Comparison) -> dict[str, Any]:
+    """Build the template's values for one comparison: its tables and its example queries."""
     models = [comparison.model, comparison.baseline]
 
     def table(names: dict[str, str]) -> dict[str, list[Any]]:

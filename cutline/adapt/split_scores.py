@@ -13,7 +13,11 @@ from cutline.core.chunks import in_chunks
 
 
 class SplitScores:
-    """Similarity matrices on a held-out split, of an adapted model or, with no `mix`, its base."""
+    """Similarity matrices on a held-out split, of an adapted model or, with no `mix`, its base.
+
+    `captions`, `phrases` and `names` (the phrases, embedded as class names) are (texts, pictures)
+    cosines. `holds` is the (phrases, pictures) mask of which pictures' captions have each phrase.
+    """
 
     def __init__(
         self,
@@ -51,6 +55,7 @@ class SplitScores:
         return self.scores(self._phrases, names=True)
 
     def cases(self, absent: Sequence[str]) -> dict[str, Cases]:
+        """Collect the scores that set or test each threshold. No caption names `absent`."""
         return {
             "search": search_cases(self.phrases, self.holds, self.scores(absent)),
             "classify": class_cases(self.names, self.holds),

@@ -16,9 +16,9 @@ EVERYDAY = (
     "diamond ring,cartoon robot,surfer,bookshelf,igloo,knitting,racing car,ice cream,"
     "steam locomotive,fireworks,lipstick,koala,cathedral organ,toothbrush,snowman,bowl of noodles"
 ).split(",")
-CLASSES_OFFERED = 7
-_DRAWS = 10
-_FEWEST = 5
+CLASSES_OFFERED = 7  # in one simulated classification
+_DRAWS = 10  # simulated classifications of each picture
+_FEWEST = 5  # cases of each kind that a threshold needs
 
 
 class Cases(NamedTuple):
@@ -33,7 +33,10 @@ class Cases(NamedTuple):
 
 
 def absent_things(captions: Sequence[Sequence[str]], split: str) -> list[str]:
-    """Val and test get different ones."""
+    """List everyday things that no caption names, as queries that should find nothing.
+
+    Val and test draw on different halves of `EVERYDAY`.
+    """
     things = EVERYDAY[split == "test" :: 2]
     named = phrase_matrix([thing.split()[-1] for thing in things], captions)
     return [thing for thing, row in zip(things, named, strict=True) if not row.any()]
@@ -49,9 +52,11 @@ def search_cases(phrases: np.ndarray, holds: np.ndarray, absent: np.ndarray) -> 
 
 
 def class_cases(names: np.ndarray, holds: np.ndarray) -> Cases:
-    """Each picture is offered phrases as classes: none from its caption, or one that is.
+    """Simulate classifying each picture among random phrases, and collect the best scores.
 
-    That one is the best of the caption's, since a caption tells of much that is not in view.
+    In an absent case, no class is from the picture's captions. In a present case one is: the
+    best-scoring of them, since a caption tells of much that is not in view. `names` holds (phrases,
+    pictures) scores, and `holds` marks the phrases in each picture's captions.
     """
     rng, present, absent = np.random.default_rng(0), [], []
     for scores, is_member in zip(names.T, holds.T, strict=True):
@@ -63,7 +68,7 @@ def class_cases(names: np.ndarray, holds: np.ndarray) -> Cases:
 
 
 def best_threshold(cases: Cases) -> float:
-    """The one that is right most often, if both kinds of case are as likely."""
+    """Return the threshold with the best balanced accuracy on the present and absent cases."""
     present, absent = (np.sort(each, axis=None) for each in cases)
     scores = np.union1d(present, absent)
     cuts = np.append((scores[1:] + scores[:-1]) / 2, scores[0])

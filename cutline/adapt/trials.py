@@ -13,13 +13,17 @@ from cutline.encoders.quantized import FEWEST
 
 
 def try_adapt(settings: AdaptSettings, folder: Path) -> Cost:
-    """Time the encoding, and work out the tuning from it. The fit takes under a minute."""
+    """Estimate the cost of adapting, from the time that encoding a few pictures takes.
+
+    The tuning is worked out from that time. The CCA fit is left out, as it takes under a minute.
+    """
     sample = Sample.read(folder)
     base, texts = HubEmbedder(settings.base), read_captions(sample.corpus)["text"].to_pylist()
     files = [stored.image for stored in read_images(sample.corpus)][:FEWEST]
-    base.files(files)
+    base.files(files)  # a warm-up, which counts as start-up time
     start, train = process_age(), min(sample.train, settings.max_pictures)
     pictures = train + min(max(0, sample.pictures - sample.train), 2 * HELD_OUT)
+    # `each` is the windows of text for one picture. `picture` and `window` are seconds.
     each = min(CAPTIONS_EACH, sample.captions / sample.pictures)
     each *= sum(map(len, base.windows.of(list(set(texts))))) / len(texts)
     picture = timed(lambda: base.files(files)) / len(files)

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 _PASSWORD = re.compile(r"(?i)(?<=://)[^\s/?#]*@")
-# What follows the path of a whole address, or of a relative one that has a named parameter.
+# The query and fragment of a whole address, or of a relative one that has a named parameter.
 _QUERY = re.compile(
     r"(?i)(\bhttps?://[^\s?;#]*|(?<=\S)(?=[?;][\w.-]+=))([?;#]\S*?)(?=[:,]?(?:\s|$))"
 )
@@ -27,7 +27,11 @@ _PLAIN = re.compile(
 
 
 def masked(text: str) -> str:
-    """Replace each address's parameter values by hashes, which keep the addresses distinct."""
+    """Hide the secrets that addresses in a text may carry.
+
+    User names and passwords are removed. Parameter values, except the harmless ones of `_PLAIN`,
+    are replaced by hashes, which keep the addresses distinct.
+    """
 
     def parameter(match: re.Match[str]) -> str:
         if _PLAIN.fullmatch(match[0]) or _MASK.fullmatch(match[2]):
@@ -38,7 +42,7 @@ def masked(text: str) -> str:
 
 
 def masked_with_path(address: str) -> str:
-    """Mask an address's parameters, and any part of its path that looks like a key and no word."""
+    """Mask an address as `masked` does, and also any path segment that looks like an API key."""
     site, path, rest = _PARTS.fullmatch(masked(address)).groups()  # type: ignore[union-attr]
     parts = (
         _mask(part) if _TOKEN.search(part) and not _MASK.fullmatch(part) else part
@@ -52,7 +56,7 @@ def _mask(text: str) -> str:
 
 
 def with_addresses(tree: Any, change: Callable[[str], str]) -> Any:
-    """Settings as JSON has them, with each value that is an address passed through `change`."""
+    """Copy a JSON-like tree, passing each string that is a web address through `change`."""
     if isinstance(tree, dict):
         return {key: with_addresses(value, change) for key, value in tree.items()}
     if isinstance(tree, list):
@@ -65,6 +69,7 @@ def is_address(source: str) -> bool:
 
 
 def check_address(address: str) -> str:
+    """Return the address, or raise ValueError unless it is http(s) with a host and no login."""
     parts = urlsplit(address)
     if parts.username is not None:  # The message leaves the address out, as logs keep messages.
         raise ValueError("an address holds a user name or password; use CUTLINE_HEADERS for those")

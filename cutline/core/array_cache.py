@@ -17,6 +17,7 @@ Arrays = Mapping[str, np.ndarray]
 
 
 def key_of(*parts: bytes | str) -> bytes:
+    """Hash the parts into a cache key. Each is hashed alone, so ("ab", "c") is not ("a", "bc")."""
     digest = hashlib.sha256()
     for part in parts:
         digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
@@ -67,6 +68,7 @@ class ArrayCache:
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
+        """Hold the lock for one transaction, and turn SQLite's errors into a `CutlineError`."""
         try:
             with self._lock, self._database:
                 yield self._database

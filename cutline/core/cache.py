@@ -16,18 +16,25 @@ def cache_root() -> Path:
 
 
 def cache_folder(kind: str, *key: str) -> Path:
-    """Return a folder in the user's cache. The pictures' own may be read-only or tracked by DVC."""
+    """Return the path of the folder for this kind and key in the user's cache.
+
+    Nothing is cached beside the pictures, as their folder may be read-only or tracked by DVC.
+    """
     return cache_root() / kind / short_hash(*key)
 
 
 def lock_file(path: Path) -> Path:
-    """The file to lock for a path, which may not exist yet, or lie where no lock should be left."""
+    """Return the lock file that stands for a path.
+
+    It lies in the cache, since the path may not exist yet, or be no place to leave a lock.
+    """
     file = cache_folder("locks", str(path.resolve()))
     file.parent.mkdir(parents=True, exist_ok=True)
     return file
 
 
 def stamp_of(path: Path | str) -> str:
+    """Return a file's stamp: its size, modification time and inode, or "" if `stat` fails."""
     try:
         status = os.stat(path)  # noqa: PTH116 (for a million files, a Path each is slow)
     except OSError:  # reading it will say why

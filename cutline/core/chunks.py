@@ -1,4 +1,4 @@
-"""A stream, some items at a time."""
+"""Process an iterable in chunks, or in threads that work ahead of the caller."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -18,7 +18,7 @@ def in_chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 def mapped_ahead(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[tuple[Item, Result]]:
-    """Each item with its result, in order. Threads go on with the next while the caller is busy."""
+    """Yield (item, work(item)) in order, while threads work a bounded number of items ahead."""
     waiting: deque[tuple[Item, Future[Result]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         try:

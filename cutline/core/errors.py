@@ -44,7 +44,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 @contextmanager
 def fetching(what: str, remedy: str = "give a folder that holds it") -> Iterator[None]:
-    """Make one message of the many kinds of error that the model hub's clients raise."""
+    """Turn any error of a model download into a `FetchError` that names `what` and a remedy."""
     try:
         yield
     except CutlineError:
@@ -73,7 +73,7 @@ def blamed_on(key: str) -> AbstractContextManager[None]:
 
 @contextmanager
 def explaining_full_disk() -> Iterator[None]:
-    """Make one message of the many ways in which libraries tell that the disk is full."""
+    """Turn any library's error about a full disk into one `CutlineError`."""
     try:
         yield
     except Exception as error:
@@ -85,7 +85,10 @@ def explaining_full_disk() -> Iterator[None]:
 
 
 def _is_full_disk(error: BaseException | None) -> bool:
-    """Libraries that are written in Rust or C++ keep only the system's words for the error."""
+    """Tell whether an error, or one that caused it, means a full disk or an exceeded quota.
+
+    The message is searched, as libraries in Rust or C++ keep the system's words but not its errno.
+    """
     if error is None:
         return False
     if getattr(error, "sqlite_errorname", None) == "SQLITE_FULL":

@@ -14,11 +14,14 @@ if TYPE_CHECKING:
 AllParams = TypeVar("AllParams")
 Reference = tuple[str, str, str, str]  # an entry's key, its field, the section and entry named
 Need = tuple[str, Sequence[str]]  # a set's key, and splits of which it must have one
+# For each data set's key, all the groups of splits of which it must have one each.
 Needs = Mapping[str, Sequence[Sequence[str]]]
 
 
 @dataclass(frozen=True)
 class Contents:
+    """What a section supplies when the report is built."""
+
     values: dict[str, Any]  # for the template
     results: Sequence["Result"] = ()
     verdicts: Sequence[str] = ()  # which `cutline results` prints in place of those results
@@ -50,13 +53,14 @@ class Feature(Generic[AllParams]):
         self.params = params
 
     def references(self) -> Iterable[Reference]:
-        """The entries that its own entries name."""
+        """List where this feature's entries in params.yaml name other entries, which must exist."""
         return ()
 
     def stages(self) -> Iterable[Stage]:
         return ()
 
     def splits_needed(self) -> Iterable[Need]:
+        """List the splits that this feature requires of the data sets that it reads."""
         return ()
 
     def check(self, needs: Needs) -> None:

@@ -1,4 +1,4 @@
-"""Artifact folders: they say what they are, and appear whole or not at all."""
+"""Artifacts: output folders that carry a manifest of their kind, and are written atomically."""
 
 import hashlib
 import json
@@ -37,7 +37,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 
 
 def remove_folder(path: Path) -> None:
-    """Delete it as far as that can be done. DVC makes files read-only, which stops Windows."""
+    """Delete a folder, ignoring errors. On Windows, DVC's read-only files are made writable."""
     for file in path.rglob("*") if os.name == "nt" else ():
         with suppress(OSError):
             file.chmod(stat.S_IWRITE)
@@ -50,7 +50,7 @@ def _beside(path: Path, ending: str) -> Path:
 
 
 def _recover(path: Path) -> None:
-    """A kill between the two renames leaves the earlier folder only under its other name."""
+    """Restore the old folder, if `atomic_folder` was killed between its two renames."""
     if not path.exists() and _beside(path, "old").exists():
         _beside(path, "old").rename(path)
 
@@ -132,7 +132,10 @@ def refuse_to_destroy(path: Path, kind: str) -> None:
 
 
 def root_of(path: Path) -> Path:
-    """The folder in which a caption file's pictures are sought, if no other is named."""
+    """Return the default folder of a caption file's pictures.
+
+    That is the file's own folder or, in COCO's layout, the one above `annotations`.
+    """
     return path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
 
 

@@ -20,7 +20,7 @@ def write_history(folder: Path, points: Iterable[tuple[int, Mapping[str, float]]
 
 
 def read_history(folder: Path) -> dict[str, dict[int, float]]:
-    """Each logged quantity by step. A model that was not trained has none."""
+    """Read each logged quantity by step. The result is empty for a model that was not trained."""
     curves: dict[str, dict[int, float]] = {}
     if (path := folder / "history.parquet").exists():
         for row in read_table(path, HISTORY).to_pylist():

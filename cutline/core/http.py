@@ -12,6 +12,7 @@ AGENT = "cutline"
 
 
 def contact() -> str:
+    """Return the user's contact details for the User-Agent, from CUTLINE_CONTACT, or ""."""
     text = os.environ.get("CUTLINE_CONTACT", "").strip()
     if not (text.isascii() and text.isprintable()):
         raise CutlineError("CUTLINE_CONTACT: should be one line of ASCII, such as an email address")

@@ -65,9 +65,10 @@ def load_pretrained(
 
 
 def cached_snapshot(repository: str, revision: str | None = None) -> Path | None:
-    """The cache's folder of a commit. With none named, that of main, or else the newest.
+    """Return the folder of a commit in the hub's local cache, or None if it is not there.
 
-    A download by commit does not tell the cache that the commit is main.
+    With no `revision`, it is that of main, or else the newest, because a download by commit does
+    not tell the cache that the commit is main.
     """
     from huggingface_hub import constants
 
@@ -81,7 +82,10 @@ def cached_snapshot(repository: str, revision: str | None = None) -> Path | None
 
 
 def _has(snapshot: Path, patterns: str) -> bool:
-    """Whether such a file is cached. One that is named in full may also be known not to exist."""
+    """Tell whether a snapshot has a file that matches one of the patterns, which | separates.
+
+    A single file name also counts if the cache has recorded that the repository has no such file.
+    """
     absent = snapshot.parents[1] / ".no_exist" / snapshot.name / patterns
     return any(any(snapshot.glob(each)) for each in patterns.split("|")) or (
         "|" not in patterns and absent.exists()
@@ -93,7 +97,9 @@ def read_revisions() -> dict[str, str]:
 
 
 def record_revisions(repositories: Iterable[str], *, online: bool) -> dict[str, str]:
-    """Add to hub.lock those that it lacks: as this machine has them, or else as the hub does.
+    """Pin in hub.lock the repositories that it lacks, and return all its commits.
+
+    Each gets the commit that is cached on this machine or else, if `online`, the hub's latest.
 
     One that cannot be found is left out, and the stage that needs it says why.
     """

@@ -1,4 +1,4 @@
-"""Shares with their 95% intervals."""
+"""Proportions (called shares) and means, with their 95% confidence intervals."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ RESAMPLES = 2000
 
 
 class Estimate(NamedTuple):
+    """A value with its 95% interval, from `n` examples."""
+
     value: float
     low: float
     high: float
@@ -42,7 +44,11 @@ def share_over_draws(correct: np.ndarray, rng: np.random.Generator) -> Estimate:
 
 
 def mean_over_groups(values: np.ndarray, groups: np.ndarray) -> Estimate:
-    """The mean of (N,) values. A group's move together, so the bootstrap resamples groups."""
+    """Estimate the mean of (N,) values in [0, 1], by a cluster bootstrap.
+
+    `groups` labels each value. Those of one group, such as a picture's captions, are correlated, so
+    whole groups are resampled.
+    """
     rng, of_value = np.random.default_rng(0), np.unique(groups, return_inverse=True)[1]
     sums, sizes = np.bincount(of_value, values), np.bincount(of_value)
     if np.allclose(values, 1) or not values.any():  # a bootstrap would claim certainty
@@ -55,7 +61,9 @@ def mean_over_groups(values: np.ndarray, groups: np.ndarray) -> Estimate:
 def mean_over_runs(
     values: np.ndarray, groups: np.ndarray, less: np.ndarray | None = None
 ) -> Estimate:
-    """The mean of (S, N) values from S seeds, `less` that of another model's on the same examples.
+    """Estimate the mean of (S, N) values from S seeds, minus that of `less` if it is given.
+
+    `less` holds another model's values on the same examples.
 
     The bootstrap resamples the groups once for both models, and each model's seeds on their own.
     """
@@ -71,5 +79,6 @@ def mean_over_runs(
 
 
 def _from_resamples(value: float, means: list[float], n: int) -> Estimate:
+    """Take the percentile interval of bootstrap means, widened if need be to include `value`."""
     low, high = np.quantile(means, [0.025, 0.975])
     return Estimate(value, min(float(low), value), max(float(high), value), n)

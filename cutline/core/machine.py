@@ -13,6 +13,8 @@ _THREADS = ("OMP", "MKL", "OPENBLAS", "NUMBA", "RAYON")
 
 @dataclass(frozen=True)
 class Machine:
+    """The cores, device and limits to use, as the CUTLINE_* environment variables set them."""
+
     cores: int
     device: str = "auto"
     workers: int | None = None
@@ -63,7 +65,10 @@ class Machine:
 
 
 def limited_to(cores: int) -> dict[str, str]:
-    """The environment that holds a child to so many cores, or to fewer if the user has."""
+    """Return environment variables that limit a child process to so many cores.
+
+    If the user's OMP_NUM_THREADS is lower, the libraries' thread counts follow that.
+    """
     given = os.environ.get("OMP_NUM_THREADS", "")
     threads = min(cores, int(given)) if given.isdecimal() and int(given) else cores
     return {f"{name}_NUM_THREADS": str(threads) for name in _THREADS} | {
@@ -73,6 +78,7 @@ def limited_to(cores: int) -> dict[str, str]:
 
 
 def _switch(name: str) -> bool | None:
+    """Read an environment variable that is 0 or 1. It is None if unset or empty."""
     if (value := os.environ.get(name, "")) not in ("", "0", "1"):
         raise CutlineError(f"{name} is '{value}'; give 0 or 1")
     return value == "1" if value else None

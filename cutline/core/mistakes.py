@@ -1,4 +1,4 @@
-"""Pydantic's errors, in the words of params.yaml."""
+"""Reword pydantic's validation errors as messages about the keys of params.yaml."""
 
 import json
 import re
@@ -28,6 +28,7 @@ def explain(
     for item in error.errors():
         # A union adds the names of its members, such as "list[str]", to the place.
         place = [str(part) for part in item["loc"] if not re.search(r"\[|-str$", str(part))]
+        # A task's place is tasks, its name, its kind, ..., and the user typed no key for the kind.
         kind = kinds[place.pop(2)] if kinds and place[0] == "tasks" else None
         mistakes.append((item, place, kind))
     for item, place, kind in sorted(mistakes, key=lambda each: not _typed_at(raw, each[1])):
@@ -41,12 +42,14 @@ def explain(
             problem = item["msg"].removeprefix("Value error, ")
         else:
             problem = f"{item['msg'].removeprefix('Input ')}, not {json.dumps(item['input']):.60}"
+        # Without section and entry name, an inherited mistake is the same key as its original.
         within_entry = place[2:] if len(place) > 2 else place
         lines.setdefault((*within_entry, problem), f"{'.'.join(place) or 'settings'}: {problem}")
     return "\n  ".join(lines.values())
 
 
 def _typed_at(raw: Any, place: list[str]) -> bool:
+    """Tell whether the user wrote this path of keys in the raw params, and did not inherit it."""
     for part in place:
         if not isinstance(raw, Mapping):
             break
@@ -57,7 +60,7 @@ def _typed_at(raw: Any, place: list[str]) -> bool:
 
 
 def _keys(model: type[BaseModel], place: list[str]) -> list[str]:
-    """The keys allowed at a place. Entry names and list positions in it are passed over."""
+    """List the keys allowed at a path of keys. Entry names and list indices in it are skipped."""
     parts = iter(place)
     for part in parts:
         annotation = model.model_fields[part].annotation

@@ -1,4 +1,4 @@
-"""What a model folder says of itself, which can be read and written without torch."""
+"""A model folder's README (its model card), which can be written without torch."""
 
 from pathlib import Path
 

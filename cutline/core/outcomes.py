@@ -1,4 +1,4 @@
-"""One vision-language model on one task: a row for each example, and the results from those."""
+"""The outcome of one vision-language model on one task: per-example predictions, and results."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -29,6 +29,7 @@ SHUFFLED = "shuffled/"  # starts a metric's name, for the run with the pictures 
 
 
 def as_table(rows: Sequence[Row]) -> pa.Table:
+    """Build a table of predictions, in which every key that `EXAMPLE` lacks is a metric."""
     metrics = dict.fromkeys(key for row in rows for key in row if key not in EXAMPLE.names)
     return pa.Table.from_pylist(rows, _with_metrics(list(metrics)))
 
@@ -42,7 +43,7 @@ def metrics_of(predictions: pa.Table) -> list[str]:
 
 
 def values_of(predictions: pa.Table, metric: str) -> tuple[np.ndarray, np.ndarray]:
-    """The metric for each example that it covers, and their groups."""
+    """Return a metric's value and the group, for each example that the metric covers."""
     covered = predictions.select(["group", metric]).drop_null()
     return covered[metric].to_numpy(), covered["group"].to_numpy()
 

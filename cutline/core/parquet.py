@@ -26,7 +26,10 @@ def write_rows(path: Path, expected: pa.Schema, rows: Sequence[Row]) -> None:
 
 
 def write_tables(path: Path, expected: pa.Schema, tables: Iterable[pa.Table]) -> None:
-    """The file is the same however its rows came divided."""
+    """Write tables as one file, in row groups of a fixed size.
+
+    The file is thus the same however the rows were divided among the tables.
+    """
     with pq.ParquetWriter(path, expected, use_dictionary=False) as writer:
         held = expected.empty_table()
         for table in tables:
@@ -126,6 +129,7 @@ class TableArtifact:
 
 
 def grouped(rows: Iterable[Row], *keys: str) -> dict[Any, list[Row]]:
+    """Group rows by their value of one key, or by the tuple of their values of several."""
     groups: dict[Any, list[Row]] = {}
     for row in rows:
         key = tuple(row[key] for key in keys) if len(keys) > 1 else row[keys[0]]

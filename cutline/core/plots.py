@@ -21,6 +21,7 @@ STYLE = {
 
 
 def panels(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
+    """Make a figure of `count` axes, in at most `columns` columns. Sizes are inches per panel."""
     rows = math.ceil(count / columns)
     columns = math.ceil(count / rows)  # four panels make a square, not three and one
     figure = Figure((columns * width, rows * height), layout="constrained")

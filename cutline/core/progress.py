@@ -9,7 +9,7 @@ LINE_SECONDS = 20
 
 
 class ProgressMeter:
-    """Counts things that each take about as long.
+    """Logs progress and the time left, for things that each take about as long.
 
     Args:
         noun: What is counted, in the singular.

@@ -1,4 +1,6 @@
-"""The processes that share one stage under torchrun. Alone, a process is rank 0 of 1.
+"""Communication among the processes that run one stage together under torchrun.
+
+As in torch.distributed, each process is a rank, numbered from 0. Alone, a process is rank 0 of 1.
 
 Every rank has to make the same calls in the same order. They see one file system, and only the
 first writes to it. Nothing that they send each other is pickled.
@@ -41,6 +43,7 @@ def rank() -> int:
 
 
 def size() -> int:
+    """Return the number of ranks (the world size)."""
     return _group.size
 
 
@@ -55,7 +58,7 @@ def local_rank() -> int:
 
 @contextmanager
 def joined(device: str) -> Iterator[None]:
-    """Meet the other processes that torchrun started."""
+    """Join the process group of the ranks that torchrun started, for the length of the block."""
     import torch
     import torch.distributed as dist
 
@@ -81,7 +84,7 @@ def joined(device: str) -> Iterator[None]:
 
 
 def exchange(data: bytes) -> list[bytes]:
-    """Every rank's bytes, in the order of the ranks."""
+    """Send bytes to all ranks, and return every rank's, in rank order (an all-gather)."""
     if size() == 1:
         return [data]
     import torch
@@ -116,7 +119,10 @@ def wait() -> None:
 def in_turns(
     chunks: Iterable[Item], work: Callable[[Item], Arrays]
 ) -> Iterator[tuple[Item, Arrays]]:
-    """Each chunk with its result, in order, though a rank works only on its own share of them."""
+    """Divide chunks among the ranks, and yield every chunk with its result on every rank.
+
+    In each turn, every rank works on one chunk and the results are exchanged. The order is kept.
+    """
     waiting = iter(chunks)
     while turn := list(islice(waiting, size())):
         rank_result = work(turn[rank()]) if rank() < len(turn) else {}
@@ -124,14 +130,17 @@ def in_turns(
 
 
 def help_with(results: Iterable[object]) -> None:
-    """What the other ranks do while the first writes the results of `in_turns`."""
+    """Exhaust an `in_turns` iterator, so that this rank does its share while rank 0 writes."""
     for _ in results:
         pass
 
 
 @contextmanager
 def written_once(path: Path) -> Iterator[BinaryIO]:
-    """A file that all ranks would fill alike. Afterwards, each can read it."""
+    """Open a file to which all ranks write the same bytes, of which only rank 0's are kept.
+
+    After the block, every rank can read it.
+    """
     with (path if is_first() else Path(os.devnull)).open("wb") as file:
         yield file
     wait()
@@ -139,6 +148,7 @@ def written_once(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def connected() -> Iterator[None]:
+    """Report a RuntimeError in the block as a lost connection to another rank."""
     try:
         yield
     except RuntimeError as error:

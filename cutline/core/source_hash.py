@@ -27,4 +27,5 @@ def serialise(node: object) -> str:
 
 
 def is_docstring(node: object) -> bool:
+    """Tell whether a node is a statement that is only a constant, wherever it stands."""
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

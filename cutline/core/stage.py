@@ -14,9 +14,10 @@ from cutline.core.state import State
 from cutline.core.trial import Cost
 
 GENERATED = Path("data/demo")  # sources that a stage makes, and so may not be there yet
-PLANS = Path("data/plan")
+PLANS = Path("data/plan")  # each stage's plan: the JSON file that holds its fields
 
 Resource = Literal["network", "one core", "cores", "a GPU", "ranks"]
+# The types of a stage's path fields: `In` for what it reads, and `Out` for what it writes.
 In = Annotated[Path, Field(strict=False), PlainSerializer(Path.as_posix, return_type=str)]
 Out = Annotated[In, "output"]
 MaybeOut = Annotated[In | None, "output"]
@@ -32,6 +33,7 @@ def is_generated(*paths: str | Path) -> bool:
 
 
 def paths_in(value: object) -> Iterator[Path]:
+    """Yield every `Path` in a value, however deep it lies in settings, dicts and lists."""
     if isinstance(value, Path):
         yield value
     elif isinstance(value, Settings | dict | list):
@@ -68,7 +70,7 @@ class Stage(Settings):
         raise NotImplementedError
 
     def trial(self, folder: Path) -> Cost:
-        """Do its work on the `Sample` in the folder, for `check --time`. Most stages have none."""
+        """Time its work on the `Sample` in the folder, for `check --time`. Most stages cannot."""
         raise NotImplementedError
 
     def recover(self, state: State) -> None:
@@ -79,7 +81,7 @@ class Stage(Settings):
         return [Path(path) for _, path in self.paths()]
 
     def parts(self) -> list[type]:
-        """The classes from which its code is reached."""
+        """List the classes from which the hash of the stage's code starts."""
         return [type(self)]
 
     @property
@@ -88,7 +90,7 @@ class Stage(Settings):
 
     @property
     def key(self) -> str:
-        """What a message about its files blames."""
+        """The name that an error about the stage's files starts with."""
         return self.name
 
     @property
@@ -107,12 +109,14 @@ class Stage(Settings):
 
     @property
     def inputs(self) -> list[Path]:
+        """The stage's dependencies: the artifacts that it reads, and then the user's files."""
         fields = type(self).model_fields
         made = paths_in([value for name, value in self if "output" not in fields[name].metadata])
         return list(dict.fromkeys([*made, *self._given]))
 
     @cached_property
     def _given(self) -> list[Path]:
+        """The user's files, with all generated demo sources replaced by their one folder."""
         with blamed_on(self.key):
             return sorted({GENERATED if is_generated(path) else path for path in self.user_files()})
 

@@ -16,7 +16,7 @@ FINISHED = "finished"  # a file in the folder of a run that has succeeded
 
 @dataclass(frozen=True)
 class State:
-    """A stage's own folder outside its outputs, which DVC deletes before each run."""
+    """A stage's working folder. It lies outside the outputs, as DVC deletes those before a run."""
 
     path: Path
     code: str = ""  # a hash of the code that trains
@@ -38,10 +38,11 @@ class State:
 
     @contextmanager
     def run(self, *identity: object) -> Iterator[Path]:
-        """The folder of the run with these settings and data.
+        """Yield the checkpoint folder of the run with this `identity` (its settings and data).
 
-        Those of other runs go only once this one has succeeded. Its own stays, because the
-        process may yet be killed before DVC has recorded the outputs.
+        The same identity and code get the same folder, so an interrupted run resumes. Other runs'
+        folders are deleted only once this one has succeeded. Its own stays, because the process may
+        yet be killed before DVC has recorded the outputs.
         """
         key = hashlib.sha256(json.dumps([self.code, *identity]).encode()).hexdigest()[:16]
         folder = self.path / f"run-{key}"

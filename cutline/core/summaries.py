@@ -15,9 +15,10 @@ AGAINST = "/vs_"  # joins a metric to the model that it is set against
 def results_of(
     runs: Sequence[pa.Table], model: str, task: str, shares: bool = True
 ) -> Iterator[Result]:
-    """Each metric's mean over the runs, which are the predictions of one model's seeds.
+    """Yield each metric's mean over `runs`, the predictions of one model's seeds.
 
-    If the metrics are `shares`, even a perfect score gets an interval.
+    Several runs also give `METRIC/spread`, the standard deviation between seeds. `shares` says that
+    the metrics are proportions, so that even a single run's perfect score gets an interval.
     """
     for column in metrics_of(runs[0]):
         values, groups = _stacked(runs, column)
@@ -41,10 +42,12 @@ def difference(runs: Sequence[pa.Table], other: Sequence[pa.Table], metric: str)
 
 
 def against_shuffled(runs: Sequence[pa.Table], metric: str) -> Estimate:
+    """Estimate how much higher a metric is with the true pictures than with shuffled ones."""
     values, groups = _stacked(runs, metric)
     return mean_over_runs(values - _stacked(runs, SHUFFLED + metric)[0], groups)
 
 
 def _stacked(runs: Sequence[pa.Table], metric: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return a metric's (runs, examples) values, and each example's group."""
     values, groups = zip(*(values_of(run, metric) for run in runs), strict=True)
     return np.stack(values), groups[0]

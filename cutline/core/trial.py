@@ -1,4 +1,4 @@
-"""A stage's real work on a sample of its corpus, timed and scaled to the whole.
+"""Trials: a stage's real work on a sample of its corpus, timed and scaled to the whole.
 
 The trials of one corpus share a folder, in which each leaves its outputs for the next.
 """
@@ -15,6 +15,8 @@ from cutline.core.folders import read_json
 
 @dataclass(frozen=True)
 class Sample:
+    """The folder of a small sample of a corpus, with the size of the whole corpus."""
+
     folder: Path
     pictures: int  # in the whole corpus
     captions: int
@@ -35,9 +37,11 @@ class Sample:
 
 @dataclass(frozen=True)
 class Cost:
+    """A stage's estimated cost on the whole corpus."""
+
     start: float  # seconds that do not grow with the corpus, as for imports
-    work: float
-    disk: float
+    work: float  # seconds that do
+    disk: float  # bytes
 
 
 def timed(work: Callable[[], object]) -> float:

@@ -1,6 +1,7 @@
-"""The user's cache: results by a hash of their input, and folders. Together they have a bound.
+"""The user's cache, which holds a database of results and some folders, under one size limit.
 
-The least recently used go first. Nothing goes that a running program has claimed.
+Results are keyed by a hash of their input. The least recently used are deleted first. A claim is a
+lock file by which a running program says that it uses a file or folder, which is then kept.
 """
 
 import os
@@ -20,7 +21,7 @@ from cutline.core.machine import Machine
 
 RESULTS = "results.sqlite"
 _CLAIMS, _LOCKS = "claims", "locks"
-_NOTED_AT_ONCE = 1000
+_NOTED_AT_ONCE = 1000  # times of use are written to the database in batches of this many
 
 
 class UserCache(ArrayCache):
@@ -56,6 +57,7 @@ class UserCache(ArrayCache):
         while (excess := self._path.stat().st_size - size) > 0:
             with self._open() as database:
                 (count,) = database.execute("select count() from memo").fetchone()
+                # Delete the same share of the rows as the excess is of the file.
                 keys = database.execute(oldest, [1 + count * excess // (excess + size)]).fetchall()
                 for table in ("memo", "used"):
                     database.executemany(f"delete from {table} where key = ?", keys)
@@ -89,13 +91,18 @@ def claim(path: Path) -> BaseFileLock:
 
 
 def cache_sizes() -> dict[str, int]:
-    """The bytes of each part of the cache."""
+    """Return the size in bytes of each top-level file or folder of the cache, except the locks."""
     parts = sorted(cache_root().glob("[!.]*"))
     return {part.name: _size(part) for part in parts if part.name not in (_CLAIMS, _LOCKS)}
 
 
 def trim_cache(size: int | None = None) -> None:
-    """Bring the cache within its bound. Folders may take half of it."""
+    """Delete what was least recently used, until the cache is within `size` bytes.
+
+    `size` defaults to CUTLINE_CACHE_GB. Cached folders, such as converted models, may fill half of
+    that, and the results database gets what they leave. Anything claimed stays, even over the
+    limit.
+    """
     size = Machine.from_environment().cache_bytes if size is None else size
     claimed, results = _claimed(), cache_root() / RESULTS
     kinds = [kind for kind in cache_root().glob("*/") if kind.name not in (_CLAIMS, _LOCKS)]
@@ -110,6 +117,7 @@ def trim_cache(size: int | None = None) -> None:
 
 
 def _claimed() -> set[str]:
+    """Return the names that running programs have claimed, and delete the claims nobody holds."""
     names = set()
     for file in (cache_root() / _CLAIMS).glob("*"):
         try:

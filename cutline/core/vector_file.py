@@ -9,16 +9,19 @@ from cutline.core import ranks
 
 
 class VectorFile:
+    """A (rows, D) float32 matrix in a memory-mapped file, which rank 0 writes and all read."""
+
     def __init__(
         self, path: Path, rows: int, pieces: Iterable[tuple[np.ndarray, np.ndarray]]
     ) -> None:
-        """Each piece is (row numbers, vectors), and vectors for one row add up."""
+        """Fill the file from pieces of (row numbers, vectors). Vectors for one row are summed."""
         self._path, self._rows = path, rows
         self._map: np.memmap | None = None
         if ranks.is_first():
             for numbers, vectors in pieces:
                 if self._map is None:
                     self._map = np.memmap(path, np.float32, "w+", shape=(rows, vectors.shape[1]))
+                # `+=` is quicker, but would add only one of the vectors of a repeated row.
                 if len(np.unique(numbers)) == len(numbers):
                     self._map[numbers] += vectors
                 else:
@@ -37,7 +40,9 @@ class VectorFile:
         return np.array(np.asarray(self._map)[rows])
 
     def sample(self, most: int = 50_000) -> np.ndarray:
+        """Return up to `most` evenly spaced rows."""
         return self[:: -(-self._rows // most)]
 
     def __getstate__(self) -> dict[str, object]:
+        """Leave out the map when pickling, so that a worker reopens the file and copies no data."""
         return vars(self) | {"_map": None}

@@ -1,4 +1,4 @@
-"""What search, classify, the probe, retrieval and the caption filter ask of a model."""
+"""`Embedder`: a model's interface to search, classify, the probe, retrieval and caption filter."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -40,21 +40,25 @@ class Thresholds:
     long_search: float | None = None  # if a long query has one of its own
 
     def between(self, tokens: int, span: Sequence[int]) -> float | None:
-        """Interpolate the search threshold by a query's tokens, from a phrase's to a caption's."""
+        """Interpolate the search threshold for a query of so many tokens.
+
+        `span` gives the token counts at which `search` and `long_search` apply. The result is None
+        if there is no `long_search`.
+        """
         if self.long_search is None:
             return None
         return float(np.interp(tokens, span, [self.search, self.long_search]))
 
 
 class Embedder(ABC):
-    """Pictures to vectors and, if it `reads_text`, texts to vectors in the same space."""
+    """Embeds pictures as vectors and, if it `reads_text`, texts as vectors in the same space."""
 
     network: "nn.Module"  # (B, S, S, 3) bytes to `features` and, if it has one, their `embedding`
     fast: "QuantizedImageEncoder | None" = None  # a quicker way through the network
     reads_text: bool = True
     can_convert: bool = False  # it is in torch, and its text tower can be converted to ONNX
-    has_base: bool = False  # it was adapted from a model whose vectors its own still hold
-    temperature: float = 1.0  # turns cosines with the classes into their shares
+    has_base: bool = False  # it is adapted, and its vectors contain the pretrained base model's
+    temperature: float = 1.0  # of the softmax that turns cosines into class probabilities
     thresholds: Thresholds | None = None
 
     @property
@@ -123,6 +127,7 @@ class Embedder(ABC):
         total: int | None,
         shared: bool,
     ) -> Iterator[tuple[list[Item], Arrays]]:
+        """Run the network on chunks of items. If `shared`, the ranks divide the work."""
         from cutline.learn.encoding import encode_all
 
         if self.fast:
@@ -133,7 +138,7 @@ class Embedder(ABC):
 def decoded_files(
     files: Iterable[tuple[str, bytes]], pixels: Callable[[bytes], np.ndarray]
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Each file's hash with its pixels, less those that cannot be decoded."""
+    """Decode (hash, bytes) files in threads, and yield (hash, pixels). Bad files are skipped."""
 
     def load(file: tuple[str, bytes]) -> np.ndarray | None:
         with suppress(BadImageError):
@@ -150,12 +155,14 @@ def refuse_overlong(texts: Sequence[str]) -> None:
 
 
 def _with_embedding(outputs: Arrays) -> Arrays:
+    """Add the normalised `features` as the `embedding`, if the network gave none."""
     return (
         outputs if "embedding" in outputs else {**outputs, "embedding": unit(outputs["features"])}
     )
 
 
 def phrasings(names: Sequence[str]) -> list[str]:
+    """Fill every prompt template with each name, one name's prompts after another's."""
     return [template.format(name.replace("_", " ")) for name in names for template in TEMPLATES]
 
 

@@ -26,6 +26,8 @@ _ROWS = 4096
 
 @dataclass(frozen=True)
 class Embeddings:
+    """Vectors, with a table of `keys` whose row i says what vector i is of."""
+
     keys: pa.Table
     vectors: np.ndarray  # (N, D), finite and not zero
     encoder: str | None  # a user's own file need not say
@@ -47,7 +49,10 @@ class Embeddings:
 def write_embeddings(
     out: Path, keys: pa.Table, vectors: np.ndarray, rows: np.ndarray, encoder: str
 ) -> None:
-    """Row i gets `vectors[rows[i]]`. The file itself names the encoder, as its copies will."""
+    """Write an embeddings artifact, in which row i of `keys` gets `vectors[rows[i]]`.
+
+    The encoder's name goes in the Parquet metadata, so that a copy of the file alone still has it.
+    """
     columns = pa.schema([*keys.schema, *VECTOR], {"encoder": encoder})
     with write_artifact(out, KIND) as (folder, facts):
         with pq.ParquetWriter(
@@ -63,7 +68,7 @@ def write_embeddings(
 
 
 def write_picture_vectors(file: Path, parts: Iterable[tuple[Sequence[str], np.ndarray]]) -> int:
-    """Write each part's paths and (B, D) vectors, and count them."""
+    """Write batches of paths and their (B, D) vectors, and return the number of rows."""
     count = 0
     with closing(RowWriter(file, pa.schema([*OF_PICTURES, *VECTOR]), use_dictionary=False)) as rows:
         for paths, vectors in parts:
@@ -74,7 +79,7 @@ def write_picture_vectors(file: Path, parts: Iterable[tuple[Sequence[str], np.nd
 
 
 def _read_vectors(path: Path, count: int) -> np.ndarray:
-    """Into one array, a piece at a time, so that they are in memory once."""
+    """Read and check `count` vectors, batch by batch, so that they are in memory only once."""
     if not count:
         raise CutlineError(f"{path}: has no rows")
     vectors, start = np.empty((0, 0), np.float32), 0
@@ -99,13 +104,14 @@ def _read_vectors(path: Path, count: int) -> np.ndarray:
 
 
 def _refuse(path: Path, start: int, faults: Mapping[str, Any]) -> None:
+    """Raise for the first fault that any row has. `faults` maps a message to a mask of rows."""
     for fault, rows in faults.items():
         if rows.any():
             raise CutlineError(f"{path}, row {start + rows.argmax() + 1}: the vector {fault}")
 
 
 def stream_vectors(folder: Path, ids: pa.ChunkedArray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The vectors of the captions named, a piece at a time, each with its place among `ids`."""
+    """Yield batches of (indices into `ids`, vectors) for the captions with those ids."""
     read_manifest(folder, KIND)
     stored = read_table(folder / FILE, schema(id=pa.string()))["id"]
     places = pc.index_in(stored, ids.combine_chunks()).fill_null(-1).to_numpy()

@@ -1,4 +1,4 @@
-"""What SigLIP or CLIP makes of each picture and text, kept in the user's cache.
+"""The features that SigLIP or CLIP gives each picture and text, kept in the user's cache.
 
 Fitting a model and indexing a collection both read from here, so the base encodes nothing twice.
 """
@@ -40,16 +40,18 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_HALF = float(np.finfo(np.float16).max)
+_HALF = float(np.finfo(np.float16).max)  # hidden states are clipped to this and stored in float16
 _Keyed = tuple[bytes, np.ndarray]
 _Inputs = Callable[[Tensor], tuple[Tensor, Tensor | None]]  # a batch as a tower's input and mask
 
 
 class FeatureCache:
-    """Keyed by the base's weights, code and precision, and by a hash of the input.
+    """Encodes pictures and windows of text with a pretrained `base`, and caches the results.
 
-    Every picture has its `vectors` and `means`, and every window its `vectors`. Only some have
-    their `states`, the input of the last `blocks` blocks, which are 30 times larger.
+    An entry is keyed by the base's weights, code and precision, and by a hash of the input. Every
+    picture has its `vectors` and `means`, and every window its `vectors` (see `towers.Pass` and
+    `encoders.windows`). Only those that are asked for have their `states`, the hidden states that
+    enter the last `blocks` blocks, as these are 30 times larger.
     """
 
     def __init__(self, base: "HubEmbedder", blocks: int = 0) -> None:
@@ -76,7 +78,10 @@ class FeatureCache:
     def add_pictures(
         self, hashes: Collection[str], read: ReadFiles, with_states: Collection[str] = ()
     ) -> Iterator[int]:
-        """Encode the files that are new. Yields first how many are known, and then progress."""
+        """Encode the files that the cache lacks, keeping hidden states for those `with_states`.
+
+        Yields first how many were cached already, and then how many each chunk adds.
+        """
         keys = {file_hash: self.picture_key(file_hash) for file_hash in hashes}
         keep_states = {keys[file_hash] for file_hash in with_states}
         new = [file_hash for file_hash, key in keys.items() if self._is_missing(key, keep_states)]
@@ -98,7 +103,10 @@ class FeatureCache:
         captions: int,
         exact: bool = False,
     ) -> None:
-        """Encode the (2, T) windows of text that are new. Progress is in so many `captions`."""
+        """Encode the (2, T) windows of text that the cache lacks.
+
+        `captions` is the number of captions that they come from, in which progress is logged.
+        """
         keep_states = {self.key(window, exact) for window in with_states}
         keyed = {self.key(window, exact): window for window in windows}
         new = [(key, window) for key, window in keyed.items() if self._is_missing(key, keep_states)]
@@ -129,7 +137,11 @@ class FeatureCache:
     def _quantized_tower(
         self, tower: Tower, inputs: _Inputs, sample: list[_Keyed]
     ) -> tuple[Precision, Tower]:
-        """The tower in the quick precision, if that keeps its vectors. The cache remembers that."""
+        """Return the precision to use and the tower in it: the quick one, or else float32.
+
+        The quick one has to match float32 on `sample`. That verdict is cached, so it is checked
+        once.
+        """
         if self.precision == "float32":
             return "float32", tower
         is_pictures = tower is self.base.network.picture_tower
@@ -157,15 +169,17 @@ class FeatureCache:
         """Encode items and store them, and yield how many each chunk has added.
 
         The ranks share the encoding, and the first one stores.
+
+        `inputs` turns a batch into the tower's input and mask, and `at_once` scales the batch size.
         """
-        ranks.wait()  # until all have looked what is lacking
+        ranks.wait()  # no rank may store before all have seen which entries are missing
         if not (sample := list(islice(waiting := iter(items), CHECKED))):
             return
         precision: Precision
         precision, quantized = (
             ("float32", tower) if exact else self._quantized_tower(tower, inputs, sample)
         )
-        kept_means = None if tower is self.base.network.picture_tower else 1  # none reads a text's
+        kept_means = None if tower is self.base.network.picture_tower else 1  # texts' are unused
 
         def encode(keyed: list[_Keyed]) -> ranks.Arrays:
             batch = torch.from_numpy(np.stack([content for _, content in keyed]))

@@ -31,12 +31,16 @@ from cutline.pictures.decode import decode_reduced, open_image
 # SigLIP learned among some 32,000 wrong pairs for each right one, so a short query that fits
 # gets a probability far under a half. This one still makes a pair 30 times likelier than chance.
 MIN_PROBABILITY = 0.001
-_OVERSAMPLED = 2  # a JPEG decoded nearer to the model's size gives other vectors
-_HASHED = 1 << 22  # numbers of one tensor
+# A JPEG is decoded at no less than this multiple of the model's input size.
+_OVERSAMPLED = 2  # any smaller gives other vectors
+_HASHED = 1 << 22  # `digest` samples about this many numbers of a larger tensor
 
 
 class HubEmbedder(Embedder):
-    """The model as it was published. It sees the whole picture, and a text's first window."""
+    """A pretrained SigLIP or CLIP, as it was published.
+
+    It sees the whole picture, but only a text's first window: as many tokens as its context holds.
+    """
 
     network: DualEncoder
 
@@ -71,6 +75,7 @@ class HubEmbedder(Embedder):
         self.converted: dict[tuple[Tower, str], Tower] = {}  # its towers in quicker precisions
         self.resample = Image.Resampling(int(self._processor.resample))
         self.temperature = math.exp(-float(model.logit_scale))
+        # Only SigLIP has a bias. Solve its sigmoid for the cosine that gives MIN_PROBABILITY.
         if hasattr(model, "logit_bias"):
             logit = math.log(MIN_PROBABILITY / (1 - MIN_PROBABILITY))
             least = (logit - float(model.logit_bias)) * self.temperature
@@ -89,12 +94,13 @@ class HubEmbedder(Embedder):
 
     @property
     def state_sizes(self) -> tuple[int, int]:
-        """How many numbers a picture has between two blocks, and how many a window has."""
+        """How many numbers the hidden states of one picture hold, and those of one text window."""
         vision, text = self._model.config.vision_config, self._model.config.text_config
         patches = (self.network.image_size // vision.patch_size) ** 2
         return patches * vision.hidden_size, self.windows.length * text.hidden_size
 
     def pixels(self, image: Image.Image, crop: float = 1.0) -> np.ndarray:
+        """Squash the whole picture to the model's square. `crop` is ignored."""
         return np.array(image.resize((self.network.image_size,) * 2, self.resample))
 
     def file_pixels(self, file: bytes) -> np.ndarray:
@@ -108,6 +114,7 @@ class HubEmbedder(Embedder):
         return dict(zip(known, vectors.numpy(), strict=True))
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
+        """Embed each text's first window as a unit vector, (N, D). The rest of it is ignored."""
         device = self.move_to_device()
 
         @in_fitting_batches
@@ -154,4 +161,5 @@ def _config(name: str, source: str, commit: str | None) -> Any:
 
 
 def windows_at_once(device: torch.device) -> int:
+    """Return the batch size for windows of text: CUTLINE_MICRO_BATCH, or the device's default."""
     return Machine.from_environment().micro_batch or (24 if device.type == "cpu" else 256)

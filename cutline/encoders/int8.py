@@ -69,6 +69,7 @@ class Int8Linear:
     def __call__(self, rows: Tensor) -> Tensor:
         """Apply the layers to (N, H) rows, and return (N, outputs)."""
         integers, scales = _quantize(_rotate(rows) if self._rotate_input else rows, 127)
+        # Flipping the top bit adds 128, which is passed below as the input's zero point.
         unsigned = integers.view(torch.uint8).bitwise_xor_(128)  # signed ones have no fast kernel
         weights = self._packed, self._scales, self._zeros
         products = torch.ops.onednn.qlinear_pointwise(
@@ -78,6 +79,8 @@ class Int8Linear:
 
 
 class Int8Block(nn.Module):
+    """A transformer block for inference, with quantized copies of `block`'s linear layers."""
+
     def __init__(self, block: Any, bits: int) -> None:
         super().__init__()
         attention, mlp = block.self_attn, block.mlp

@@ -19,7 +19,7 @@ class DualEncoder(nn.Module):
     def __init__(
         self, model: Any, mean: Sequence[float], std: Sequence[float], side: int | None = None
     ) -> None:
-        """Wrap a model. `side` overrides its input size, as a number of patches along each side."""
+        """Wrap a model. `side` overrides its input size in pixels, rounded to whole patches."""
         super().__init__()
         self.picture_tower, self.text_tower = towers_of(model, any_size=bool(side))
         config = model.config.vision_config
@@ -39,6 +39,7 @@ class DualEncoder(nn.Module):
         return ((images / 255 - self.mean) / self.std).permute(0, 3, 1, 2)
 
     def pictures(self, images: Tensor, last: int = 0) -> Pass:
+        """Run the picture tower on normalised pictures. See `Tower.run` for `last`."""
         return self.picture_tower.run(images, None, last)
 
     def windows(self, windows: Tensor, last: int = 0) -> Pass:

@@ -1,4 +1,4 @@
-"""The quickest number format in which a tower keeps its vectors on this processor."""
+"""Choose the quickest number format in which a tower's vectors still match those of float32."""
 
 import copy
 import logging
@@ -18,12 +18,16 @@ log = logging.getLogger(__name__)
 Precision = Literal["int8", "int7", "bfloat16", "float32"]
 Network = TypeVar("Network", bound=nn.Module)
 
-CHECKED = 4  # inputs
-MIN_COSINE = 0.997  # their mean, with float32; so few scatter around the 0.998 that is meant
-MIN_WIDTH = 256  # a narrower tower's time is not in its products
+CHECKED = 4  # how many inputs are encoded both ways, to compare a precision with float32
+MIN_COSINE = 0.997  # their least mean cosine; the aim is 0.998, but so few inputs are noisy
+MIN_WIDTH = 256  # a narrower tower spends too little time in matrix products to gain
 
 
 def offered(tower: Tower, device: torch.device) -> Precision:
+    """Return the quickest precision that the device supports for this tower.
+
+    "int7" is int8 with 7-bit weights, for x86 processors without the VNNI instructions.
+    """
     if tower.width < MIN_WIDTH:
         return "float32"
     if device.type == "cuda":
@@ -36,9 +40,13 @@ def offered(tower: Tower, device: torch.device) -> Precision:
 
 
 def converted(network: Network, tower: Tower, precision: Precision) -> Network:
-    """A copy that shares its weights, but for the blocks of `tower`, which is a part of it."""
+    """Copy a network, with the blocks of `tower`, which lies within it, in another precision.
+
+    The copy shares all other weights. For float32, the network itself is returned.
+    """
     if precision == "float32":
         return network
+    # `deepcopy` takes this as its memo, and uses each value in place of a copy.
     swaps: dict[int, Any] = {id(t): t for t in chain(network.parameters(), network.buffers())}
     for block in tower.blocks:
         is_integer, bits = precision != "bfloat16", 8 if precision == "int8" else 7
@@ -47,6 +55,7 @@ def converted(network: Network, tower: Tower, precision: Precision) -> Network:
 
 
 def keeps_vectors(tower: Tower, quick: Tower, inputs: Tensor, mask: Tensor | None = None) -> bool:
+    """Tell whether the `quick` tower's vectors for these inputs are close to `tower`'s."""
     with frozen(inputs.device):
         expected, actual = (each.run(inputs, mask).vectors for each in (tower, quick))
     cosine = float((expected * actual).sum(1).mean())
@@ -56,6 +65,7 @@ def keeps_vectors(tower: Tower, quick: Tower, inputs: Tensor, mask: Tensor | Non
 
 
 def running(precision: Precision, device: torch.device) -> AbstractContextManager[None]:
+    """Return the inference context for a precision. Converted blocks need only `no_grad`."""
     return frozen(device) if precision == "float32" else torch.no_grad()
 
 

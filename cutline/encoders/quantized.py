@@ -26,7 +26,7 @@ from cutline.learn.encoding import encode_all
 
 Item = TypeVar("Item")
 
-FEWEST = 16  # pictures, which repay converting
+FEWEST = 16  # for fewer pictures than this, quantizing costs more time than it saves
 
 
 class QuantizedImageEncoder:
@@ -57,6 +57,7 @@ class QuantizedImageEncoder:
         )
 
     def _choose_precision(self, sample: Iterable[np.ndarray]) -> tuple[Precision, Any]:
+        """Return the precision and the network to use. Only the first call checks `sample`."""
         device = pick_device(Machine.from_environment().device)
         with self._lock, exclusive(device):
             self._network.to(device).eval()

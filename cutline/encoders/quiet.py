@@ -1,4 +1,4 @@
-"""Loading through transformers, which is slow to import."""
+"""Keep transformers quiet while it loads or saves. It is imported late, as that is slow."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,9 @@
-"""The two towers of SigLIP or CLIP, in a form whose last blocks can be cut off and run alone."""
+"""The two towers of SigLIP or CLIP, in a form whose last blocks can be cut off and run alone.
+
+A tower is the picture encoder or the text encoder: a stem that embeds patches or tokens,
+transformer blocks, and a pooling head. Its top is its last blocks with the head, and `states` are
+the hidden states between two blocks.
+"""
 
 import copy
 import math
@@ -12,9 +17,11 @@ FAMILIES = ("siglip", "siglip2", "clip")  # as transformers names them
 
 
 class Pass(NamedTuple):
+    """The outputs of one forward pass through a tower."""
+
     vectors: Tensor  # (B, D) of unit length
-    means: Tensor  # (B, 2H) the mean token, half and five sixths of the way up
-    states: Tensor  # (B, T, H) what the last blocks take
+    means: Tensor  # (B, 2H) the mean hidden state at 3/6 and at 5/6 of the depth
+    states: Tensor  # (B, T, H) the hidden states that enter the last blocks
 
 
 class Top(nn.Module):
@@ -37,20 +44,22 @@ class Top(nn.Module):
 
 
 class Tower(Top):
+    """A whole encoder: a stem, all the blocks and the head."""
+
     def __init__(self, stem: nn.Module, encoder: Any, head: nn.Module, causal: bool) -> None:
         super().__init__(encoder.layers, head, causal)
         self.stem = stem
         self.width: int = encoder.config.hidden_size
 
     def run(self, inputs: Tensor, mask: Tensor | None = None, last: int = 0) -> Pass:
-        """The whole tower, keeping the states that enter its `last` blocks."""
+        """Run the whole tower, and keep the hidden states that enter its `last` blocks."""
         states, depth = self.stem(inputs), len(self.blocks)
         kept, means = states, []
         for number, block in enumerate(self.blocks, 1):
             states = block(states, None, **self.options)
             if number == depth - last:
                 kept = states
-            for share in (3, 5):
+            for share in (3, 5):  # sixths of the depth
                 if number == max(1, depth * share // 6):
                     means.append(F.layer_norm(states, states.shape[-1:]).mean(1))
         return Pass(F.normalize(self.head(states, mask)), torch.cat(means, 1), kept)
@@ -76,7 +85,11 @@ class Tower(Top):
 
 
 class _Head(nn.Module):
-    """Reads `all` tokens, the `first`, the `last`, or the one at the `end` of a text."""
+    """Pools a tower's hidden states into one vector.
+
+    `reads` says which tokens: `all` (SigLIP's attention pooling), the `first` (CLIP's class token),
+    the `last` (SigLIP's text), or the one at the `end` of a text, before its padding (CLIP's text).
+    """
 
     def __init__(self, norm: nn.Module, project: nn.Module, reads: str) -> None:
         super().__init__()
@@ -92,7 +105,10 @@ class _Head(nn.Module):
         return self.project(self.norm(states))
 
     def in_boxes(self, states: Tensor, cover: Tensor) -> Tensor:
-        """SigLIP's pooling attends within each box. CLIP has none, so its patches are averaged."""
+        """Pool the patches in each box into (B, R, D) vectors.
+
+        SigLIP's pooling attends within each box. CLIP has none, so its patches are averaged.
+        """
         if self.reads == "first":
             means = F.normalize(cover, p=1, dim=-1) @ states[:, 1:]  # (B, R, H)
             is_whole = (cover > 1 - 1e-4).all(-1, keepdim=True)
@@ -105,7 +121,7 @@ class _Head(nn.Module):
 
 
 class _SquarePatches(nn.Module):
-    """SigLIP 2's NaFlex models take patches, and are given those of a square."""
+    """The stem of SigLIP 2's NaFlex models, which cuts a square picture into their patches."""
 
     def __init__(self, embeddings: Any) -> None:
         super().__init__()
@@ -124,6 +140,8 @@ class _SquarePatches(nn.Module):
 
 
 class _AnySize(nn.Module):
+    """A stem that interpolates its position embeddings to the size of the picture."""
+
     def __init__(self, embeddings: nn.Module) -> None:
         super().__init__()
         self.embeddings = embeddings
@@ -133,7 +151,10 @@ class _AnySize(nn.Module):
 
 
 def towers_of(model: Any, any_size: bool = False) -> tuple[Tower, Tower]:
-    """The picture tower, on normalised (B, 3, S, S), and the text tower, on (B, T) token ids."""
+    """Split a transformers model into its picture tower and its text tower.
+
+    The first takes normalised (B, 3, S, S) pictures, and the second (B, T) token ids.
+    """
     vision, text, family = model.vision_model, model.text_model, model.config.model_type
     stem = _AnySize(vision.embeddings) if any_size else vision.embeddings
     if family == "clip":

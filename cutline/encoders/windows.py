@@ -1,4 +1,8 @@
-"""Texts as token ids, in windows of the length that a text tower reads."""
+"""Texts as token ids, in windows of the length that a text tower reads.
+
+A window is one input of the text tower: a fixed number of tokens, its context length. A longer text
+is cut into consecutive windows that do not overlap.
+"""
 
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -10,19 +14,20 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Windows:
-    """A window has the tokenizer's own start and end marks, and is padded to `length`.
+    """Cuts texts into windows, each with the tokenizer's special tokens, padded to `length`.
 
     SigLIP reads its vector off the last place, so even a single word is padded in full.
     """
 
-    ids: Callable[[list[str]], list[list[int]]]  # of texts, with no marks
+    ids: Callable[[list[str]], list[list[int]]]  # tokenizes texts, without special tokens
     length: int
-    before: list[int]
-    after: list[int]
+    before: list[int]  # the special tokens that start each window
+    after: list[int]  # and those that end it
     pad: int
 
     @classmethod
     def of_tokenizer(cls, tokenizer: Any, length: int) -> "Windows":
+        """Wrap a tokenizer, finding its special tokens by encoding "a" with and without them."""
         marked, bare = (
             tokenizer("a", add_special_tokens=add)["input_ids"] for add in (True, False)
         )
@@ -38,6 +43,7 @@ class Windows:
 
     @property
     def room(self) -> int:
+        """How many of a text's own tokens fit in one window."""
         return self.length - len(self.before) - len(self.after)
 
     def tokens(self, texts: Sequence[str]) -> list[list[int]]:
@@ -60,4 +66,5 @@ class Windows:
         return windows
 
     def of(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """Return the (W, 2, T) windows of each text. Even an empty text has one."""
         return [self.cut(tokens) for tokens in self.tokens(texts)]

@@ -49,6 +49,7 @@ def convert(model: str, embedder: Embedder) -> None:
 
 
 def _write(embedder: Embedder, weights: Path, out: Path) -> None:
+    """Write the converted model to `out`, and check that it gives torch's vectors."""
     assert isinstance(embedder, AdaptedEmbedder | HubEmbedder)
     base = embedder.base if isinstance(embedder, AdaptedEmbedder) else embedder
     config = {
@@ -74,7 +75,7 @@ def _write(embedder: Embedder, weights: Path, out: Path) -> None:
 
 
 class _LastToken(nn.Module):
-    """A block of SigLIP's, for the one place that its head reads: (B, T, H) to (B, 1, H)."""
+    """A SigLIP block that computes only the token that the head reads: (B, T, H) to (B, 1, H)."""
 
     def __init__(self, block: Any) -> None:
         super().__init__()

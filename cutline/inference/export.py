@@ -63,7 +63,7 @@ def export(model: ModelFolder, out: Path, formats: Sequence[str] | None) -> list
 
 @torch.no_grad()
 def _twin(backbone: Backbone, library: str) -> nn.Module | None:
-    """The library's network of the same name, if it gives the same output with these weights."""
+    """Return the library's network of the same name with these weights, or None if it differs."""
     name = backbone.spec.architecture.removeprefix(TORCHVISION)
     if library == "timm" and timm.is_model(name):
         twin = timm.create_model(name, num_classes=0, **backbone.options)
@@ -82,7 +82,7 @@ def _twin(backbone: Backbone, library: str) -> nn.Module | None:
 
 
 class _Stock(nn.Module):
-    """Takes normalised (B, 3, S, S) pictures, as the other two libraries' networks do."""
+    """The encoder for ONNX export. It takes normalised (B, 3, S, S) pictures, as timm does."""
 
     def __init__(self, encoder: ImageEncoder) -> None:
         super().__init__()

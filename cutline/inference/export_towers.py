@@ -18,7 +18,7 @@ from cutline.inference.onnx_file import write_onnx
 
 
 class _Pictures(nn.Module):
-    """Takes normalised (B, 3, S, S) pictures."""
+    """The picture side, for export: normalised (B, 3, S, S) pictures to (B, D) unit vectors."""
 
     def __init__(self, network: AdaptedNetwork | DualEncoder) -> None:
         super().__init__()
@@ -31,7 +31,11 @@ class _Pictures(nn.Module):
 
 
 class TextGraph(nn.Module):
-    """Takes (B, W, T) ids and masks: W windows of each text. A spare window's mask is all 0."""
+    """The text side, for export. It takes (B, W, T) ids and masks: W windows of each text.
+
+    A window is one context length of tokens. One that only pads a text to W has a mask of all 0. A
+    model that is not adapted reads only the first window.
+    """
 
     def __init__(self, model: AdaptedEmbedder | HubEmbedder, outputs: Sequence[str]) -> None:
         """Wrap the text side for export.
@@ -45,6 +49,8 @@ class TextGraph(nn.Module):
         self.before, self.after = len(self.windows.before), len(self.windows.after)
 
     def write(self, file: Path, weights: Path | None = None) -> dict[str, str]:
+        """Write the ONNX file. See `write_onnx` for `weights` and the result."""
+        # Two texts of three windows, as the exporter would take an axis of size 1 for a constant.
         example = torch.from_numpy(np.stack(self.windows.of(["a"] * 6))).view(2, 3, 2, -1)
         ids = {"input_ids": example[:, :, 0].clone(), "attention_mask": example[:, :, 1].clone()}
         return write_onnx(self, ids, self.outputs, file, free=2, weights=weights)
@@ -54,6 +60,7 @@ class TextGraph(nn.Module):
         if isinstance(self.network, DualEncoder):
             return [self.network.windows(windows[:, 0]).vectors]
         places = torch.arange(input_ids.shape[2])
+        # A text's own tokens, which are neither special tokens nor padding.
         is_word = (places >= self.before) & (places < attention_mask.sum(2, True) - self.after)
         vectors, tuned = self.network.windows(windows.flatten(0, 1))
         counts = is_word.sum(2).float()

@@ -13,7 +13,7 @@ from cutline.core.source_hash import modules_hash
 from cutline.encoders.embedder import Embedder
 from cutline.inference.weights import folder_stamp
 
-# What a converted model was made by.
+# A converted model is a cached ONNX text tower. It is made again if these modules' logic changes.
 _CODE = ("inference.convert", "inference.export_towers", "adapt.mix", "encoders.towers")
 _LOADING = threading.Lock()  # transformers cannot load in two threads at once
 
@@ -43,7 +43,10 @@ def _open(model: str | os.PathLike[str]) -> Embedder:
 
 
 def open_for_search(model: str | os.PathLike[str], *, prepack_weights: bool = False) -> Embedder:
-    """Load a model's ONNX text tower, which needs no torch, or else the whole model."""
+    """Load a model's ONNX text tower, which needs no torch, or else the whole model.
+
+    A damaged ONNX copy loses its manifest, so that it counts as not converted.
+    """
     if is_converted(name := os.fspath(model)):
         from cutline.inference.onnx_text import OnnxTextEmbedder
 
@@ -62,6 +65,7 @@ def open_for_search(model: str | os.PathLike[str], *, prepack_weights: bool = Fa
 
 
 def is_on_hub(name: str) -> bool:
+    """Tell whether a model's name is a hub repository and not a path. No request is made."""
     if Path(name).parent.exists():  # then it is a path, if perhaps mistyped
         return False
     from cutline.core.settings import is_folder  # pydantic is slow to import
@@ -85,7 +89,7 @@ def weights_folder(model: str) -> Path:
 
 
 def model_stamp(model: str) -> str:
-    """A hash of its files, which takes no loading. It is empty if it has none here."""
+    """Hash a model's files without loading it. The result is empty if it is not on this disk."""
     folder = _folder_of(model)
     with suppress(OSError):  # a stage is writing it anew
         files = [each for part in ("*", "base/*") for each in folder.glob(part)]
@@ -96,8 +100,10 @@ def model_stamp(model: str) -> str:
 
 @lru_cache(maxsize=16)
 def _stamp(folder: Path, _: tuple[str, ...]) -> str:
+    """Memoise `folder_stamp`. The files' stamps are passed only to be part of the memo's key."""
     return folder_stamp(folder)
 
 
 def _folder_of(model: str) -> Path:
+    """Return a hub model's cached snapshot, or else the name as a path."""
     return (cached_snapshot(model) if is_on_hub(model) else None) or Path(model)

@@ -23,9 +23,11 @@ def write_onnx(
     free: int = 1,
     weights: Path | None = None,
 ) -> dict[str, str]:
-    """The first `free` axes of each input may have any size. Large weights go in FILE.data.
+    """Export a network to ONNX. The first `free` axes of each input may have any size.
 
-    Those that the folder `weights` holds are left out. Returns the name there of each of them.
+    Large weights go in FILE.data. If a folder of `weights` is given, the tensors that it already
+    holds are left out of the graph, and the result maps their names in the graph to their names in
+    that folder. Otherwise the result is empty.
     """
     for library in ("torch.onnx", "onnxscript"):
         logging.getLogger(library).setLevel(logging.ERROR)

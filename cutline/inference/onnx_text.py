@@ -21,7 +21,7 @@ from cutline.inference.weights import mapped_tensors
 
 KIND = "converted model"
 GRAPH = "text.onnx"
-_MANY = 256  # texts, for which torch's batches, or its GPU, repay the loading
+_MANY = 256  # for more texts than this, torch's batches or its GPU repay the time to load it
 
 
 class OnnxTextEmbedder(Embedder):
@@ -50,7 +50,7 @@ class OnnxTextEmbedder(Embedder):
         self._windows = Windows(self._vocabulary.ids, **config["windows"])
         options: Any = onnxruntime.SessionOptions()
         options.intra_op_num_threads = min(8, Machine.from_environment().cores)
-        options.log_severity_level = 4
+        options.log_severity_level = 4  # fatal errors only
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.add_session_config_entry(
             "session.disable_prepacking", "0" if prepack_weights else "1"
@@ -78,6 +78,7 @@ class OnnxTextEmbedder(Embedder):
 
     @property
     def full(self) -> Embedder:
+        """The whole torch model, which is loaded on first use."""
         with self._lock:
             if self._full is None:
                 if (loaded := self._load()).digest != self.digest:
@@ -94,6 +95,7 @@ class OnnxTextEmbedder(Embedder):
     def pictures(
         self, items: Iterable[Item], pixels: Callable[[Item], np.ndarray], total: int | None = None
     ) -> Iterator[tuple[list[Item], Arrays]]:
+        # The loop runs once at most, so that torch is not loaded if there are no items.
         for first in (waiting := iter(items)):
             yield from self.full.pictures(chain([first], waiting), pixels, total)
 
@@ -118,6 +120,7 @@ class OnnxTextEmbedder(Embedder):
         return self.thresholds.between(len(self._windows.tokens([text])[0]), self._config["span"])
 
     def _run(self, output: str, texts: Sequence[str]) -> np.ndarray:
+        """Compute one output of the graph for each text. A plain base reads only one window."""
         refuse_overlong(texts)
         vectors = []
         for windows in self._windows.of(texts):  # (W, 2, T)

@@ -6,15 +6,17 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-_FEWEST = 1 << 16  # numbers of a tensor that is worth sharing
-_PEEK = 16
+_FEWEST = 1 << 16  # a tensor with fewer numbers is not worth sharing
+_PEEK = 16  # a matrix is looked up by this many of its first numbers, and then compared in full
 PLACEHOLDER = "shared"  # an empty file that the graph names for them, which has to exist
 
 
 def share_weights(model: ir.Model, tensors: Mapping[str, np.ndarray]) -> dict[str, str]:
-    """Leave only a placeholder of each, and return the name among `tensors` of each placeholder.
+    """Replace the graph's matrices that `tensors` also holds by placeholders, in place.
 
-    The exporter has transposed the weights of linear layers, so their products now do that.
+    Returns a map from each placeholder's name to its name in `tensors`.
+
+    The exporter transposes linear layers' weights, so their MatMul becomes one that transposes.
     """
     matrices = {name: each for name, each in tensors.items() if each.ndim == 2}
     by_start = {each[0, :_PEEK].tobytes(): name for name, each in matrices.items()}

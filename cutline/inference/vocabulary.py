@@ -1,6 +1,6 @@
-"""A tokenizer that is ready at once.
+"""A tokenizer that loads quickly, as it reads only the tokens that each query needs.
 
-SigLIP 2's has 256,000 tokens, and takes seconds to load. Byte-pair encoding can only ever use the
+SigLIP 2's full vocabulary of 256,000 takes seconds to load. Byte-pair encoding can only use the
 tokens that occur in the text, so those are looked up, and a tokenizer is built of them alone.
 """
 
@@ -24,6 +24,12 @@ _AMONG = "WHERE token IN (SELECT value FROM json_each(?))"
 
 
 def write_vocabulary(tokenizer: Tokenizer, folder: Path) -> None:
+    """Save a tokenizer for `Vocabulary`.
+
+    The tokens and merges of plain byte-pair encoding (BPE) go in SQLite: a merge as the token that
+    it makes, its priority (`rank`) and where its two halves meet (`cut`). The JSON then keeps only
+    the special and byte tokens. Any other kind of tokenizer is saved whole.
+    """
     whole = json.loads(tokenizer.to_str()) | {"padding": None, "truncation": None}
     model = whole["model"]
     has_affixes = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
@@ -41,8 +47,11 @@ def write_vocabulary(tokenizer: Tokenizer, folder: Path) -> None:
 
 
 class Vocabulary:
+    """Tokenizes texts with the files that `write_vocabulary` wrote."""
+
     def __init__(self, folder: Path) -> None:
         self._settings, self._lock = read_json(folder / _SETTINGS), threading.Lock()
+        # The longest token's length, or 0 if the tokenizer was saved whole, with no database.
         self._longest = self._settings.pop("longest", 0)
         self._least = _tokenizer(self._settings)
         if self._longest:
@@ -58,6 +67,7 @@ class Vocabulary:
         return [tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
 
     def _for_texts(self, texts: list[str]) -> Tokenizer:
+        """Build a tokenizer of just the tokens and merges that are substrings of these texts."""
         pieces = {
             word[start:end]
             for text in texts

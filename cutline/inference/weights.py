@@ -13,7 +13,7 @@ _SAMPLE = 4096  # bytes, from the start and the end of each tensor or file
 
 
 def folder_stamp(folder: Path) -> str:
-    """A hash that is the same for a copy of a model's folder, and is quick as it takes samples."""
+    """Hash a model's folder quickly, by sampling large files. A copy has the same hash."""
     digest = hashlib.sha256()
     for file in sorted(each for part in ("*", "base/*") for each in folder.glob(part)):
         if file.is_file() and not file.name.startswith("."):
@@ -42,10 +42,15 @@ def mapped_tensors(folder: Path) -> dict[str, np.ndarray]:
 
 
 def _layout(file: Path) -> Iterator[tuple[str, int, int, dict[str, Any]]]:
-    """Each tensor's name, first and last byte, and entry. A damaged file has none."""
+    """Yield each tensor's name, start and end offsets, and header entry, from a safetensors file.
+
+    The offsets are bytes from the start of the file, and the end is exclusive. Another kind of file
+    yields nothing. A damaged header raises no error, but may yield some entries before it stops.
+    """
     if file.suffix != ".safetensors":
         return
     with file.open("rb") as stream, suppress(ValueError, KeyError, TypeError, AttributeError):
+        # Eight bytes give the JSON header's length. The read is capped, in case they are damaged.
         length = int.from_bytes(stream.read(8), "little")
         for name, about in json.loads(stream.read(min(length, 1 << 27))).items():
             if name != "__metadata__":

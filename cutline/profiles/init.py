@@ -1,4 +1,4 @@
-"""`cutline init`: make a workspace from a profile."""
+"""`cutline init`: make a workspace from a profile, which is a ready-made params.yaml."""
 
 import json
 import os
@@ -46,6 +46,7 @@ _COMMITTED = (
     ".dvcignore",
     str(RECORD),
 )
+# Names that a workspace needs, so an existing folder must not have them yet.
 _OURS = (*_COMMITTED, "data", "input", ".lib")
 _UNFINISHED = ".cutline-unfinished.json"
 
@@ -85,7 +86,7 @@ def is_workspace(root: Path) -> bool:
 
 @contextmanager
 def only_maker(root: Path) -> Iterator[None]:
-    """Refuse a second process that would make the same workspace, which may not exist yet."""
+    """Hold a lock that keeps other processes from making this workspace. It need not exist yet."""
     try:
         lock = FileLock(lock_file(root), is_singleton=True).acquire(timeout=0)
     except Timeout:
@@ -96,7 +97,11 @@ def only_maker(root: Path) -> Iterator[None]:
 
 @contextmanager
 def _new_workspace(root: Path) -> Iterator[Path]:
-    """The folder to fill. A new one appears by a rename, and an old one is marked meanwhile."""
+    """Yield the folder to fill, and undo the work if the block fails.
+
+    A new folder appears by an atomic rename. An existing one holds a marker file meanwhile, which
+    lists what is being added, so that even a killed attempt can be cleared away.
+    """
     if not root.exists():
         with atomic_folder(root) as folder:
             yield folder
@@ -131,6 +136,7 @@ def params_editor() -> YAML:
 
 
 def _fill(profile: str, data: Path | None, edit: Edit | None) -> Status:
+    """Write a profile's params into the current folder, and set up git and DVC there."""
     record = WorkspaceRecord(input=relative_to_workspace(data) if data else None)
     link_input(record, data)
     yaml = params_editor()
@@ -158,7 +164,7 @@ def _fill(profile: str, data: Path | None, edit: Edit | None) -> Status:
 
 
 def _switch_off_absent(params: Any) -> dict[str, str]:
-    """Mark the entries that lack a file, and return that file by entry."""
+    """Disable the entries that lack a file, and return the first missing path of each."""
     absent: dict[str, str] = {}
     for key, path in missing_paths(resolve(json.loads(json.dumps(params))).params).items():
         section, name, *_ = key.split(".")

@@ -17,13 +17,17 @@ _VCR_FILES = ("train.jsonl", "val.jsonl", "test.jsonl")
 
 
 def locate_paper_data(params: Any) -> None:
-    """Correct each path that is absent, if its file or folder, or a zip of that, lies elsewhere."""
-    paths = survey()[1:]
+    """Point the paper profile's entries at the data that are found under `input`, in place.
+
+    A path that is absent is replaced if its file or folder, or a zip of that, lies elsewhere.
+    """
+    paths = survey()[1:]  # without `input` itself
     for section in ("corpora", "texts", "questions", "sequences", "events"):
         for entry in params[section].values():
             for key in {"source", "images"} & set(entry):
                 given = [entry[key]] if isinstance(entry[key], str) else entry[key]
                 entry[key] = [_find(Path(path), paths).as_posix() for path in given]
+    # BookCorpus is published in two files. Add the second if the first was found.
     books = params["texts"]["books"]["source"]
     if (
         second := Path(books[0].replace("_p1.txt", "_p2.txt"))
@@ -37,7 +41,10 @@ def locate_paper_data(params: Any) -> None:
 
 
 def _drop_absent_test(entry: Any) -> bool:
-    """Remove the test questions and pictures unless both exist. Only a submission needs them."""
+    """Remove the test questions and pictures unless all exist, and return whether it did.
+
+    Only a submission to a leaderboard needs them.
+    """
     tests = [path for path in (*entry["source"], *entry["images"]) if _is_test(Path(path))]
     if all(Path(path).exists() for path in tests):
         return False
@@ -47,6 +54,10 @@ def _drop_absent_test(entry: Any) -> bool:
 
 
 def _find(wanted: Path, paths: Sequence[Path]) -> Path:
+    """Return `wanted` if it exists, or else the first of `paths` with one of its known names.
+
+    Case is ignored, and zips are tried last. If nothing matches, `wanted` is returned as it is.
+    """
     if wanted.exists():
         return wanted
     spellings = [wanted.name.lower(), *_OTHER_NAMES.get(wanted.name, ())]

@@ -1,4 +1,4 @@
-"""Find a profile's data sets under `input`, in the layouts in which they are published."""
+"""Find the thesis profile's data sets under `input`, in the layouts that they are published in."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -14,11 +14,12 @@ DEPTH = 5  # Kaggle's ImageNet lies at NAME/ILSVRC/Data/CLS-LOC/train
 MAX_ENTRIES = 300  # a larger folder holds pictures, not data sets
 _SPLIT_FOLDER = re.compile(r"(train|val|test|unlabeled)(\d{4})?")
 
+# The settings to write into an entry of the params, or None if its data were not found.
 Found = dict[str, Any] | None
 
 
 def survey() -> list[Path]:
-    """The files and folders near the top of `input`, shallowest first."""
+    """List `input` itself and the files and folders down to `DEPTH` below it, shallowest first."""
     all_paths, level = [INPUT], [INPUT] if INPUT.is_dir() else []
     for _ in range(DEPTH):
         level = [path for folder in level for path in _inside(folder)]
@@ -27,6 +28,7 @@ def survey() -> list[Path]:
 
 
 def _inside(folder: Path) -> Iterator[Path]:
+    """Yield a folder's visible entries, unless its name or size shows that it holds pictures."""
     if not folder.is_dir() or _SPLIT_FOLDER.fullmatch(folder.name):
         return
     try:
@@ -38,6 +40,7 @@ def _inside(folder: Path) -> Iterator[Path]:
 
 
 def _coco(paths: list[Path]) -> Found:
+    """Find COCO's caption files and their pictures, preferring 2017 to 2014. Val is optional."""
     for year in ("2017", "2014"):
         for train in (path for path in paths if path.name == f"captions_train{year}.json"):
             root = train.parent.parent if train.parent.name == "annotations" else train.parent
@@ -54,6 +57,7 @@ def _coco(paths: list[Path]) -> Found:
 
 
 def _imagenet(paths: list[Path], classes: list[str]) -> Found:
+    """Find an ImageNet folder with these classes, and val's labels if val has no class folders."""
     for train in (path for path in paths if path.name == "train"):
         if all((train / wnid).is_dir() for wnid in classes) and train.with_name("val").is_dir():
             entry = {"source": train.parent.as_posix()}
@@ -67,7 +71,11 @@ def _imagenet(paths: list[Path], classes: list[str]) -> Found:
 
 
 def _place_janes(paths: list[Path], params: Any) -> None:
-    """PDFs and saved pages are the site's source. Anything else is an export, and needs no site."""
+    """Point the params at the user's copy of Janes, or switch its site off if there is none.
+
+    PDFs and saved pages become the site's source. Anything else is an export, which the corpus
+    reads directly, so the site is removed.
+    """
     janes = next((path for path in paths[1:] if path.stem.lower().startswith("janes")), None)
     if janes is None:  # Nobody's site is crawled until the user says so.
         params["sites"]["janes"].insert(0, "enabled", False, comment="it needs your subscription")
@@ -86,6 +94,8 @@ def _wikidata(paths: list[Path]) -> Found:
 
 
 def _weights(pattern: str) -> Callable[[list[Path]], Found]:
+    """Return a function that finds the first weights file whose path matches `pattern`."""
+
     def find(paths: list[Path]) -> Found:
         files = (path for path in paths if path.name.lower().endswith(WEIGHT_SUFFIXES))
         named = (path for path in files if re.search(pattern, path.as_posix().lower()))

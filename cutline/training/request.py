@@ -18,6 +18,7 @@ from cutline.training.source_kinds import SourcesByKind, list_settings, sort_sou
 from cutline.workspace.links import INPUT
 
 MODEL, CORPUS, SITE = "model", "photos", "publication"
+# Keys that `cutline train` does not accept as settings.
 _OURS = {"source", "site", "corpus", "serve"}
 _IMAGENET = {"architecture": "resnet50", "weights": "timm/resnet50.a1_in1k"}
 
@@ -32,7 +33,7 @@ class Request:
 
     @classmethod
     def of(cls, sources: Sequence[str], labels: str | None, given: Mapping[str, Any]) -> "Request":
-        """Checks all that can be checked before a workspace is made."""
+        """Build a request, checking all that can be checked before a workspace is made."""
         known = {k for m in (AdaptSettings, CorpusEntry, SiteSettings) for k in m.model_fields}
         if odd := [key for key in given if key not in known - _OURS]:
             raise CutlineError(f"there is no setting '{odd[0]}'; {suggest(odd[0], known - _OURS)}")
@@ -56,18 +57,21 @@ class Request:
 
     @property
     def data(self) -> Path | None:
-        """What the workspace's `input` leads to: the first source's folder."""
+        """The folder for the workspace's `input` link: that of the first local source, if any."""
         files = [Path(s) for s in (*self.sources.corpus, *self.sources.site) if not is_address(s)]
         return next((path if path.is_dir() else root_of(path) for path in files), None)
 
     def left_out(self, params: Any) -> list[str]:
-        """The sources in these params that are still there, and are not asked for now."""
+        """List the sources in these params that still exist, but that the request omits."""
         asked = {*map(_as_recorded, [*self.sources.corpus, *self.sources.site])}
         earlier = [_as_recorded(source) for sources in _sources_in(params) for source in sources]
         return [s for s in earlier if s not in asked and (is_address(s) or Path(s).exists())]
 
     def apply(self, params: Any) -> None:
-        """Change only what is asked for. The current folder is the workspace."""
+        """Write the request into `params` in place, and leave the other settings as they are.
+
+        The current folder must be the workspace.
+        """
         corpus, settings = params["corpora"][CORPUS], dict(self.settings)
         if "images" in settings:
             settings["images"] = self._inside(settings["images"])
@@ -108,16 +112,19 @@ class Request:
 
 
 def _sources_in(params: Any) -> tuple[Any, Any]:
+    """Return the corpus's sources and its site's sources, as two lists."""
     corpus = params["corpora"][CORPUS]
     site = (params.get("sites") or {}).get(corpus.get("site"), {})
     return as_list(corpus.get("source") or []), as_list(site.get("source") or [])
 
 
 def _part(settings: Mapping[str, Any], model: Any) -> dict[str, Any]:
+    """Select the settings that are fields of a pydantic model."""
     return {key: value for key, value in settings.items() if key in model.model_fields}
 
 
 def _site_part(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Select the settings for the site: its own, the picture sizes, and how to read a table."""
     site_only = {
         k: v for k, v in _part(settings, SiteSettings).items() if k not in CorpusEntry.model_fields
     }
@@ -126,11 +133,15 @@ def _site_part(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _as_recorded(source: str) -> str:
+    """Put a source in a form to compare: an address with its keys masked, or an absolute path."""
     return masked_with_path(source) if is_address(source) else _absolute(source)
 
 
 def _absolute(source: str) -> str:
-    """A file keeps its own name and folder, even if it is a link."""
+    """Make a path absolute, and leave an address as it is.
+
+    Links to folders are resolved, but a file keeps its own name and folder even if it is a link.
+    """
     if is_address(source):
         return source
     path = Path(source)

@@ -25,7 +25,10 @@ _LIST_KEYS = ("image_column", "caption_column", "split_column", "sheet", "encodi
 
 @dataclass
 class SourcesByKind:
-    """A folder with both photos and publications is in both."""
+    """Sources for `ingest` (`corpus`: captioned pictures) and `scrape` (`site`: publications).
+
+    A folder with both photos and publications is in both lists.
+    """
 
     corpus: list[str] = field(default_factory=list)
     site: list[str] = field(default_factory=list)
@@ -97,6 +100,7 @@ def list_settings(reading: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _ingest_problem(source: str, reading: Mapping[str, Any]) -> str | None:
+    """Say why `ingest` could not read a source, judging by its first rows, or return None."""
     settings = validate(CorpusSettings, {**reading, "source": source})
     readers = logging.getLogger("cutline.corpus")
     level = readers.level
@@ -114,6 +118,7 @@ def _ingest_problem(source: str, reading: Mapping[str, Any]) -> str | None:
 
 
 def _gives_pairs(source: str, reading: Mapping[str, Any]) -> bool:
+    """Tell whether `scrape` finds a picture among the first entries of a local source."""
     from cutline.harvest.journal import Find  # these load Scrapy and PDFium
     from cutline.harvest.scrape import local_entries
 

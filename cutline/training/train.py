@@ -28,11 +28,14 @@ from cutline.workspace.template import WorkspaceRecord, link_input, relative_to_
 
 log = logging.getLogger(__name__)
 
+# The kinds of stage that still run with `fit=False`.
 _WITHOUT_FIT = ("plan", "scrape", "ingest", "index")
 
 
 @dataclass(frozen=True)
 class Trained:
+    """What `train` returns: where its outputs are, and how the model scored."""
+
     model: Path  # for `cutline.load`
     corpus: Path
     report: Path
@@ -88,14 +91,17 @@ def train(
 
 
 def _run(fit: bool, cores: int, refresh: bool = False) -> None:
-    """Run the stale stages. Without `fit`, run only those of the corpus and its index."""
+    """Run the stale stages. Without `fit`, run only those of the corpus and its index.
+
+    If there was nothing to do, run once more with `refresh`, which crawls the sites again.
+    """
     with session(refresh=refresh) as run:
         stale = [node for node in run.nodes if node.stale and (fit or node.kind in _WITHOUT_FIT)]
         for node in stale:
             run.run(node, Slot(cores), _StageLog(quiet=node.kind == "report"), quiet_dvc=True)
         if run.trouble:
             log.warning("%s", run.trouble)
-    # The index follows a model that is stale until the next fit.
+    # Plans do not count as work. Without `fit` nor does the index, as its model stays stale.
     is_finished = all(node.kind in ("plan", "plan" if fit else "index") for node in stale)
     if is_finished and not refresh and any(node.kind == "scrape" for node in run.nodes):
         _run(fit, cores, refresh=True)
@@ -112,7 +118,7 @@ def _create(request: Request, root: Path) -> None:
 
 
 def _renew(request: Request, root: Path) -> None:
-    """The user's edits to params.yaml stay."""
+    """Apply the request to an existing workspace, keeping the user's edits to params.yaml."""
     resolved = load_params(PARAMS).params
     if MODEL not in resolved.adapted or resolved.adapted[MODEL].corpus != CORPUS:
         raise CutlineError(f"{root}: is another kind of workspace; choose a new folder")

@@ -14,7 +14,16 @@ from cutline.encoders.embedder import Embedder
 from cutline.inference.weights import folder_stamp
 
 # A converted model is a cached ONNX text tower. It is made again if these modules' logic changes.
-_CODE = ("inference.convert", "inference.export_towers", "adapt.mix", "encoders.towers")
+_CODE = (
+    "inference.convert",
+    "inference.export_towers",
+    "inference.onnx_file",
+    "inference.shared_weights",
+    "inference.vocabulary",
+    "adapt.mix",
+    "adapt.model",
+    "encoders.towers",
+)
 _LOADING = threading.Lock()  # transformers cannot load in two threads at once
 
 

@@ -1,4 +1,8 @@
-"""The served collection, which is loaded, indexed and kept up to date while the app answers."""
+"""The served collection, which is loaded, indexed and kept up to date while the app answers.
+
+A *view* is a `ServedCollection`: the pictures as indexed by one version of the model. The `Archive`
+holds the current view, and replaces it when the model is trained again.
+"""
 
 import logging
 import subprocess
@@ -22,8 +26,8 @@ from cutline.inference.loading import is_converted, model_stamp, open_for_search
 
 log = logging.getLogger(__name__)
 
-WATCH_SECONDS = 2
-_MODEL_SECONDS = 5  # that a request waits for the model, before it goes on without it
+WATCH_SECONDS = 2  # the shortest pause between checks for changes
+_MODEL_SECONDS = 5  # how long a request waits for the model, or for the first view
 _VERSIONS = count(1)
 
 
@@ -33,14 +37,14 @@ class NotReadyError(CutlineError):
 
 @dataclass
 class ServedCollection:
-    """The collection under one model."""
+    """A view: the collection under one model, with its indexing progress and derived results."""
 
     collection: Collection
     phase: str = "loading the model"
     seconds_left: float | None = None
     version: int = field(default_factory=lambda: next(_VERSIONS))
     has_model: threading.Event = field(default_factory=threading.Event)
-    made: dict[Any, Any] = field(default_factory=dict)  # what is worked out from it, by kind
+    made: dict[Any, Any] = field(default_factory=dict)  # its Atlas, Sorter and Misfits, by class
     making: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -48,6 +52,7 @@ class ServedCollection:
         return self.phase == "ready"
 
     def model(self) -> Embedder:
+        """Return the model, or raise `NotReadyError` if it does not load within a few seconds."""
         if not self.has_model.wait(_MODEL_SECONDS):
             raise NotReadyError("The model is still loading.")
         return self.collection.embedder
@@ -60,6 +65,12 @@ class ServedCollection:
 
 
 class Archive:
+    """Owns the current view, and the background thread that keeps it up to date.
+
+    `on_failure` is called if the first view cannot be opened. A later error is kept in `trouble`,
+    and the last view is still served.
+    """
+
     def __init__(self, places: Places, on_failure: Callable[[Exception], None]) -> None:
         self.places = places
         self.current: ServedCollection | None = None
@@ -73,13 +84,14 @@ class Archive:
         self._thread.start()
 
     def stop(self) -> None:
-        """What has been indexed is kept."""
+        """Stop the background thread and child processes. What has been indexed is kept."""
         self.stopping.set()
         for child in self._children:
             child.kill()
         self._thread.join(20)
 
     def view(self) -> ServedCollection:
+        """Return the current view, or raise `NotReadyError` if none opens within a few seconds."""
         if not self._has_view.wait(_MODEL_SECONDS) or self.current is None:
             raise NotReadyError("The pictures are still being listed.")
         return self.current
@@ -94,6 +106,7 @@ class Archive:
         return child
 
     def _run(self) -> None:
+        """Open the first view, and then poll for changes until the archive is stopped."""
         try:
             self._open()
         except KeyboardInterrupt:
@@ -109,9 +122,10 @@ class Archive:
                 pause = max(WATCH_SECONDS, 10 * (time.monotonic() - began) * is_idle)
 
     def _follow(self) -> bool:
-        """Take in what has changed, and say if anything has. During a fit, the last model stays."""
+        """Pick up changed files or a new model, and return whether anything changed."""
         assert self.current
         try:
+            # The stamp is empty while training rewrites the model. The last model then stays.
             if model_stamp(self.places.model) in ("", self._model_stamp):
                 has_changed = self._refresh(self.current)
             else:
@@ -126,14 +140,18 @@ class Archive:
         return has_changed
 
     def _open(self) -> None:
-        """The first is shown as soon as it has pictures, and a later one once it is whole."""
+        """Open and index a view with the present model.
+
+        The first view is served as soon as it has pictures. A later one replaces it only when it is
+        fully indexed.
+        """
         model = self.places.model
         view = ServedCollection(
             Collection(self.places, lambda: open_for_search(model, prepack_weights=True))
         )
         self._model_stamp, steps = model_stamp(model), view.collection.refreshing()
         while not len(view.collection):
-            if next(steps, True):
+            if next(steps, True):  # A step yields None, so True means that none is left.
                 raise CutlineError(NONE_READ)
         if not self.current:
             self._show(view)
@@ -148,6 +166,7 @@ class Archive:
         log.info("ready, with %s pictures", f"{view.counts()[1]:,}")
 
     def _refresh(self, view: ServedCollection) -> bool:
+        """Refresh a view and return whether it changed. If its index did, drop derived results."""
         collection = view.collection
         before = collection.store.version, collection.log.reloads
         self._take(view, collection.refreshing())
@@ -159,7 +178,7 @@ class Archive:
         return has_changed
 
     def _take(self, view: ServedCollection, steps: Iterator[None]) -> None:
-        """Go through the steps of a refresh, and work out how long the rest will take."""
+        """Run the steps of a refresh, and update the view's phase and estimated time left."""
         start: tuple[float, int] | None = None
         try:
             for _ in steps:
@@ -180,6 +199,7 @@ class Archive:
         self._has_view.set()
 
     def _convert(self, embedder: Embedder) -> "subprocess.Popen[bytes] | None":
+        """Start converting the model for faster queries in a child process, if it can be."""
         if not embedder.can_convert:
             return None
         return self.spawn("cutline.inference.convert", self.places.model)

@@ -1,4 +1,9 @@
-"""The map of the whole archive. UMAP places a sample, and the rest lie with their nearest in it."""
+"""The 2-D map of the collection.
+
+UMAP lays out a sample of the pictures, and only those are drawn. Each other picture takes the
+position of its nearest neighbour in the sample, so that a lasso selects it too. A *place* is an (x,
+y) position on the map.
+"""
 
 import threading
 from pathlib import Path
@@ -15,11 +20,13 @@ from cutline.core.errors import CutlineError
 from cutline.core.folders import atomic_folder, read_json, write_json
 from cutline.core.user_cache import claim
 
-DRAWN = 10_000
-_MOST_CORNERS, _BLOCK = 500, 2048
+DRAWN = 10_000  # the size of the sample
+_MOST_CORNERS, _BLOCK = 500, 2048  # corners of a lasso, and pictures positioned at a time
 
 
 class Atlas:
+    """The map of one view. It is computed in the background, and cached on disk."""
+
     def __init__(self, archive: Archive, view: ServedCollection) -> None:
         if not view.is_ready:
             raise NotReadyError("The map is drawn once the pictures are indexed.")
@@ -45,7 +52,10 @@ class Atlas:
         return regions | about
 
     def inside(self, region: str) -> np.ndarray:
-        """Whether each picture lies within a lasso: the map's key, and x,y of each corner."""
+        """Return a mask of the pictures inside a lasso, which is given as "KEY,x,y,x,y,...".
+
+        KEY identifies the map that the lasso was drawn on.
+        """
         key, *numbers = region.split(",")
         if key != self._folder.name[:6]:
             raise CutlineError("The map has changed since this part was chosen; choose it again.")
@@ -77,6 +87,7 @@ class Atlas:
             self._failure = error
 
     def _lay_out(self, work: Path) -> None:
+        """Run `cutline.app.layout` on the sample. Its inputs and outputs are files in `work`."""
         captions = [each.caption or "" for each in self._collection.pictures(self._rows)]
         np.save(work / "vectors.npy", self._collection.store.vectors.of(self._rows))
         write_json(work / "captions.json", {"captions": captions})
@@ -84,6 +95,7 @@ class Atlas:
             raise CutlineError("see the messages of `cutline serve`")
 
     def _place_all(self, work: Path) -> np.ndarray:
+        """Return every row's (x, y): its own if sampled, or else its nearest sampled picture's."""
         vectors, drawn, axes = (
             self._collection.store.vectors,
             *(np.load(work / f"{n}.npy") for n in ("drawn", "axes")),
@@ -96,5 +108,6 @@ class Atlas:
         )
         for start in range(0, len(rest), _BLOCK):
             reduced = vectors.of(rows := rest[start : start + _BLOCK]) @ axes
+            # The nearest in PCA space: minimising |r - s|² is maximising r·s - |s|² / 2.
             places[rows] = drawn[(reduced @ sample.T - (sample**2).sum(1) / 2).argmax(1)]
         return places

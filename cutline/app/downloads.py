@@ -1,4 +1,4 @@
-"""Zips and tables for people to take away."""
+"""Build the zip and CSV files that the app offers for download."""
 
 import csv
 import io
@@ -13,12 +13,14 @@ from cutline.corpus.fields import as_one_text, field_key
 from cutline.pictures.decode import BadImageError
 
 _COLUMNS = ("file", "caption", "credit", "date", "title", "source", "copy", "licence")
+# The start of a cell that a spreadsheet would run as a formula, with full-width signs too.
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
+# File names that Windows reserves for devices.
 _DEVICE = re.compile(r"(?i)(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)")
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> bytes:
-    """An apostrophe keeps a spreadsheet from taking a text for a formula."""
+    """Encode rows as CSV for spreadsheets. Text that looks like a formula gets an apostrophe."""
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
         [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
@@ -48,7 +50,7 @@ def with_table(
     original_of: Callable[[Hit], Original],
     name_of: Callable[[int, Hit, str], str],
 ) -> Iterator[tuple[str, bytes]]:
-    """The files of a zip: the originals where they can be reached, and pictures.csv.
+    """Yield a zip's (name, bytes): each original, or else its copy, and then pictures.csv.
 
     Args:
         name_of: Gives a file's name in the zip, from its number, its picture and its own name.
@@ -72,7 +74,10 @@ def with_table(
 
 
 def field_columns(names: Iterable[str], taken: Sequence[str]) -> dict[str, str]:
-    """Each field's column, by its key. Credit and licence have columns of their own already."""
+    """Map each field's key to a column heading that does not clash with those in `taken`.
+
+    Credit and licence are omitted, as they have columns of their own.
+    """
     columns: dict[str, str] = {}
     for name in names:
         if (key := field_key(name)) not in ("credit", "licence"):

@@ -33,6 +33,7 @@ def _peer_user(client: tuple[str, int], server: tuple[str, int]) -> int | None:
     try:
         hosts = [socket.inet_pton(family, host) for host, _ in (client, server)]
         query = struct.pack("=BBxxi", family, socket.IPPROTO_TCP, -1)  # in any state
+        # inet_diag_sockid: the ports and addresses, any interface (0), and no cookie (-1).
         query += struct.pack("!HH16s16sIq", client[1], server[1], *hosts, 0, -1)
         header = struct.pack("=IHHII", 16 + len(query), _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST, 0, 0)
         with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:

@@ -1,4 +1,4 @@
-"""Keep other sites and other people out: every request passes here first."""
+"""Keep other sites and people out: middleware that checks each request's token, origin and size."""
 
 import ipaddress
 import re
@@ -60,6 +60,7 @@ class Guard:
         await (self._answer(Request(scope)) or self._app)(scope, receive, with_headers)
 
     def _answer(self, request: Request) -> Response | None:
+        """Return a refusal or a redirect, or None to let the request through to the app."""
         headers, path = request.headers, request.scope["path"]
         bearer = headers.get("authorization", "").removeprefix("Bearer ")
         given = bearer, request.cookies.get(self._cookie), request.query_params.get("token")
@@ -70,6 +71,7 @@ class Guard:
             return _refusal(403, f"This server answers only to localhost. {_NEEDS_TOKEN}")
         if _is_from_another_site(request, has_token):
             return _refusal(403, "The request comes from another site.")
+        # Move a token from a page's address into a cookie, so that it leaves the address bar.
         if self._is_token(request.query_params.get("token")) and not path.startswith("/api/"):
             rest = urlencode([p for p in request.query_params.multi_items() if p[0] != "token"])
             response = RedirectResponse(f"?{rest}", 303)

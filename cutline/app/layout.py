@@ -1,4 +1,7 @@
-"""Lay vectors out by UMAP, and name the map's regions. It runs as a process of its own."""
+"""Lay vectors out by UMAP, and name the map's regions. It runs as a process of its own.
+
+A *region* is a k-means cluster of the 2-D positions.
+"""
 
 import sys
 import warnings
@@ -12,11 +15,13 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from cutline.core.folders import read_json, write_json
 
+# PCA components, the fewest points for UMAP, the most regions, and words in a region's name.
 _AXES, _FEWEST_FOR_UMAP, _MOST_REGIONS, _WORDS = 48, 20, 20, 3
 
 
 def lay_out(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Project vectors to (N, 2) positions from 0 to 100, and return (D, K) principal axes too."""
+    # With under three vectors, add two made-up ones, so that PCA finds two axes.
     padded = (
         np.vstack([vectors, -vectors[:1], np.roll(vectors[:1], 1)]) if len(vectors) < 3 else vectors
     )
@@ -32,7 +37,10 @@ def lay_out(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def region_names(captions: Sequence[str], regions: np.ndarray) -> list[str]:
-    """The words that most of each region's captions have, and fewest of the others."""
+    """Name each region by words that are common in its captions and rare in the others.
+
+    `regions` gives the region number of each caption.
+    """
     counter = CountVectorizer(
         binary=True, stop_words="english", token_pattern=r"\b[^\W\d_][\w-]+\w\b"
     )
@@ -44,9 +52,11 @@ def region_names(captions: Sequence[str], regions: np.ndarray) -> list[str]:
     for region in range(regions.max() + 1):
         counts = np.asarray(has[regions == region].sum(0))[0]
         share = counts / max(1, (regions == region).sum())
+        # Each word's term in the KL divergence of the region from the whole, if it occurs twice.
         merit = share * np.log((share + 1e-9) / overall) * (counts >= 2)
         chosen: list[str] = []
         for at in np.argsort(-merit, kind="stable")[:12]:
+            # Skip weak words. The same first four letters count as one word, as in tank and tanks.
             if merit[at] > 0.01 and not any(words[at][:4] == each[:4] for each in chosen):
                 chosen.append(words[at])
         names.append(", ".join(chosen[:_WORDS]))
@@ -54,7 +64,9 @@ def region_names(captions: Sequence[str], regions: np.ndarray) -> list[str]:
 
 
 def _main(work: Path) -> None:
+    """Read the vectors and captions in `work`, and write the positions, axes and regions there."""
     places, axes = lay_out(np.load(work / "vectors.npy"))
+    # The number of regions grows with the square root: 4 for 100 pictures, 20 from 2,500.
     count = int(np.clip(len(places) ** 0.5 / 2.5, 1, _MOST_REGIONS))
     clusters = KMeans(count, random_state=0, n_init=3).fit(places)
     names = region_names(read_json(work / "captions.json")["captions"], clusters.labels_)

@@ -1,4 +1,8 @@
-"""How well each caption fits its picture, worked out in the background."""
+"""Find *misfits*, the pictures whose captions match them worst, in a background thread.
+
+A caption's *fit* is the share of random pictures, the distractors, that match it no better than its
+own picture does.
+"""
 
 import threading
 
@@ -31,10 +35,10 @@ class Misfits:
         self.total, self.done = len(self._rows), 0
         self._failure: Exception | None = None
         (thread := threading.Thread(target=self._judge_all, daemon=True)).start()
-        thread.join(2)
+        thread.join(2)  # so that a small collection is finished by the first reply
 
     def worst_first(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that are judged so far, and every row's fit."""
+        """Return the rows that are scored so far, worst first, and the fits, indexed by row."""
         if self._failure:
             raise CutlineError(f"The captions could not be judged: {self._failure}")
         rows = self._rows[: self.done]

@@ -27,13 +27,17 @@ from cutline.corpus.readers.records import read_image_file
 from cutline.pictures.decode import BadImageError, decode, decode_reduced, open_image
 from cutline.workspace.params import PARAMS, load_params
 
+# The path of a picture that was cut from a page: FILE#page=N&box=LEFT,TOP,RIGHT,BOTTOM.
 _PRINTED = re.compile(r"(?s)(.*)#page=(\d+)&box=(-?\d+),(-?\d+),(-?\d+),(-?\d+)")
+# A page preview's long side, the highest PDF scale (300 dpi), and a rendered crop's long side.
 _PAGE_SIDE, _FINEST, _LARGEST = 1600, 300 / 72, 4000
 _PDFIUM = threading.Lock()  # it may be used by one thread at a time
 
 
 @dataclass(frozen=True)
 class PrintedPage:
+    """The page of a PDF or scan that a picture was cut from, and where the picture is on it."""
+
     file: File
     number: int  # from 1
     jpeg: bytes
@@ -42,13 +46,17 @@ class PrintedPage:
 
 @dataclass(frozen=True)
 class Original:
+    """The best available file of a picture."""
+
     data: bytes
     name: str
-    is_copy: bool = False  # the corpus's own, since nothing better is to be had
+    is_copy: bool = False  # it is the corpus's downscaled copy, as nothing better was found
     page: PrintedPage | None = None
 
 
 class Originals:
+    """Finds pictures' originals, and caches the last few."""
+
     def __init__(self) -> None:
         self._roots = lru_cache(16)(_roots)
         self._find = lru_cache(4)(self._look_up)
@@ -60,6 +68,10 @@ class Originals:
         return self._find(source.path, str(collection.store.version), picture.path, data)
 
     def _look_up(self, corpus: Path, stamp: str, path: str, copy: bytes) -> Original:
+        """Find the original at `path` that looks like the corpus's `copy`, or else use the copy.
+
+        `stamp` is only a cache key, which changes when the collection does.
+        """
         printed = _PRINTED.fullmatch(path)
         place = PurePosixPath((printed[1] if printed else path).partition("?")[0])
         stem, stored = f"{place.stem}-page-{printed[2]}" if printed else place.stem, decode(copy)
@@ -72,6 +84,7 @@ class Originals:
                             return Original(data, file.name)
                     continue
                 page, cut = _on_page(file, data, *map(int, printed.groups()[1:]))
+                # The stored copy may have been rotated upright.
                 for turned in (cut.rotate(angle, expand=True) for angle in (0, 90, 270, 180)):
                     if _look_alike(turned, stored) and _same_shape(turned, stored):
                         return Original(_jpeg(turned), f"{stem}.jpg", page=page)
@@ -93,7 +106,11 @@ class Originals:
 
 
 def _roots(corpus: Path, stamp: str) -> list[Folder]:
-    """A workspace's sources. For any other corpus, the folders around it, and the current one."""
+    """Return the folders and zips in which to look for originals. `stamp` is only a cache key.
+
+    They are a workspace's sources or, for any other corpus, the folders around it and the current
+    one. The number of neighbouring folders and zips is capped, to keep the search short.
+    """
     if workspace := workspace_of(corpus):
         try:
             params = load_params(workspace / PARAMS).params
@@ -114,7 +131,7 @@ def _roots(corpus: Path, stamp: str) -> list[Folder]:
 
 
 def _on_page(file: File, data: bytes, number: int, *box: int) -> tuple[PrintedPage, Image.Image]:
-    """The page, and the picture cut from it at the file's own resolution, or a PDF's at 300 dpi."""
+    """Render a page, and crop `box` from it: at a scan's own resolution, or a PDF's at 300 dpi."""
     left, top, right, bottom = box
     if file.is_image:
         with open_image(data) as image:
@@ -132,18 +149,22 @@ def _on_page(file: File, data: bytes, number: int, *box: int) -> tuple[PrintedPa
                 whole = page.render(_PAGE_SIDE / max(size)).to_pil().convert("RGB")
         except (pdfium.PdfiumError, ValueError, IndexError) as error:
             raise BadImageError("unreadable PDF", str(error)) from None
+    # `size * 2` repeats the tuple, giving (width, height, width, height).
     return PrintedPage(file, number, _jpeg(whole), np.divide(box, size * 2).tolist()), cut
 
 
 def _partly_alike(first: Image.Image, second: Image.Image) -> bool:
+    """Whether two images look alike, or over 40% of their cells differ by under 5 levels."""
     return _look_alike(first, second) or (np.abs(_cells(first) - _cells(second)) < 5).mean() > 0.4
 
 
 def _cells(image: Image.Image) -> np.ndarray:
+    """Return the mean colours (0 to 255) of a 12 x 12 grid over the image, as a flat array."""
     return np.asarray(image.resize((12, 12), Image.Resampling.BOX), float).ravel()
 
 
 def _look_alike(first: Image.Image, second: Image.Image) -> bool:
+    """Whether two images' cells differ by under 4 levels on average, or correlate above 0.9."""
     a, b = _cells(first), _cells(second)
     if np.abs(a - b).mean() < 4:
         return True
@@ -152,10 +173,12 @@ def _look_alike(first: Image.Image, second: Image.Image) -> bool:
 
 
 def _same_shape(first: Image.Image, second: Image.Image) -> bool:
+    """Whether two images' aspect ratios are within 12% of each other."""
     return abs(first.width * second.height / (first.height * second.width) - 1) < 0.12
 
 
 def _ends(whole: Image.Image, part: Image.Image) -> list[Image.Image]:
+    """Crop the left and right ends of `whole`, each with the aspect ratio of `part`."""
     width = min(whole.width, max(1, round(part.width * whole.height / part.height)))
     return [whole.crop((x, 0, x + width, whole.height)) for x in (0, whole.width - width)]
 

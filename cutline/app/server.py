@@ -84,6 +84,7 @@ def serve(
 
 
 def build_app(archive: Archive) -> FastAPI:
+    """Assemble the API and the pages. Access control is added by `Guard`."""
     app = FastAPI(title="cutline", openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
     app.state.services = Services(archive)
     for module in (search, pictures, classes, checking, selections):
@@ -100,7 +101,10 @@ def build_app(archive: Archive) -> FastAPI:
 
 class _Static(StaticFiles):
     def file_response(self, full_path: Pathlike, *args: Any, **options: Any) -> Response:
-        """Windows' registry may call a script plain text, which browsers do not run."""
+        """Serve scripts as JavaScript.
+
+        Windows' registry may call a script plain text, which browsers do not run.
+        """
         response = super().file_response(full_path, *args, **options)
         if os.fspath(full_path).endswith(".js"):
             response.headers["Content-Type"] = "text/javascript; charset=utf-8"
@@ -108,6 +112,7 @@ class _Static(StaticFiles):
 
 
 def _report(services: Served) -> Response:
+    """Serve the workspace's report, sandboxed so that it can run no script."""
     if not (report := services.archive.places.report):
         raise HTTPException(404, "This model has no report.")
     rules = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -121,6 +126,7 @@ def _plotly() -> Response:
 
 
 def _explain(_: Request, error: Exception) -> Response:
+    """Turn an error into a JSON reply, with a status code for its type."""
     if isinstance(error, RequestValidationError):
         return JSONResponse({"detail": printable(_in_words(error.errors()[0]))}, 422)
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
@@ -137,6 +143,7 @@ def _in_words(mistake: Mapping[str, Any]) -> str:
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
+    """Open the listening socket. With no `port`, try the default one, and then any free one."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, PORT if port is None else port), family=family)

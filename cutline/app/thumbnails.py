@@ -12,6 +12,8 @@ _SHORT_SIDE, _LONG_SIDE = 384, 768  # as a corpus stores them by default
 
 
 class Thumbnails:
+    """Thumbnails and uploaded query pictures, stored as JPEGs in the user's cache."""
+
     def __init__(self) -> None:
         self._cache = UserCache()
 
@@ -21,11 +23,13 @@ class Thumbnails:
             return kept["jpeg"].tobytes()
         data = collection.read(picture)
         jpeg, *_ = to_stored_jpeg(data, _SHORT_SIDE, _LONG_SIDE, 85)
+        # A JPEG that was small enough already is not worth caching.
         if jpeg is not data:
             self._put(key, jpeg)
         return jpeg
 
     def upload(self, name: str) -> bytes | None:
+        """Return the uploaded picture with this id, or None if the cache does not have it."""
         return kept["jpeg"].tobytes() if (kept := self._cache.get(upload_key(name))) else None
 
     def add_upload(self, name: str, jpeg: bytes) -> None:

@@ -16,10 +16,14 @@ log = logging.getLogger(__name__)
 
 
 def build_index(model: Path, corpus: Path, out: Path) -> None:
-    """Index a corpus with a model. After a stop it starts again, with the cached encodings."""
+    """Index a corpus with a model, and write the index to `out`.
+
+    An interrupted run starts from the beginning, but reuses the cached encodings.
+    """
     embedder, source = open_embedder(model), CorpusSource(corpus, Path.cwd(), follow=False)
     with write_artifact(out, KIND) as (folder, facts), closing(Store(folder)) as store:
         store.ask("PRAGMA synchronous = OFF")  # The folder counts only once it is whole.
+        # The source's absolute path is not stored, as the index is shared between machines.
         sources = {store.source_number(source.key, None): source}
         for _ in (indexer := Indexer(store, sources, lambda: embedder, lambda _: None)).steps():
             pass
@@ -27,7 +31,7 @@ def build_index(model: Path, corpus: Path, out: Path) -> None:
             raise CutlineError(f"{corpus}: some of its pictures are damaged; ingest it again")
         store.vectors.pack(wholly=True)
         with store.writing() as database:
-            database.execute("UPDATE sources SET signature = ''")  # which tells of this machine
+            database.execute("UPDATE sources SET signature = ''")  # it is machine-specific
             database.execute("INSERT INTO words (words) VALUES ('optimize')")
         store.ask("VACUUM")
         facts.update(model=embedder.digest, model_stamp=model_stamp(str(model)), corpus=corpus.name)

@@ -1,4 +1,4 @@
-"""Captions' vectors under one model, each encoded once."""
+"""A disk cache of caption embeddings, so that a model encodes each caption once."""
 
 from collections.abc import Sequence
 
@@ -10,10 +10,13 @@ from cutline.encoders.embedder import Embedder
 
 
 class CaptionVectors:
+    """One model's caption embeddings, stored as float16 in the user's cache."""
+
     def __init__(self, embedder: Embedder) -> None:
         self._embedder, self._cache = embedder, UserCache()
 
     def of(self, texts: Sequence[str]) -> np.ndarray:
+        """Return the texts' (N, D) float32 vectors, and encode those that are not cached."""
         kept = {
             text: arrays["vector"] for text in texts if (arrays := self._cache.get(self._key(text)))
         }
@@ -22,6 +25,7 @@ class CaptionVectors:
         return np.stack([kept[text] for text in texts]).astype(np.float32)
 
     def put(self, texts: Sequence[str], vectors: np.ndarray) -> np.ndarray:
+        """Cache the texts' vectors, and return them as they are stored, in float16."""
         halves = vectors.astype(np.float16)
         self._cache.put(zip(map(self._key, texts), ({"vector": v} for v in halves), strict=True))
         return halves

@@ -1,4 +1,9 @@
-"""`Collection`: pictures with their fields and vectors, the one search, and users' work on them."""
+"""`Collection`: a searchable set of pictures, with their metadata and users' work on them.
+
+It joins a `Store`, the index, which can be rebuilt, to a `ChangeLog`, which holds users' work. A
+picture has a lasting *id*, which the log uses, and a *row*, its number in this index. A *mask* is a
+boolean array indexed by row. See `store` for the columns, and `identities` for how ids are kept.
+"""
 
 import json
 import logging
@@ -51,18 +56,23 @@ class Collection:
         load: Callable[[], Embedder] | None = None,
         index: Pathlike | None = None,
     ) -> None:
-        """Open it as it was left. `load` gives its model, once that is needed."""
+        """Open the index as it was left, without looking for changes in the sources.
+
+        Args:
+            load: Loads the model. It is called when the model is first needed.
+            index: The folder of the index, if it is not to be in the user's cache.
+        """
         self._load = load or (lambda: open_for_search(places.model))
         self._embedder: Embedder | None = None
         self._loading = threading.Lock()
-        self.reading = (
-            threading.Lock()
-        )  # held while the model reads a text, as tokenizers take turns
-        if not model_stamp(places.model):  # It has yet to be fetched.
+        # Held while the model encodes a text, as its tokenizer is not thread-safe.
+        self.reading = threading.Lock()
+        if not model_stamp(places.model):  # The model has yet to be downloaded.
             self._embedder = self._load()
         self.store, self.sources = open_store(places, index, lambda: self.embedder)
-        self.is_followed = bool(places.sources)  # or else an index is searched as it stands
+        self.is_followed = bool(places.sources)  # whether `refresh` scans the sources
         self.places = replace(places, sources=[source.path for source in self.sources.values()])
+        # Keeps the index from being evicted from the cache while it is open.
         self._claim = claim(self.store.folder)
         self._labels = {number: source.label for number, source in self.sources.items()}
         self.log = self._open_log()
@@ -70,6 +80,7 @@ class Collection:
         self.indexer = Indexer(self.store, self.sources, lambda: self.embedder, self._record)
         self._text_vector = lru_cache(512)(self._encode_text)
         self._corrected = lru_cache(1)(self._read_corrections)
+        # The state at which `_follow_log` last matched the store's ids to the log's.
         self._reconciled: object = None
         self._rows_version = 0
 
@@ -81,7 +92,7 @@ class Collection:
         *,
         index: Pathlike | None = None,
     ) -> Self:
-        """Open a workspace's collection, or a model's of the `images`, and bring it up to date.
+        """Open a workspace's collection, or one of a model and `images`, and refresh it.
 
         Args:
             images: Pictures, folders, zips and corpora. A workspace adds them to its own.
@@ -98,7 +109,7 @@ class Collection:
         self.close()
 
     def __len__(self) -> int:
-        """How many pictures it has, with those that are left out."""
+        """Count the pictures, including those that are left out."""
         return int(np.count_nonzero(self.store.present()))
 
     def close(self) -> None:
@@ -116,12 +127,12 @@ class Collection:
         self._embedder = same_model
 
     def refresh(self) -> None:
-        """Take in new, changed, renamed and deleted files, and others' changes."""
+        """Pick up new, changed, renamed and deleted files, and others' changes to the log."""
         for _ in self.refreshing():
             pass
 
     def refreshed(self) -> Self:
-        """Refresh it, and refuse it if it then has no picture."""
+        """Refresh the collection and return it. On failure, or if it is empty, close and raise."""
         try:
             self.refresh()
             if not len(self):
@@ -132,7 +143,7 @@ class Collection:
         return self
 
     def refreshing(self) -> Iterator[None]:
-        """Refresh it a step at a time. It may be searched, or left, between steps."""
+        """Refresh in steps. Between steps, the caller may search, or abandon the refresh."""
         self._follow_log(is_whole=False)
         with FileLock(lock_file(self.store.folder)):
             self.store.notice_others()
@@ -149,7 +160,7 @@ class Collection:
             trim_cache()
 
     def search(self, query: Query | str = "", *, limit: int = 20, offset: int = 0) -> Hits:
-        """The pictures that answer a query best, less those that are left out."""
+        """Return one page of the best hits for a query. Left-out pictures are never returned."""
         query = Query(query) if isinstance(query, str) else query
         if limit < 1 or offset < 0:
             raise CutlineError("give a limit of 1 or more, and an offset of 0 or more")
@@ -182,15 +193,16 @@ class Collection:
         return self.pictures(self._rows_of([picture]))[0]
 
     def pictures(self, rows: Iterable[int]) -> list[Hit]:
+        """Return the pictures in these rows, in order, skipping any that were deleted."""
         return list(map(self._picture, self.store.rows(rows)))
 
     def rows_of(self, ids: Sequence[str]) -> dict[str, int]:
-        """The row of each of these pictures that is here."""
+        """Map picture ids to their rows, omitting ids that are not in the collection."""
         rows = self.store.rows_of(map(self.log.canonical, ids))
         return {each: rows[now] for each in ids if (now := self.log.canonical(each)) in rows}
 
     def read(self, picture: Hit) -> bytes:
-        """A picture's file, or its corpus's copy."""
+        """Return the bytes of a picture's file or, for a corpus, of its downscaled copy."""
         return self.sources[picture.stored["source"]].read(dict(picture.stored))
 
     def fields(self) -> list[Field]:
@@ -212,12 +224,13 @@ class Collection:
         ]
 
     def shown(self) -> np.ndarray:
-        """A mask of the rows that are not left out."""
+        """Return a mask of the pictures that neither their corpus nor the log leaves out."""
         with self.store.lock:
             for_good = self.store.mask("SELECT row FROM pictures WHERE left_out")
             return np.asarray(self.store.present() & ~for_good & ~self._corrections()[0])
 
     def captioned(self) -> np.ndarray:
+        """Return a mask of the pictures with a caption, from their source or a correction."""
         with self.store.lock:
             stored = self.store.mask("SELECT row FROM pictures WHERE caption IS NOT NULL")
             return np.asarray(stored | self._corrections()[1])
@@ -229,6 +242,7 @@ class Collection:
         return short_hash(str(self.store.folder), self.store.fact("made") or "", rows)
 
     def _picture(self, row: Row) -> Hit:
+        """Build a `Hit` from a stored row, with the log's corrections applied."""
         captions = self.log.value(row["id"], changes.CAPTIONS)
         return Hit(
             id=row["id"],
@@ -239,21 +253,28 @@ class Collection:
             fields=json.loads(row["fields"] or "{}"),
             left_out=bool(row["left_out"] or self.log.value(row["id"], changes.LEFT_OUT)),
             corrected=bool(captions),
+            # "within" is a path to cite the picture by, which names no local folder.
             stored=row | {"within": row["path"] or row["name"] or self._labels.get(row["source"])},
         )
 
     def _path(self, source: int, name: str) -> str:
+        """Return the path to show for a file: its original's, or else its name in its corpus."""
         known = self.sources.get(source)
         return original_path(known.path, name) if known and known.has_originals else name
 
     def _rows_of(self, ids: Sequence[str]) -> list[int]:
+        """Return the rows of these ids, and raise for an unknown id."""
         rows = self.rows_of(ids)
         if absent := [picture for picture in ids if picture not in rows]:
             raise CutlineError(f"there is no picture with the id '{printable(absent[0]):.40}'")
         return [rows[picture] for picture in ids]
 
     def _allowed(self, query: Query) -> np.ndarray:
-        """A picture dated 1944 passes for any part of 1944, and one with no date for none."""
+        """Return a mask of the pictures that pass the query's filters and are not left out.
+
+        A picture dated 1944 passes a filter for any part of 1944. An undated one passes no date
+        filter.
+        """
         allowed, mask = self.shown(), self.store.mask
         if sources := list(map(printable, _as_list(query.source))):
             for name in sources:
@@ -264,6 +285,7 @@ class Collection:
                     raise CutlineError(f"no picture is from '{name:.200}'; {suggest(name, known)}")
             allowed &= mask(f"SELECT row FROM pictures WHERE document {AMONG}", json.dumps(sources))
         if query.since or query.until:
+            # The years 1000 and 9999 stand in for an open end.
             first, last = _days(query.since or "1000")[0], _days(query.until or "9999")[1]
             dated = (
                 "SELECT row FROM pictures WHERE last_day > 0 AND last_day >= ? AND first_day <= ?"
@@ -283,7 +305,7 @@ class Collection:
         return allowed
 
     def _matching(self, match: str) -> np.ndarray:
-        """The rows whose words, as they have been corrected, answer a query of FTS5."""
+        """Return a mask of the rows that match an FTS5 query, using any corrected captions."""
         is_corrected = self._corrections()[1]
         stored = self.store.mask("SELECT rowid FROM words WHERE words MATCH ?", match)
         corrected = self.store.ask("SELECT rowid FROM corrected WHERE corrected MATCH ?", match)
@@ -294,6 +316,10 @@ class Collection:
         return self._corrected(self.store.version, self.log.version)
 
     def _read_corrections(self, *_: int) -> tuple[np.ndarray, np.ndarray]:
+        """Compute `_corrections`, and rebuild the full-text table of corrected captions.
+
+        The arguments are version numbers, which serve only as the cache key.
+        """
         captions = self.work.corrections()
         left_out, corrected = (self.store.rows_of(ids) for ids in (self.work.left_out(), captions))
         rows = self.store.rows(corrected.values(), "row, id, credit, fields")
@@ -307,7 +333,11 @@ class Collection:
     def _vector(
         self, query: Query, text: str, like: list[int]
     ) -> tuple[np.ndarray | None, float | None]:
-        """The query's vector, and the cosine under which a picture does not fit it."""
+        """Return the query's vector, and the minimum cosine for a picture to count as a match.
+
+        The text and the mean of the examples have equal weight. The vector is None if the model has
+        nothing to rank by. The minimum is known only for a text without examples.
+        """
         examples = self._example_vectors(query, like)
         if not text or (query.words and not self.embedder.reads_text):
             return unit(examples.mean(0)) if len(examples) else None, None
@@ -315,6 +345,7 @@ class Collection:
         return (unit(unit(examples.mean(0)) + vector), None) if len(examples) else (vector, least)
 
     def _encode_text(self, text: str, by_base: bool) -> tuple[np.ndarray, float | None]:
+        """Return a text's vector, and its minimum score, which is None with `by_base`."""
         model = self.embedder
         with self.reading:
             if by_base:
@@ -322,6 +353,7 @@ class Collection:
             return model.texts([text])[0], model.min_score(text)
 
     def _example_vectors(self, query: Query, like: list[int]) -> np.ndarray:
+        """Return the (N, D) vectors of the rows in `like` and of the query's example files."""
         is_encoded = self.store.encoded()
         files = [self.read(each) for each in self.pictures(r for r in like if not is_encoded[r])]
         files += [each for each in query.examples if isinstance(each, bytes)]
@@ -350,14 +382,21 @@ class Collection:
         return np.concatenate(parts) if parts else np.zeros((0, 0))
 
     def _open_log(self) -> ChangeLog:
+        """Open the change log, and import into it any work that is stored in a legacy format."""
         history = ChangeLog(self.places.data_folder / CHANGES, self.store.lock)
         migrate(history, self.places.data_folder)
         return history
 
     def _follow_log(self, *, is_whole: bool) -> None:
-        """Read what others have written, and give each picture the id that the log has for it."""
+        """Reload the change log, and give each stored picture the id that the log has for it.
+
+        Args:
+            is_whole: The store has every file of its sources, so the log may be told which pictures
+                have moved or gone.
+        """
         self.log.reload()
         state = self.log.sightings_version, self._rows_version, is_whole
+        # Skip if nothing changed since the last pass. A pass with `is_whole` covers one without.
         if self._reconciled in (state, (*state[:2], True)):
             return
         with self.log.locked():
@@ -372,7 +411,11 @@ class Collection:
             self._reconciled = self.log.sightings_version, self._rows_version, is_whole
 
     def _adopt_logs(self) -> bool:
-        """Read also the logs that know these pictures from another place, and say if any is new."""
+        """Also read other logs that mention any of these pictures. Return whether one was added.
+
+        Outside a workspace, a log's folder is named after the sources' paths. This finds the
+        earlier log after the pictures have moved.
+        """
         count = len(self.log.files)
         query = f"SELECT 1 FROM pictures WHERE content {AMONG} OR id {AMONG} LIMIT 1"
         for file, hashes in () if self.places.workspace else logs_of_folders(self.log.files):
@@ -381,6 +424,7 @@ class Collection:
         return len(self.log.files) > count
 
     def _remember(self, ids: Sequence[str]) -> None:
+        """Prepare the log for work on these pictures, by recording where their files are."""
         self._follow_log(is_whole=False)
         rows = self._rows_of([each for each in ids if not self.log.value(each, changes.FILE)])
         if self.places.workspace:
@@ -390,6 +434,7 @@ class Collection:
         self._record(rows)
 
     def _anchor(self, log_file: Path) -> None:
+        """Save up to 8 content hashes per source beside a log, for `_adopt_logs` to find it by."""
         query = "SELECT content FROM pictures WHERE source = ? AND content NOT NULL LIMIT 8"
         contents = (row[0] for each in self.sources for row in self.store.ask(query, each))
         add_anchors(log_file.parent, contents)
@@ -404,6 +449,7 @@ def _as_list(given: str | Sequence[str]) -> list[str]:
 
 
 def _days(text: str) -> tuple[int, int]:
+    """Parse `since` or `until` into its first and last day, as YYYYMMDD numbers."""
     if not (date := text if text in ("1000", "9999") else certain_date(text)):
         raise CutlineError(f"write the date '{text:.40}' as YYYY, YYYY-MM or YYYY-MM-DD")
     return days(date)

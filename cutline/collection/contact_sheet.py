@@ -1,4 +1,4 @@
-"""A contact sheet of what a search has found."""
+"""Draw a search's hits as a contact sheet: a grid of labelled thumbnails in one image."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,12 +11,13 @@ from cutline.collection.query import Hit
 from cutline.core.errors import CutlineError
 from cutline.pictures.decode import BadImageError, decode_reduced, open_image
 
-MOST = 400
-_MARK = "cutline contact sheet"
-_SIDE, _GAP, _LABEL = 224, 8, 36
+MOST = 400  # pictures on a sheet
+_MARK = "cutline contact sheet"  # in a file's metadata, it shows that the file may be replaced
+_SIDE, _GAP, _LABEL = 224, 8, 36  # in pixels: a thumbnail, the gap, and the label's height
 
 
 def check_sheet(file: Path, count: int) -> None:
+    """Raise unless a sheet of `count` pictures can be written, replacing only an earlier sheet."""
     if file.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise CutlineError(f"{file}: a contact sheet is a .png or a .jpg")
     if file.exists() and not _is_sheet(file):
@@ -26,7 +27,7 @@ def check_sheet(file: Path, count: int) -> None:
 
 
 def draw_sheet(hits: Sequence[Hit], read: Callable[[Hit], bytes], file: Path) -> None:
-    """Best first, in rows. A picture that has gone since it was indexed leaves a gap."""
+    """Draw the hits in a grid, best first. A picture that can no longer be read leaves a gap."""
     columns = min(len(hits) or 1, max(5, math.ceil(math.sqrt(len(hits)))))
     width, height = _SIDE + _GAP, _SIDE + _LABEL + _GAP
     size = _GAP + columns * width, _GAP + math.ceil(len(hits) / columns) * height

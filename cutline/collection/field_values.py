@@ -1,7 +1,13 @@
-"""The fields of a collection's pictures: their types, and filters on their values.
+"""The metadata fields of a collection's pictures: their types, and filters on their values.
 
-A field is a number or a date if nearly all of its values are. Each such value is kept as a range,
-so that the year 1944 lies within any part of 1944.
+A field is a number or a date if nearly all of its values are. Each such value is stored with its
+*bounds*, an interval (low, high): (n, n) for a number, and the first and last day for a date. A
+filter matches the values whose bounds overlap its own, so 1944 matches any part of 1944.
+
+The tables are:
+- `fields`: one record per field. `is_current` is 0 until its type has been inferred again.
+- `field_values`: each distinct value of a field, with its case-folded text and its bounds.
+- `has_value`: which picture, by its row in the store, has which value.
 """
 
 import json
@@ -28,11 +34,11 @@ CREATE TABLE has_value (value INT, row INT, PRIMARY KEY (value, row)) WITHOUT RO
 CREATE INDEX by_row ON has_value (row);
 """
 RANGE = ".."
-_MAX_UNPARSED = 0.1  # the share of a number's or a date's values that may be neither, such as "n/k"
+_MAX_UNPARSED = 0.1  # the share of a number or date field's values that may not parse, like "n/k"
 _LIKE_A_RANGE = re.compile(r"[-\d.,]*\d\.\.[-\d.,]*|\.\.[-\d.,]*\d")
 _DATE_NAME = re.compile(r"date|datum|fecha|taken")
 _POWER = r"(?:[eE][-+]\d\d?)?"  # with a sign, as spreadsheets write it, since 2E5 may be a code
-_NUMBERS = {  # by the decimal mark
+_NUMBERS = {  # the pattern of a number, for each decimal mark
     mark: re.compile(
         rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|[1-9]\d*|0)(?:\{mark}\d+)?{_POWER}"
     )
@@ -49,16 +55,17 @@ Where = Mapping[str, Value | list[Value]]
 class Field:
     name: str
     type: Type
-    pictures: int  # that have it
+    pictures: int  # how many pictures have this field
 
 
 def values_in(fields: str | None) -> Iterator[tuple[str, str]]:
-    """Each name and text in a row's JSON. A field such as Keywords has several."""
+    """Yield each (field name, value) in a picture's JSON. A field like Keywords has several."""
     for name, value in json.loads(fields or "{}").items():
         yield from ((name, text) for text in ([value] if isinstance(value, str) else value))
 
 
 def add(database: sqlite3.Connection, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Index the field values of these pictures. Call `settle_types` afterwards."""
     owners: dict[tuple[str, str], list[int]] = {}
     for row in rows:
         for name_and_text in values_in(row["fields"]):
@@ -78,13 +85,17 @@ def add(database: sqlite3.Connection, rows: Iterable[Mapping[str, Any]]) -> None
 
 
 def remove(database: sqlite3.Connection, row: int) -> None:
+    """Remove a picture from the index of field values. Call `settle_types` afterwards."""
     row_fields = "SELECT field FROM has_value JOIN field_values USING (value) WHERE row = ?"
     database.execute(f"UPDATE fields SET is_current = 0 WHERE key IN ({row_fields})", [row])
     database.execute("DELETE FROM has_value WHERE row = ?", [row])
 
 
 def settle_types(database: sqlite3.Connection) -> None:
-    """Give each field whose values have changed its type, and each of its values its range."""
+    """Infer the type of each field whose values changed, and store those values' bounds.
+
+    Values and fields that no picture has any more are deleted.
+    """
     changed = database.execute("SELECT key FROM fields WHERE NOT is_current").fetchall()
     mark = _usual_decimal_mark(database) if changed else "."
     for (key,) in changed:
@@ -93,7 +104,7 @@ def settle_types(database: sqlite3.Connection) -> None:
         counted = database.execute(query, [key]).fetchall()
         unused = ([value] for value, _, count in counted if not count)
         database.executemany("DELETE FROM field_values WHERE value = ?", unused)
-        counted = [each for each in counted if each[2]]
+        counted = [each for each in counted if each[2]]  # those still in use
         kind, bounds = infer_type(
             key, [text for _, text, _ in counted], [n for *_, n in counted], mark
         )
@@ -110,7 +121,7 @@ def settle_types(database: sqlite3.Connection) -> None:
 
 
 def _usual_decimal_mark(database: sqlite3.Connection) -> str:
-    """Return the decimal mark that reads more of a sample of all fields' numbers."""
+    """Return the decimal mark under which more values parse, in a sample of all fields."""
     query = """SELECT text FROM field_values
         WHERE text GLOB '*[0-9][.,][0-9]*' AND length(text) < 20 LIMIT 10000"""
     texts = [text for (text,) in database.execute(query)]
@@ -120,13 +131,25 @@ def _usual_decimal_mark(database: sqlite3.Connection) -> str:
 def infer_type(
     key: str, texts: Sequence[str], counts: Sequence[int], usual_mark: str = "."
 ) -> tuple[Type, list[Bounds | None]]:
-    """A field's type, from its distinct values and their counts, and each value's range."""
+    """Infer whether a field holds numbers, dates or text, and parse its values.
+
+    Args:
+        key: The field's normalised name. If it suggests a date, dates are tried before numbers.
+        texts: The field's distinct values.
+        counts: How many pictures have each value.
+        usual_mark: The decimal mark to prefer when both parse equally many values.
+
+    Returns:
+        The type, and the bounds of each of `texts`. They are None for a value that does not parse
+        as that type, and for every value of a text field.
+    """
     # 1,500 is read with the usual decimal mark, unless the field's other values rule that out.
     marks = sorted(_NUMBERS, key=lambda mark: mark != usual_mark)
     readings = [[_number(text, mark) for text in texts] for mark in marks]
     numbers = max(readings, key=lambda reading: sum(each is not None for each in reading))
     kinds: list[Type] = ["date", "number"] if _DATE_NAME.search(key) else ["number", "date"]
     for kind in kinds:
+        # Dates come first only if the field's name suggests one. They are then parsed leniently.
         bounds = numbers if kind == "number" else [_date(text, kinds[0] == kind) for text in texts]
         unparsed = sum(count for count, each in zip(counts, bounds, strict=True) if each is None)
         if unparsed <= _MAX_UNPARSED * sum(counts):
@@ -135,7 +158,11 @@ def infer_type(
 
 
 def days(date: str | None) -> tuple[int, int]:
-    """The first and the last day of 1944, 1944-06 or 1944-06-12, as numbers such as 19440601."""
+    """Return a date's first and last day as YYYYMMDD numbers, or (0, 0) if there is no date.
+
+    For example, 1944-06 gives (19440601, 19440631). Every month is taken to end on the 31st, which
+    is harmless in comparisons.
+    """
     digits = (date or "")[:10].replace("-", "")
     if len(digits) not in (4, 6, 8) or not digits.isdecimal():
         return 0, 0
@@ -154,7 +181,7 @@ def parse_where(conditions: Iterable[str]) -> dict[str, list[Value]]:
 
 
 def selection(fields: Sequence[Field], name: str, value: Value) -> tuple[str, list[object]]:
-    """The query of the rows whose field has a value, or lies in a range, with its parameters."""
+    """Build the SQL query, and its parameters, for the rows whose field matches a filter."""
     known = {field_key(field.name): field for field in fields}
     if (key := field_key(name)) not in known:
         hint = suggest(name, [field.name for field in fields]) if fields else "these have no fields"
@@ -167,6 +194,7 @@ def selection(fields: Sequence[Field], name: str, value: Value) -> tuple[str, li
             "over a tenth of its values are neither numbers nor dates"
         )
     ends = value if isinstance(value, tuple) else str(value).split(RANGE, 1)
+    # A value with no digit, such as "n/k", is matched as text even in a number or date field.
     if field.type == "text" or (len(ends) == 1 and not re.search(r"\d", str(value))):
         return query + "folded = ?", [key, _folded(str(value))]
     low = _typed_end(field, ends[0])[0] if ends[0] not in ("", None) else -math.inf
@@ -175,6 +203,7 @@ def selection(fields: Sequence[Field], name: str, value: Value) -> tuple[str, li
 
 
 def _typed_end(field: Field, end: object) -> Bounds:
+    """Parse one end of a range that the user typed, as the field's type."""
     text = str(end).strip()
     if field.type == "date":
         return days(certain_date(text))
@@ -187,6 +216,7 @@ def _typed_end(field: Field, end: object) -> Bounds:
 
 
 def _number(text: str, mark: str) -> Bounds | None:
+    """Parse a number with this decimal mark into bounds (n, n), or return None."""
     text = unicodedata.normalize("NFKC", text[:40]).replace("−", "-")
     if not _NUMBERS[mark].fullmatch(text):
         return None
@@ -202,6 +232,8 @@ def _date(text: str, is_expected: bool) -> Bounds | None:
     if len(text) > 40 or not re.search(r"\d\d", text):
         return None
     read = typed_date(text)
+    # Unless a date is expected, reject bare digits other than a year, a doubtful reading of a
+    # single number, and a text of which only part is a date.
     is_vague = not is_expected and (text.isdecimal() and len(text) != 4)
     is_vague |= not is_expected and read.doubt != "" and len(re.findall(r"\d+", text)) < 2
     is_vague |= not is_expected and read.doubt == PARTLY

@@ -1,4 +1,4 @@
-"""Take over the vectors of a search index in the first format, which was FAISS's IndexFlatIP."""
+"""Import the vectors of a legacy search index. That "first format" is FAISS's IndexFlatIP."""
 
 import struct
 from collections.abc import Mapping
@@ -24,13 +24,16 @@ _HEADER = struct.Struct("<4siqqq?iQ")
 
 
 def take_over(folder: Path, store: Store, keys: Mapping[str, str]) -> None:
-    """Fill an empty store. The next look at the sources completes its rows, and encodes none again.
+    """Fill an empty store from the legacy index in `folder`.
+
+    The next refresh fills in the other columns, and does not encode the pictures again.
 
     Args:
         keys: The key of each source in the store, by its absolute path, where those differ.
     """
     try:
         pictures = read_table(folder / FILES[1], _PICTURES).to_pylist()
+        # The header's second item is the vectors' width.
         width = _HEADER.unpack_from(stored := np.memmap(folder / FILES[0], mode="r").data)[1]
         vectors = np.frombuffer(stored, "<f4", offset=_HEADER.size).reshape(len(pictures), width)
     except (CutlineError, OSError, ValueError, struct.error):
@@ -49,4 +52,5 @@ def take_over(folder: Path, store: Store, keys: Mapping[str, str]) -> None:
                 for _, each in chunk
             ]
             store.put(rows)
+            # A chunk holds (position, picture) pairs, so this slices out its pictures' vectors.
             store.put_vectors([row["row"] for row in rows], vectors[chunk[0][0] : chunk[-1][0] + 1])

@@ -1,4 +1,11 @@
-"""Keep a store's ids and the log of changes in step with each other."""
+"""Keep the picture ids in a store consistent with those in the change log.
+
+Users' work is logged under a picture's id. So that the id survives a rename or a rebuilt index, the
+log also holds a *sighting* of each such picture: the source, path and content hash with which it
+was last seen. `corpus.identity` has the rules that match files to sightings.
+
+Throughout, `labels` maps a source's number in the store to the name that sightings use for it.
+"""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -15,7 +22,7 @@ _COLUMNS = "row, id, source, name, content, sketch, input_hash"
 def record_sightings(
     store: Store, log: ChangeLog, labels: Mapping[int, str], rows: Iterable[int]
 ) -> None:
-    """Write where these pictures are, with any identical files, so that their ids will last."""
+    """Log a sighting of these pictures and of any identical files, so that their ids last."""
     contents = json.dumps([row["content"] for row in store.rows(rows, "content")])
     twins = store.ask(
         f"SELECT {_COLUMNS} FROM pictures WHERE content {AMONG} ORDER BY row", contents
@@ -26,10 +33,11 @@ def record_sightings(
 def reconcile(
     store: Store, log: ChangeLog, labels: Mapping[int, str], *, is_whole: bool
 ) -> list[Edit]:
-    """Give the pictures that the log knows their ids. Returns the sightings that it lacks.
+    """Update the store's ids to match the log's, and return the sightings to add to the log.
 
     Args:
-        is_whole: The store has all files of its sources, so one that it lacks has gone.
+        is_whole: The store has every file of its sources, so a file that it lacks has gone.
+            Otherwise no sightings are returned.
     """
     if not (known := log.sightings()):
         return []
@@ -37,7 +45,7 @@ def reconcile(
         known = _with_contents(store, known, labels)
         rows = _related(store, known)
         files = [sighting_of(row, labels.get(row["source"], "")) for row in rows]
-        # A store that has seen a file being renamed knows better than the likeness of paths does.
+        # If the indexer saw a file being renamed, trust that over matching by similar paths.
         followed = {
             row["id"]: file
             for row, file in zip(rows, files, strict=True)
@@ -64,7 +72,7 @@ def reconcile(
 
 
 class _Elsewhere:
-    """The ids of a store's rows, other than some."""
+    """The set of ids in a store, except those in `but`. Membership is looked up on demand."""
 
     def __init__(self, store: Store, but: set[str]) -> None:
         self._store, self._but = store, but
@@ -76,7 +84,7 @@ class _Elsewhere:
 def _with_contents(
     store: Store, known: dict[str, Sighting], labels: Mapping[int, str]
 ) -> dict[str, Sighting]:
-    """Find the files of pictures that are known only by a legacy id, and drop any not found."""
+    """Complete the sightings that have only a legacy id, and drop any whose file is not found."""
     located = {picture: seen for picture, seen in known.items() if seen.content}
     if len(located) < len(known):
         rows = list(map(dict, store.ask(f"SELECT {_COLUMNS} FROM pictures")))
@@ -90,7 +98,7 @@ def _with_contents(
 
 
 def _related(store: Store, known: Mapping[str, Sighting]) -> list[Row]:
-    """The rows that could be one of the known pictures, and the files identical to those."""
+    """Return the rows that share an id, hash or path with a sighting, and their identical files."""
     contents = json.dumps([seen.content for seen in known.values() if seen.content])
     paths = [seen.path for seen in known.values()]
     choices = {
@@ -105,7 +113,7 @@ def _related(store: Store, known: Mapping[str, Sighting]) -> list[Row]:
 
 
 def _edits(log: ChangeLog, rows: Iterable[Row], labels: Mapping[int, str]) -> list[Edit]:
-    """A sighting for each row that the log does not have in its place with its content."""
+    """Return a new sighting for each row whose source, path or content differs from the log's."""
     edits = []
     for row in rows:
         now, last = sighting_of(row, labels[row["source"]]).as_json(), log.value(row["id"], FILE)

@@ -1,4 +1,9 @@
-"""Bring a store up to date with its sources: list them, examine new files, and encode those."""
+"""Bring a store up to date with its sources.
+
+There are three phases. *Listing* compares each source's entries with the stored rows. *Examining*
+decodes each new or changed file, for its hashes and embedded metadata. *Encoding* computes the
+vectors. See `store` for the columns.
+"""
 
 import json
 import logging
@@ -23,6 +28,7 @@ from cutline.pictures.decode import BadImageError
 
 log = logging.getLogger(__name__)
 
+# Pictures per step: to examine, to copy from a corpus that has examined them, and to encode.
 _FILES_AT_ONCE, _STORED_AT_ONCE, _ENCODED_AT_ONCE = 256, 16_384, 64
 
 
@@ -32,15 +38,16 @@ class _Arrival:
 
     source: int
     entry: Entry
-    earlier: Row | None  # the row in its place
+    earlier: Row | None  # the stored row with the same source and name, if any
 
 
 class Indexer:
     """Updates a store in short steps. Each step is saved, so it can be stopped between any two.
 
     Args:
-        sources: By their numbers in the store.
-        on_edit: Is told the row of each picture that has been edited in place.
+        sources: The sources, by their numbers in the store.
+        embedder: Returns the model. It is called only if there is something to encode.
+        on_edit: Called with the rows of pictures whose content changed but whose id was kept.
     """
 
     def __init__(
@@ -59,6 +66,8 @@ class Indexer:
         """Update the store. Yields "rows" after a step that changed rows, and else "vectors"."""
         stored = dict(map(tuple, self._store.ask("SELECT number, signature FROM sources")))
         now = {number: source.signature() for number, source in self._sources.items()}
+        # A source that is no longer given counts as changed, and is deleted below. One whose
+        # signature is None is being written, and is left for later.
         changed = [n for n in stored if n not in now or now[n] not in (None, stored[n])]
         if changed:
             yield from self._update(changed)
@@ -72,11 +81,14 @@ class Indexer:
         self._store.vectors.pack()
 
     def _update(self, changed: list[int]) -> Iterator[str]:
+        """List the sources with these numbers again, and store what has changed in them."""
         arrivals, gone = self._compare(changed)
         self.waiting = len(arrivals)
         is_listed_only = all(each.entry.examined for each in arrivals)
-        # A file that has gone may be any of the new ones under another name, so all are examined.
+        # A corpus has examined its pictures already, so they can be stored in larger batches.
         at_once = _STORED_AT_ONCE if is_listed_only else _FILES_AT_ONCE
+        # A file that has gone or been replaced may be any new one under another name, so all
+        # arrivals then form a single batch.
         is_whole = gone or any(each.earlier and not each.entry.examined for each in arrivals)
         threads = Machine.from_environment().threads
         for batch in [arrivals] if is_whole else in_chunks(arrivals, at_once):
@@ -91,7 +103,11 @@ class Indexer:
             yield from () if is_listed_only else self._encode()
 
     def _compare(self, changed: list[int]) -> tuple[list[_Arrival], list[int]]:
-        """What is new or changed, and the rows that have gone. New descriptions are stored."""
+        """Return the entries that are new or changed, and the rows whose files have gone.
+
+        If only an entry's description has changed, it is stored at once. Unreadable files that have
+        changed or gone are taken off the list of unreadable files.
+        """
         arrivals, gone, redescribed = [], [], []
         for number in changed:
             query = """SELECT name, row, stamp, described, file_hash, input_hash FROM pictures
@@ -116,6 +132,7 @@ class Indexer:
         return arrivals, gone
 
     def _examine(self, arrival: _Arrival) -> Row | BadImageError:
+        """Return a file's hashes, sketch and embedded metadata, or the error from reading it."""
         entry = arrival.entry
         if entry.read is None:
             return entry.examined or {}
@@ -130,7 +147,12 @@ class Indexer:
     def _settle(
         self, examined: Sequence[tuple[_Arrival, Row | BadImageError]], gone: list[int]
     ) -> None:
-        """Store a batch. A picture that was only renamed keeps its row, with its id and vector."""
+        """Assign ids to a batch of examined files, store them, and delete the rows in `gone`.
+
+        A picture that was only renamed keeps its row, and so its id and vector.
+        """
+        # in_place: the same bytes under the same name. new: rows that need an id. leaving: old
+        # rows, which are deleted unless a new one turns out to be the same picture.
         in_place, new, leaving = list[Row](), list[Row](), list(gone)
         for arrival, outcome in examined:
             entry, earlier = arrival.entry, arrival.earlier
@@ -162,6 +184,7 @@ class Indexer:
                 row["id"], last = picture, before.get(picture)
                 row["moved_from"] = last and last["name"]
                 edited += [row] if last and last["content"] != row["content"] else []
+                # If the model's input is unchanged, keep the old row, and so its vector.
                 if last and last["input_hash"] == row["input_hash"]:
                     row["row"] = before.pop(picture)["row"]
             self._store.remove([row["row"] for row in before.values()])
@@ -177,12 +200,14 @@ class Indexer:
         return sighting_of(row, source.label if source else "")
 
     def _refuse(self, source: int, name: str, stamp: str, error: BadImageError) -> None:
+        """Record a file as unreadable, so that it is not tried again until it changes."""
         log.warning("skipped %s: %s", original_path(self._sources[source].path, name), error)
         with self._store.writing() as database:
             values = source, name, stamp, error.reason, error.detail
             database.execute("INSERT OR REPLACE INTO unreadable VALUES (?, ?, ?, ?, ?)", values)
 
     def _encode(self) -> Iterator[str]:
+        """Encode the rows that have no vector yet, and yield after each batch."""
         numbers = [row for (row,) in self._store.ask("SELECT row FROM unencoded")]
         for chunk in in_chunks(numbers, _ENCODED_AT_ONCE):
             rows = self._store.rows(chunk, f"row, source, name, {', '.join(OF_FILE)}")
@@ -195,7 +220,10 @@ class Indexer:
             yield "vectors"
 
     def _vectors_of(self, rows: Mapping[str, Row]) -> dict[str, np.ndarray]:
-        """A file that has changed since it was examined waits for the next look at its source."""
+        """Return the vectors of these rows, by input hash, from the cache or the model.
+
+        A file that has changed or gone since it was examined is omitted, until the next refresh.
+        """
 
         def read(hashes: Sequence[str]) -> Iterator[tuple[str, bytes]]:
             for file_hash in hashes:
@@ -209,7 +237,7 @@ class Indexer:
 
 
 class _Taken:
-    """The ids that a store's rows have."""
+    """The set of ids in a store. Membership is looked up on demand."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -219,12 +247,14 @@ class _Taken:
 
 
 def sighting_of(row: Row, label: str) -> Sighting:
+    """Return a row's sighting (see `identities`). `label` is the name of its source."""
     return Sighting(label, row["name"], row["content"], row["sketch"], row["input_hash"])
 
 
 def _in_order(
     examine: Callable[[_Arrival], Row | BadImageError], batch: list[_Arrival], threads: int
 ) -> Iterator[tuple[_Arrival, Row | BadImageError]]:
+    """Yield each arrival with its result, in order. Threads are used only to read files."""
     if any(each.entry.read for each in batch):
         return mapped_ahead(examine, batch, threads)
     return ((each, examine(each)) for each in batch)
@@ -239,11 +269,12 @@ def _is_unchanged(first_stamp: str, row: Row) -> bool:
 
 
 def _digest(entry: Entry) -> str:
+    """Hash what the source says about an entry, to detect a changed caption or field."""
     return short_hash(repr(sorted(item for item in entry.about.items() if item[1])))
 
 
 def _described(entry: Entry, examined: Row) -> Row:
-    """A row's description: what its source says of it or else, what its own file does."""
+    """Return a row's `DESCRIBED` columns. The source's values override the file's own metadata."""
     embedded, about = json.loads(examined["embedded"] or "{}"), entry.about
     fields = merged(about.get("fields", {}), embedded.get("fields", {}))
     date = about.get("date") or typed_date(date_in_fields(fields) or "").date

@@ -1,4 +1,4 @@
-"""`cutline.load`: any model, at work on new pictures."""
+"""`cutline.load` and its `Model`: embed, search and classify pictures, or export the model."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -22,7 +22,8 @@ from cutline.encoders.embedder import Arrays, Embedder
 from cutline.inference.loading import is_on_hub, open_for_search
 
 Examples = Pathlike | Mapping[str, Images]
-Shares = Callable[[Arrays], np.ndarray]  # from an encoder's outputs to (B, classes), all 0 for none
+# Maps an encoder's outputs to (B, classes) probabilities. A row of zeros means that no class fits.
+Shares = Callable[[Arrays], np.ndarray]
 
 
 class Embedded(NamedTuple):
@@ -45,7 +46,7 @@ class WordHit(NamedTuple):
 class Guess(NamedTuple):
     path: str
     label: str | None  # None for none of the classes
-    score: float  # its share of 1, among the classes given
+    score: float  # the label's probability among the classes given
 
 
 def load(path: Pathlike) -> "Model":
@@ -66,16 +67,17 @@ class Model:
         self._embedder, self._name = embedder, name
 
     def embed(self, images: Images) -> Embedded:
-        """The pictures' paths and vectors. A model that reads text gives them in its space."""
+        """Return the pictures' paths and vectors, in the same space as those of `embed_texts`."""
         paths, vectors = zip(*self._embedded(listed(images)), strict=True)
         return Embedded(
             [path for chunk_paths in paths for path in chunk_paths], np.concatenate(vectors)
         )
 
     def embed_to(self, images: Images, out: Pathlike, *, shard: int = 0, shards: int = 1) -> int:
-        """Stream the same to a Parquet file, and return its number of rows.
+        """Stream the pictures' paths and vectors to a Parquet file, and return their number.
 
-        Each picture is in one of the `shards`, by its name within its folder, zip or corpus.
+        Only the pictures in shard number `shard` of `shards` are embedded. A picture's shard
+        depends on its name within its folder, zip or corpus.
         """
         from cutline.encoders.embeddings import write_picture_vectors
 
@@ -190,13 +192,14 @@ class Model:
         )
 
     def export(self, out: Pathlike, formats: Sequence[str] | None = None) -> list[Path]:
-        """Write a folder in every format that fits, or in those named. Return its files."""
+        """Export the model to `out`, in these formats or all that apply, and return the files."""
         from cutline.adapt.model import AdaptedEmbedder
         from cutline.backbones.embedder import BackboneEmbedder  # timm is slow to import
         from cutline.encoders.hub import HubEmbedder
         from cutline.inference.export import export
         from cutline.inference.export_towers import export_towers
 
+        # An ONNX embedder offers the complete model as `full`.
         model = getattr(self._embedder, "full", self._embedder)
         formats = [formats] if isinstance(formats, str) else formats
         if isinstance(model, BackboneEmbedder):
@@ -207,6 +210,7 @@ class Model:
     def _encode_all(
         self, pictures: Iterable[Listed], empty: str = NONE_READ
     ) -> Iterator[tuple[list[Listed], Arrays]]:
+        """Yield batches of pictures with the model's outputs. `empty` is the error for none."""
         readable = prepared(pictures, self._embedder.file_pixels)
         encoded = self._embedder.pictures(readable, itemgetter(1))
         parts = (([picture for picture, _ in chunk], outputs) for chunk, outputs in encoded)
@@ -223,6 +227,7 @@ class Model:
         )
 
     def _zero_shot(self, classes: Sequence[str], allow_none: bool) -> tuple[list[str], Shares]:
+        """Return the labels, and a classifier that compares pictures with the class names."""
         from scipy.special import softmax  # a search has no time to import it
 
         model = self._embedder
@@ -236,7 +241,8 @@ class Model:
         if not allow_none:
             return labels, shares
         least = _known(model.thresholds.classify if model.thresholds else None)
-        names = model.names([label.replace("_", " ") for label in labels])  # bare, as it was fitted
+        # The threshold was fitted on bare names, with no prompt template.
+        names = model.names([label.replace("_", " ") for label in labels])
 
         def shares_or_none(outputs: Arrays) -> np.ndarray:
             return shares(outputs) * (
@@ -266,6 +272,7 @@ class Model:
 
 
 def _known(threshold: float | None) -> float:
+    """Return a no-match threshold, or raise if the model has none."""
     if threshold is None:
         raise CutlineError(
             "this model cannot tell when nothing fits; that takes SigLIP, or a model from "
@@ -275,6 +282,7 @@ def _known(threshold: float | None) -> float:
 
 
 def _filled(texts: Sequence[str], noun: str) -> list[str]:
+    """Tidy the texts, and raise if there are none or one is empty. `noun` is for the message."""
     tidied = list(map(tidy, texts))
     if not (tidied and all(tidied)):
         raise CutlineError(f"a {noun} is empty, or none is given")

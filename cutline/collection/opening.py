@@ -20,11 +20,16 @@ from cutline.encoders.embedder import Embedder
 def open_store(
     places: Places, index: Pathlike | None, embedder: Callable[[], Embedder]
 ) -> tuple[Store, dict[int, Source]]:
-    """The store, and its sources by their numbers. With no sources given, they are its own."""
+    """Open or create the store, and return it with its sources by their numbers.
+
+    If `places` names no sources, those recorded in the store are used. A legacy index of the same
+    pictures is imported into a new store.
+    """
     sources = {s.key: s for s in (open_source(path, places.workspace) for path in places.sources)}
     folder = places.index_folder() if index is None else Path(index)
     with FileLock(lock_file(folder / "opening")):
         is_new = not (folder / FILE).exists()
+        # `earlier` is the folder where a legacy index may be.
         earlier = _checked(folder, embedder, bool(sources)) if index is not None else None
         if (
             index is None
@@ -39,6 +44,7 @@ def open_store(
                 if earlier and (earlier / first_format.FILES[0]).exists():
                     keys = {place_of(source.path): key for key, source in sources.items()}
                     first_format.take_over(earlier, store, keys)
+                # A random token, which tells this store from a later one in the same folder.
                 store.set_fact("made", secrets.token_hex(8))
         if index is not None and (earlier or is_new):
             facts = {"kind": KIND, "format_version": FORMAT_VERSION, "model": embedder().digest}
@@ -55,7 +61,10 @@ def open_store(
 
 
 def _checked(folder: Path, embedder: Callable[[], Embedder], may_be_new: bool) -> Path | None:
-    """Refuse a folder that is no index of this model. Returns it if it is of the first format."""
+    """Raise unless `folder` is an index of this model, or is unused and `may_be_new`.
+
+    Returns the folder if it holds a legacy index, and otherwise None.
+    """
     names = {path.name for path in folder.glob("*")}
     if may_be_new and not folder.is_file() and names <= {FILE, f"{FILE}-journal"}:
         return None
@@ -71,7 +80,10 @@ def _checked(folder: Path, embedder: Callable[[], Embedder], may_be_new: bool) -
 
 
 def _stored_sources(store: Store, folder: Path) -> dict[int, Source]:
+    """Open the sources that are recorded in a store."""
     rows = store.ask("SELECT number, place, key FROM sources")
+    # An index stage's output, WORKSPACE/data/indexes/MODEL, has no absolute paths. Its keys are
+    # relative to the workspace.
     paths = {
         number: Path(place) if place else folder.parents[2] / key for number, place, key in rows
     }
@@ -80,6 +92,7 @@ def _stored_sources(store: Store, folder: Path) -> dict[int, Source]:
 
 
 def _refuse_to_lose(store: Store, folder: Path, keys: set[str]) -> None:
+    """Raise if the index has pictures from a source not in `keys`, which a refresh would drop."""
     query = "SELECT key FROM sources WHERE number IN (SELECT source FROM pictures WHERE name != '')"
     if others := sorted({key for (key,) in store.ask(query)} - keys):
         raise CutlineError(

@@ -27,12 +27,16 @@ from cutline.core.folders import (
 from cutline.corpus.listing import Images, Pathlike, is_corpus, sources_of
 from cutline.inference.loading import is_on_hub, model_stamp
 
+# Beside a log outside a workspace, this file lists *anchors*: the content hashes of a few of the
+# collection's pictures. They identify the log after the pictures have moved.
 _ANCHORS = "pictures.txt"
 _OTHER_FORM = "or name a model and pictures, as in: cutline serve MODEL IMAGES..."
 
 
 @dataclass(frozen=True)
 class Places:
+    """A collection's model and sources, and the paths that follow from them."""
+
     model: str  # a folder, or a name on the hub
     sources: list[Path]
 
@@ -56,15 +60,17 @@ class Places:
 
     @cached_property
     def workspace(self) -> Path | None:
-        """The one whose corpora are among the pictures. It keeps the log."""
+        """The workspace whose corpora are among the sources, if any. It keeps the change log."""
         return next(filter(None, map(workspace_of, self.sources)), None)
 
     @property
     def name(self) -> str:
+        """The name to show for the collection: its workspace's, or its first source's."""
         return (self.workspace or self.sources[0]).resolve().name
 
     @property
     def report(self) -> Path | None:
+        """The HTML report of the workspace that trained the model, if there is one."""
         file = (
             Path(self.model).parent.with_name("report") / "index.html" if self._is_trained else None
         )
@@ -72,7 +78,7 @@ class Places:
 
     @property
     def built_index(self) -> Path | None:
-        """What the workspace's index stage has made, if that is of this model and a corpus here."""
+        """The index stage's output, if it was made with this model from one of the sources."""
         if not self._is_trained:
             return None
         folder = Path(self.model).parents[1] / "indexes" / Path(self.model).name
@@ -105,11 +111,15 @@ class Places:
 
     @property
     def _is_trained(self) -> bool:
+        """Whether the model is a workspace's output, at WORKSPACE/data/backbones/NAME."""
         return Path(self.model).parent.match("data/backbones")
 
 
 def logs_of_folders(but: Container[Path]) -> Iterator[tuple[Path, list[str]]]:
-    """Each log of a collection outside a workspace, with the ids and contents that it knows."""
+    """Yield each log in the user's data folder, with the ids and content hashes that it mentions.
+
+    These are the logs of collections outside a workspace. Files in `but` are skipped.
+    """
     for file in sorted(_user_data().glob(f"*/{CHANGES}")):
         if file not in but:
             hashes = re.findall(rb'"(?:picture|content)": "(\w+)"', file.read_bytes())
@@ -119,7 +129,7 @@ def logs_of_folders(but: Container[Path]) -> Iterator[tuple[Path, list[str]]]:
 
 
 def add_anchors(folder: Path, contents: Iterable[str]) -> None:
-    """Name a few of its pictures beside a log, by which it is found once their folder has moved."""
+    """Add content hashes to the anchors (see `_ANCHORS`) of the log in `folder`."""
     file = folder / _ANCHORS
     known = set(file.read_text(encoding="ascii").split()) if file.exists() else set()
     if new := set(contents) - known:
@@ -138,15 +148,18 @@ def _best_in(root: Path, name: str) -> tuple[str, list[Path]]:
     corpora = list(filter(is_corpus, sorted(root.glob("data/corpora/[!.]*"))))
     if not (configs and corpora):
         raise CutlineError(f"{name}: has no model or no corpus yet; train it, {_OTHER_FORM}")
+    # In order of priority: it is adapted from a base, it reads text, it has the default name.
     merits = {
         path: ((path / "base").is_dir(), bool(config.get("text_map")), path.name == "model")
         for path, config in configs.items()
     }
     best = max(merits, key=merits.__getitem__)
     trained_on = [c for c in corpora if c.name == configs[best].get("settings", {}).get("corpus")]
+    # An adapted model searches the corpus that it was trained on. Any other searches them all.
     return str(best), trained_on if trained_on and merits[best][0] else corpora
 
 
 def _read_from(corpus: Path) -> list[Path]:
+    """Return the paths that a corpus, at WORKSPACE/data/corpora/NAME, was ingested from."""
     sources = read_json(corpus / MANIFEST).get("read_with", {}).get("source", [])
     return [corpus.parents[2] / source for source in sources]

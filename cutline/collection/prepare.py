@@ -1,4 +1,4 @@
-"""What `train` does last, so that neither the first search nor the app has to wait for it."""
+"""Warm the caches at the end of `train`, so that the first search and the app start quickly."""
 
 from contextlib import closing, suppress
 from pathlib import Path
@@ -17,7 +17,7 @@ from cutline.inference.loading import open_embedder
 
 
 def prepare(model: Path, corpus: Path) -> None:
-    """Convert the model for quick queries, and keep the vectors of its captions."""
+    """Convert the model for fast queries, and cache the vectors of the corpus's captions."""
     embedder = open_embedder(model)
     with suppress(CutlineError, OSError):  # It only saves time.
         _remember_captions(embedder, read_captions(corpus)["text"].unique().to_pylist())
@@ -25,6 +25,11 @@ def prepare(model: Path, corpus: Path) -> None:
 
 
 def _remember_captions(embedder: Embedder, captions: list[str]) -> None:
+    """Fill the cache of caption vectors from the base features that training has cached.
+
+    The text encoder is not run, so captions with no cached features are skipped. So are models with
+    finetuned blocks.
+    """
     adapted = embedder if isinstance(embedder, AdaptedEmbedder) else None
     base = adapted.base if adapted else embedder
     if not isinstance(base, HubEmbedder) or (adapted and adapted.network.blocks):
@@ -32,6 +37,7 @@ def _remember_captions(embedder: Embedder, captions: list[str]) -> None:
     with closing(FeatureCache(base)) as cache, closing(CaptionVectors(embedder)) as vectors:
         embedder.network.cpu()
         for chunk in in_chunks(captions, CHUNK):
+            # A long caption is encoded in several windows, and needs all of them to be cached.
             cut = list(zip(chunk, base.windows.of(chunk), strict=True))
             for exact in (False, True):  # Test captions are encoded apart, in float32.
                 texts = [

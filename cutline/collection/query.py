@@ -26,7 +26,7 @@ class Query:
         captioned: Only those with a caption or, if false, those without.
         words: Put first the pictures whose captions or fields have the text's words.
         by_model: If false, search the words alone, without waiting for the model.
-        by_base: Have the model's base read the text.
+        by_base: Encode the text with the base model, as it was before adaptation.
         among: A mask of the only rows to search, such as those in a part of the map.
     """
 
@@ -46,7 +46,7 @@ class Query:
 
 @dataclass(frozen=True)
 class Hit:
-    """A picture, with its caption as it has been corrected."""
+    """A picture of a collection, with users' corrections applied and, in a search, its score."""
 
     id: str
     path: str  # of the original, or its address
@@ -59,18 +59,19 @@ class Hit:
     fields: Mapping[str, str | list[str]]  # as they were typed
     left_out: bool
     corrected: bool
-    stored: Mapping[str, Any] = field(repr=False, compare=False)  # its row in the index
+    stored: Mapping[str, Any] = field(repr=False, compare=False)  # its columns in the index
     score: float | None = None  # the model's cosine
     matched: tuple[str, ...] = ()  # "words" for its caption or fields, "model" for what it shows
 
     @property
     def row(self) -> int:
+        """The picture's number in the index, by which masks and vectors are addressed."""
         return int(self.stored["row"])
 
 
 class Hits(list[Hit]):
     """One page of a search's hits, the best first."""
 
-    total: int = 0  # of all pages
-    by_words: int = 0  # how many have the words
-    nothing_fits: bool = False  # none has the words, and even the nearest are weak
+    total: int = 0  # hits on all pages
+    by_words: int = 0  # how many pictures match the query's words
+    nothing_fits: bool = False  # no picture matches the words, and even the nearest is a weak hit

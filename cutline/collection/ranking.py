@@ -1,6 +1,8 @@
-"""Rank a store's pictures by a model and by the words of their captions and fields together.
+"""Hybrid ranking: combine full-text matches with the model's cosine similarity.
 
-It asks the store only for the best few under a mask, so an approximate index can stand behind it.
+It asks the store only for the top few rows under a mask, so the index may be approximate. Here
+`seen` is the mask of allowed rows that have a vector, and `least` is the minimum cosine for a
+match.
 """
 
 from dataclasses import dataclass
@@ -16,7 +18,7 @@ _MOST_COMPARED = 1000  # captioned pictures by which those with no caption are j
 
 @dataclass(frozen=True)
 class Masks:
-    """Which rows a search may give, which have a vector or a caption, and which have its words."""
+    """Boolean arrays by row: which pass the filters, have a vector or caption, or match words."""
 
     allowed: np.ndarray
     encoded: np.ndarray
@@ -27,19 +29,26 @@ class Masks:
 
 @dataclass(frozen=True)
 class Ranking:
+    """One page of rows, best first, with their cosines."""
+
     rows: list[int]
-    scores: list[float | None]  # None for a picture that the model has not seen
-    total: int  # of all pages
+    scores: list[float | None]  # None for a picture that the model has not scored
+    total: int  # hits on all pages
     nothing_fits: bool = False
 
 
 def rank(
     vectors: Vectors, masks: Masks, query: np.ndarray | None, page: slice, least: float | None
 ) -> Ranking:
-    """Pictures that have the words come first. Within each part, the model's score decides.
+    """Rank the allowed rows, and return the slice `page` of them.
+
+    First come the pictures that match the words, mixed with uncaptioned ones that probably would,
+    in order of cosine. Then come word matches that have no vector yet, and then all others by
+    cosine.
 
     Args:
-        least: The cosine under which a picture does not fit, if that is known.
+        query: The query's vector. With None, the rows stay in their stored order.
+        least: The minimum cosine for a match, if the model has one.
     """
     nothing = np.zeros_like(masks.allowed)
     by_words = nothing if masks.by_words is None else masks.by_words
@@ -92,8 +101,10 @@ def _any_fits(
     if least is None or best < least or count <= _FITTED_ON:
         return least is None or best >= least
     sample = np.einsum("ij,j->i", vectors.of(sample_of(seen, 10 * _FITTED_ON)), query)
+    # The best of n normal scores is about this many standard deviations above their mean.
     best_of = [NormalDist().inv_cdf(1 - 1 / n) for n in (count, _FITTED_ON)]
     luck = sample.std() * (best_of[0] - best_of[1])
+    # It also counts if a larger share of pictures passes the threshold than chance would give.
     return bool(best >= least + luck or (sample >= least).mean() > 1 / _FITTED_ON)
 
 
@@ -105,10 +116,16 @@ def _likely_to_match(
     captioned: np.ndarray,
     count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Pictures with no caption, down to the score above which half of the captions match."""
+    """Return the rows and scores of uncaptioned pictures that would probably match the words.
+
+    The captioned pictures calibrate the cosine. The cutoff is the lowest score of a word match at
+    or above which at least half of them match the words. Up to `count` uncaptioned pictures that
+    reach it are returned.
+    """
     bare, none = seen & ~captioned & ~by_words, (np.zeros(0, np.int64), np.zeros(0, np.float32))
     if not bare.any():
         return none
+    # Beyond twice the number of matches, precision cannot reach one half.
     compared = min(2 * int(np.count_nonzero(by_words)), _MOST_COMPARED)
     rows, scores = vectors.nearest(query, seen & (captioned | by_words), compared)
     hits = by_words[rows]

@@ -1,4 +1,13 @@
-"""Where a collection's pictures come from: corpora, and folders, zips or single files."""
+"""Where a collection's pictures come from: corpora, and folders, zips or single files.
+
+Both kinds of source have:
+- `key`, which identifies it in a store, and `label`, the short name that the change log uses;
+- `signature()`, a hash that changes when any of its files does;
+- `entries()`, which lists its pictures without decoding them;
+- `examine(data)`, which decodes a file for its hashes, sketch and embedded metadata;
+- `read(row)`, which returns the bytes that the model encodes;
+- `has_originals`, which says whether those are the original files or downscaled copies.
+"""
 
 import json
 import logging
@@ -36,6 +45,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Row = dict[str, Any]
+# Short side, long side, JPEG quality and pixel limit. The copy is only fingerprinted, so is small.
 _FOR_A_SKETCH: Limits = 128, 256, 90, MAX_PIXELS
 _GROUPS = pa.schema([("image_id", pa.string()), ("group", pa.string())])
 
@@ -45,20 +55,23 @@ class Entry:
     """A picture as its source lists it."""
 
     name: str  # within its source
-    stamp: str  # changes when its file does
+    stamp: str  # changes when its file does, such as its size and time, or its hashes
     about: Row  # its caption, fields and origin, as far as they are known without opening it
-    examined: Row | None = None  # what a corpus knows of the file that it was made from
+    examined: Row | None = None  # the result of `examine`, if a corpus has stored it
     read: Callable[[], bytes] | None = None  # None if there is only the corpus's copy
-    location: str | None = None
+    location: str | None = None  # the original's path, relative to the workspace if inside it
 
 
 def workspace_of(corpus: Path) -> Path | None:
+    """Return the workspace of a corpus at WORKSPACE/data/corpora/NAME, or else None."""
+    # The padding lets a path with fewer than three parents be unpacked.
     *_, root, data, section = [Path(), Path(), Path(), *reversed(corpus.resolve().parents)]
     is_inside = (data.name, section.name) == ("data", "corpora")
     return root if is_inside and (root / "params.yaml").is_file() else None
 
 
 def place_of(path: Path) -> str:
+    """Return a source's *place*: its absolute path on this machine, as printable text."""
     return printable(str(path.resolve()))
 
 
@@ -93,6 +106,7 @@ class FolderSource:
         return _signature_of([self.path])
 
     def entries(self) -> Iterator[Entry]:
+        """List the pictures, with any captions and fields that `ingest` would find for them."""
         pictures = list(pictures_in(self.path)) if self.path.exists() else []
         self._files = {picture.name: picture.read for picture in pictures}
         is_lone = not (self.path.is_dir() or is_zip(self.path))
@@ -112,7 +126,7 @@ class FolderSource:
         return _examined(data, _FOR_A_SKETCH) | {"input_hash": hash_of(data)}
 
     def read(self, row: Row) -> bytes:
-        """The file that the model is shown."""
+        """Return the bytes of a row's file, and list the folder again if its name is unknown."""
         if row["name"] not in self._files:
             self._files = {picture.name: picture.read for picture in pictures_in(self.path)}
         if row["name"] not in self._files:
@@ -121,9 +135,11 @@ class FolderSource:
 
 
 class CorpusSource:
-    """A corpus. In its workspace, it can `follow` the folders that it was read from.
+    """A corpus. In its workspace, it can `follow` the folders that it was ingested from.
 
-    Their files then count as they are now, and the corpus only lends its copies of them.
+    It then lists the files and captions that are in those folders now. The corpus serves as a cache
+    of their downscaled copies, and supplies the pictures with no file of their own, such as those
+    from PDFs.
     """
 
     has_originals = False
@@ -132,6 +148,7 @@ class CorpusSource:
         self.path, self.label = path, printable(path.resolve().name)
         self.key = f"data/corpora/{self.label}" if workspace else place_of(path)
         self._workspace, self._follows = workspace, follow and bool(workspace)
+        # Ingest's default short side, long side and JPEG quality. `_followed` sets the real ones.
         self._lock, self._limits = threading.Lock(), (384, 768, 90, MAX_PIXELS)
         self._layout = lru_cache(1)(self._read_layout)
         self._group = lru_cache(16)(self._read_group)
@@ -148,8 +165,10 @@ class CorpusSource:
         return short_hash(*corpus, _signature_of(sorted(f for f in folders if not is_corpus(f))))
 
     def entries(self) -> Iterator[Entry]:
+        """List the corpus's pictures, updated from its folders if those are followed."""
         settings, described = self._followed(), self._descriptions()
         try:
+            # `live` describes the pictures that are in the followed folders now.
             live = _described(_records(settings)) if settings else {}
         except CutlineError as error:
             log.warning(
@@ -175,6 +194,7 @@ class CorpusSource:
                 yield Entry(name, f"{stored['checksum']} {stored['file_hash']}", about, examined)
             elif now := live.pop(name, None):
                 yield from self._live(name, now | _only(about, "duplicates"), examined)
+        # What remains is in the folders but not in the corpus, such as files added since.
         for name, about in live.items():
             yield from self._live(name, about, None)
 
@@ -182,7 +202,7 @@ class CorpusSource:
         return _examined(data, self._limits)
 
     def read(self, row: Row) -> bytes:
-        """The corpus's copy, or one that is made as ingest would make it."""
+        """Return the corpus's copy of a picture or, if it is missing or stale, make a new one."""
         with suppress(CutlineError, OSError, IndexError, KeyError), self._lock:
             places, groups, starts = self._layout(stamp := stamp_of(self.path / MANIFEST))
             at = bisect_right(starts, place := places[row["name"]]) - 1
@@ -198,6 +218,7 @@ class CorpusSource:
         return to_stored_jpeg(read_image_file(file), *self._limits)[0]
 
     def _live(self, name: str, about: Row, examined: Row | None) -> Iterator[Entry]:
+        """Yield the entry of a picture in a followed folder, if it has a file of its own."""
         picture: Picture = about.pop("picture")
         if picture.location and self._workspace:
             about |= {"path": picture.path, "document": _document(picture.path, self.label)}
@@ -207,7 +228,11 @@ class CorpusSource:
             yield Entry(name, stamp_of(location), about, examined, picture.read, place)
 
     def _followed(self) -> Row:
-        """The settings that it was read with, if all those sources are here to be followed."""
+        """Return the corpus's ingest settings, with full paths, or {} if it is not followed.
+
+        It is not followed if it sets `max_images`, or a source is missing on this machine. If it is
+        followed, this also sets the size limits for new copies.
+        """
         settings: Row = {}
         with suppress(OSError):
             settings = read_json(self.path / MANIFEST).get("read_with", {}) if self._follows else {}
@@ -240,7 +265,11 @@ class CorpusSource:
         return described
 
     def _read_layout(self, _: str) -> tuple[dict[str, int], list[tuple[Path, int]], list[int]]:
-        """Each picture's place among all, each row group, and the place of its first picture."""
+        """Read where each picture is in the Parquet shards. The argument is only a cache key.
+
+        Returns each name's position among all pictures, the (shard, number) of each row group, and
+        the position of each row group's first picture.
+        """
         names, groups, sizes = [], [], []
         for folder in (self.path, self.path / uncaptioned.FOLDER):
             names += read_listing(folder)["image_id"].to_pylist()
@@ -252,6 +281,7 @@ class CorpusSource:
         return {name: place for place, name in enumerate(names)}, groups, [0, *accumulate(sizes)]
 
     def _read_group(self, _: str, shard: Path, number: int) -> pa.ChunkedArray:
+        """Read the images of one Parquet row group. The first argument is only a cache key."""
         with open_parquet(shard, shard) as file:
             return file.read_row_group(number, ["image"], use_threads=False)["image"]
 
@@ -260,6 +290,7 @@ Source = FolderSource | CorpusSource
 
 
 def _examined(data: bytes, limits: Limits) -> Row:
+    """Decode a file, and return the columns that come from its bytes (see `store`)."""
     shrunk = shrink_file(data, limits)
     return {
         "content": shrunk.content,
@@ -271,6 +302,7 @@ def _examined(data: bytes, limits: Limits) -> Row:
 
 
 def _records(settings: Mapping[str, Any]) -> "Iterator[Record]":
+    """Run ingest's readers with these corpus settings, to list pictures and captions."""
     # These load every reader, which a search of an unchanged source does without.
     from cutline.corpus.readers.captioned import caption_records
     from cutline.corpus.settings import CorpusSettings
@@ -290,6 +322,7 @@ def _described(records: "Iterable[Record]") -> dict[str, Row]:
 
 
 def _add_caption(about: Row, text: str, origin: Mapping[str, Any]) -> None:
+    """Add a caption to `about` as a new line, unless it is there, and fill in missing origins."""
     earlier = about["caption"].split("\n") if "caption" in about else []
     if text and text not in earlier:
         about["caption"] = "\n".join([*earlier, text])
@@ -303,6 +336,7 @@ def _only(row: Mapping[str, Any], *names: str) -> Row:
 
 
 def _signature_of(paths: Iterable[Path]) -> str:
+    """Hash the name, size, time and inode of every file under these paths."""
     stamps = []
     for path in paths:
         files = walk(path) if path.is_dir() else ()
@@ -312,7 +346,7 @@ def _signature_of(paths: Iterable[Path]) -> str:
 
 
 def _document(place: str, source: str) -> str:
-    """The site, the file or the folder that a picture is from."""
+    """Return the site, document or folder of the picture at a path or URL, or else `source`."""
     if place.startswith(("http://", "https://")):
         with suppress(ValueError):
             return urlsplit(place).hostname or place

@@ -1,7 +1,22 @@
-"""The index of a collection: its pictures' rows, fields, words and vectors, in one folder.
+"""The index of a collection: its pictures' metadata, full-text index and vectors, in one folder.
 
-SQLite holds the rows, and answers filters and words with a mask over them. A row's number is never
-used again.
+SQLite holds one record per picture. Its *row* is that record's number, which is never reused.
+Filters and word searches return a *mask*: a boolean array indexed by row.
+
+The less obvious columns of `pictures` are:
+- `id`: the lasting id that users' work is stored under.
+- `source`, `name`: the number of its source, and its path within that.
+- `moved_from`: the name that it had before its file was last renamed or replaced.
+- `stamp`: a cheap token, such as size and time, that changes when the file does.
+- `content`, `file_hash`: hashes of the original, without and with its metadata.
+- `input_hash`: a hash of what the model encodes, which for a corpus is a downscaled copy.
+- `sketch`: a small perceptual fingerprint, by which an edited picture is recognised.
+- `location`: the original's path, if a corpus follows its folder.
+- `embedded`: the caption and fields in the file's own metadata, as JSON.
+- `described`: a hash of what the source says about it, to detect changes to that.
+- `document`: the file, folder or site that it is from, which the API calls its `source`.
+- `first_day`, `last_day`: the bounds of its date as YYYYMMDD, or 0 if it has none.
+- `duplicates`: its group of near-duplicates in its corpus.
 """
 
 import json
@@ -50,6 +65,7 @@ CREATE VIRTUAL TABLE words USING fts5({words.COLUMNS}, columnsize=0);
 {vectors.TABLES}
 PRAGMA user_version = 1;
 """
+# SQL for membership in a list of any length, which is passed as one JSON parameter.
 AMONG = "IN (SELECT value FROM json_each(?))"
 
 
@@ -62,11 +78,13 @@ class Store:
         self._database = sqlite3.connect(folder / FILE, timeout=600, check_same_thread=False)
         self._database.row_factory = sqlite3.Row
         self.vectors = Vectors(self._database, self.lock, folder)
+        # `_seen` is SQLite's last data_version, and `_depth` counts nested `writing` blocks.
         self._mask, self._seen, self._depth = lru_cache(32)(self._read_mask), -1, 0
         with self.writing(counts=False) as database:
-            database.execute("PRAGMA cache_size = -65536")
+            database.execute("PRAGMA cache_size = -65536")  # negative means KiB, so 64 MiB
             if not database.execute("PRAGMA user_version").fetchone()[0]:
                 database.executescript(f"BEGIN; {_TABLES} COMMIT;")
+            # The full-text index of corrected captions, which `Collection` fills from the log.
             database.execute(f"CREATE VIRTUAL TABLE temp.corrected USING fts5({words.COLUMNS})")
 
     def close(self) -> None:
@@ -74,6 +92,7 @@ class Store:
             self._database.close()
 
     def ask(self, query: str, *values: object) -> list[sqlite3.Row]:
+        """Run one SQL statement and return its records. This leaves `version` as it is."""
         with self.writing(counts=False) as database:
             return database.execute(query, values).fetchall()
 
@@ -96,13 +115,14 @@ class Store:
             raise
 
     def notice_others(self) -> None:
-        """Take in what another program has written."""
+        """Drop the cached masks and vectors if another program has written to the database."""
         with self.lock:
             if (seen := self.ask("PRAGMA data_version")[0][0]) != self._seen:
                 self._seen, self.version = seen, self.version + 1
                 self.vectors.forget()
 
     def fact(self, name: str) -> Any:
+        """Return a value from the key-value table `facts`, or None."""
         return next(
             (row[0] for row in self.ask("SELECT value FROM facts WHERE name = ?", name)), None
         )
@@ -112,7 +132,7 @@ class Store:
             database.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", [name, value])
 
     def source_number(self, key: str, place: str | None) -> int:
-        """Enter a source if it is new. Its `place` is its path on this machine."""
+        """Return a source's number, and add it if it is new. `place` is its absolute path."""
         query = """INSERT INTO sources (key, place, signature) VALUES (?, ?, '')
             ON CONFLICT (key) DO UPDATE SET place = excluded.place
             WHERE place IS NOT excluded.place"""
@@ -120,11 +140,12 @@ class Store:
         return int(self.ask("SELECT number FROM sources WHERE key = ?", key)[0][0])
 
     def mask(self, query: str, *values: object) -> np.ndarray:
-        """Which rows a query gives, in its one column. The mask is shared, and read-only."""
+        """Return a mask of the rows that a one-column query selects. It is cached and read-only."""
         with self.lock:
             return self._mask(self.version, query, values)
 
     def mask_of(self, rows: Iterable[int] | np.ndarray) -> np.ndarray:
+        """Return a new mask with these rows set, long enough for every row ever assigned."""
         last = self.ask("SELECT max(seq) FROM sqlite_sequence")[0][0] or 0
         mask = np.zeros(last + 1, bool)
         mask[rows if isinstance(rows, np.ndarray) else list(rows)] = True
@@ -134,6 +155,7 @@ class Store:
         return self.mask("SELECT row FROM pictures")
 
     def encoded(self) -> np.ndarray:
+        """Return a mask of the rows that have a vector."""
         with self.lock:
             return np.asarray(self.present() & ~self.mask("SELECT row FROM unencoded"))
 
@@ -149,7 +171,11 @@ class Store:
         return dict(map(tuple, self.ask(query, json.dumps(list(ids)))))
 
     def put(self, rows: Sequence[Row]) -> None:
-        """Insert rows, or update the given columns of those that have their `row`."""
+        """Insert pictures, or update the given columns of those that have a "row" key.
+
+        An inserted dict gets its "row" key. One with a "described" key has its words and fields
+        indexed again.
+        """
         with self.writing() as database:
             for row in rows:
                 names = [name for name in row if name != "row"]
@@ -183,10 +209,13 @@ class Store:
             database.executemany("DELETE FROM unencoded WHERE row = ?", ([row] for row in rows))
 
     def _unindex(self, database: sqlite3.Connection, row: int) -> None:
+        """Remove a row from the indexes of words and of field values."""
         database.execute("DELETE FROM words WHERE rowid = ?", [row])
         field_values.remove(database, row)
 
     def _read_mask(self, _: int, query: str, values: tuple[object, ...]) -> np.ndarray:
+        """Compute `mask`. The first argument is the store's version, and only a cache key."""
+        # One string of numbers is faster to parse than a Python object for each record.
         joined = f"WITH chosen (row) AS ({query}) SELECT group_concat(row) FROM chosen"
         mask = self.mask_of(np.fromstring(self.ask(joined, *values)[0][0] or "", np.int64, sep=","))
         mask.flags.writeable = False
@@ -194,7 +223,7 @@ class Store:
 
 
 def add_words(database: sqlite3.Connection, table: str, rows: Iterable[Mapping[str, Any]]) -> None:
-    """Index each row's caption, credit and fields."""
+    """Add each row's caption, credit and field values to the full-text table `table`."""
 
     def text_of(row: Mapping[str, Any]) -> str:
         fields = [text for _, text in field_values.values_in(row["fields"])]

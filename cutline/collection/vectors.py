@@ -1,8 +1,9 @@
-"""A collection's vectors, by row, and the search for the nearest among them.
+"""A collection's vectors, by row, and nearest-neighbour search among them.
 
-New vectors lie in the collection's SQLite file, and usearch scans them exactly. Once there are
-many, they move into a usearch index in float16, which is mapped from the disk. That is scanned
-exactly too, until it is so large that its graph has to be walked instead.
+New vectors are *loose*: they are stored in the SQLite file, and searched by brute force. Once there
+are many, they are *packed* into a memory-mapped usearch index, in float16. That is searched by
+brute force too, up to `MOST_SCANNED` vectors, and beyond that approximately, by walking its HNSW
+graph.
 """
 
 import secrets
@@ -22,9 +23,9 @@ TABLES = """
 CREATE TABLE vectors (row INTEGER PRIMARY KEY, vector BLOB);
 CREATE TABLE vector_index (file TEXT);
 """
-MOST_LOOSE = 32_768  # vectors outside the usearch index, or an eighth of those inside
-MOST_SCANNED = 200_000  # vectors of an index that is searched exactly
-_FEW = 8192  # allowed rows, which are quicker fetched than sought
+MOST_LOOSE = 32_768  # pack once the loose vectors exceed this, and an eighth of the packed ones
+MOST_SCANNED = 200_000  # the largest usearch index that is searched exactly
+_FEW = 8192  # up to this many allowed rows, fetching and scanning them beats an index search
 _FEWEST_WALKED, _MOST_WALKED = 1024, 8192  # candidates that a walk of the graph keeps
 
 Nearest = tuple[np.ndarray, np.ndarray]  # rows and their scores, the best first
@@ -38,11 +39,11 @@ class Vectors:
         self._threads = min(8, Machine.from_environment().cores)
         self._file: str | None = None
         self._index: Index | None = None
-        self._indexed = np.zeros(0, np.int64)
+        self._indexed = np.zeros(0, np.int64)  # the packed rows, sorted
         self._loose: tuple[np.ndarray, np.ndarray] | None = None
 
     def forget(self) -> None:
-        """Read them again when they are next needed, as they have changed."""
+        """Drop the vectors held in memory, so that they are read again when next needed."""
         self._loose = None
 
     def add(self, rows: list[int], vectors: np.ndarray) -> None:
@@ -84,6 +85,7 @@ class Vectors:
             rows, loose = self._loaded()
             wanted = count + 16  # so that equal scores at the edge go by row
             passes = _look_up(allowed, rows)
+            # Filtering copies the matrix. If nearly all rows pass, ask for extra hits instead.
             if passes.sum() < 0.9 * len(rows):
                 rows, loose = rows[passes], loose[passes]
             parts = [self._scan(query, rows, loose, wanted + int((~_look_up(allowed, rows)).sum()))]
@@ -95,7 +97,10 @@ class Vectors:
         return rows[best], scores[best]
 
     def pack(self, *, wholly: bool = False) -> None:
-        """Move the loose vectors into the index, if there are many. Searches go on meanwhile."""
+        """Move the loose vectors into the usearch index, if there are many. Searches can go on.
+
+        With `wholly`, an existing index takes them however few they are.
+        """
         with self._lock:
             (count,) = self._database.execute("SELECT count() FROM vectors").fetchone()
             if count <= (0 if wholly and self._stored_file() else MOST_LOOSE):
@@ -124,11 +129,12 @@ class Vectors:
         return next((row[0] for row in self._database.execute("SELECT * FROM vector_index")), None)
 
     def _loaded(self) -> tuple[np.ndarray, np.ndarray]:
-        """The loose rows in order, and their vectors. The index is opened with them."""
+        """Return the sorted loose rows and their vectors, and open the current usearch index."""
         if self._loose is None:
             stored = self._database.execute("SELECT * FROM vectors ORDER BY row").fetchall()
             vectors = np.frombuffer(b"".join(blob for _, blob in stored), "<f4")
             vectors = vectors.reshape(len(stored), -1 if stored else 0)
+            # Every vector was stored with unit length.
             if not np.allclose(np.einsum("ij,ij->i", vectors, vectors), 1, atol=0.01):
                 raise damaged(self._folder)
             if (file := self._stored_file()) != self._file:
@@ -140,10 +146,15 @@ class Vectors:
         return self._loose
 
     def _search_index(self, query: np.ndarray, allowed: np.ndarray, count: int) -> list[Nearest]:
-        """usearch takes no filter, so it is asked for more. If that fails, the rows are fetched."""
+        """Search the packed vectors, and return lists of candidates for `nearest` to merge.
+
+        usearch takes no filter, so it is asked for extra hits. If too few of them are allowed, or
+        the filter is narrow, the allowed vectors are fetched and scanned instead.
+        """
         assert self._index is not None
         passes = _look_up(allowed, self._indexed)
         total, is_exact = int(passes.sum()), len(self._indexed) <= MOST_SCANNED
+        # Twice as many as should contain `count` allowed rows, if those are spread evenly.
         asked = 2 * count * len(self._indexed) // max(1, total)
         if total > _FEW and (is_exact or asked <= max(_MOST_WALKED, 4 * count)):
             asked = min(len(self._indexed), max(_FEWEST_WALKED, asked))
@@ -163,11 +174,13 @@ class Vectors:
     def _scan(
         self, query: np.ndarray, rows: np.ndarray, vectors: np.ndarray, count: int
     ) -> Nearest:
+        """Return the `count` best of these rows by brute force, with their inner products."""
         if not len(rows):
             return rows, np.zeros(0, np.float32)
         asked, threads = query.astype(vectors.dtype), self._threads
         count = min(count, len(rows))
         matches = search(vectors, asked, count, MetricKind.IP, exact=True, threads=threads)
+        # usearch's distance is 1 minus the inner product.
         return rows[matches.keys], 1 - matches.distances
 
 
@@ -176,9 +189,10 @@ def damaged(folder: Path) -> CutlineError:
 
 
 def _are_among(rows: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Return whether each row is in the sorted array `ordered`, by binary search."""
     return np.asarray(np.searchsorted(ordered, rows) != np.searchsorted(ordered, rows, "right"))
 
 
 def _look_up(mask: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """A row that was added after the mask was made is not in it."""
+    """Return `mask[rows]`, with False for rows that were added after the mask was made."""
     return mask[rows.clip(max=len(mask) - 1)] & (rows < len(mask))

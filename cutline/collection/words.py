@@ -1,4 +1,8 @@
-"""Captions and queries as SQLite's FTS5 takes them. Nothing that a user types is its syntax."""
+"""Prepare captions and queries for FTS5, SQLite's full-text search.
+
+All that a user types is quoted, so none of it is taken for FTS5 syntax. A *designation* is a word
+with both letters and digits, such as B-17, which people write with or without its punctuation.
+"""
 
 import re
 import unicodedata
@@ -16,12 +20,17 @@ _FOLDED = str.maketrans(_PLAIN)
 
 
 class Words(NamedTuple):
+    """A query, parsed for full-text search."""
+
     matches: list[str]  # FTS5 queries, of which the first that finds anything counts
     is_exact: bool  # it has a quoted phrase, so nothing else will do
 
 
 def indexed(text: str) -> tuple[str, str]:
-    """The text, and its designations with no hyphen, so that B17 finds B-17."""
+    """Return a text's two FTS5 columns: the text, and its designations without punctuation.
+
+    The second lets B17 find B-17.
+    """
     text = unicodedata.normalize("NFKC", text)
     compounds = _COMPOUND.findall(text) if re.search(r"\d", text) else ()
     return _spaced(text), " ".join(_joined(each) for each in compounds if _has_digit(each))
@@ -36,6 +45,7 @@ def parse(query: str) -> Words:
     phrases = [_phrase(each) for each in _QUOTED.findall(query) if re.search(r"[^\W_]", each)]
     words = [word for word in _QUOTED.sub(" ", query).split() if re.search(r"[^\W_]", word)]
     words = [re.sub(r"['’]s\W*$", "", word) or word for word in words[:_MOST_TERMS]]
+    # `telling` omits stop words. A capital marks a name, except on the query's first word.
     telling = [word for word in words if word.lower() not in _STOP]
     names = [w for w in telling if _is_designation(w) or (w[0].isupper() and w != words[0])]
     tries = ([*phrases, *map(_term, required)] for required in (telling, names))
@@ -43,16 +53,19 @@ def parse(query: str) -> Words:
 
 
 def _term(word: str) -> str:
+    """Return the FTS5 expression for a word. A designation also matches without punctuation."""
     if _is_designation(word):
         return f"({_phrase(word)} OR {_phrase(_joined(word))})"
     return _phrase(word)
 
 
 def _phrase(text: str) -> str:
+    """Quote a text as an FTS5 phrase."""
     return '"' + re.sub('["\0]', " ", _spaced(text)) + '"'
 
 
 def _spaced(text: str) -> str:
+    """Fold letters such as ø, and make each character of an unspaced script a separate token."""
     return text if text.isascii() else _UNSPACED.sub(r" \1 ", text.lower().translate(_FOLDED))
 
 

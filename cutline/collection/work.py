@@ -1,7 +1,10 @@
-"""What users do with a collection: classes, marks, selections and corrections.
+"""Users' work on a collection: classes, marks, selections and corrections.
 
-Each method that changes something returns the id of its change, for `undo`, or None if all was so
-already.
+A *mark* says that a picture is, or is not, of a class. A *selection* is a named set of pictures. A
+*correction* replaces a picture's captions. Pictures are given by their ids.
+
+Each method that changes something returns the id of its change, for `undo`, or None if there was
+nothing to change.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -19,7 +22,7 @@ from cutline.corpus.changes import (
 )
 from cutline.corpus.readers.files import tidy
 
-NONE = "None of these"
+NONE = "None of these"  # the built-in class for pictures that fit no other
 MAX_CAPTION_LENGTH = 10_000
 
 
@@ -43,7 +46,7 @@ class Work:
     def revise(
         self, picture: str, captions: Sequence[str] | None = None, left_out: bool | None = None
     ) -> str | None:
-        """Do either or both of those in one change. What is not given stays as it is."""
+        """Set a picture's captions, `left_out` or both, as one change. None leaves one as it is."""
         texts = list(filter(None, map(tidy, captions or ())))
         if any(len(text) > MAX_CAPTION_LENGTH for text in texts):
             raise CutlineError(f"a caption may have up to {MAX_CAPTION_LENGTH:,} characters")
@@ -61,7 +64,7 @@ class Work:
         return self._log.names(HAS_CLASS)
 
     def add_classes(self, names: Iterable[str]) -> str | None:
-        """Letter case makes no second class. One that comes back has its marks again."""
+        """Add classes, ignoring letter case. A class that was removed gets its marks back."""
         with self._log.locked():
             known = {each.casefold(): each for each in self._log.names(HAS_CLASS, existing=False)}
             known |= {each.casefold(): each for each in self._log.values(CLASS).values()}
@@ -77,7 +80,7 @@ class Work:
         return self._write([Edit(None, HAS_CLASS + name, None)])
 
     def marks(self) -> list[tuple[str, str, bool]]:
-        """Each picture, class, and whether it is of that class, for the classes that there are."""
+        """Return (picture, class, whether it is of that class) for each mark of a current class."""
         labels, classed = [*self.classes(), NONE], self._log.values(CLASS)
         wrong = ((p, label) for label in labels for p in self._log.values(NOT_CLASS + label))
         return [(picture, label, True) for picture, label in classed.items() if label in labels] + [
@@ -85,7 +88,10 @@ class Work:
         ]
 
     def mark(self, picture: str, label: str, fits: bool | None) -> str | None:
-        """Say whether a picture is of a class. It is of one at most. None takes the mark back."""
+        """Mark a picture as being of a class or not. `fits=None` removes the mark.
+
+        A picture is of one class at most.
+        """
         with self._log.locked():
             self.require_class(label)
             edits = [Edit(picture, NOT_CLASS + label, fits is False or None)]
@@ -104,6 +110,7 @@ class Work:
 
     def select(self, name: str, add: Iterable[str] = (), remove: Iterable[str] = ()) -> str | None:
         """Add pictures to a selection, and remove others. A new name makes a selection."""
+        # The edit with no picture records that the selection exists, even while it is empty.
         members = dict.fromkeys([None, *add], True) | dict.fromkeys(remove)
         return self._write(
             [Edit(each, IN_SELECTION + name, is_in) for each, is_in in members.items()]

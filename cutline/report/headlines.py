@@ -8,6 +8,7 @@ from cutline.core.folders import read_manifest
 from cutline.core.results import Result, read_results
 from cutline.report.stage import REPORT
 
+# The metrics that a task's headline prefers. With none of them, it uses the task's first.
 _LEADING = ("top1", "image_mrr", "accuracy")
 
 
@@ -21,7 +22,7 @@ def results(workspace: str | os.PathLike[str] = ".") -> list[Result]:
 
 
 def headlines(workspace: str | os.PathLike[str] = ".") -> list[str]:
-    """Each adapted model against its base, and then each task's best models by one metric."""
+    """Return summary lines: each adapted model against its base, then each task's best models."""
     tasks: dict[str, list[Result]] = {}
     for result in results(workspace):
         if result.is_headline:

@@ -22,6 +22,10 @@ log = logging.getLogger(__name__)
 
 
 def write_report(settings: ReportSettings, sections: Sequence[Section], out: Path) -> None:
+    """Render the sections into index.html in `out`, and save their results and verdicts.
+
+    A *verdict* is a sentence that sums up a comparison, such as an adapted model with its base.
+    """
     sections = sorted(sections, key=lambda section: section.place)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables show such names
@@ -52,7 +56,7 @@ def write_report(settings: ReportSettings, sections: Sequence[Section], out: Pat
 
 
 def _template(owner: type, name: str) -> jinja2.Template:
-    """The one beside the class's module, with the page's macros and filters."""
+    """Load a Jinja template from beside `owner`'s module, with the shared macros and filters."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(
             [Path(inspect.getfile(owner)).parent, Path(__file__).parent]

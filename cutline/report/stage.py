@@ -23,10 +23,12 @@ class Report(Stage):
         write_report(self.settings, self.sections, self.out)
 
     def parts(self) -> list[type]:
+        """Return the classes whose code is hashed, so that a changed section reruns the report."""
         return [type(self), *map(type, self.sections)]
 
     @field_serializer("sections")
     def _by_kind(self, sections: list[Section]) -> dict[str, Any]:
+        """Key the sections by class name, so that `_from_kinds` can rebuild each subclass."""
         return {type(section).__name__: section.model_dump() for section in sections}
 
     @field_validator("sections", mode="before")

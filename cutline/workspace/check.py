@@ -23,11 +23,13 @@ from cutline.workspace.upgrade import keepable
 
 @dataclass(frozen=True)
 class Status:
+    """What `cutline check` found, by the names of stages and of entries in params.yaml."""
+
     stages: list[str]
     stale: list[str]  # those that `dvc repro` would run, or restore from its cache
     off: dict[str, str]  # entries that are switched off, each with the reason
-    retrained: list[str] = field(default_factory=list)  # finished, and stale by new code alone
-    keep_command: str | None = None  # what makes DVC keep those as they are
+    retrained: list[str] = field(default_factory=list)  # trained, and stale only through new code
+    keep_command: str | None = None  # the command that makes DVC keep `retrained` as they are
 
 
 def check(
@@ -52,7 +54,7 @@ def check(
             kept = keepable(repo, plan.stages, stale)
         names = [stage.name for stage in plan.stages]
         for stage in plan.stages:
-            # DVC has its outputs, so its checkpoints are spent. What was fetched is added to.
+            # A finished stage needs no checkpoints. Downloads stay, as the next run adds to them.
             if stage.name not in stale and stage.needs != "network":
                 shutil.rmtree(STATE / stage.name, ignore_errors=True)
             stage.recover(State(STATE / stage.name))
@@ -62,6 +64,7 @@ def check(
 
 
 def data_folder(data: str | os.PathLike[str] | None) -> Path | None:
+    """Validate the `--data` option, and return it as an absolute path."""
     if data is not None and not Path(data).is_dir():
         raise CutlineError(f"--data: {data} is not a folder; give the folder that holds your data")
     return None if data is None else Path(data).resolve()
@@ -79,6 +82,7 @@ def update(record: WorkspaceRecord, data: Path | None, *, online: bool = True) -
 
 
 def _check_features(params: Params) -> None:
+    """Run each feature's own checks, telling it which data splits all the features need."""
     features, needs = params.features(), dict[str, list[Sequence[str]]]()
     for key, splits in (need for feature in features for need in feature.splits_needed()):
         needs.setdefault(key, []).append(splits)

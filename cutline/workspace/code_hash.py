@@ -26,6 +26,8 @@ _RESOURCES = (".html", ".css")
 
 @dataclass
 class _Definition:
+    """A top-level name's serialised code, the names it uses, and whether it names a template."""
+
     logic: str = ""
     uses: list[Name] = field(default_factory=list)
     has_template: bool = False
@@ -39,14 +41,16 @@ def code_hash(stage: Stage) -> str:
 
 
 def reached(stage: Stage) -> dict[Name, str]:
-    """The logic of each definition that the stage can reach, and the text of its templates."""
+    """Return the serialised code of each definition that a stage can reach, and its templates."""
     logic_by_name: dict[Name, str] = {}
     waiting = [(part.__module__, part.__name__) for part in stage.parts()]
+    # The workspace's own override of this kind of stage, if it has one.
     waiting += [(f"stages.{stage.kind}", "*")]
     while waiting:
         module, name = key = waiting.pop()
         if key in logic_by_name or module in _UNHASHED or module.startswith("cutline.workspace"):
             continue
+        # `from package import module` reaches the whole module.
         if name.isidentifier() and _file(f"{module}.{name}"):
             waiting.append((f"{module}.{name}", "*"))
         elif file := _file(module):
@@ -76,6 +80,7 @@ def _file(module: str) -> Path | None:
 
 @lru_cache(maxsize=1024)
 def _definitions(module: str, source: bytes) -> dict[str, _Definition]:
+    """Parse a module into its top-level definitions, by name. Bare statements go under ""."""
     definitions: dict[str, _Definition] = {}
     is_settings = module.endswith((".settings", ".kinds"))
     for top in ast.parse(source).body:
@@ -110,6 +115,10 @@ def _definitions(module: str, source: bytes) -> dict[str, _Definition]:
 
 
 def _is_run(member: ast.stmt, module: str) -> bool:
+    """Whether a class member is hashed. Validators and a stage's `_NOT_RUN` methods are not.
+
+    In a module of stages, validators are hashed too.
+    """
     if not isinstance(member, ast.FunctionDef):
         return True
     is_validator = any("validator" in ast.unparse(mark) for mark in member.decorator_list)
@@ -119,7 +128,7 @@ def _is_run(member: ast.stmt, module: str) -> bool:
 
 
 def _names(top: ast.stmt) -> list[str]:
-    """What a statement defines. Any other, such as a call, counts whenever its module does."""
+    """Return the names that a statement defines, or "" for a bare statement, such as a call."""
     if isinstance(top, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
         return [top.name]
     targets = top.targets if isinstance(top, ast.Assign) else [getattr(top, "target", top)]
@@ -129,6 +138,7 @@ def _names(top: ast.stmt) -> list[str]:
 
 
 def _imported(node: ast.AST) -> list[tuple[str, Name]]:
+    """Return each local name that an import binds, with the module and name that it comes from."""
     if isinstance(node, ast.Import):
         return [(a.asname or a.name.partition(".")[0], (a.name, "*")) for a in node.names]
     if isinstance(node, ast.ImportFrom):  # only a user's own stages import relatively

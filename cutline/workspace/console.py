@@ -30,10 +30,10 @@ def console() -> Iterator[None]:
             yield
     except BrokenPipeError:  # the reader, such as head, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise SystemExit(141) from None
+        raise SystemExit(141) from None  # 128 + SIGPIPE, as shells report it
     except (CutlineError, OSError) as error:
         if isinstance(error, FetchError):
             report_event(fetch_failed=True)
         raise SystemExit(visible(f"error: {error}")) from None
     except KeyboardInterrupt:
-        raise SystemExit(130) from None
+        raise SystemExit(130) from None  # 128 + SIGINT

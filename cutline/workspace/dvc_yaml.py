@@ -1,4 +1,4 @@
-"""The graph as DVC reads it."""
+"""Generate dvc.yaml from the stage graph."""
 
 import hashlib
 import io
@@ -19,7 +19,10 @@ _HEADER = "# Generated from params.yaml by `cutline check`. Edit that file, not 
 
 
 def document(stages: Sequence[Stage]) -> tuple[dict[str, Any], str]:
-    """The contents of dvc.yaml, and the hash of its shape."""
+    """Return the contents of dvc.yaml, and a hash of the graph's *shape*.
+
+    The shape is every stage's name, command, dependencies and outputs.
+    """
     entries: dict[str, Any] = {}
     metrics, curves = [], []
     for stage in stages:
@@ -61,7 +64,7 @@ def write_dvc_yaml(contents: dict[str, Any]) -> bool:
     if contents == present:
         return False
     writer, text = YAML(), io.StringIO()
-    writer.width = 4096
+    writer.width = 4096  # so that no line is wrapped
     writer.dump(contents, text)
     write_atomically(DVC_YAML, _HEADER + text.getvalue())
     return True

@@ -1,4 +1,7 @@
-"""`cutline check --time`: what the costly stages would take, from trials on a sample."""
+"""`cutline check --time`: estimate the costly stages' time, memory and disk space.
+
+A *trial* runs a stage on a small sample of its corpus, and extrapolates.
+"""
 
 import json
 import logging
@@ -47,7 +50,8 @@ def estimate(
 
 
 def _chain(ingest: Stage, graph: Sequence[Stage], wanted: Collection[str] | None) -> list[Stage]:
-    """The corpus's stages that are wanted, after those whose outputs their trials need."""
+    """Return the stages to try for one corpus: those `wanted`, and those that they read from."""
+    # Only stages that override `trial` can be estimated.
     tried = [stage for stage in graph if type(stage).trial is not Stage.trial]
     chain = [stage for stage in tried if stage is ingest or ingest.out in stage.inputs]
     read = {path for stage in chain for path in stage.inputs}
@@ -58,6 +62,7 @@ def _chain(ingest: Stage, graph: Sequence[Stage], wanted: Collection[str] | None
 
 
 def _try(stage: Stage, scratch: str) -> StageEstimate:
+    """Run a stage's trial in a new process, so that its memory is measured alone."""
     log.info("trying %s", stage.name)
     done = subprocess.run(
         [sys.executable, "-P", "-m", "cutline.workspace.trial", scratch],

@@ -1,6 +1,7 @@
-"""Import the slow libraries once for a run of many stages, each of which is then a fork of this.
+"""A fork server, which imports the slow libraries once and then forks a process for each stage.
 
-A stage still has a process of its own, and ends when the command that handed it over does.
+A stage still has a process of its own, and ends when the command that handed it over does. The
+client is `hand_over`.
 """
 
 import gc
@@ -23,7 +24,7 @@ from cutline.workspace import hand_over
 from cutline.workspace.processes import stop_descendants
 from cutline.workspace.schedule import visible_gpus
 
-FEWEST_STAGES = 12  # that repay its start
+FEWEST_STAGES = 12  # with fewer stale stages, starting the server costs more than it saves
 _LOOK_SECONDS = 0.02
 
 # None may start a thread pool that a fork would lose, as Polars and numba do.
@@ -36,7 +37,11 @@ _PRELOADED = """
 
 @contextmanager
 def fork_server(stages: int) -> Iterator[dict[str, str]]:
-    """The environment that leads to it. CUDA, macOS and torchrun do not bear a fork."""
+    """Run the server during the block, and yield the environment variables that point to it.
+
+    It yields {} and starts nothing for a few stages, or where forking is unsafe: with CUDA, with
+    torchrun, or on any system but Linux.
+    """
     machine = Machine.from_environment()
     is_alone = machine.ranks == 1 and not machine.hosts and not visible_gpus(machine)
     if stages < FEWEST_STAGES or sys.platform != "linux" or not is_alone:
@@ -59,9 +64,10 @@ def fork_server(stages: int) -> Iterator[dict[str, str]]:
 
 
 class _Supervisor(socketserver.StreamRequestHandler):
-    """A fork for each command, which runs it in a further one and reports how that ended."""
+    """Handles one request: runs its command in a child process, and sends back the exit code."""
 
     def handle(self) -> None:
+        # One dummy byte carries three descriptors: the client's stdin, stdout and stderr.
         streams = socket.recv_fds(self.connection, 1, 3)[1]
         about = json.loads(self.rfile.readline())
         child = multiprocessing.get_context("fork").Process(
@@ -73,6 +79,7 @@ class _Supervisor(socketserver.StreamRequestHandler):
         # Not by its sentinel, which its own children would hold open, nor by a pidfd, which
         # conda-forge's and uv's builds of Python lack.
         while child.is_alive():
+            # The client sends nothing more, so a readable socket means that it has gone.
             if wait([self.connection], _LOOK_SECONDS):
                 stop_descendants()
         child.join()
@@ -88,6 +95,7 @@ class _Supervisor(socketserver.StreamRequestHandler):
         path: list[str],
         folder: str,
     ) -> None:
+        """Adopt the client's streams, folder, environment and import path, and run its module."""
         import torch
         from threadpoolctl import threadpool_limits
 
@@ -117,7 +125,7 @@ def _serve(address: str) -> None:
         max_children, block_on_close = 1024, False
 
     with Server(address, _Supervisor) as server:
-        while 0 not in wait([0, server.socket]):
+        while 0 not in wait([0, server.socket]):  # 0 is standard input
             server.handle_request()
             server.collect_children()
 

@@ -7,6 +7,7 @@ from cutline.report.stage import REPORT, Report
 
 
 def build_graph(params: Params) -> list[Stage]:
+    """Return the stages of every feature, followed by the report."""
     features = params.features()
     stages = _wanted([stage for feature in features for stage in feature.stages()])
     sections = filter(None, (feature.section(stages) for feature in features))

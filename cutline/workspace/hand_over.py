@@ -12,7 +12,10 @@ is_forked = False  # this process is the server's child
 
 
 def hand_over(module: str, arguments: list[str]) -> None:
-    """Exit as `python -m module` did there, with this input and output. Or else return."""
+    """Have the fork server run `python -m module` on this process's streams, and exit as it does.
+
+    If there is no server, or this process is already its child, return without doing anything.
+    """
     if is_forked or not (address := os.environ.get(ADDRESS)):
         return
     with socket.socket(socket.AF_UNIX) as server:

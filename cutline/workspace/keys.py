@@ -1,6 +1,7 @@
-"""Keep the keys that addresses may carry out of params.yaml, and so out of git.
+"""Keep the credentials that URLs may carry, such as API keys, out of params.yaml and git.
 
-params.yaml holds each address masked. The whole ones lie in a folder that git ignores.
+params.yaml holds each such URL masked, with the secret redacted. The *whole* URLs are in a folder
+that git ignores.
 """
 
 import logging
@@ -22,6 +23,7 @@ def move_keys_out_of_params() -> None:
     """Mask each address in the text of params.yaml, comments too, once it is safe in `KEYS`."""
     text = PARAMS.read_bytes().decode("utf-8", "surrogateescape")
     addresses = set(re.findall(r"""(?i)https?://(?:[^\s'",\]}]|[,\]}'](?=[^\s,\]}]))+""", text))
+    # Longest first, as one address may be the start of another.
     keyed = sorted((a for a in addresses if masked_with_path(a) != a), key=len, reverse=True)
     if not keyed:
         return
@@ -36,7 +38,7 @@ def move_keys_out_of_params() -> None:
 
 
 def with_keys(tree: Any) -> Any:
-    """Settings as JSON has them, with each masked address whole again if this machine has it."""
+    """Return a JSON tree of settings with its masked URLs restored, where `KEYS` has them."""
     whole = {masked_with_path(address): address for address in _whole_addresses()}
     return with_addresses(tree, lambda address: whole.get(address, address))
 

@@ -34,7 +34,11 @@ _PASSED_ON = (
 
 @contextmanager
 def shared_among_ranks(can_share: bool) -> Iterator[None]:
-    """The block runs alone, or as one rank. The process that starts ranks exits instead."""
+    """Run the block in one process or, if `can_share` and they are configured, on several ranks.
+
+    A rank is one process of a distributed run. To use several, this process starts itself again
+    under torchrun, waits, and exits without running the block.
+    """
     machine = Machine.from_environment()
     if can_share and "TORCHELASTIC_RUN_ID" in os.environ:
         from cutline.core import ranks
@@ -67,6 +71,7 @@ def commands(machine: Machine, module: str, plan: str, port: int) -> list[list[s
             *(f"--node-rank={number}", f"--master-addr={hosts[0]}", f"--master-port={port}"),
             *("--module", module, plan),
         ]
+        # The first host is this machine. The others are reached through the remote shell.
         if number:
             shell = [word.replace("{host}", host) for word in shlex.split(machine.remote_shell)]
             line = shlex.join(["env", *passed, *command])
@@ -76,6 +81,7 @@ def commands(machine: Machine, module: str, plan: str, port: int) -> list[list[s
 
 
 def _launch(machine: Machine) -> None:
+    """Start a torchrun agent on each host and wait for them. If one fails, stop them all."""
     spec = sys.modules["__main__"].__spec__
     if spec is None:
         raise CutlineError("to run on several ranks, a stage has to start with `python -m`")
@@ -98,7 +104,7 @@ def _launch(machine: Machine) -> None:
 
 
 def _agent() -> None:
-    """torchrun itself, with the cores shared out, and one line for a failure."""
+    """Run torchrun on this host, with its cores divided among the ranks, and short errors."""
     from torch.distributed.elastic.multiprocessing.api import SignalException
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
     from torch.distributed.run import parse_args, run

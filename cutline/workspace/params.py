@@ -24,7 +24,10 @@ _OPTIONAL = ("models", "files", "sets")  # fields whose entry can do without wha
 
 @dataclass(frozen=True)
 class Resolved:
-    """The entries that are on, and the reason for each that is off, by its key."""
+    """The validated params with only the enabled entries, and why each other entry is off.
+
+    An *entry* is one named item of a section, and its key is SECTION.NAME.
+    """
 
     params: Params
     off: dict[str, str]
@@ -123,7 +126,10 @@ def _check_entries(section: str, entries: object) -> None:
 def _inherit(
     section: str, entries: Mapping[str, Any], name: str, heirs: tuple[str, ...]
 ) -> dict[str, Any]:
-    """An entry on top of its ancestors. `enabled` is not handed down."""
+    """Return an entry merged over those that it `extends`. `enabled` is not inherited.
+
+    `heirs` are the entries that led here, by which a cycle is detected.
+    """
     stated = {
         key: value for key, value in entries[name].items() if key not in ("extends", "enabled")
     }
@@ -136,6 +142,7 @@ def _inherit(
     if parent in (*heirs, name):
         raise CutlineError(f"{key}: goes in a circle: {' > '.join((*heirs, name, parent))}")
     inherited = _inherit(section, entries, parent, (*heirs, name))
+    # Stating the first key of such a pair drops an inherited value of the second.
     if (keys := SUPERSEDES.get(section)) and keys[0] in stated:
         inherited.pop(keys[1], None)
     return merge(inherited, stated)

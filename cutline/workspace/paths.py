@@ -12,7 +12,7 @@ from cutline.workspace.links import INPUT, LINKS
 
 
 def missing_paths(params: Params) -> dict[str, str]:
-    """Each key that names something absent, with that path."""
+    """Map each key that names a missing path to that path. A demo's generated data is exempt."""
     missing: dict[str, str] = {}
     for key, path in params.paths():
         if not (params.demo and is_generated(path)) and not _absolute(path).exists():
@@ -35,7 +35,7 @@ def require_paths(params: Params) -> None:
 
 
 def localise(params: Params) -> tuple[Params, dict[Path, Path]]:
-    """Params whose paths all lie in the workspace, and the links that this needs."""
+    """Rewrite all paths to lie in the workspace. Return the new params, and the links to make."""
     links: dict[Path, Path] = {}
 
     def inside(_key: str, given: str) -> str:

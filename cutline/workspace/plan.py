@@ -1,4 +1,8 @@
-"""Build the stage graph from params.yaml, and write a small plan file for each stage."""
+"""Build the stage graph from params.yaml, and write a small plan file for each stage.
+
+A stage's *plan* holds its settings, a hash of its code, and its models' revisions. DVC treats the
+file as a dependency, so the stage runs again when any of those changes.
+"""
 
 import json
 from collections.abc import Sequence
@@ -26,6 +30,8 @@ from cutline.workspace.template import WorkspaceRecord, refresh_stages
 
 @dataclass(frozen=True)
 class Blueprint:
+    """The resolved params, the reason for each entry that is off, and the stages to run."""
+
     params: Params  # with every path inside the workspace
     off: dict[str, str]
     stages: list[Stage]
@@ -40,10 +46,12 @@ class Plan(Settings):
     job: dict[str, Any]  # the stage's fields
 
     def load(self) -> Stage:
+        """Rebuild the stage that this plan describes."""
         return Stage.KINDS[self.kind].model_validate_json(json.dumps(self.job))
 
 
 def blueprint() -> Blueprint:
+    """Read and validate params.yaml, link outside paths into the workspace, and build the graph."""
     load_params(PARAMS)  # before a file is changed that may be no params
     move_keys_out_of_params()
     resolved = load_params(PARAMS)
@@ -60,7 +68,7 @@ def blueprint() -> Blueprint:
 
 
 def write_plans(stages: Sequence[Stage], *, online: bool = True) -> None:
-    """Plans are shared through DVC's cache, so their addresses are masked."""
+    """Write every stage's plan. URLs are masked, as plans are shared through DVC's cache."""
     commits = record_revisions((r for s in stages for r in s.repositories()), online=online)
     start_changes(Path())  # DVC wants every dependency to be there
     code = {kind: code_hash(stage) for kind, stage in {s.kind: s for s in stages}.items()}

@@ -19,7 +19,7 @@ _PREVIOUS = STATE / "previous-outputs"
 
 @contextmanager
 def restored_on_failure(outputs: Sequence[Path]) -> Iterator[None]:
-    """Put these folders back as they were if the block fails. A killed run's are still kept."""
+    """Restore these folders if the block fails, even from a backup that a killed run has left."""
     for output in filter(Path.is_dir, outputs):
         with atomic_folder(_PREVIOUS / output) as folder:
             shutil.copytree(output, folder, copy_function=link_or_copy, dirs_exist_ok=True)

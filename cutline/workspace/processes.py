@@ -32,7 +32,10 @@ def when_abandoned(stop: Callable[[], None], *, pass_on: bool = True) -> None:
 
 
 def stop_descendants(patience: float = 5) -> None:
-    """Ask, and then insist. This leaves reaping to those who wait for them."""
+    """Terminate all descendant processes, and kill those still alive after `patience` seconds.
+
+    They are not reaped here, so their parents still get their exit codes.
+    """
     alive = psutil.Process().children(recursive=True)
     for process in alive:
         with suppress(psutil.Error):

@@ -3,6 +3,8 @@
 `dvc repro --pull` and `dvc push --run-cache` copy every record of every run each time, hold the
 repository's lock meanwhile, and fail the stage if the remote is down. This copies one stage's.
 DVC has no public call for that, so pyproject.toml bounds its version, and tests use a real remote.
+
+A *record* is an entry of DVC's run cache, which maps a stage's inputs to its outputs' hashes.
 """
 
 import logging
@@ -26,6 +28,7 @@ def has_remote(repo: Any) -> bool:
 
 
 def reach(repo: Any) -> None:
+    """Raise `RemoteError` unless the remote can be listed."""
     with _any_failure():
         store = _store(repo)
         with suppress(FileNotFoundError):  # a new one is empty
@@ -38,6 +41,7 @@ def pull(repo: Any, stage: Any) -> None:
         return
     with _any_failure(), suppress(CollectCacheError):  # a record whose files were deleted
         locked = all(out.hash_info for out in stage.outs)
+        # If dvc.lock does not describe the present inputs, look for a run-cache record that does.
         if not locked or stage.changed_stage() or not stage.deps_cached():
             stage.save_deps()
             _copy_records(stage, _store(repo), repo.cache.legacy)
@@ -50,7 +54,7 @@ def pull(repo: Any, stage: Any) -> None:
 
 
 def push(repo: Any, stages: Sequence[Any]) -> None:
-    """The files go first, so that no teammate finds a record without them."""
+    """Upload the stages' outputs, and then their records, so that no record lacks its files."""
     with _any_failure():
         used_objects = (objects for stage in stages for objects in stage.get_used_objs().values())
         if repo.cloud.push(set().union(*used_objects)).failed:
@@ -61,11 +65,12 @@ def push(repo: Any, stages: Sequence[Any]) -> None:
 
 
 def _store(repo: Any) -> Any:
-    """Records lie at the remote's top, where DVC 2 kept its files."""
+    """Return the remote's root store, in DVC 2's layout, which is where run-cache records are."""
     return repo.cloud.get_remote_odb(hash_name="md5-dos2unix")
 
 
 def _copy_records(stage: Any, source: Any, target: Any) -> None:
+    """Copy the records for a stage's present inputs, unless `target` has them."""
     key = _get_stage_hash(stage)
     parts = ("runs", key[:2], key)
     for file in source.fs.find(source.fs.join(source.path, *parts)):
@@ -76,7 +81,7 @@ def _copy_records(stage: Any, source: Any, target: Any) -> None:
 
 @contextmanager
 def _any_failure() -> Iterator[None]:
-    """Each kind of storage raises its own errors, and DVC logs them file by file."""
+    """Turn any storage error into one `RemoteError`, and silence DVC's logs about each file."""
     logging.disable(logging.ERROR)
     try:
         yield

@@ -34,6 +34,7 @@ def git(*arguments: str, required: bool = True) -> subprocess.CompletedProcess[b
 
 
 def create_repositories() -> None:
+    """Initialise git and DVC in the current folder, with their settings and ignore files."""
     from dvc.repo import Repo
 
     git("init", "--quiet")
@@ -58,7 +59,10 @@ def first_commit(paths: Sequence[str]) -> None:
 
 
 def mend_lock() -> None:
-    """A kill or a full disk can leave dvc.lock empty or cut short, which breaks DVC's commands."""
+    """Reset dvc.lock to its committed version, or delete it, if it is empty or truncated.
+
+    A kill or a full disk can leave it so, which breaks DVC's commands.
+    """
     if not LOCK.exists() or (LOCK.read_bytes().strip() and LOCK.read_bytes().endswith(b"\n")):
         return
     committed = git("show", f"HEAD:./{LOCK}", required=False)

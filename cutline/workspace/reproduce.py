@@ -29,6 +29,12 @@ log = logging.getLogger("cutline")
 
 
 def reproduce(name: str, *, refresh: bool, share: bool) -> None:
+    """Bring one stage up to date with DVC.
+
+    Args:
+        refresh: Run a crawl again even if it is up to date, adding to what it fetched before.
+        share: Pull the stage's outputs from the remote first, and push them afterwards.
+    """
     with Repo(".", _wait_for_lock=True) as repo:
         repo.scm_context.quiet = True  # or every task's log ends in advice on `git add`
         if share:
@@ -51,6 +57,7 @@ def _stage(repo: Any, name: str) -> Any:
 
 
 def _restore(repo: Any, name: str) -> None:
+    """Restore a stage's missing outputs from DVC's run cache, if they are there."""
     from dvc.stage.cache import RunCacheNotFoundError
 
     with lock_repo(repo):
@@ -64,6 +71,7 @@ def _restore(repo: Any, name: str) -> None:
 
 @contextmanager
 def _tolerated() -> Iterator[None]:
+    """Report a failure of the remote as a warning, so that the stage carries on."""
     try:
         yield
     except remote.RemoteError as error:
@@ -76,6 +84,7 @@ def _stop() -> None:
     for second in range(20):
         stop_descendants()
         time.sleep(1)
+        # DVC gets about 5 seconds to end by itself, then an interrupt, and 20 in all.
         if second == 4:
             _thread.interrupt_main()
     os._exit(130)

@@ -16,11 +16,14 @@ _ON_A_GPU = ("a GPU", "ranks")
 
 @dataclass(frozen=True)
 class Slot:
+    """The cores and GPUs that one running stage is given."""
+
     cores: int = 0
     gpus: tuple[str, ...] | None = None  # None on a machine that has none
 
     @property
     def environment(self) -> dict[str, str]:
+        """The environment variables that confine a process to this slot."""
         if self.gpus is None:
             return limited_to(self.cores)
         device = {} if self.gpus else {"CUTLINE_DEVICE": "cpu"}
@@ -46,6 +49,7 @@ class Schedule:
         for node in nodes:
             related = networkx.ancestors(graph, node.name) | networkx.descendants(graph, node.name)
             beside = [n for n in nodes if n.stale and n.name not in related]
+            # Rivals are the stages that could share the cores with this one, itself included.
             rivals = sum(n.kind == node.kind for n in beside)
             if wanted := self._gpus_for(node):
                 rivals = min(sum(n.runs_on in _ON_A_GPU for n in beside), len(gpus) // wanted)
@@ -62,7 +66,10 @@ class Schedule:
         return not self._waiting and not self._running
 
     def starts(self) -> Iterator[tuple[Node, Slot]]:
-        """Each counts as running until `end` is called. One that is up to date takes nothing."""
+        """Yield each stage that can start now, with its slot, which it holds until `end`.
+
+        A stage that is up to date gets an empty slot.
+        """
         for node in list(self._waiting):
             if self._ended.issuperset(node.needs) and (slot := self._slot(node)):
                 self._waiting.remove(node)
@@ -74,6 +81,7 @@ class Schedule:
         self._ended.add(name)
 
     def _slot(self, node: Node) -> Slot | None:
+        """Return the resources for a stage, or None if it has to wait for them."""
         if not node.stale:
             return Slot()
         held = [slot for slot in self._running.values() if slot.cores]
@@ -95,7 +103,7 @@ class Schedule:
 
 
 def visible_gpus(machine: Machine) -> list[str]:
-    """Found without torch, which is slow to import."""
+    """Return the ids of the usable GPUs, without importing torch, which is slow."""
     if machine.device not in ("auto", "cuda"):
         return []
     if (given := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:

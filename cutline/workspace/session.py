@@ -34,13 +34,15 @@ class StageError(CutlineError):
 
     def __init__(self, message: str, *, may_pass: bool = False) -> None:
         super().__init__(message)
-        self.may_pass = may_pass  # it used the network, so another try is worth while
+        self.may_pass = may_pass  # the failure may be transient, as the stage used the network
 
 
 class Session:
+    """One run of a workspace's graph. It starts each stage's process, and can stop them all."""
+
     def __init__(self, nodes: list[Node], *, has_remote: bool) -> None:
         self.nodes, self.has_remote = nodes, has_remote
-        self.trouble: str | None = None  # with the remote, which stages then leave alone
+        self.trouble: str | None = None  # the remote's error; once set, stages do not use it
         self.environment: dict[str, str] = {}  # for every stage
         self.stopped = threading.Event()
         self._children: set[subprocess.Popen[str]] = set()
@@ -49,8 +51,11 @@ class Session:
     def run(
         self, node: Node, slot: Slot, show: Callable[[str], None], *, quiet_dvc: bool = False
     ) -> bool:
-        """Bring a stage up to date, and say whether that took running it."""
-        last = deque[str](maxlen=12)
+        """Bring a stage up to date, passing each line of its output to `show`.
+
+        Returns whether the stage ran, as opposed to being current or restored from a cache.
+        """
+        last = deque[str](maxlen=12)  # the end of the output, for an error message
         with TemporaryDirectory() as folder:
             events_file = Path(folder, "events.jsonl")
             with self._start(node, slot, events_file, quiet_dvc) as child:

@@ -15,18 +15,21 @@ _MOST_EDGES = 100
 
 @dataclass(frozen=True)
 class Node:
+    """A stage as the scheduler sees it. `needs` names the stages that it depends on directly."""
+
     name: str
     needs: tuple[str, ...] = ()
     outs: tuple[str, ...] = ()
-    stale: bool = True  # or after a stale one; DVC looks again when its turn comes
+    stale: bool = True  # it or an upstream stage changed; DVC checks again before running it
     refresh: bool = False
     kind: str = "plan"
-    runs_on: str = "one core"  # what its stage needs
+    runs_on: str = "one core"  # the resource that it needs, as in `Stage.needs`
     has_metrics: bool = False
 
 
 @contextmanager
 def opened() -> Iterator[Any]:
+    """Open the DVC repository in the current folder, and turn DVC's errors into ours."""
     from dvc.exceptions import DvcException
     from dvc.repo import Repo
 
@@ -40,7 +43,10 @@ def opened() -> Iterator[Any]:
 def survey(
     repo: Any, declared: Sequence[Stage], targets: Sequence[str] = (), *, refresh: bool = False
 ) -> list[Node]:
-    """The targets and all that they need, each after its own needs. The plans must be current."""
+    """Return the targets, or all stages, and their dependencies in run order, marked if stale.
+
+    The plans must be current. With `refresh`, crawls count as stale unless they are frozen.
+    """
     from dvc.repo import lock_repo
     from dvc.repo.reproduce import get_active_graph, plan_repro
 
@@ -59,6 +65,7 @@ def survey(
         needs = tuple(each.addressing for each in graph.successors(stage))
         definition = by_name.get(name)
         again = refresh and definition is not None and definition.crawls and not stage.frozen
+        # A stale `plan` does not count: the plans are current, so `changed` shows its effects.
         follows = any(nodes[each].stale for each in needs if each != "plan")
         outs = tuple(out.def_path for out in stage.outs)
         about = (definition.kind, definition.needs, definition.has_metrics) if definition else ()

@@ -25,7 +25,7 @@ NO_OVERRIDE = (
 
 @dataclass
 class WorkspaceRecord:
-    """Committed with the workspace. The checkout has none."""
+    """The contents of .cutline.json, which is committed. cutline's own checkout has none."""
 
     format_version: int = FORMAT_VERSION
     input: str | None = None  # where the data lay for `init`, relative to the workspace
@@ -78,6 +78,7 @@ def refresh_stages(record: WorkspaceRecord) -> None:
         name, text = source.relative_to(TEMPLATE).as_posix(), source.read_text(encoding="utf-8")
         copy = Path(name)
         present = _hash(copy.read_text(encoding="utf-8")) if copy.exists() else None
+        # The copy is missing, unedited, or already the same as this release's.
         if present in (None, record.copies.get(name), _hash(text)):
             if present != _hash(text):
                 copy.parent.mkdir(exist_ok=True)
@@ -90,11 +91,12 @@ def refresh_stages(record: WorkspaceRecord) -> None:
 
 
 def override_of(kind: str) -> Path | None:
-    """The workspace's own file for a kind of stage."""
+    """Return stages/KIND.py, with which a workspace replaces a kind of stage, if it exists."""
     return file if (file := Path("stages", f"{kind}.py")).is_file() else None
 
 
 def is_override(file: Path) -> bool:
+    """Whether a file defines the top-level function `run` that an override needs."""
     return bool(re.search(rb"(?m)^def run\(", file.read_bytes()))
 
 

@@ -1,4 +1,4 @@
-"""The process in which a stage's trial runs, which shows its memory and its imports' time."""
+"""Run one stage's trial (see `estimate`) in its own process, and print its costs as JSON."""
 
 import json
 import sys
@@ -16,7 +16,10 @@ ROW_BYTES = 2000  # of memory for each caption; benchmarks/scale.py shows 800 to
 
 
 def _watch_memory() -> list[int]:
-    """The peak so far, in a cell. The system's own figure starts from the parent process's."""
+    """Sample this process's memory in a thread, and return a one-item list that holds the peak.
+
+    The operating system's own peak would start from that of the parent process.
+    """
     process, peak = psutil.Process(), [0]
 
     def watch() -> None:

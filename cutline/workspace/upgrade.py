@@ -1,4 +1,4 @@
-"""Finished training that is stale for no other reason than that the code has changed."""
+"""Find finished training that is stale only because the code changed, so that it can be kept."""
 
 import json
 from collections.abc import Sequence
@@ -17,6 +17,8 @@ from cutline.workspace.plan import Plan
 
 @dataclass(frozen=True)
 class Keepable:
+    """The training stages whose outputs can be kept, and the stages to commit to keep them."""
+
     training: list[str] = field(default_factory=list)
     stages: list[str] = field(default_factory=list)  # those, and the stale ones that they need
 
@@ -27,6 +29,7 @@ class Keepable:
 
 
 def keepable(repo: Any, stages: Sequence[Stage], stale: set[str]) -> Keepable:
+    """Find the stale training stages for which only code changed, in them or upstream."""
     if not any(stage.trains and stage.name in stale for stage in stages):
         return Keepable()
     graph = repo.index.graph  # its edges point upstream
@@ -45,6 +48,10 @@ def keepable(repo: Any, stages: Sequence[Stage], stale: set[str]) -> Keepable:
 
 
 def _same_but_for_code(repo: Any, stage: Stage, recorded: Any, status: dict[str, Any]) -> bool:
+    """Whether a stage's inputs, outputs, settings and model revisions are as DVC recorded them.
+
+    `recorded` is DVC's own object for the stage, and `status` is the result of `repo.status()`.
+    """
     if stage.name not in status:
         return True
     (plan,) = (dep for dep in recorded.deps if dep.def_path == stage.plan.as_posix())

@@ -31,7 +31,7 @@ class Corrected(CorrectionRequest):
 
 
 class Undo(BaseModel):
-    """A change or else, the last one of a picture's field. With neither, your own last change."""
+    """What to undo: a given change, the last to a picture's field, or else your own last change."""
 
     change: str | None = None
     picture: Id | None = None
@@ -60,7 +60,7 @@ def duplicates(services: Served, top: Top = 20, offset: Offset = 0) -> dict[str,
 
 @router.get("/misfits")
 def misfits(services: Served, top: Top = 20, offset: Offset = 0) -> dict[str, Any]:
-    """The pictures whose captions `fit` least, of the `total` that are judged so far."""
+    """List the pictures whose captions `fit` worst, among the `total` that are scored so far."""
     view, page = services.archive.view(), slice(offset, offset + top)
     judge = services.of_view(view, Misfits)
     rows, fits = judge.worst_first()
@@ -75,13 +75,14 @@ def misfits(services: Served, top: Top = 20, offset: Offset = 0) -> dict[str, An
 def rejects(
     services: Served, reason: str | None = None, top: Top = 100, offset: Offset = 0
 ) -> dict[str, Any]:
-    """The files that cannot be read, and what did not reach the corpus or, from there, training."""
+    """List unreadable files, and what was dropped before the corpus or before training, and why."""
     places = services.archive.places
     folders = list(filter(is_corpus, places.sources))
     if root := places.workspace:
         folders += [root / "data/captions" / corpus.name for corpus in folders]
         folders += sorted(root.glob("data/sites/[!.]*"))
     table = pa.concat_tables([REJECTS.empty_table(), *map(read_rejects, folders)])
+    # A reject's detail starts with its path. Files that ingest reported are not listed twice.
     told = set(pc.list_element(pc.split_pattern(table["detail"], ": "), 0).to_pylist())
     unreadable = services.archive.collection().unreadable()
     files = [each | {"source": each["path"]} for each in unreadable if each["path"] not in told]
@@ -115,8 +116,9 @@ def corrections(services: Served) -> dict[str, Any]:
 
 @router.put("/corrections/{picture}")
 def correct(services: Served, picture: Id, asked: CorrectionRequest) -> Corrected:
-    """Change what is given, of `left_out` and `captions`. With neither, take both back."""
+    """Set a picture's `left_out`, `captions` or both. An empty request resets both."""
     collection = services.archive.collection()
+    # An existing correction can be changed even after its picture has gone.
     if picture not in (*collection.work.corrections(), *collection.work.left_out()):
         picture = picture_of(collection, picture).id
     change = collection.work.revise(

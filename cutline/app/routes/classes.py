@@ -78,7 +78,11 @@ def sorting(
     top: Top = 20,
     offset: Offset = 0,
 ) -> dict[str, Any]:
-    """Each class's counts, and pictures with their `label` and `share`, of one class or of all."""
+    """Return each class's counts, and a page of pictures with their `label` and its probability.
+
+    The probability is `share`. `label` limits the page to one class. `show` chooses the unmarked
+    pictures, least or most certain first, or the marked ones.
+    """
     view = services.archive.view()
     sorting_result = services.of_view(view, Sorter).sorted()
     counted = sorting_result.guesses >= 0
@@ -88,6 +92,7 @@ def sorting(
     )
     shown = counted & (sorting_result.confirmed == (show == "marked"))
     if label is not None:
+        # An unknown label gets -2, which matches nothing, as -1 means unclassified.
         shown &= sorting_result.guesses == (
             sorting_result.labels.index(label) if label in sorting_result.labels else -2
         )
@@ -121,6 +126,7 @@ def labels(services: Served) -> StreamingResponse:
     folders: dict[str, str] = {}
     for label in dict.fromkeys(right.values()):
         name = safe_name(label)
+        # Each class needs a folder that ingest reads, and that is distinct on any file system.
         while is_hidden(name) or name.casefold() in map(str.casefold, folders.values()):
             name += "_"
         folders[label] = name

@@ -18,6 +18,8 @@ Made = TypeVar("Made")
 
 
 class Services:
+    """The objects that all routes share. A route receives them as its `Served` parameter."""
+
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
         self.originals, self.thumbnails = Originals(), Thumbnails()
@@ -68,6 +70,8 @@ class PictureReply(BaseModel):
 
 
 def as_picture(picture: Hit) -> dict[str, Any]:
+    """Return a picture as the fields of a `PictureReply`."""
+    # The thumbnail's address changes with the picture, so that browsers can cache it.
     version = short_hash(picture.stored["input_hash"] or "")[:6]
     about = {
         name: getattr(picture, name) for name in PictureReply.model_fields if name != "thumbnail"
@@ -76,13 +80,14 @@ def as_picture(picture: Hit) -> dict[str, Any]:
 
 
 def shown_of(collection: Collection, ids: Sequence[str]) -> list[int]:
-    """The rows of those of these pictures that are here, and are not left out."""
+    """Return the rows of these pictures, omitting any that are missing or left out."""
     with collection.store.lock:
         shown = collection.shown()
         return [row for row in collection.rows_of(ids).values() if shown[row]]
 
 
 def picture_of(collection: Collection, picture: str) -> Hit:
+    """Return the picture with this id, or answer 404."""
     if not (pictures := collection.pictures(collection.rows_of([picture]).values())):
         raise HTTPException(404, "There is no such picture.")
     return pictures[0]

@@ -17,7 +17,7 @@ from cutline.pictures.decode import to_stored_jpeg
 
 router = APIRouter(prefix="/pictures/{picture}")
 
-_LARGE = 2400
+_LARGE = 2400  # the longest side of a `large` JPEG, in pixels
 
 
 class Printed(BaseModel):
@@ -55,9 +55,10 @@ def details(services: Served, picture: Id) -> Details:
 def thumbnail(services: Served, picture: Id, v: str = "") -> Response:
     """Return the thumbnail of a picture or an upload. With `v`, the browser may cache it."""
     collection = services.archive.collection()
+    # An upload's id starts with "u". A picture's is hexadecimal.
     jpeg = services.thumbnails.upload(picture) if picture.startswith("u") else None
     jpeg = jpeg or services.thumbnails.of(collection, picture_of(collection, picture))
-    kept = {"Cache-Control": "private, max-age=604800"} if v else {}
+    kept = {"Cache-Control": "private, max-age=604800"} if v else {}  # a week
     return Response(jpeg, headers=kept, media_type="image/jpeg")
 
 
@@ -77,7 +78,7 @@ def credited(services: Served, picture: Id) -> StreamingResponse:
 def content(
     services: Served, picture: Id, part: Literal["large", "original", "page", "document"]
 ) -> Response:
-    """A `large` JPEG, the `original` file, its `page` as a JPEG, or the `document` with that."""
+    """Return a `large` JPEG, the `original` file, its `page` as a JPEG, or the whole `document`."""
     original = _original(services, picture)
     if part == "large":
         return Response(
@@ -92,7 +93,7 @@ def content(
 
 
 def download(name: str) -> dict[str, Any]:
-    """The options of a response that is saved as a file, and never shown."""
+    """Return the response options that make a browser save a file, and never display it."""
     disposition = f"attachment; filename*=UTF-8''{quote(safe_name(name))}"
     return {
         "headers": {"Content-Disposition": disposition},
@@ -112,4 +113,5 @@ def _page(original: Original) -> PrintedPage:
 
 
 def _on_web(address: str | None) -> str | None:
+    """Return the address only if it is HTTP or HTTPS, and so is safe to link to."""
     return address if address and address.startswith(("http://", "https://")) else None

@@ -118,6 +118,7 @@ def search(
     except NotReadyError:
         if ids or not words:
             raise
+        # While the model loads, a text can still be searched by its words alone.
         has_model = False
     query = asking.Query(
         q,
@@ -174,7 +175,7 @@ def field_values(services: Served, name: str, top: Top = 200) -> dict[str, Any]:
 
 @router.post("/uploads")
 async def upload(request: Request, services: Served) -> dict[str, str]:
-    """The body is a picture's file. Its `id` can be given as `like`."""
+    """Store the picture in the request's body, and return an `id` to search with as `like`."""
     data = await request.body()
     try:
         jpeg = await run_in_threadpool(_shrink_upload, data)
@@ -182,6 +183,7 @@ async def upload(request: Request, services: Served) -> dict[str, str]:
         if error.reason == OVERSIZED:
             raise HTTPException(413, f"That picture is too large: {error.detail}.") from None
         raise HTTPException(400, f"That is no picture that can be read ({error}).") from None
+    # The prefix tells an upload's id from a picture's, which is hexadecimal.
     name = "u" + hashlib.sha256(jpeg).hexdigest()[:16]
     await run_in_threadpool(services.thumbnails.add_upload, name, jpeg)
     return {"id": name}
@@ -194,10 +196,15 @@ def _shrink_upload(data: bytes) -> bytes:
             if not decodes_reduced(image) and image.width * image.height > MAX_UPLOAD_PIXELS:
                 size, limit = f"{image.width} x {image.height}", MAX_UPLOAD_PIXELS // 10**6
                 raise BadImageError(OVERSIZED, f"{size} is over the limit of {limit} megapixels")
+        # Short side, long side and JPEG quality. All are above a corpus's defaults (384, 768, 90),
+        # so a query keeps at least the detail of the copies that it is compared with.
         return to_stored_jpeg(data, 512, 1024, 95)[0]
 
 
 @router.get("/map")
 def atlas(services: Served) -> dict[str, Any]:
-    """Each drawn picture's `ids`, `x`, `y` and `region`, and the `regions`. 503 at first."""
+    """Return the map: the drawn pictures' `ids`, `x`, `y` and `region`, and the `regions`.
+
+    The status is 503 until the map has been computed.
+    """
     return services.of_view(services.archive.view(), Atlas).drawn()

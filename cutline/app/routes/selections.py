@@ -1,4 +1,4 @@
-"""Pictures that are kept under a name."""
+"""Selections: named sets of pictures."""
 
 from functools import partial
 from typing import Any

@@ -43,6 +43,7 @@ class ServedCollection:
     phase: str = "loading the model"
     seconds_left: float | None = None
     version: int = field(default_factory=lambda: next(_VERSIONS))
+    seen: tuple[int, int] = (0, 0)  # the store's version and the log's reloads at the last refresh
     has_model: threading.Event = field(default_factory=threading.Event)
     made: dict[Any, Any] = field(default_factory=dict)  # its Atlas, Sorter and Misfits, by class
     making: threading.Lock = field(default_factory=threading.Lock)
@@ -149,7 +150,7 @@ class Archive:
         view = ServedCollection(
             Collection(self.places, lambda: open_for_search(model, prepack_weights=True))
         )
-        self._model_stamp, steps = model_stamp(model), view.collection.refreshing()
+        stamp, steps = model_stamp(model), view.collection.refreshing()
         while not len(view.collection):
             if next(steps, True):  # A step yields None, so True means that none is left.
                 raise CutlineError(NONE_READ)
@@ -158,7 +159,9 @@ class Archive:
         converting = self._convert(view.collection.embedder)
         view.has_model.set()
         self._take(view, steps)
+        view.seen = view.collection.store.version, view.collection.log.reloads
         self._show(view)
+        self._model_stamp = stamp  # only now, so that a model that fails to load is tried again
         view.phase = "finishing"
         if converting and not converting.wait() and is_converted(model):
             view.collection.embedder = open_for_search(model, prepack_weights=True)
@@ -168,11 +171,11 @@ class Archive:
     def _refresh(self, view: ServedCollection) -> bool:
         """Refresh a view and return whether it changed. If its index did, drop derived results."""
         collection = view.collection
-        before = collection.store.version, collection.log.reloads
         self._take(view, collection.refreshing())
-        if has_changed := before != (collection.store.version, collection.log.reloads):
+        before, view.seen = view.seen, (collection.store.version, collection.log.reloads)
+        if has_changed := before != view.seen:
             view.version = next(_VERSIONS)
-        if before[0] != collection.store.version:
+        if before[0] != view.seen[0]:
             with view.making:
                 view.made.clear()
         return has_changed

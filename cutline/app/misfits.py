@@ -31,6 +31,7 @@ class Misfits:
             self._rows = np.flatnonzero(view.collection.captioned() & store.encoded())
             self._fits = np.full(len(store.encoded()), np.inf, np.float32)
             self._distractors = store.vectors.of(sample_of(store.encoded(), _DISTRACTORS))
+        self.corrections = view.collection.work.corrections()  # with which the fits are worked out
         self._captions = CaptionVectors(view.model())
         self.total, self.done = len(self._rows), 0
         self._failure: Exception | None = None

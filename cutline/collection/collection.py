@@ -164,6 +164,7 @@ class Collection:
         query = Query(query) if isinstance(query, str) else query
         if limit < 1 or offset < 0:
             raise CutlineError("give a limit of 1 or more, and an offset of 0 or more")
+        self.store.notice_others()
         self._follow_log(is_whole=False)
         text, like = tidy(query.text), self._rows_of(_as_list(query.like))
         vector, least = self._vector(query, text, like) if query.by_model else (None, None)
@@ -206,7 +207,7 @@ class Collection:
         return self.sources[picture.stored["source"]].read(dict(picture.stored))
 
     def fields(self) -> list[Field]:
-        query = "SELECT name, type, pictures FROM fields ORDER BY rowid"
+        query = "SELECT name, type, pictures, decimal_mark FROM fields ORDER BY rowid"
         return [Field(*row) for row in self.store.ask(query)]
 
     def values_of(self, field: str, limit: int = 200) -> dict[str, int]:

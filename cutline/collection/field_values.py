@@ -24,7 +24,9 @@ from cutline.corpus.dates import PARTLY, certain_date, typed_date
 from cutline.corpus.fields import field_key
 
 TABLES = """
-CREATE TABLE fields (key TEXT PRIMARY KEY, name TEXT, type TEXT, pictures INT, is_current INT);
+CREATE TABLE fields (
+    key TEXT PRIMARY KEY, name TEXT, type TEXT, pictures INT, is_current INT, decimal_mark TEXT
+);
 CREATE TABLE field_values (
     value INTEGER PRIMARY KEY, field TEXT, text TEXT, folded TEXT, low, high, UNIQUE (field, text)
 );
@@ -56,6 +58,7 @@ class Field:
     name: str
     type: Type
     pictures: int  # how many pictures have this field
+    decimal_mark: str = "."  # of its numbers, and so of those in a filter on it
 
 
 def values_in(fields: str | None) -> Iterator[tuple[str, str]]:
@@ -71,7 +74,7 @@ def add(database: sqlite3.Connection, rows: Iterable[Mapping[str, Any]]) -> None
         for name_and_text in values_in(row["fields"]):
             owners.setdefault(name_and_text, []).append(row["row"])
     for name in dict.fromkeys(name for name, _ in owners):
-        query = """INSERT INTO fields VALUES (?, ?, 'text', 0, 0)
+        query = """INSERT INTO fields VALUES (?, ?, 'text', 0, 0, '.')
             ON CONFLICT (key) DO UPDATE SET is_current = 0"""
         database.execute(query, [field_key(name), name])
     for (name, text), numbers in owners.items():
@@ -105,9 +108,8 @@ def settle_types(database: sqlite3.Connection) -> None:
         unused = ([value] for value, _, count in counted if not count)
         database.executemany("DELETE FROM field_values WHERE value = ?", unused)
         counted = [each for each in counted if each[2]]  # those still in use
-        kind, bounds = infer_type(
-            key, [text for _, text, _ in counted], [n for *_, n in counted], mark
-        )
+        texts = [text for _, text, _ in counted]
+        kind, bounds = infer_type(key, texts, [n for *_, n in counted], mark)
         database.executemany(
             "UPDATE field_values SET low = ?, high = ? WHERE value = ?",
             ((*(each or (None, None)), row[0]) for each, row in zip(bounds, counted, strict=True)),
@@ -115,8 +117,9 @@ def settle_types(database: sqlite3.Connection) -> None:
         query = """SELECT count(DISTINCT row) FROM field_values JOIN has_value USING (value)
             WHERE field = ?"""
         (pictures,) = database.execute(query, [key]).fetchone()
-        query = "UPDATE fields SET type = ?, pictures = ?, is_current = 1 WHERE key = ?"
-        database.execute(query, [kind, pictures, key])
+        query = "UPDATE fields SET type = ?, pictures = ?, decimal_mark = ?, is_current = 1"
+        values = [kind, pictures, _decimal_mark(texts, mark), key]
+        database.execute(f"{query} WHERE key = ?", values)
     database.execute("DELETE FROM fields WHERE NOT pictures")
 
 
@@ -124,8 +127,13 @@ def _usual_decimal_mark(database: sqlite3.Connection) -> str:
     """Return the decimal mark under which more values parse, in a sample of all fields."""
     query = """SELECT text FROM field_values
         WHERE text GLOB '*[0-9][.,][0-9]*' AND length(text) < 20 LIMIT 10000"""
-    texts = [text for (text,) in database.execute(query)]
-    return max(_NUMBERS, key=lambda mark: sum(bool(_number(text, mark)) for text in texts))
+    return _decimal_mark([text for (text,) in database.execute(query)], ".")
+
+
+def _decimal_mark(texts: Sequence[str], usual: str) -> str:
+    """Return the mark under which more texts parse. Only 1,500 and its like leave it to `usual`."""
+    marks = sorted(_NUMBERS, key=lambda mark: mark != usual)
+    return max(marks, key=lambda mark: sum(bool(_number(text, mark)) for text in texts))
 
 
 def infer_type(
@@ -143,10 +151,8 @@ def infer_type(
         The type, and the bounds of each of `texts`. They are None for a value that does not parse
         as that type, and for every value of a text field.
     """
-    # 1,500 is read with the usual decimal mark, unless the field's other values rule that out.
-    marks = sorted(_NUMBERS, key=lambda mark: mark != usual_mark)
-    readings = [[_number(text, mark) for text in texts] for mark in marks]
-    numbers = max(readings, key=lambda reading: sum(each is not None for each in reading))
+    mark = _decimal_mark(texts, usual_mark)
+    numbers = [_number(text, mark) for text in texts]
     kinds: list[Type] = ["date", "number"] if _DATE_NAME.search(key) else ["number", "date"]
     for kind in kinds:
         # Dates come first only if the field's name suggests one. They are then parsed leniently.
@@ -193,7 +199,7 @@ def selection(fields: Sequence[Field], name: str, value: Value) -> tuple[str, li
             f"the field '{field.name}' holds text, which has no ranges; "
             "over a tenth of its values are neither numbers nor dates"
         )
-    ends = value if isinstance(value, tuple) else str(value).split(RANGE, 1)
+    ends = value if isinstance(value, tuple) else _ends_of(value)
     # A value with no digit, such as "n/k", is matched as text even in a number or date field.
     if field.type == "text" or (len(ends) == 1 and not re.search(r"\d", str(value))):
         return query + "folded = ?", [key, _folded(str(value))]
@@ -202,12 +208,18 @@ def selection(fields: Sequence[Field], name: str, value: Value) -> tuple[str, li
     return query + "high >= ? AND low <= ?", [key, low, high]
 
 
+def _ends_of(value: str | float) -> Sequence[str | float]:
+    return value.split(RANGE, 1) if isinstance(value, str) else [value]
+
+
 def _typed_end(field: Field, end: object) -> Bounds:
     """Parse one end of a range that the user typed, as the field's type."""
     text = str(end).strip()
     if field.type == "date":
         return days(certain_date(text))
-    if not (bounds := _number(text, ".") or _number(text, ",")):
+    if isinstance(end, int | float):
+        return end, end
+    if not (bounds := _number(text, _decimal_mark([text], field.decimal_mark))):
         raise CutlineError(
             f"the field '{field.name}' holds numbers, and '{text:.40}' is none; "
             f"give one, or a range such as 10{RANGE}20"

@@ -80,6 +80,7 @@ class Store:
         self.vectors = Vectors(self._database, self.lock, folder)
         # `_seen` is SQLite's last data_version, and `_depth` counts nested `writing` blocks.
         self._mask, self._seen, self._depth = lru_cache(32)(self._read_mask), -1, 0
+        self._last_row = lru_cache(1)(self._read_last_row)
         with self.writing(counts=False) as database:
             database.execute("PRAGMA cache_size = -65536")  # negative means KiB, so 64 MiB
             if not database.execute("PRAGMA user_version").fetchone()[0]:
@@ -145,10 +146,13 @@ class Store:
             return self._mask(self.version, query, values)
 
     def mask_of(self, rows: Iterable[int] | np.ndarray) -> np.ndarray:
-        """Return a new mask with these rows set, long enough for every row ever assigned."""
-        last = self.ask("SELECT max(seq) FROM sqlite_sequence")[0][0] or 0
-        mask = np.zeros(last + 1, bool)
-        mask[rows if isinstance(rows, np.ndarray) else list(rows)] = True
+        """Return a new mask with these rows set.
+
+        All masks of one `version` have one length, even if another program adds rows meanwhile.
+        """
+        numbers = np.asarray(rows if isinstance(rows, np.ndarray) else list(rows), np.int64)
+        mask = np.zeros(self._last_row(self.version) + 1, bool)
+        mask[numbers[numbers < len(mask)]] = True
         return mask
 
     def present(self) -> np.ndarray:
@@ -212,6 +216,9 @@ class Store:
         """Remove a row from the indexes of words and of field values."""
         database.execute("DELETE FROM words WHERE rowid = ?", [row])
         field_values.remove(database, row)
+
+    def _read_last_row(self, _: int) -> int:
+        return int(self.ask("SELECT max(seq) FROM sqlite_sequence")[0][0] or 0)
 
     def _read_mask(self, _: int, query: str, values: tuple[object, ...]) -> np.ndarray:
         """Compute `mask`. The first argument is the store's version, and only a cache key."""

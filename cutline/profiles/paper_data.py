@@ -63,7 +63,9 @@ def _find(wanted: Path, paths: Sequence[Path]) -> Path:
     spellings = [wanted.name.lower(), *_OTHER_NAMES.get(wanted.name, ())]
     for name in (*spellings, *(f"{each}.zip" for each in spellings)):
         for path in paths:
-            if path.name.lower() == name and (name not in _VCR_FILES or "vcr" in str(path).lower()):
+            if path.name.lower() == name and (
+                wanted.name not in _VCR_FILES or "vcr" in str(path).lower()
+            ):
                 return path
     return wanted
 

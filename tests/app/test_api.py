@@ -234,6 +234,22 @@ def test_downloads_have_the_fields_and_nothing_has_what_is_left_out(serving, tra
     assert "m4.jpg" in found and "b17.jpg" not in found
 
 
+def test_a_corrected_caption_is_judged_again(api):
+    def fit():
+        listed = api.get("/api/misfits?top=999").json()
+        fits = {hit["id"]: hit["fit"] for hit in listed["hits"]}
+        return listed["total"] == listed["captioned"] and [fits[plane["id"]]]
+
+    (plane,) = hits(api, q='"B-17"')
+    route, fits = f"/api/corrections/{plane['id']}", []
+    for sky, ground in (("blue", "green"), ("crimson", "white")):
+        caption = f"In this old photo, the sky is {sky}, and there is the ground: {ground}."
+        api.put(route, json={"captions": [caption]}).raise_for_status()
+        fits += until(fit, 120)
+    api.put(route, json={}).raise_for_status()
+    assert fits[0] > fits[1]
+
+
 def test_the_first_releases_workspace_is_served_by_a_model_that_reads_no_text(serving, tmp_path):
     with tarfile.open(REPOSITORY / "tests/released/format-1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")

@@ -86,9 +86,20 @@ def test_numbers_are_read_as_a_spreadsheet_has_saved_them(folder):
     write(folder / "register.csv", table)
     with opened(folder) as collection:
         assert found(collection, where={"Built": "1900..2000"}) == "a"
-        assert found(collection, where={"Weight": (41, 42)}) == "a"
+        assert found(collection, where={"Built": "1.973"}) == "a"
+        assert found(collection, where={"Weight": (41.001, 42)}) == "a"
+        assert found(collection, where={"Weight": "14,300"}) == "b"
         with pytest.raises(cutline.CutlineError, match="neither numbers nor dates"):
             found(collection, where={"Crew": "3..4"})
+
+
+def test_a_search_takes_in_what_another_program_has_indexed(folder):
+    with opened(folder) as first, opened(folder) as second:
+        assert len(first.search("tank")) == 4
+        write(folder / "e.jpg", photo(9))
+        (folder / "field/d.jpg").unlink()
+        second.refresh()
+        assert sorted(found(first, text="Russia")) == list("abce")
 
 
 def test_only_captioned_pictures_train_on_the_composed_captions(folder):

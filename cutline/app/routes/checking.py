@@ -63,6 +63,9 @@ def misfits(services: Served, top: Top = 20, offset: Offset = 0) -> dict[str, An
     """List the pictures whose captions `fit` worst, among the `total` that are scored so far."""
     view, page = services.archive.view(), slice(offset, offset + top)
     judge = services.of_view(view, Misfits)
+    if judge.corrections != view.collection.work.corrections():
+        view.made.pop(Misfits, None)
+        judge = services.of_view(view, Misfits)
     rows, fits = judge.worst_first()
     hits = [
         as_picture(each) | {"fit": float(fits[each.row])}

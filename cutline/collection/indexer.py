@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 # Pictures per step: to examine, to copy from a corpus that has examined them, and to encode.
 _FILES_AT_ONCE, _STORED_AT_ONCE, _ENCODED_AT_ONCE = 256, 16_384, 64
+_TURNS_TO_PACK = 128  # batches between checks, since each check reads all the loose vectors
 
 
 @dataclass
@@ -209,12 +210,13 @@ class Indexer:
     def _encode(self) -> Iterator[str]:
         """Encode the rows that have no vector yet, and yield after each batch."""
         numbers = [row for (row,) in self._store.ask("SELECT row FROM unencoded")]
-        for chunk in in_chunks(numbers, _ENCODED_AT_ONCE):
+        for turn, chunk in enumerate(in_chunks(numbers, _ENCODED_AT_ONCE), 1):
             rows = self._store.rows(chunk, f"row, source, name, {', '.join(OF_FILE)}")
             vectors = self._vectors_of({row["input_hash"]: row for row in rows})
             if done := [row for row in rows if row["input_hash"] in vectors]:
                 values = np.stack([vectors[row["input_hash"]] for row in done])
                 self._store.put_vectors([row["row"] for row in done], values)
+            if turn % _TURNS_TO_PACK == 0:
                 self._store.vectors.pack()
             self._meter.advance(len(chunk))
             yield "vectors"

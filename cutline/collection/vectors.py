@@ -2,8 +2,8 @@
 
 New vectors are *loose*: they are stored in the SQLite file, and searched by brute force. Once there
 are many, they are *packed* into a memory-mapped usearch index, in float16. That is searched by
-brute force too, up to `MOST_SCANNED` vectors, and beyond that approximately, by walking its HNSW
-graph.
+brute force too. Its HNSW graph is not used, because for text queries it misses many of the best
+pictures in a large collection.
 """
 
 import secrets
@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from usearch.index import Index, MetricKind, search
@@ -24,9 +25,8 @@ CREATE TABLE vectors (row INTEGER PRIMARY KEY, vector BLOB);
 CREATE TABLE vector_index (file TEXT);
 """
 MOST_LOOSE = 32_768  # pack once the loose vectors exceed this, and an eighth of the packed ones
-MOST_SCANNED = 200_000  # the largest usearch index that is searched exactly
 _FEW = 8192  # up to this many allowed rows, fetching and scanning them beats an index search
-_FEWEST_WALKED, _MOST_WALKED = 1024, 8192  # candidates that a walk of the graph keeps
+_SMALLEST_GRAPH: dict[str, Any] = {"connectivity": 2, "expansion_add": 2}  # since none is walked
 
 Nearest = tuple[np.ndarray, np.ndarray]  # rows and their scores, the best first
 
@@ -112,10 +112,10 @@ class Vectors:
         index = (
             Index.restore(self._folder / earlier)
             if earlier
-            else Index(ndim=loose.shape[1], metric=MetricKind.IP, dtype="f16")
+            else Index(ndim=loose.shape[1], metric=MetricKind.IP, dtype="f16", **_SMALLEST_GRAPH)
         )
         assert index is not None
-        index.add(rows, loose, threads=1)  # Several threads leave some vectors unreachable.
+        index.add(rows, loose, threads=1)
         index.save(self._folder / file)
         with self._lock, self._database:
             self._database.execute("DELETE FROM vector_index")
@@ -153,12 +153,9 @@ class Vectors:
         """
         assert self._index is not None
         passes = _look_up(allowed, self._indexed)
-        total, is_exact = int(passes.sum()), len(self._indexed) <= MOST_SCANNED
-        # Twice as many as should contain `count` allowed rows, if those are spread evenly.
-        asked = 2 * count * len(self._indexed) // max(1, total)
-        if total > _FEW and (is_exact or asked <= max(_MOST_WALKED, 4 * count)):
-            asked = min(len(self._indexed), max(_FEWEST_WALKED, asked))
-            matches = self._index.search(query, asked, exact=is_exact, threads=self._threads)
+        if (total := int(passes.sum())) > max(_FEW, len(self._indexed) // 50):
+            asked = min(len(self._indexed), 4 * count * len(self._indexed) // total)
+            matches = self._index.search(query, asked, exact=True)
             rows = matches.keys.astype(np.int64)
             if _look_up(allowed, rows).sum() >= min(count, total):
                 return [(rows, 1 - matches.distances)]

@@ -21,10 +21,10 @@ def store_of(values, packed=0):
     return store
 
 
-@pytest.mark.parametrize(("packed", "scanned"), [(0, 10**6), (1500, 10**6), (1500, 100)])
+@pytest.mark.parametrize("packed", [0, 1500])
 @pytest.mark.parametrize("share", [1, 0.5, 0.01])
-def test_the_best_under_a_mask_are_those_of_brute_force(monkeypatch, packed, scanned, share):
-    for name, value in (("MOST_LOOSE", 1000), ("MOST_SCANNED", scanned), ("_FEW", 64)):
+def test_the_best_under_a_mask_are_those_of_brute_force(monkeypatch, packed, share):
+    for name, value in (("MOST_LOOSE", 1000), ("_FEW", 64)):
         monkeypatch.setattr(vectors, name, value)
     rng = np.random.default_rng(0)
     values = unit(rng.normal(size=(2000, 32)).astype(np.float32) + 0.5)

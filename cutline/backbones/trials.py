@@ -16,8 +16,9 @@ from cutline.backbones.stages import PretrainBackbone, Views
 from cutline.backbones.start import starting_backbone
 from cutline.backbones.tokenizer import Tokenizer
 from cutline.backbones.views import cache_views
+from cutline.core.folders import size_of
 from cutline.core.state import State
-from cutline.core.trial import Cost, Sample, process_age, size_of, timed
+from cutline.core.trial import Cost, Sample, process_age, timed
 from cutline.corpus.artifact import Corpus
 from cutline.encoders.sentences import copy_encoder
 from cutline.learn.device import pictures_at_once

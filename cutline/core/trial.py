@@ -52,7 +52,3 @@ def timed(work: Callable[[], object]) -> float:
 
 def process_age() -> float:
     return time.time() - psutil.Process().create_time()
-
-
-def size_of(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())

@@ -17,6 +17,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from cutline.core.array_cache import ArrayCache, Arrays, key_of
 from cutline.core.cache import cache_root
+from cutline.core.folders import size_of
 from cutline.core.machine import Machine
 
 RESULTS = "results.sqlite"
@@ -93,7 +94,7 @@ def claim(path: Path) -> BaseFileLock:
 def cache_sizes() -> dict[str, int]:
     """Return the size in bytes of each top-level file or folder of the cache, except the locks."""
     parts = sorted(cache_root().glob("[!.]*"))
-    return {part.name: _size(part) for part in parts if part.name not in (_CLAIMS, _LOCKS)}
+    return {part.name: size_of(part) for part in parts if part.name not in (_CLAIMS, _LOCKS)}
 
 
 def trim_cache(size: int | None = None) -> None:
@@ -106,7 +107,7 @@ def trim_cache(size: int | None = None) -> None:
     size = Machine.from_environment().cache_bytes if size is None else size
     claimed, results = _claimed(), cache_root() / RESULTS
     kinds = [kind for kind in cache_root().glob("*/") if kind.name not in (_CLAIMS, _LOCKS)]
-    folders = {folder: _size(folder) for kind in kinds for folder in kind.glob("[!.]*/")}
+    folders = {folder: size_of(folder) for kind in kinds for folder in kind.glob("[!.]*/")}
     for folder in sorted(folders, key=_used_at):
         if sum(folders.values()) > size // 2 and folder.name not in claimed:
             shutil.rmtree(folder, ignore_errors=True)
@@ -126,14 +127,6 @@ def _claimed() -> set[str]:
         except (Timeout, OSError):
             names.add(file.stem)
     return names
-
-
-def _size(path: Path) -> int:
-    total = 0
-    for file in path.rglob("*") if path.is_dir() else [path]:
-        with suppress(OSError):  # another program has just deleted it
-            total += file.stat().st_size if file.is_file() else 0
-    return total
 
 
 def _used_at(folder: Path) -> float:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from cutline.core.errors import CutlineError
-from cutline.core.folders import write_json
-from cutline.core.trial import Cost, process_age, size_of, timed
+from cutline.core.folders import size_of, write_json
+from cutline.core.trial import Cost, process_age, timed
 from cutline.corpus.collect import screen
 from cutline.corpus.ingest import write_corpus
 from cutline.corpus.readers.captioned import caption_records

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from cutline.core.trial import Cost, Sample, process_age, size_of, timed
+from cutline.core.folders import size_of
+from cutline.core.trial import Cost, Sample, process_age, timed
 from cutline.corpus.artifact import read_captions
 from cutline.dynamics.embed import embed
 from cutline.dynamics.stages import Embed

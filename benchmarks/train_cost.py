@@ -1,9 +1,10 @@
 """Time and memory of `cutline train`, beside one float32 pass of its base in transformers.
 
-    python benchmarks/train_cost.py SOURCE WORKSPACE
+    python benchmarks/train_cost.py SOURCE WORKSPACE [baseline]
 
-WORKSPACE must be new. The base is fetched first, so that neither side waits for it. The baseline's
-time leaves out its imports and loading, and it reads only the first 64 tokens of a caption.
+WORKSPACE must be new, and cutline's cache empty. The base is fetched first, so that neither side
+waits for it. The baseline is run only if it is asked for. Its time leaves out its imports and
+loading, and it reads only the first 64 tokens of a caption.
 """
 
 import io
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import psutil
 import pyarrow.parquet as pq
+from record import record
 
 from cutline.adapt.settings import SIGLIP2
 
@@ -52,7 +54,7 @@ def one_pass(corpus):
         for at in range(0, len(texts), 32):
             batch = processor(text=texts[at : at + 32], return_tensors="pt", **options)
             model.get_text_features(**batch)
-    return time.perf_counter() - began, len(files)
+    return time.perf_counter() - began
 
 
 def main():
@@ -62,9 +64,12 @@ def main():
     fetch = f"from cutline.encoders.hub import HubEmbedder; HubEmbedder({SIGLIP2!r})"
     subprocess.run([sys.executable, "-c", fetch], check=True)
     ours, peak = command("train", source, "--out", workspace)
-    baseline, pictures = one_pass(workspace / "data/corpora/photos")
-    print(f"{pictures:,} pictures: cutline train {ours:.0f} s, at most {peak / 1e9:.2f} GB")
-    print(f"one pass in transformers {baseline:.0f} s; ratio {ours / baseline:.2f}")
+    record(Path(source).name, "cutline", "seconds", ours)
+    record(Path(source).name, "cutline", "gigabytes", peak / 1e9)
+    if sys.argv[3:]:
+        record(
+            Path(source).name, "baseline", "seconds", one_pass(workspace / "data/corpora/photos")
+        )
 
 
 if __name__ == "__main__":

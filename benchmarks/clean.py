@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import spacy
+from record import record, record_share
 
 from cutline.cleaning.caption_rules import Cleaner
 from cutline.cleaning.name_resolution import look_up
@@ -58,12 +59,10 @@ def main(data: Path) -> None:
             for _ in re.findall(rf"\b{re.escape(item.label)}\b", drop_parentheses(line)):
                 yield from ((item.label, kind.split()[0]) for kind in item.instance_of[:1])
 
-    for label, replace in (("cutline", ours), ("whole labels", whole_labels)):
+    for label, replace in (("cutline", ours), ("whole_labels", whole_labels)):
         right, made, recalled, covered = score(lines, replace)
-        print(
-            f"{label:13} right {right / made:.3f} ({right}/{made})  "
-            f"found {recalled / covered:.3f} ({recalled}/{covered})"
-        )
+        record_share("mentions", label, "precision", right, made)
+        record_share("mentions", label, "recall", recalled, covered)
 
     captions, start = lines * REPEATS, time.perf_counter()
     list(cleaner(captions))
@@ -71,10 +70,8 @@ def main(data: Path) -> None:
     plain, start = spacy.load(settings.spacy_model), time.perf_counter()
     list(plain.pipe(map(drop_parentheses, lines)))
     baseline = len(lines) / (time.perf_counter() - start)
-    print(
-        f"{speed:.0f} captions/s; spaCy alone, as loaded, {baseline:.0f}; ratio "
-        f"{speed / baseline:.1f}"
-    )
+    record("captions", "cutline", "rate", speed, n=len(captions))
+    record("captions", "baseline", "rate", baseline, n=len(lines))
 
 
 if __name__ == "__main__":

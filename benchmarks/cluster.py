@@ -19,6 +19,7 @@ from itertools import islice
 from pathlib import Path
 
 import cutline
+from benchmarks.record import record
 from cutline.adapt.settings import AdaptSettings
 from cutline.corpus.shards import read_images
 from tests.services import RAY_VARIABLES, ray_cluster, s3_server, s3_variables
@@ -45,11 +46,12 @@ def upload(files, photos, copies):
     return copies * len(rows)
 
 
-def timed(name, count, work):
+def timed(task, way, count, work):
     began, used = time.perf_counter(), time.process_time()
     work()
     seconds, each = time.perf_counter() - began, 1000 * (time.process_time() - used) / count
-    print(f"{name}: {seconds:.1f} s, {count / seconds:.1f} a second, driver {each:.2f} ms each")
+    record(task, way, "seconds", seconds, n=count)
+    record(task, way, "driver_ms", each, n=count)
 
 
 def encode(base, corpus):
@@ -73,8 +75,8 @@ def main(data, copies="2"):
         def measure(way):
             os.environ["XDG_CACHE_HOME"], out = str(top / f"cache of {way}"), top / way
             for run in ("ingest", "ingest again"):
-                timed(f"{way}, {run}", count, lambda: cutline.ingest("s3://archive", out))
-            timed(f"{way}, encoding", ENCODED, lambda: vectors.append(encode(base, out)))
+                timed(run, way, count, lambda: cutline.ingest("s3://archive", out))
+            timed("encoding", way, ENCODED, lambda: vectors.append(encode(base, out)))
             return [file.read_bytes() for file in sorted(out.rglob("*.*"))]
 
         alone = measure("one machine")
@@ -83,7 +85,8 @@ def main(data, copies="2"):
             os.environ["CUTLINE_RAY_ADDRESS"] = cluster.address
             is_same = measure("cluster") == alone
             ray.shutdown()
-    print(f"same corpus: {is_same}; same vectors: {vectors[0].equal(vectors[1])}")
+    record("ingest", "cluster", "is_same", is_same)
+    record("encoding", "cluster", "is_same", vectors[0].equal(vectors[1]))
 
 
 if __name__ == "__main__":

@@ -7,9 +7,11 @@ import io
 import sys
 import time
 import zipfile
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
+from record import record, record_share
 
 from cutline.pictures.fingerprint import SIZE, fingerprint, hashes
 from cutline.pictures.near_duplicates import duplicate_groups
@@ -48,15 +50,19 @@ def reprint(data: bytes, change) -> bytes:
     return buffer.getvalue()
 
 
-def main(archive: zipfile.ZipFile) -> None:
-    pictures = [archive.read(name) for name in archive.namelist() if name.endswith(".jpg")]
+def main(path: Path) -> None:
+    data_set = path.parent.name
+    with zipfile.ZipFile(path) as archive:
+        pictures = [archive.read(name) for name in archive.namelist() if name.endswith(".jpg")]
     known = prints(pictures)
     groups = duplicate_groups(known)
-    print(f"{np.sum(np.bincount(groups)[groups] > 1)} of {len(known)} pictures are joined")
+    record_share(
+        data_set, "originals", "joined", np.sum(np.bincount(groups)[groups] > 1), len(known)
+    )
     for name, change in REPRINTS.items():
         copies = prints([reprint(data, change) for data in pictures[:1000]])
         groups = duplicate_groups(np.concatenate([copies, known]))
-        print(f"{name:24} found {np.mean(groups[:1000] == groups[1000:2000]):.3f}")
+        record_share(data_set, name, "found", np.sum(groups[:1000] == groups[1000:2000]), 1000)
     for count in (10_000, 100_000):
         blends = sum(known[rows] // 3 for rows in RNG.integers(len(known), size=(3, count)))
         start = time.perf_counter()
@@ -66,11 +72,9 @@ def main(archive: zipfile.ZipFile) -> None:
         for views in hashes(blends[:20], every_view=True):
             np.bitwise_count(views[:, None] ^ whole).min()
         every = (time.perf_counter() - start) * count / 20
-        print(
-            f"{count:,} blends: {ours:.1f} s; all pairs of hashes {every:.0f} s, scaled up "
-            f"from 20 pictures; ratio {every / ours:.1f}"
-        )
+        record(f"{data_set}_{count}", "cutline", "seconds", ours)
+        record(f"{data_set}_{count}", "all_pairs", "seconds", every, n=20)  # scaled up from 20
 
 
 if __name__ == "__main__":
-    main(zipfile.ZipFile(sys.argv[1]))
+    main(Path(sys.argv[1]))

@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from record import record
 from transformers import AutoModel, AutoProcessor
 
 from cutline.adapt.settings import SIGLIP2
@@ -48,7 +49,7 @@ def camera_files(files):
         yield out.getvalue()
 
 
-def compare(title, files, ours, theirs):
+def compare(task, files, ours, theirs):
     seconds, vectors = np.zeros(2), ([], [])
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{number}.jpg") for number in range(len(files))]
@@ -61,10 +62,10 @@ def compare(title, files, ours, theirs):
                 seconds[side] += time.perf_counter() - began
     (vectors_ours, plain), rates = map(np.concatenate, vectors), len(files) / seconds
     cosines = (vectors_ours * plain).sum(1)
-    print(
-        f"{title}: {rates[0]:.1f} a second against {rates[1]:.1f}, ratio {rates[0] / rates[1]:.2f};"
-        f" mean cosine {cosines.mean():.4f}, least {cosines.min():.4f}"
-    )
+    record(task, "cutline", "rate", rates[0], n=len(files))
+    record(task, "baseline", "rate", rates[1], n=len(files))
+    record(task, "cutline", "cosine", cosines.mean(), n=len(files))
+    record(task, "cutline", "least_cosine", cosines.min(), n=len(files))
     return vectors_ours, plain
 
 
@@ -86,13 +87,14 @@ def main(data, count=None):
     embedder.files(files[:16])
     theirs([io.BytesIO(file) for file in files[:8]])
     print(f"{embedder.fast.precision} on {torch.get_num_threads()} threads")
-    both = compare(f"{len(files)} photos", files, ours, theirs)
-    compare("camera files", list(camera_files(files)), ours, theirs)
+    instructions = torch.backends.cpu.get_cpu_capability().lower()
+    both = compare(f"photos_{instructions}", files, ours, theirs)
+    compare(f"camera_{instructions}", list(camera_files(files)), ours, theirs)
     texts = embedder.texts(captions)
-    for name, scores in zip(
-        ("cutline", "float32"), (texts @ pictures.T for pictures in both), strict=True
-    ):
-        print(f"MRR, {name}: {np.mean(1 / (scores >= scores.diagonal()[:, None]).sum(1)):.4f}")
+    for model, pictures in zip(("cutline", "baseline"), both, strict=True):
+        scores = texts @ pictures.T
+        ranks = (scores >= scores.diagonal()[:, None]).sum(1)
+        record(f"photos_{instructions}", model, "mrr", np.mean(1 / ranks), n=len(ranks))
 
 
 if __name__ == "__main__":

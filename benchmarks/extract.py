@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 import pypdfium2 as pdfium
 from PIL import Image
+from record import record, record_share
 
 import cutline
 from cutline.harvest.pdf.boxes import Box
@@ -52,12 +53,15 @@ def text_below(path: Path) -> Iterator[Row]:
                 yield {"page": number, "box": box, "caption": text}
 
 
+def printed_files(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.iterdir()) if path.suffix in PRINTED]
+
+
 def score(folder: Path, extract: Callable[[Path], Iterator[Row]]) -> tuple[int, int, int]:
     """How many pairs are right, how many were found, and how many are true."""
     truth = [row for row in _lines(folder / "truth.jsonl") if row["caption"]]
-    files = [path for path in sorted(folder.iterdir()) if path.suffix in PRINTED]
     right = predicted = 0
-    for path in files:
+    for path in printed_files(folder):
         unmatched = [row for row in truth if row["file"] == path.name]
         for pair in extract(path):
             predicted += 1
@@ -97,20 +101,15 @@ def main(root: Path, wanted: list[str]) -> None:
         *((folder.name, (ours,)) for folder in sorted(root.glob("scans*"))),
         ("pdf", (simulated_scan,)),
     ):
-        f1 = []
         for extract in extractors if not wanted or name in wanted else ():
             label = "cutline" if extract is ours else extract.__name__
             start = time.perf_counter()
             right, predicted, true = score(root / name, extract)
-            f1.append(2 * right / (predicted + true))
-            print(
-                f"{name:15}{label:12} precision {right / max(predicted, 1):.3f} "
-                f"({right}/{predicted})  "
-                f"recall {right / true:.3f} ({right}/{true})  F1 {f1[-1]:.3f}  "
-                f"{time.perf_counter() - start:.1f} s"
-            )
-        if len(f1) > 1:
-            print(f"{name:15}ratio of F1: {f'{f1[0] / f1[1]:.2f}' if f1[1] else 'none'}")
+            seconds = time.perf_counter() - start
+            record_share(name, label, "precision", right, predicted)
+            record_share(name, label, "recall", right, true)
+            record(name, label, "f1", 2 * right / (predicted + true), n=true)
+            record(name, label, "seconds", seconds, n=len(printed_files(root / name)))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import psutil
+from record import record
 from serve import queries, serving
 
 
@@ -31,14 +32,14 @@ def train(source, workspace):
             return api.get("search", params={"q": "tank"}).json().get("hits", [])
 
         for event, has_happened in {
-            "the first hits by words": hits,
-            "the first hits by the base": lambda: any(hit["score"] for hit in hits()),
-            "all pictures encoded": lambda: api.get("status").json()["ready"],
-            "the adapted model": lambda: api.get("status").json()["has_base"],
+            "hits_by_words": hits,
+            "hits_by_base": lambda: any(hit["score"] for hit in hits()),
+            "all_encoded": lambda: api.get("status").json()["ready"],
+            "adapted": lambda: api.get("status").json()["has_base"],
         }.items():
             while not has_happened():
                 time.sleep(0.5)
-            print(f"{event}: {time.perf_counter() - began:.0f} s", flush=True)
+            record(event, "cutline", "seconds", time.perf_counter() - began)
         while (
             not Path(workspace, "data/indexes/model").exists()
             or psutil.Process(process.pid).children()
@@ -54,7 +55,7 @@ def clients(workspace, picture):
         began = time.perf_counter()
         upload = api.post("/api/uploads", content=Path(picture).read_bytes()).json()["id"]
         api.get("/api/search", params={"like": upload}).raise_for_status()
-        print(f"the first search by an upload: {time.perf_counter() - began:.2f} s")
+        record("upload", "cutline", "seconds", time.perf_counter() - began)
         maps = psutil.Process(api.pid).memory_maps()
         print("torch is loaded:", any("libtorch" in each.path for each in maps))
 
@@ -63,12 +64,13 @@ def clients(workspace, picture):
             api.get("/api/search", params={"q": text}).raise_for_status()
             return time.perf_counter() - began
 
-        for count in (1, 16, 1, 16):
+        for count in (1, 16, 1, 16):  # The first two rounds warm up, and are replaced.
             began = time.perf_counter()
             with ThreadPoolExecutor(count) as pool:
                 seconds = list(pool.map(search, list(itertools.islice(texts, 160))))
             rate = len(seconds) / (time.perf_counter() - began)
-            print(f"{count} at once: {rate:.1f} a second, a median of {np.median(seconds):.2f} s")
+            record(f"clients_{count}", "cutline", "rate", rate, n=len(seconds))
+            record(f"clients_{count}", "cutline", "seconds", np.median(seconds), n=len(seconds))
 
 
 if __name__ == "__main__":

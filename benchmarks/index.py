@@ -19,9 +19,11 @@ import random
 import resource
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from record import record
 
 from cutline.collection.collection import Collection
 from cutline.collection.ranking import DEPTH
@@ -77,22 +79,23 @@ def build(store: Store, real: np.ndarray, kind: str, count: int) -> None:
         seconds += (step := time.perf_counter() - began)
         longest = max(longest, step)
     size = sum(file.stat().st_size for file in store.folder.iterdir())
-    print(
-        f"added {count + 1 - first:,} in {seconds:.0f} s, the longest step {longest:.0f} s; "
-        f"{size / 1e9:.2f} GB on disk; {peak_memory():.2f} GB of memory at most"
-    )
+    note = partial(record, f"{kind}_{count}", "build")
+    note("seconds", seconds, n=count + 1 - first)
+    note("seconds_longest_step", longest)
+    note("gigabytes_disk", size / 1e9)
+    note("gigabytes", peak_memory())
 
 
 def filters(count: int, real: int) -> dict[str, np.ndarray]:
     rows, draws = np.arange(count + 1, dtype=np.int32), np.random.default_rng(0).random(count + 1)
-    masks = {"no filter": True, "a fifth": draws < 0.2, "a hundredth": draws < 0.01}
-    masks["those made from half of the real ones"] = rows % real < real // 2
+    masks = {"none": True, "fifth": draws < 0.2, "hundredth": draws < 0.01}
+    masks["half_of_the_real"] = rows % real < real // 2
     return {name: mask & (rows > 0) for name, mask in masks.items()}
 
 
 def true_best(store: Store, texts: np.ndarray, masks: dict[str, np.ndarray]) -> np.ndarray:
     """Return the (filters, queries, TOP) best rows, and save them for the next run."""
-    rows = np.flatnonzero(masks["no filter"])
+    rows = np.flatnonzero(masks["none"])
     if not (file := store.folder / f"best-{len(rows)}.npy").exists():
         best = np.zeros((len(masks), len(texts), TOP), np.int64)
         highest = np.full(best.shape, -np.inf, np.float32)
@@ -117,11 +120,12 @@ def drop_vectors_from_cache(folder: Path) -> None:
 
 
 def search(store: Store, texts: np.ndarray, real: int, *, is_cold: bool) -> None:
-    masks = filters(store.fact("added"), real)
+    masks = filters(count := store.fact("added"), real)
+    note = partial(record, f"{store.folder.name}_{count}", "cold" if is_cold else "search")
     truths = list(zip(masks.items(), true_best(store, texts, masks), strict=True))
     for segment in map(Segment, store.folder.glob(f"*{SUFFIX}")):
         (segment.lists.levels if segment.lists else segment.vectors).view(np.uint8).max()
-    store.vectors.nearest(texts[0], masks["no filter"], DEPTH)
+    store.vectors.nearest(texts[0], masks["none"], DEPTH)
     for (name, mask), truth in truths[:1] if is_cold else truths:
         times, recalls = [], []
         for text, best in zip(texts, truth, strict=True):
@@ -131,12 +135,10 @@ def search(store: Store, texts: np.ndarray, real: int, *, is_cold: bool) -> None
             rows, _ = store.vectors.nearest(text, mask, DEPTH)
             times.append(1000 * (time.perf_counter() - began))
             recalls.append(np.isin(best, rows[:TOP]).mean())
-        middle, slow = np.percentile(times, [50, 95])
-        print(
-            f"{name}{', cold' * is_cold}: p95 {slow:.0f} ms (median {middle:.0f}), "
-            f"recall@{TOP} {np.mean(recalls):.3f} (the worst {min(recalls):.2f})"
-        )
-    print(f"{peak_memory():.2f} GB of memory at most")
+        note(f"p95_ms/{name}", np.percentile(times, 95), n=len(times))
+        note(f"recall/{name}", np.mean(recalls), n=len(recalls))
+        note(f"worst_recall/{name}", min(recalls), n=len(recalls))
+    note("gigabytes", peak_memory())
 
 
 def peak_memory() -> float:

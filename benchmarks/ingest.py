@@ -4,7 +4,6 @@ Run it on idle cores, on Linux: python benchmarks/ingest.py
 """
 
 import io
-import os
 import subprocess
 import sys
 import tarfile
@@ -16,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
+from record import record
 
 import cutline
 
@@ -71,12 +71,14 @@ def main():
         ingest = cutline.ingest  # imported before the clock starts
         ours = rate(lambda: ingest(few / "loose", out))
         plain = rate(lambda: plain_loop(few / "loose"))
-        print(f"pictures a second on {os.cpu_count()} cores: ", end="")
-        print(f"ours {ours:.0f}, plain loop {plain:.0f}, ratio {ours / plain:.1f}")
+        record("photos", "cutline", "rate", ours, n=FEW)
+        record("photos", "baseline", "rate", plain, n=FEW)
         print(f"peak memory for {sizes[0]:.0f} MB and {sizes[1]:.0f} MB of pictures:")
         for source in ("loose", "shard.tar", "one_row_group.parquet"):
-            small, large = (peak_megabytes(folder / source, out) for folder in (few, many))
-            print(f"  {source}: {small:.0f} MB, {large:.0f} MB, ratio {large / small:.2f}")
+            for count, folder in ((FEW, few), (MANY, many)):
+                record(
+                    source, "cutline", f"megabytes@{count}", peak_megabytes(folder / source, out)
+                )
 
 
 if __name__ == "__main__":

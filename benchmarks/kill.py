@@ -17,6 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from record import record_share
 from ruamel.yaml import YAML
 
 import cutline
@@ -105,7 +106,8 @@ def main(folder: Path, wanted: int) -> None:
                 runs + 1,
                 good + run_kills * (not status and not wrong),
             )
-        print(f"{name}: {good} of {kills} kills, in {runs} runs, changed no artifact")
+        print(f"{name}: {runs} runs")
+        record_share(name, "cutline", "unchanged", good, kills)
 
 
 if __name__ == "__main__":

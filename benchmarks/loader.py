@@ -4,11 +4,13 @@ Run it on idle cores: python benchmarks/loader.py
 """
 
 import os
+import statistics
 import tempfile
 import time
 from pathlib import Path
 
 from ingest import photos
+from record import record
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
@@ -55,13 +57,12 @@ def main():
         files = datasets.ImageFolder(folder / "photos", PLAIN)
         # A first batch imports modules. The train loop also takes one before it starts its workers.
         batches[0], files[0]
+        steps, turns = range(PICTURES // BATCH), []
         for _ in range(3):
-            steps = range(PICTURES // BATCH)
             ours = rate(DataLoader(batches, None, sampler=steps, num_workers=workers))
-            plain = rate(DataLoader(files, BATCH, shuffle=True, num_workers=workers))
-            print(
-                f"pictures a second: ours {ours:.0f}, plain {plain:.0f}, ratio {ours / plain:.1f}"
-            )
+            turns.append((ours, rate(DataLoader(files, BATCH, shuffle=True, num_workers=workers))))
+        for model, rates in zip(("cutline", "baseline"), zip(*turns, strict=True), strict=True):
+            record("photos", model, "rate", statistics.median(rates), n=PICTURES)
 
 
 if __name__ == "__main__":

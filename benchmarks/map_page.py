@@ -2,7 +2,8 @@
 
     python benchmarks/map_page.py WORKSPACE FOLDER PICTURES
 
-It takes the synthetic corpus that `serve.py WORKSPACE FOLDER PICTURES` has made.
+It takes the synthetic corpus that `serve.py WORKSPACE FOLDER PICTURES` has made. The layout is
+cached, so only the first run times it.
 """
 
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 import numpy as np
 from index import MODEL
 from playwright.sync_api import Page, sync_playwright
+from record import record
 from serve import serving
 
 from cutline.harvest.web.browser import installed_chromium
@@ -33,19 +35,20 @@ ZOOM = """async (map) => {
 
 
 @contextmanager
-def timed(what: str) -> Iterator[None]:
+def timed(count: int, what: str) -> Iterator[None]:
     began = time.perf_counter()
     yield
-    print(f"{what}: {time.perf_counter() - began:.2f} s", flush=True)
+    record(str(count), what, "seconds", time.perf_counter() - began)
 
 
-def explore(page: Page, folder: Path) -> None:
-    with timed("from opening the page to its points"):
+def explore(page: Page, folder: Path, count: int) -> None:
+    with timed(count, "opening"):
         page.goto("/map")
         points = int(page.locator("#map[data-points]").get_attribute("data-points"))
     page.screenshot(path=folder / "map-whole.png")
-    middle, slow = np.percentile(page.locator("#map").evaluate(ZOOM), [50, 95])
-    print(f"{points:,} points, a frame while zooming: p95 {slow:.0f} ms (median {middle:.0f})")
+    frames = page.locator("#map").evaluate(ZOOM)
+    print(f"{points:,} points")
+    record(str(count), "frame", "seconds", np.percentile(frames, 95) / 1000, n=len(frames))
     name = page.locator("#map .name").first.bounding_box()
     page.mouse.move(name["x"] + name["width"] / 2, name["y"] + name["height"] / 2)
     page.mouse.wheel(0, -1000)
@@ -58,7 +61,7 @@ def explore(page: Page, folder: Path) -> None:
     for corner in circle:
         page.mouse.move(*corner)
     page.screenshot(path=folder / "map-lasso.png")
-    with timed("from a lasso to its pictures"):
+    with timed(count, "lasso"):
         page.mouse.up()
         page.locator("main .tile[data-id]").first.wait_for()
     print(page.locator("#summary").inner_text())
@@ -66,12 +69,12 @@ def explore(page: Page, folder: Path) -> None:
 
 def main(workspace: Path, folder: Path, count: int) -> None:
     with serving(workspace / MODEL, folder / f"corpus-{count}") as api, sync_playwright() as driver:
-        with timed("laying out, unless that is cached"):
+        with timed(count, "layout"):
             while api.get("/api/map").status_code == 503:
                 pass
         browser = driver.chromium.launch(executable_path=installed_chromium())
         size = {"width": 1280, "height": 800}
-        explore(browser.new_page(base_url=str(api.base_url), viewport=size), folder)
+        explore(browser.new_page(base_url=str(api.base_url), viewport=size), folder, count)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from record import record
 from threadpoolctl import threadpool_info
 
 from cutline.dynamics.dcs import Similarity
@@ -65,7 +66,8 @@ def command(embeddings: Path, metric: Path) -> None:
         [sys.executable, "-c", _WATCH, *arguments], stdout=subprocess.PIPE, check=True
     )
     seconds, peak = time.perf_counter() - start, int(done.stdout.splitlines()[-1])
-    print(f"cutline mine: {seconds:.1f} s, peak {peak * 1024 / 1e9:.2f} GB")
+    record(embeddings.name, "cutline", "seconds", seconds)
+    record(embeddings.name, "cutline", "gigabytes", peak * 1024 / 1e9)
 
 
 _WATCH = (
@@ -130,9 +132,10 @@ def main(kind: str, folder: str, source: str, scratch: str) -> None:
     turn_results = [(search(embeddings, metric), flat(embeddings, metric)) for _ in range(turns)]
     ours, theirs = np.median([[result[0] for result in turn] for turn in turn_results], 0)
     (_, scores), (_, expected) = turn_results[0]
-    print(
-        f"{len(scores):,} rows: {ours:.3f} s, IndexFlatIP {theirs:.3f} s; ratio "
-        f"{theirs / ours:.1f}; scores differ by at most {np.abs(scores - expected).max():.0e}"
+    record(path.name, "cutline", "seconds", ours, n=len(scores))
+    record(path.name, "baseline", "seconds", theirs, n=len(scores))
+    record(
+        path.name, "cutline", "greatest_difference", np.abs(scores - expected).max(), n=len(scores)
     )
 
 

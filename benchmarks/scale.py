@@ -21,11 +21,13 @@ from pathlib import Path
 
 from PIL import Image, ImageChops, ImageOps
 from recipe import write_csv
+from record import record
 
 import cutline
 from cutline.workspace.plan import blueprint
 
 SIZES = (10_000, 100_000, 20)  # start-up comes last, when the libraries' files are cached
+METRICS = ("seconds", "megabytes", "megabytes_disk")
 TINY = {"architecture": "test_resnet", "image_size": 64}
 BRIEF = {"corpus": "c", "train": {"steps": 20, "batch_size": 16, "validations": 0}}
 PARAMS = {
@@ -78,7 +80,6 @@ def measure(stage):
 
 
 def main():
-    measurements = {}
     for size in SIZES:
         with tempfile.TemporaryDirectory() as name:
             write_source(Path(sys.argv[1]), photos := Path(name, "photos"), size)
@@ -90,19 +91,8 @@ def main():
                 while waiting:
                     stage = next(s for s in waiting if all(Path(p).exists() for p in s.inputs))
                     waiting.remove(stage)
-                    measurements.setdefault(stage.name, []).append(measure(stage))
-    more = SIZES[1] - SIZES[0]
-    for name, (small, large, least) in measurements.items():
-        work = small[0] - least[0]
-        net = f"{(large[0] - least[0]) / work:.1f}" if work > 3 else "too brief"
-        print(
-            f"{name}: {least[0]:.1f}, {small[0]:.1f} and {large[0]:.1f} s "
-            f"(ratio {large[0] / small[0]:.1f}, less start-up {net}); "
-            f"{small[1]:.0f} and {large[1]:.0f} MB (ratio {large[1] / small[1]:.2f}); "
-            f"each further pair takes {1e3 * (large[0] - small[0]) / more:.2f} ms, "
-            f"{1e3 * (large[1] - small[1]) / more:.1f} kB of memory and "
-            f"{1e3 * (large[2] - small[2]) / more:.2f} kB of disk"
-        )
+                    for metric, value in zip(METRICS, measure(stage), strict=True):
+                        record(stage.name, str(size), metric, value, n=size)
 
 
 if __name__ == "__main__":

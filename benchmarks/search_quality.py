@@ -18,8 +18,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from record import record, record_share
 from sklearn.metrics import f1_score
-from train_quality import show, spaced, table
+from train_quality import record_pair, spaced, table
 
 import cutline
 from cutline import Collection, Query
@@ -86,7 +87,7 @@ def index_terms(data, folder):
     counts = Counter(term for each in terms.values() for term in each)
     queries = sorted(term for term, count in counts.items() if count > 1)
     relevant = np.array([[term in each for each in terms.values()] for term in queries])
-    for title, has_pages in (("with book and page", True), ("with no page order", False)):
+    for task, has_pages in (("terms_with_pages", True), ("terms", False)):
         rows = [row | {"caption": row["caption"] * (row["split"] != "test")} for row in captions]
         for row in rows if has_pages else ():
             row.update(book=sources[row["image"]]["repo"], page=sources[row["image"]]["page"])
@@ -99,10 +100,10 @@ def index_terms(data, folder):
                 scores = [[-order.index(name) for name in terms] for order in orders]
                 return average_precisions(np.array(scores), relevant)
 
-            print(title, collection.store.fact("borrowing"))
+            print(task, collection.store.fact("borrowing"))
             base = precisions(by_base=True, words=False)
-            show("  mAP", precisions(), base)
-            show("  without borrowing", precisions(borrow=False), base)
+            record_pair(task, "map", precisions(), base)
+            record_pair(task, "map", precisions(borrow=False), base, "no_borrowing")
     shutil.copyfile(data / "ww2photos/captions.csv", folder / "ww2-photos/captions.csv")
 
 
@@ -112,16 +113,9 @@ def equipment(data, folder):
         print(collection.store.fact("borrowing"))
         pairs = [(row["Designation"], Path(row["File"]).name) for row in truth]
         base = reciprocal_ranks(collection, pairs, captioned=False, by_base=True)
-        show(
-            "designation to field photo, MRR",
-            reciprocal_ranks(collection, pairs, captioned=False),
-            base,
-        )
-        show(
-            "  without borrowing",
-            reciprocal_ranks(collection, pairs, captioned=False, borrow=False),
-            base,
-        )
+        for model, borrow in (("cutline", True), ("no_borrowing", False)):
+            ranks = reciprocal_ranks(collection, pairs, captioned=False, borrow=borrow)
+            record_pair("designations", "mrr", ranks, base, model)
         for field in ("Designation", "Type"):
             suggested = {Path(hit.path).name: each for hit, each in collection.identify_all(field)}
             answers = [(suggested[Path(row["File"]).name], row[field]) for row in truth]
@@ -129,10 +123,10 @@ def equipment(data, folder):
             in_five = sum(right in [s.value for s in each] for each, right in answers)
             first = np.array([each[0].probability for each, _ in answers])
             five = sum(s.probability for each, _ in answers for s in each)
-            print(
-                f"{field}: first {is_first.sum()}, in five {in_five}; "
-                f"expected {first.sum():.0f} and {five:.0f}"
-            )
+            record_share(field, "cutline", "first", is_first.sum(), len(truth))
+            record_share(field, "cutline", "in_five", in_five, len(truth))
+            record(field, "predicted", "first", first.mean(), n=len(truth))
+            record(field, "predicted", "in_five", five / len(truth), n=len(truth))
             for part in np.array_split(np.argsort(first), 3):
                 print(f"  probability {first[part].mean():.2f}, right {is_first[part].mean():.2f}")
             print(" ", collection.identifier(field).calibration)
@@ -142,11 +136,8 @@ def equipment(data, folder):
             values = list(dict.fromkeys(each.fields["Designation"] for each in nearest))[:5]
             right = next(row["Designation"] for row in truth if hit.path.endswith(row["File"]))
             by_nearest.append((values[0] == right, right in values))
-        print(
-            "Designation by the nearest pictures: first {}, in five {}".format(
-                *np.sum(by_nearest, 0)
-            )
-        )
+        for metric, hits in zip(("first", "in_five"), np.sum(by_nearest, 0), strict=True):
+            record_share("Designation", "nearest", metric, hits, len(by_nearest))
 
 
 def flickr_test(data, folder):
@@ -182,7 +173,7 @@ def outside(data, folder):
                 ]
                 for pair in pairs
             ]
-        show(f"{title}, MRR", *np.transpose(both))
+        record_pair(f"outside_{title}", "mrr", *np.transpose(both))
 
 
 def notice(data, folder):
@@ -212,27 +203,26 @@ def notice(data, folder):
     terms = {
         term.split(",")[0].strip().lower() for row in sources for term in row["index"].split(";")
     }
+    # Each kind of text is one whose subject is there, except for `absent`.
     cases = {
-        photos: {
-            "there, in one or two photos": [noun for noun, count in in_view.items() if count < 3],
-            "there, in more": [noun for noun, count in in_view.items() if count > 2],
+        ("flickr8k", photos): {
+            "rare": [noun for noun, count in in_view.items() if count < 3],
+            "common": [noun for noun, count in in_view.items() if count > 2],
             "absent": [thing for thing in absent if thing.split()[-1] not in named],
         },
-        field: {"there, in one photo": [text for text, _ in pairs], "absent": absent},
-        wartime: {
-            "there": [*labels, "a baby", "a church steeple", "a man smoking a cigarette"],
-            "index terms of the test pictures": sorted(terms - {""}),
+        ("equipment", field): {"rare": [text for text, _ in pairs], "absent": absent},
+        ("ww2photos", wartime): {
+            "subjects": [*labels, "a baby", "a church steeple", "a man smoking a cigarette"],
+            "index_terms": sorted(terms - {""}),
             "absent": absent,
         },
     }
-    for pictures, kinds in cases.items():
+    for (name, pictures), kinds in cases.items():
         with Collection.open(model, pictures) as collection:
             for kind, texts in kinds.items():
                 weak = [text for text in texts if collection.search(text).is_weak]
-                print(
-                    f"{pictures.name}, {kind}: weak for {len(weak)} of {len(texts)}",
-                    json.dumps(weak[:6]),
-                )
+                record_share(f"notice_{name}", kind, "weak", len(weak), len(texts))
+                print("  such as", json.dumps(weak[:6]))
 
 
 @contextmanager
@@ -289,11 +279,9 @@ def sort(data, folder):
             runs = np.array(
                 [simulated_user(collection, sorter, truth, seed) for seed in range(USERS)]
             )
-        worst = (runs - runs[:, :1]).min()
-        print(
-            f"{name}: macro F1 after 0, 5, 10 and 30 marks "
-            f"{runs.mean(0).round(3)}; worst change {worst:+.3f}"
-        )
+        for marks, f1 in zip((0, *MARKS), runs.mean(0), strict=True):
+            record(f"sort_{name}", "cutline", f"macro_f1@{marks}", f1, n=USERS)
+        record(f"sort_{name}", "cutline", "worst_fall", (runs[:, :1] - runs).max(), n=USERS)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -30,6 +31,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 from index import MODEL, TOP, queries, synthetic
+from record import record
 
 from cutline.collection.borrowing import Borrowing
 from cutline.collection.collection import Collection
@@ -42,9 +44,9 @@ from cutline.corpus.shards import ShardWriter, StoredImage
 from cutline.inference.loading import open_for_search
 
 FILTERS = {  # by the share of the pictures that pass
-    "no filter": lambda _: [],
-    "a fifth": lambda rng: [f"Origin=country {rng.randrange(5)}"],
-    "a hundredth": lambda rng: [f"Type=type {rng.randrange(100)}"],
+    "none": lambda _: [],
+    "fifth": lambda rng: [f"Origin=country {rng.randrange(5)}"],
+    "hundredth": lambda rng: [f"Type=type {rng.randrange(100)}"],
 }
 CORPUS = "data/corpora/photos"
 
@@ -67,31 +69,26 @@ def serving(*arguments: object, ready: bool = True, **variables: str) -> Iterato
 def start(workspace: Path) -> None:
     began = time.perf_counter()
     with serving(workspace):
-        print(f"serve, to ready: {time.perf_counter() - began:.1f} s")
+        record("first_start", "cutline", "seconds", time.perf_counter() - began)
     files = [f.lstat() for folder in (workspace, cache_root()) for f in folder.rglob("*")]
     size = sum({file.st_ino: file.st_size for file in files}.values())
-    print(f"the workspace and the user's cache: {size / 1e9:.2f} GB")
+    record("disk", "cutline", "gigabytes", size / 1e9)
     began = time.perf_counter()
     with serving(workspace, ready=False) as api:
         while (api.get("/api/search?q=a+ship").json().get("hits") or [{}])[0].get("score") is None:
             pass
-        print(f"serve, to the first hits: {time.perf_counter() - began:.1f} s")
+        record("later_start", "cutline", "seconds", time.perf_counter() - began)
     search = ["cutline", "search", workspace / MODEL, workspace / CORPUS, "--text", "a ship"]
     in_torch = "import sys; from cutline.inference.loading import open_embedder as o; "
     in_torch += "o(sys.argv[1]).texts(['a ship'])"
-    seconds = []
-    for command in (search, [sys.executable, "-c", in_torch, workspace / MODEL]):
+    commands = {"cutline": search, "torch": [sys.executable, "-c", in_torch, workspace / MODEL]}
+    for model, command in commands.items():
         runs = []
         for _ in range(3):
             began = time.perf_counter()
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             runs.append(time.perf_counter() - began)
-        seconds.append(np.median(runs))
-    print(
-        "search: {:.2f} s; its query in torch: {:.1f} s; ratio {:.1f}".format(
-            *seconds, seconds[1] / seconds[0]
-        )
-    )
+        record("search_command", model, "seconds", np.median(runs), n=len(runs))
 
 
 class Noisy:
@@ -135,17 +132,18 @@ def synthetic_corpus(corpus: Path, count: int, texts: list[str]) -> None:
 
 def latency(workspace: Path, folder: Path, count: int) -> None:
     corpus, texts = folder / f"corpus-{count}", queries(workspace)
+    note = partial(record, str(count), "cutline")
     if not corpus.exists():
         synthetic_corpus(corpus, count, (noisy := Noisy(workspace)).captions)
         began = time.perf_counter()
         with Collection(Places.of(workspace / MODEL, corpus), lambda: noisy).refreshed() as made:
-            print(f"{count:,}: indexed in {time.perf_counter() - began:.0f} s, besides encoding")
+            note("seconds_indexing", time.perf_counter() - began)
             # Both kinds of borrowing are turned on, as that is the slowest case.
             both = Borrowing(1.0, 0.5, Ordering(), int(made.lenders().sum()))
             made.store.set_fact("borrowing", json.dumps(asdict(both)))
     began, hit_ids, rng = time.perf_counter(), [], random.Random(0)
     with serving(workspace / MODEL, corpus) as api:
-        print(f"{count:,}: ready in {time.perf_counter() - began:.1f} s")
+        note("seconds_starting", time.perf_counter() - began)
         for turn, (name, draw) in enumerate(FILTERS.items()):
             times = []
             for text in texts:  # The model remembers a text, so each round's differ.
@@ -153,12 +151,11 @@ def latency(workspace: Path, folder: Path, count: int) -> None:
                 began = time.perf_counter()
                 api.get("/api/search", params=asked).raise_for_status()
                 times.append(1000 * (time.perf_counter() - began))
-            middle, slow = np.percentile(times, [50, 95])
-            print(f"{count:,}, {name}: p95 {slow:.0f} ms (median {middle:.0f})")
+            note(f"p95_ms/{name}", np.percentile(times, 95), n=len(times))
         for text in texts[:40]:
             asked = {"q": text, "top": TOP, "words": False, "borrow": False}
             hit_ids.append([h["id"] for h in api.get("/api/search", params=asked).json()["hits"]])
-        print(f"{count:,}: {psutil.Process(api.pid).memory_info().rss / 1e9:.1f} GB")
+        note("gigabytes", psutil.Process(api.pid).memory_info().rss / 1e9)
         api.post("/api/classes", json={"names": ["tank", "ship", "aircraft", "infantry"]})
         unsure, sorts = api.get("/api/sorting").json()["hits"], []
         for hit, fits in [(hit, answer) for answer in (False, None) for hit in unsure[:3]]:
@@ -166,8 +163,8 @@ def latency(workspace: Path, folder: Path, count: int) -> None:
             api.post("/api/marks", json={"picture": hit["id"], "label": hit["label"], "fits": fits})
             api.get("/api/sorting").raise_for_status()
             sorts.append(time.perf_counter() - began)
-        print(f"{count:,}: from a mark to the new sorting, a median of {np.median(sorts):.2f} s")
-    print(f"{count:,}: recall@{TOP} {recall(workspace, corpus, texts[:40], hit_ids):.3f}")
+        note("seconds_sorting", np.median(sorts), n=len(sorts))
+    note("recall", recall(workspace, corpus, texts[:40], hit_ids), n=40)
 
 
 def recall(workspace: Path, corpus: Path, texts: list[str], hit_ids: list[list[str]]) -> float:

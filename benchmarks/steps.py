@@ -18,6 +18,7 @@ import timm
 import torch
 import torch.nn.functional as F
 from recipe import profile
+from record import record
 from torch import nn
 from transformers import BertConfig, BertForMaskedLM
 
@@ -86,13 +87,8 @@ def plain_loop(model, batches):
 
 def compare(name, ours, baseline, turns=3):
     times = [(ours(), baseline()) for _ in range(turns)]
-    mine, theirs = (statistics.median(each) for each in zip(*times, strict=True))
-    ratios = sorted(theirs / mine for mine, theirs in times)
-    print(
-        f"{name}: ours {mine:.3f} s a step, baseline {theirs:.3f}, ratio "
-        f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})",
-        flush=True,
-    )
+    for model, seconds in zip(("cutline", "baseline"), zip(*times, strict=True), strict=True):
+        record(name, model, "seconds", statistics.median(seconds), n=turns)
 
 
 def corpus_batches(corpus, settings, scratch):
@@ -203,7 +199,7 @@ def feeding(corpora, scratch):
             partial(our_loop, model, each, steps, hardware)
             for each in (batches, [batches[0]] * steps)
         )
-        compare(f"feeding from {name}", fed, held, turns)
+        compare(f"feeding_{name}", fed, held, turns)
 
 
 def main():

@@ -1,8 +1,9 @@
 """Compare stores for a collection: LanceDB, and usearch with SQLite.
 
     pip install lancedb usearch
-    python benchmarks/stores.py VECTORS.npy QUERIES.npy FOLDER PICTURES [STORE...]
+    python benchmarks/stores.py FOLDER PICTURES [STORE...]
 
+FOLDER has the real.npz that index.py wrote there.
 The collection is synthetic: real vectors with noise, and a field that a filter narrows to a tenth.
 Each store is asked for the best 20, and has the vectors of the real queries ready.
 """
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from record import record
 
 TOP, SHORTLIST, NOISE = 20, 400, 0.3
 
@@ -104,7 +106,8 @@ def main(real, queries, folder, count, names):
         module, build = STORES[name]
         _, start = timed(lambda m=module: subprocess.run([sys.executable, "-c", f"import {m}"]))
         search, building = timed(lambda b=build: b(vectors, origins, folder))
-        print(f"{count:,} {name}: import {start:.1f} s, build {building:.0f} s", end="")
+        record(str(count), name, "seconds_importing", start)
+        record(str(count), name, "seconds_building", building)
         for origin in (None, 3):
             allowed = np.where((origins == origin) | (origin is None), scores, -np.inf)
             best = np.argpartition(-allowed, TOP)[:, :TOP]
@@ -112,10 +115,14 @@ def main(real, queries, folder, count, names):
                 *(timed(lambda q=q, s=search, o=origin: s(q, o)) for q in queries), strict=True
             )
             recall = np.mean([np.isin(*pair) for pair in zip(best, hits, strict=True)])
-            p95, kind = 1000 * np.percentile(seconds, 95), "all" if origin is None else "filtered"
-            print(f"; {kind}: p95 {p95:.0f} ms, recall {recall:.3f}", end="")
-        print(flush=True)
+            kind = "none" if origin is None else "tenth"
+            record(
+                str(count), name, f"p95_ms/{kind}", 1000 * np.percentile(seconds, 95), n=len(hits)
+            )
+            record(str(count), name, f"recall/{kind}", recall, n=len(hits))
 
 
 if __name__ == "__main__":
-    main(*map(np.load, sys.argv[1:3]), Path(sys.argv[3]), int(sys.argv[4]), sys.argv[5:] or STORES)
+    with np.load(Path(sys.argv[1], "real.npz")) as saved:
+        real_vectors = saved["pictures"], saved["texts"]
+    main(*real_vectors, Path(sys.argv[1], "stores"), int(sys.argv[2]), sys.argv[3:] or STORES)

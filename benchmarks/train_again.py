@@ -22,6 +22,7 @@ import zipfile
 from pathlib import Path
 
 from PIL import Image
+from record import record
 from train_quality import table
 
 import cutline
@@ -58,7 +59,8 @@ def more(data, workspace):
     for some_rows in ([row for number, row in enumerate(rows, 1) if number % 50], rows):
         (source / "captions.csv").write_text("".join([header, *some_rows]), "utf-8")
         seconds.append(timed(source, workspace))
-    print(f"ratio {seconds[1] / seconds[0]:.3f}")
+    for run, each in zip(("first", "again"), seconds, strict=True):
+        record("more", run, "seconds_encoding", each)
 
 
 def write_mosaics(photos, source, count=10_000):
@@ -90,11 +92,10 @@ def corrected(data, workspace):
         cutline.train(source, workspace, base=base)
         return time.perf_counter() - began
 
-    first = seconds()
+    record("corrected", "first", "seconds", seconds())
     with cutline.Collection.open(workspace) as collection:
         collection.work.correct(collection.search()[0].id, "A corrected caption.")
-    again = seconds()
-    print(f"the first run {first:.0f} s, and again {again:.0f} s: ratio {again / first:.2f}")
+    record("corrected", "again", "seconds", seconds())
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python benchmarks/train_quality.py DATA FOLDER [RUN...]
 
-Each run is `cutline.train`, unedited, into a workspace in FOLDER. Labels and index terms are read
+Each run is `cutline.train`, unedited, into a workspace in FOLDER. Labels are read
 here alone, after training. Pictures' vectors come from the user's cache.
 """
 
@@ -12,9 +12,10 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from record import record
 
 import cutline
-from cutline.adapt.measures import average_precisions, true_pair_ranks
+from cutline.adapt.comparison import ABSTAINING, MRR, Comparison
 from cutline.adapt.model import AdaptedFolder
 from cutline.adapt.pairs import CachedFeatures, CaptionedSplit, encode_pictures
 from cutline.adapt.split_scores import SplitScores
@@ -29,17 +30,30 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-def show(title, values, base):
+def record_pair(task, metric, values, base, model="cutline"):
+    """Record the means of a model's and the base's (N,) values, and their paired difference."""
+    record(task, model, metric, values.mean(), n=len(values))
+    record(task, "base", metric, base.mean(), n=len(base))
     gain = mean_over_runs((values.astype(float) - base)[None], np.arange(len(values)))
-    print(
-        f"{title}: {values.mean():.3f}, base {base.mean():.3f}, difference {gain.value:+.3f} "
-        f"({gain.low:+.3f} to {gain.high:+.3f}), n = {len(values)}"
-    )
+    record(task, model, f"{metric}/vs_base", *gain)
 
 
-def both(trained, workspace, pairs):
-    """The model of one workspace and its base, each on pictures of another or of the same."""
-    folder = AdaptedFolder.read(trained / "data/backbones/model")
+def record_comparison(task, workspace):
+    """Record what `train` itself measured on the test pictures."""
+    compared = Comparison.read(workspace / "data/comparisons/model")
+    record(task, "cutline", "is_base", bool(compared.fallback_reason))
+    wanted = {("base", MRR): compared.result(compared.baseline, MRR)}
+    wanted["cutline", f"{MRR}/vs_base"] = compared.gain(MRR)
+    for metric in (MRR, *ABSTAINING["search"], *ABSTAINING["classify"]):
+        wanted["cutline", metric] = compared.result(compared.model, metric)
+    for (model, metric), result in wanted.items():
+        if result:
+            record(task, model, metric, result.value, result.low, result.high, result.n)
+
+
+def both(workspace, pairs):
+    """A workspace's model and its base, each with its vectors of the pictures."""
+    folder = AdaptedFolder.read(workspace / "data/backbones/model")
     base = folder.load_base()
     fitted = folder.load_fitted(base)
     corpus = workspace / "data/corpora/photos"
@@ -49,8 +63,7 @@ def both(trained, workspace, pairs):
         split_scores = [
             SplitScores(mix, encoded, pairs, []) for mix in (fitted and fitted.mix, None)
         ]
-        scores = [each.captions for each in split_scores]
-    return zip((folder.load(), base), (each.pictures for each in split_scores), scores, strict=True)
+    return zip((folder.load(), base), (each.pictures for each in split_scores), strict=True)
 
 
 def bare(workspace, rows):
@@ -61,14 +74,15 @@ def bare(workspace, rows):
     return CaptionedSplit([ids[Path(row["image"]).stem] for row in rows], [[] for _ in rows])
 
 
-def classes(workspace, labels, title, spelt=str):
+def classes(workspace, labels, metric, spelt=str):
     rows = [row for row in table(labels) if row["split"] != "train"]
     names, truth = np.unique([row["label"] for row in rows], return_inverse=True)
-    models = both(workspace, workspace, bare(workspace, rows))
+    models = both(workspace, bare(workspace, rows))
     names = list(map(spelt, names))
-    show(
-        title,
-        *((vectors @ model.classes(names).T).argmax(1) == truth for model, vectors, _ in models),
+    record_pair(
+        workspace.name,
+        metric,
+        *((vectors @ model.classes(names).T).argmax(1) == truth for model, vectors in models),
     )
 
 
@@ -76,26 +90,6 @@ def spaced(label):
     for word in RUN_ON:
         label = label.replace(word, f" {word}")
     return label.strip()
-
-
-def index_terms(workspace, data):
-    """Each term up to its first comma, of two or more test pictures, among those with any."""
-    test = {row["image"] for row in table(data / "captions.csv") if row["split"] == "test"}
-    rows = [row for row in table(data / "sources.csv") if row["image"] in test and row["index"]]
-    picture_terms = [
-        {term.split(",")[0].strip().lower() for term in row["index"].split(";")} for row in rows
-    ]
-    terms = sorted(
-        term
-        for term in set().union(*picture_terms)
-        if sum(term in each for each in picture_terms) > 1
-    )
-    relevant = np.array([[term in each for each in picture_terms] for term in terms])
-    models = both(workspace, workspace, bare(workspace, rows))
-    show(
-        "index terms, mAP",
-        *(average_precisions(m.texts(terms) @ v.T, relevant) for m, v, _ in models),
-    )
 
 
 def spoilt(data, folder, name):
@@ -115,7 +109,7 @@ def spoilt(data, folder, name):
 
 def main():
     data, folder = Path(sys.argv[1]), Path(sys.argv[2])
-    photos, adapted = data / "ww2photos", folder / "ww2photos"
+    photos = data / "ww2photos"
     folder.mkdir(exist_ok=True)
     runs = ("ww2photos", "shuffled", "thirty", "biophotos", "ucm", "flickr8k")
     for name in sys.argv[3:] or runs:
@@ -125,19 +119,11 @@ def main():
         elif name == "flickr8k":
             settings = {"max_captions": 1}
         print(f"\n{name}", *cutline.train(source, workspace, **settings).summary, sep="\n")
-        if name == "ww2photos":
-            index_terms(workspace, photos)
-            classes(workspace, photos / "labels.csv", "7 classes")
-        elif name == "ucm":
-            classes(workspace, source / "labels.csv", "21 classes, named as in labels.csv")
-            classes(workspace, source / "labels.csv", "21 classes, with spaces", spaced)
-        elif name == "flickr8k" and adapted.exists():
-            test = CaptionedSplit.read(workspace / "data/corpora/photos", "test")
-            models = both(adapted, workspace, test)
-            show(
-                "by the ww2photos model, MRR",
-                *(1 / true_pair_ranks(s, test.owners) for *_, s in models),
-            )
+        record_comparison(name, workspace)
+        if name in ("ww2photos", "ucm"):
+            classes(workspace, source / "labels.csv", "classes")
+        if name == "ucm":
+            classes(workspace, source / "labels.csv", "classes_with_spaces", spaced)
 
 
 if __name__ == "__main__":

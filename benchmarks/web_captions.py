@@ -2,11 +2,12 @@
 
     python benchmarks/web_captions.py DATA/harvest
 
-The rules were adjusted on news/ and defence-site/, so these scores are no test of them.
+Each folder there that has a pages.jsonl is a set. The rules were adjusted on all of them but
+news-held-out/, so only that one tests them.
 
-The ranker is fitted to news/, and never to the publisher that it is scored on. A pair is right when
-its address has the host and path of a true version, and its caption is at least 80% like the true
-one. Each true caption matches once.
+The ranker is fitted to news/ and news-more/, and never to the publisher that it is scored on. A
+pair is right when its address has the host and path of a true version, and its caption is at least
+80% like the true one. Each true caption matches once.
 """
 
 import gzip
@@ -24,6 +25,7 @@ from urllib.parse import urlsplit
 import numpy as np
 from bs4 import BeautifulSoup
 from extract import same_words
+from record import record, record_share
 from web_ranker import Candidate, Ranker, candidates_of
 
 from cutline.harvest.documents import decode_page
@@ -139,20 +141,18 @@ def outcomes(example: Example, pictures: Iterable[WebPicture]) -> Counter[str]:
     return counts
 
 
-def report(label: str, by_publisher: Sequence[Counter[str]]) -> None:
-    """Print a method's scores, with a 95% interval for F1 from resampling the publishers."""
+def report(name: str, method: str, by_publisher: Sequence[Counter[str]]) -> None:
+    """Record a method's scores, with a 95% interval for F1 from resampling the publishers."""
     counts = np.array([[each[key] for key in ("right", "found", "true")] for each in by_publisher])
     draws = np.random.default_rng(0).choice(counts, (2000, len(counts))).sum(axis=1)
     low, high = np.quantile(2 * draws[:, 0] / draws[:, 1:].sum(axis=1), (0.025, 0.975))
     total = sum(by_publisher, Counter[str]())
     right, found, true = (total.pop(key, 0) for key in ("right", "found", "true"))
-    print(
-        f"{label:26}precision {right / max(found, 1):.3f} ({right}/{found})  "
-        f"recall {right / true:.3f} ({right}/{true})  "
-        f"F1 {2 * right / (found + true):.3f} ({low:.2f} to {high:.2f})"
-    )
+    record_share(name, method, "precision", right, found)
+    record_share(name, method, "recall", right, true)
+    record(name, method, "f1", 2 * right / (found + true), low, high, len(by_publisher))
     if total:
-        print(" " * 26 + "wrong: " + ", ".join(f"{n} {kind}" for kind, n in total.most_common()))
+        print("  wrong: " + ", ".join(f"{n} {kind}" for kind, n in total.most_common()))
 
 
 def _has_caption(row: Row, picture: WebPicture) -> bool:
@@ -164,10 +164,10 @@ def _lines(path: Path) -> list[Row]:
 
 
 def main(root: Path) -> None:
-    sets = {name: read_examples(root / name) for name in ("news", "defence-site")}
+    sets = {p.parent.name: read_examples(p.parent) for p in sorted(root.glob("*/pages.jsonl"))}
     methods: dict[str, Callable[[Example], Iterable[WebPicture]]] = {
         "cutline": lambda example: example.by_rules,
-        "ranker": cross_validated(sets["news"]),
+        "ranker": cross_validated(sets["news"] + sets.get("news-more", [])),
         "figcaption": figcaptions,
     }
     for name, examples in sets.items():
@@ -175,7 +175,7 @@ def main(root: Path) -> None:
             by_publisher: dict[str, Counter[str]] = defaultdict(Counter)
             for example in examples:
                 by_publisher[example.publisher] += outcomes(example, find(example))
-            report(f"{name} {method}", list(by_publisher.values()))
+            report(name, method, list(by_publisher.values()))
 
 
 if __name__ == "__main__":

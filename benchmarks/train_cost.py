@@ -22,14 +22,17 @@ from cutline.adapt.settings import SIGLIP2
 
 
 def command(*words):
-    """Seconds, and the peak of the resident memory of all its processes together."""
+    """Return its seconds, and the peak of the memory of all its processes together.
+
+    A page that forked processes share counts once, as their proportional set sizes are added.
+    """
     began, peak = time.perf_counter(), 0
     with psutil.Popen([Path(sys.executable).with_name("cutline"), *words]) as process:
         while process.poll() is None:
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(each.memory_info().rss for each in family))
-            time.sleep(0.2)
+                peak = max(peak, sum(each.memory_full_info().pss for each in family))
+            time.sleep(1)
     if process.returncode:
         sys.exit(process.returncode)
     return time.perf_counter() - began, peak

@@ -21,6 +21,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
             assert anchor in slugs, (page.name, name, anchor)
 
 
-def test_the_tables_of_results_are_those_of_the_stored_runs():
-    written = runpy.run_path(str(DOCS / "make_results.py"))["page"]()
-    assert (DOCS / "results.md").read_text("utf-8") == written, "run docs/make_results.py"
+def test_the_tables_of_results_are_those_of_the_stored_runs(monkeypatch):
+    monkeypatch.syspath_prepend(DOCS)
+    for page, text in runpy.run_path(str(DOCS / "make_results.py"))["pages"]().items():
+        assert page.read_text("utf-8") == text, "run docs/make_results.py"

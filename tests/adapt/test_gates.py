@@ -53,3 +53,20 @@ def test_open_gates_change_nothing_and_half_open_ones_keep_the_norm():
     assert torch.allclose(scores(mix, 8)[0], scores(random_mix(gated=False), 8)[0], atol=1e-3)
     mix.gate_cosines[:] = torch.tensor([-0.3, 0.3])
     assert not torch.allclose(scores(mix, 8)[0], scores(random_mix(gated=False), 8)[0], atol=0.1)
+
+
+def test_known_and_unknown_words_score_on_one_scale():
+    """A search has one threshold for both. Real texts lie close to their mean, as these do."""
+    mix, mean = random_mix(gated=True), F.normalize(torch.randn(WIDTH), dim=0)
+    mix.weights[:], mix.centres[:] = torch.tensor([1.0, 0, 0, 0]), 0
+    mix.centres[:, :WIDTH] = 0.45 * mean
+    subjects = torch.randn(3, WIDTH)
+    subjects = F.normalize(subjects - (subjects @ mean)[:, None] * mean)
+    texts = F.normalize(mean + 0.3 * subjects)
+    pictures = mix.pictures(mix.picture_parts(PictureFeatures(subjects, subjects[:, :8], subjects)))
+    features = TextFeatures(texts, texts, torch.arange(2).expand(3, -1))
+    known = (mix.texts(features) @ pictures.T).diagonal()
+    mix.known.zero_()
+    unknown = (mix.texts(features) @ pictures.T).diagonal()
+    # The base's cosine is 0.287. Centring raises it to 0.287 / 0.584, by a factor of 1.71.
+    assert (known / unknown).tolist() == pytest.approx([1.71] * 3, rel=0.12)

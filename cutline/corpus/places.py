@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -121,7 +122,8 @@ def _by_page(
     numbered = [
         key
         for key in filter(PAGE_FIELD.fullmatch, _keys_of(pictures))
-        if key != document_key and any(_number(p.text(key)) is not None for p in pictures.values())
+        if key != document_key
+        and any(as_position(p.text(key)) is not None for p in pictures.values())
     ]
     # Beside a position, `sequence` names the document.
     page_key = page_key or min(numbered, key=lambda key: key == "sequence", default=None)
@@ -135,7 +137,7 @@ def _by_page(
 
 
 def _document_keys(pictures: dict[str, _Picture], page_key: str | None) -> list[str]:
-    """Return the keys of the fields that name documents. A picture's own title is not one."""
+    """Return the keys of the fields that name documents, and not single pictures or slides."""
 
     def is_shared(key: str) -> bool:
         values = [text for picture in pictures.values() if (text := picture.text(key))]
@@ -144,14 +146,14 @@ def _document_keys(pictures: dict[str, _Picture], page_key: str | None) -> list[
     return [
         key
         for key in _keys_of(pictures)
-        if key != page_key
+        if key not in (page_key, "slidetitle")
         and (_STORY_FIELD.fullmatch(key) or (DOCUMENT_FIELD.search(key) and is_shared(key)))
     ]
 
 
 def _page_of(picture: _Picture, document_keys: Sequence[str], page_key: str | None) -> Place | None:
     printed, file = NUMBERED_PAGE.match(picture.path), picture.path.partition("#page=")[0]
-    page, on_page = _number(picture.text(page_key)), _reading_order(picture.path)
+    page, on_page = as_position(picture.text(page_key)), _reading_order(picture.path)
     if printed and file.lower().endswith(".pdf"):
         return Place(file, (float(printed[2]), *on_page))
     if page is not None:
@@ -170,9 +172,15 @@ def _reading_order(path: str) -> tuple[int, ...]:
     return (int(box[2]), int(box[1])) if (box := _BOX.search(path)) else ()
 
 
-def _number(text: str) -> float | None:
+def as_position(text: str) -> float | None:
+    """Parse a position: a number, a time such as 1:05, an ISO date, or a decimal such as 1,5."""
     with suppress(ValueError):
-        return number if math.isfinite(number := float(text.replace(",", "."))) else None
+        parts = reversed(text.replace(",", ".").split(":"))
+        number = float(sum(float(part) * 60**power for power, part in enumerate(parts)))
+        return number if math.isfinite(number) else None
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     return None
 
 

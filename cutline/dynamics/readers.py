@@ -1,16 +1,14 @@
 """Read ordered sentences as pairs of consecutive events, from stories, timed steps and tables."""
 
 import hashlib
-import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from itertools import chain, islice, pairwise, product
 from statistics import fmean
 from typing import Any
 
 from cutline.core.errors import CutlineError
+from cutline.corpus.places import as_position
 from cutline.corpus.readers.columns import SPLIT, NoSuchColumnError, Role
 from cutline.corpus.readers.files import File
 from cutline.corpus.readers.quoting import split_lines
@@ -120,7 +118,7 @@ def _by_position(rows: Iterator[TableRow], tag: str) -> Iterator[PairOrProblem]:
             yield where, row
             continue
         name, position, text = (as_text(row[role][0]) for role in ("sequence", "position", "text"))
-        if not name or math.isnan(place := as_number(position)):
+        if not name or (place := as_position(position)) is None:
             yield (
                 where,
                 Problem("malformed row", "it has no sequence, or its position is no number"),
@@ -221,17 +219,6 @@ def _neighbours(
 
 def _split(row: dict[str, list[Any]]) -> str:
     return as_text(row["split"][0]) if row["split"] else ""
-
-
-def as_number(text: str) -> float:
-    """Parse a position: a number, a time such as 1:05, an ISO date, or a decimal such as 1,5."""
-    with suppress(ValueError):
-        parts = reversed(text.replace(",", ".").split(":"))
-        return float(sum(float(part) * 60**power for power, part in enumerate(parts)))
-    with suppress(ValueError):
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return math.nan
 
 
 def visualcomet_pairs(name: str, records: list[Any]) -> Iterator[EventPair | tuple[str, Problem]]:

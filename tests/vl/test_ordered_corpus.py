@@ -14,7 +14,8 @@ from cutline.core.settings import validate
 from cutline.corpus.dates import typed_moment
 from cutline.vl.ordered_corpus import write_sequences
 from cutline.vl.readers.settings import OrderSettings, SequencesEntry
-from tests.harvest.pages import Sheet
+from tests.harvest.archives import docx, drawing, epub, paragraph, pptx, shape
+from tests.harvest.pages import Sheet, figure
 from tests.helpers import encode, photo, reasons, rows, write
 
 
@@ -50,6 +51,7 @@ THREES = np.arange(18).reshape(6, 3).tolist()
         ("Story ID,Frame No.", lambda n: f"s{n // 3},{n % 3}.5"),
         ("Volume,Issue,Page", lambda n: f"{n // 6},{n // 3 % 2},{n % 3}"),
         ("title,page", lambda n: f"Its own title {n},{n}"),
+        ("clip,position", lambda n: f"c{n // 3},{('9', '0:59', '1:05')[n % 3]}"),
         ("date", lambda n: f"{n + 1} June 1944"),
         (
             "Date taken",
@@ -77,6 +79,46 @@ def test_a_pdfs_pictures_go_by_page_then_from_the_top_then_from_the_left(tmp_pat
         write(tmp_path / f"raw/issue {issue}.pdf", sheet.data())
     cutline.scrape(tmp_path / "raw", tmp_path / "corpus")
     assert sequences_of(tmp_path) == THREES
+
+
+def as_docx(shots):
+    body = "".join(
+        paragraph(drawing(name)) + paragraph(text, "Beschriftung")
+        for name, (text, _) in shots.items()
+    )
+    return docx(body, {name: data for name, (_, data) in shots.items()})
+
+
+def as_pptx(shots):
+    """Each slide has three pictures, and the slides' titles recur."""
+    shapes = [
+        shape((3 * (at % 3), 1, 2, 2), image=n, alt=shots[n][0]) for at, n in enumerate(shots)
+    ]
+    slides = [
+        shape((0, 0, 9, 1), f"Part {at % 2}", role="title") + "".join(shapes[at : at + 3])
+        for at in range(0, len(shapes), 3)
+    ]
+    return pptx(slides, {name: data for name, (_, data) in shots.items()})
+
+
+def as_epub(shots):
+    body = "".join(figure(f"../img/{name}", text) for name, (text, _) in shots.items())
+    return epub(body, {name: data for name, (_, data) in shots.items()})
+
+
+@pytest.mark.parametrize("make", [as_docx, as_pptx, as_epub])
+def test_a_document_with_no_fixed_pages_gives_the_order_of_its_pictures(tmp_path, make):
+    for first in (0, 9):
+        shots = {f"{50 - n}.jpg": (f"Shot {n} at sea.", photo(n)) for n in range(first, first + 9)}
+        write(tmp_path / f"raw/{first}.{make.__name__[3:]}", make(shots))
+    cutline.scrape(tmp_path / "raw", tmp_path / "corpus")
+    assert sequences_of(tmp_path) == THREES
+    assert (
+        len(
+            {row["sequence"].rpartition(" ")[0] for row in rows(tmp_path / "out/sequences.parquet")}
+        )
+        == 2
+    )
 
 
 def test_a_cameras_clock_orders_the_photos_of_one_day(tmp_path):

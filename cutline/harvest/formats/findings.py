@@ -1,7 +1,8 @@
 """What the readers of archive formats yield."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 from cutline.corpus.fields import Fields
@@ -112,3 +113,14 @@ class SavedPdf:
 
 
 Finding = Illustration | Volume | Member | UnmarkedPages | SavedPdf | tuple[str, Problem]
+
+
+def numbered(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Give a document's pictures the field `position`, which counts them from its start."""
+    positions = count(1)
+    for each in findings:
+        if isinstance(each, Illustration):
+            fields = {"position": str(next(positions)), **each.about.fields}
+            yield replace(each, about=replace(each.about, fields=fields))
+        else:
+            yield each

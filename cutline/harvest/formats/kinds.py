@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cutline.corpus.readers.files import File
 from cutline.harvest.formats.docx import read_docx
 from cutline.harvest.formats.epub import read_epub
-from cutline.harvest.formats.findings import Finding
+from cutline.harvest.formats.findings import Finding, numbered
 from cutline.harvest.formats.iiif import is_iiif, read_iiif
 from cutline.harvest.formats.jats import is_jats, jats_parts, read_jats
 from cutline.harvest.formats.mets import is_mets, mets_parts, read_mets
@@ -36,7 +36,9 @@ class Format:
 FORMATS = {
     "IIIF": Format(read_iiif, recognises=is_iiif),
     "METS": Format(read_mets, recognises=is_mets, parts=mets_parts),
-    "JATS": Format(read_jats, recognises=is_jats, parts=jats_parts),
+    "JATS": Format(
+        lambda source: numbered(read_jats(source)), recognises=is_jats, parts=jats_parts
+    ),
     **{
         name: Format(read_ocr_files, (), each.recognises, lambda s: page_images(s.file), True)
         for name, each in OCR_FORMATS.items()
@@ -45,9 +47,11 @@ FORMATS = {
         read_warcs, WARC_SUFFIXES, lambda head: head.startswith("WARC/"), by_folder=True
     ),
     "WACZ": Format(read_wacz, (".wacz",)),
-    "DOCX": Format(read_docx, (".docx", ".docm", ".dotx")),
-    "PPTX": Format(read_pptx, (".pptx", ".pptm", ".ppsx", ".potx")),
-    "EPUB": Format(read_epub, (".epub",)),
+    "DOCX": Format(lambda source: numbered(read_docx(source)), (".docx", ".docm", ".dotx")),
+    "PPTX": Format(
+        lambda source: numbered(read_pptx(source)), (".pptx", ".pptm", ".ppsx", ".potx")
+    ),
+    "EPUB": Format(lambda source: numbered(read_epub(source)), (".epub",)),
 }
 
 

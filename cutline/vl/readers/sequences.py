@@ -1,6 +1,5 @@
 """Read ordered pictures with their sentences, from VisualCOMET or any table."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from cutline.core.folders import write_artifact
 from cutline.core.parquet import Row
 from cutline.corpus.collect import AcceptedRecord, collect, hashed_split, validate_records
 from cutline.corpus.identity import hash_of
+from cutline.corpus.places import as_position
 from cutline.corpus.readers.files import File, tidy
 from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.formats import split_of_file
@@ -23,7 +23,7 @@ from cutline.corpus.readers.tables import (
     texts_in,
 )
 from cutline.corpus.readers.visualcomet import event_records, is_visualcomet
-from cutline.dynamics.readers import POSITION, SEQUENCE, TEXT, as_number
+from cutline.dynamics.readers import POSITION, SEQUENCE, TEXT
 from cutline.vl.readers.questions import table_files
 from cutline.vl.readers.settings import SequencesSettings
 from cutline.vl.task_sets import RELATIONS, SEQUENCES
@@ -83,8 +83,8 @@ def _table(
         if isinstance(row, Problem):
             yield Record(where, row)
             continue
-        name, position = tidy(as_text(row["sequence"][0])), as_number(as_text(row["position"][0]))
-        if not name or not math.isfinite(position):
+        name, position = tidy(as_text(row["sequence"][0])), as_position(as_text(row["position"][0]))
+        if not name or position is None:
             detail = "it has no sequence, or its position is no number"
             yield Record(where, Problem("malformed row", detail))
             continue

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from cutline.adapt.cca import fit_cca
-from cutline.adapt.mix import CENTRING, NAMES, SHORT, SHORT_TOKENS, Mix, MixSpec
+from cutline.adapt.mix import CENTRING, NAMES, SHORT, SHORT_TOKENS, UNCENTRING_SCALE, Mix, MixSpec
 from cutline.adapt.pairs import CHUNK, CachedFeatures, CaptionedSplit
 from cutline.core.chunks import in_chunks
 
@@ -46,6 +46,7 @@ def fit_maps(
         long_tokens=max(SHORT_TOKENS + 4, int(np.quantile(lengths, 0.25))),
         tuned=bool(encoded.tops),
         gated=True,
+        uncentring_scale=UNCENTRING_SCALE,
     )
     mix = Mix(spec)
     mix.slots[words] = torch.arange(1, len(words) + 1, dtype=torch.int32)

@@ -43,7 +43,7 @@ _SPARE = 0.1  # scales the first three coordinates that `Mix.pictures` appends
 # be most of the norm of a text whose gate is open, and so shrink its scores beside those of a text
 # whose gate is closed. One search threshold could not serve both. With a larger factor, a picture's
 # three could outgrow the norm that its closed gate frees.
-_UNCENTRING = 3.0
+UNCENTRING_SCALE = 3.0
 _KNOWN_SHARES = 0.5, 0.8  # the shares of known tokens at which a text's gate is 0 and 1
 
 
@@ -72,6 +72,7 @@ class MixSpec:
     long_tokens: int  # from here, a text is wholly a caption
     tuned: bool
     gated: bool = False  # A model that was stored without gates has both at 1.
+    uncentring_scale: float = 1.0  # the `UNCENTRING_SCALE` that its thresholds were fitted with
 
     @property
     def appended(self) -> int:
@@ -218,7 +219,8 @@ class Mix(nn.Module):
         base, learned = scaled[:, :width], scaled[:, width:]
         # Taking off the mean picture keeps gated and ungated pictures' scores level.
         deviations = parts[:, :width] - self.picture_mean[:width]
-        uncentring = _UNCENTRING * (1 - gates) * (deviations @ self.centres[:, :width].T)  # (B, 3)
+        uncentring = (1 - gates) * (deviations @ self.centres[:, :width].T)  # (B, 3)
+        uncentring = uncentring * self.spec.uncentring_scale
         # The filler makes up for the squared norm that the gate removes and the uncentring adds.
         removed = (1 - gates**2) * ((learned**2).sum(1, keepdim=True) + _SPARE**2)
         balance = (removed - (uncentring**2).sum(1, keepdim=True)) / _SPARE**2
@@ -242,7 +244,8 @@ class Mix(nn.Module):
         centred = texts.vectors - gated_rows @ self.centres[:, : self.spec.width]
         uncentring = gated_rows * (rows @ self.weights)[:, :1] / centred.norm(dim=1, keepdim=True)
         first_three = torch.stack([penalty, torch.zeros_like(penalty), offset], 1) / _SPARE
-        appended = torch.cat([first_three, uncentring / _UNCENTRING], 1)[:, : self.spec.appended]
+        uncentring = uncentring / self.spec.uncentring_scale
+        appended = torch.cat([first_three, uncentring], 1)[:, : self.spec.appended]
         return F.normalize(torch.cat([parts / self._lengths(), appended], 1))
 
     def base_texts(self, vectors: Tensor) -> Tensor:

@@ -163,6 +163,8 @@ class AdaptedEmbedder(Embedder):
     @cached_property
     def digest(self) -> str:
         both = self.base.digest + file_digest(self.folder.path / WEIGHTS)
+        if (scale := self.network.mix.spec.uncentring_scale) != 1:  # The weights do not tell it.
+            both += str(scale)
         return hashlib.sha256(both.encode()).hexdigest()
 
     def pixels(self, image: Image.Image, crop: float = 1.0) -> np.ndarray:

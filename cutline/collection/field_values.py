@@ -22,6 +22,7 @@ from typing import Any, Literal
 from cutline.core.errors import CutlineError, suggest
 from cutline.corpus.dates import PARTLY, certain_date, typed_date
 from cutline.corpus.fields import Fields, field_key
+from cutline.corpus.numbers import decimal_mark, typed_number
 
 TABLES = """
 CREATE TABLE fields (
@@ -39,13 +40,6 @@ RANGE = ".."
 _MAX_UNPARSED = 0.1  # the share of a number or date field's values that may not parse, like "n/k"
 _LIKE_A_RANGE = re.compile(r"[-\d.,]*\d\.\.[-\d.,]*|\.\.[-\d.,]*\d")
 _DATE_NAME = re.compile(r"date|datum|fecha|taken")
-_POWER = r"(?:[eE][-+]\d\d?)?"  # with a sign, as spreadsheets write it, since 2E5 may be a code
-_NUMBERS = {  # the pattern of a number, for each decimal mark
-    mark: re.compile(
-        rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|[1-9]\d*|0)(?:\{mark}\d+)?{_POWER}"
-    )
-    for mark, group in ((".", ","), (",", "."))
-}
 
 Type = Literal["text", "number", "date"]
 Bounds = tuple[float, float]
@@ -128,7 +122,7 @@ def settle_types(database: sqlite3.Connection) -> None:
             WHERE field = ?"""
         (pictures,) = database.execute(query, [key]).fetchone()
         query = "UPDATE fields SET type = ?, pictures = ?, decimal_mark = ?, is_current = 1"
-        values = [kind, pictures, _decimal_mark(texts, mark), key]
+        values = [kind, pictures, decimal_mark(texts, mark), key]
         database.execute(f"{query} WHERE key = ?", values)
     database.execute("DELETE FROM fields WHERE NOT pictures")
 
@@ -137,13 +131,7 @@ def _usual_decimal_mark(database: sqlite3.Connection) -> str:
     """Return the decimal mark under which more values parse, in a sample of all fields."""
     query = """SELECT text FROM field_values
         WHERE text GLOB '*[0-9][.,][0-9]*' AND length(text) < 20 LIMIT 10000"""
-    return _decimal_mark([text for (text,) in database.execute(query)], ".")
-
-
-def _decimal_mark(texts: Sequence[str], usual: str) -> str:
-    """Return the mark under which more texts parse. Only 1,500 and its like leave it to `usual`."""
-    marks = sorted(_NUMBERS, key=lambda mark: mark != usual)
-    return max(marks, key=lambda mark: sum(bool(_number(text, mark)) for text in texts))
+    return decimal_mark([text for (text,) in database.execute(query)], ".")
 
 
 def infer_type(
@@ -161,7 +149,7 @@ def infer_type(
         The type, and the bounds of each of `texts`. They are None for a value that does not parse
         as that type, and for every value of a text field.
     """
-    mark = _decimal_mark(texts, usual_mark)
+    mark = decimal_mark(texts, usual_mark)
     numbers = [_number(text, mark) for text in texts]
     kinds: list[Type] = ["date", "number"] if _DATE_NAME.search(key) else ["number", "date"]
     for kind in kinds:
@@ -241,7 +229,7 @@ def _typed_end(field: Field, end: object) -> Bounds:
         return days(certain_date(text))
     if isinstance(end, int | float):
         return end, end
-    if not (bounds := _number(text, _decimal_mark([text], field.decimal_mark))):
+    if not (bounds := _number(text, decimal_mark([text], field.decimal_mark))):
         raise CutlineError(
             f"the field '{field.name}' holds numbers, and '{text:.40}' is none; "
             f"give one, or a range such as 10{RANGE}20"
@@ -251,11 +239,8 @@ def _typed_end(field: Field, end: object) -> Bounds:
 
 def _number(text: str, mark: str) -> Bounds | None:
     """Parse a number with this decimal mark into bounds (n, n), or return None."""
-    text = unicodedata.normalize("NFKC", text[:40]).replace("−", "-")
-    if not _NUMBERS[mark].fullmatch(text):
-        return None
-    number = float(re.sub(rf"[^-+eE\d\{mark}]", "", text).replace(mark, "."))
-    return number, number
+    number = typed_number(text, mark)
+    return None if number is None else (number, number)
 
 
 def _date(text: str, is_expected: bool) -> Bounds | None:

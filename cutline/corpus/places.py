@@ -2,12 +2,9 @@
 
 import json
 import logging
-import math
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -17,6 +14,7 @@ from cutline.core.errors import CutlineError, listing, suggest
 from cutline.corpus.artifact import Corpus
 from cutline.corpus.dates import typed_date, typed_moment
 from cutline.corpus.fields import Fields, as_one_text, date_in_fields, field_key, merged
+from cutline.corpus.numbers import typed_positions
 from cutline.corpus.picture_table import read_pictures
 
 log = logging.getLogger(__name__)
@@ -122,16 +120,16 @@ def _by_page(
     numbered = [
         key
         for key in filter(PAGE_FIELD.fullmatch, _keys_of(pictures))
-        if key != document_key
-        and any(as_position(p.text(key)) is not None for p in pictures.values())
+        if key != document_key and any(typed_positions([p.text(key)]) for p in pictures.values())
     ]
     # Beside a position, `sequence` names the document.
     page_key = page_key or min(numbered, key=lambda key: key == "sequence", default=None)
     document_keys = [document_key] if document_key else _document_keys(pictures, page_key)
+    pages = typed_positions(picture.text(page_key) for picture in pictures.values())
     places = {
         name: place
         for name, picture in pictures.items()
-        if (place := _page_of(picture, document_keys, page_key))
+        if (place := _page_of(picture, document_keys, pages.get(picture.text(page_key))))
     }
     return places, f"{page_key or 'page'}, within each {' and '.join(document_keys) or 'document'}"
 
@@ -151,9 +149,9 @@ def _document_keys(pictures: dict[str, _Picture], page_key: str | None) -> list[
     ]
 
 
-def _page_of(picture: _Picture, document_keys: Sequence[str], page_key: str | None) -> Place | None:
+def _page_of(picture: _Picture, document_keys: Sequence[str], page: float | None) -> Place | None:
     printed, file = NUMBERED_PAGE.match(picture.path), picture.path.partition("#page=")[0]
-    page, on_page = as_position(picture.text(page_key)), _reading_order(picture.path)
+    on_page = _reading_order(picture.path)
     if printed and file.lower().endswith(".pdf"):
         return Place(file, (float(printed[2]), *on_page))
     if page is not None:
@@ -170,18 +168,6 @@ def _page_of(picture: _Picture, document_keys: Sequence[str], page_key: str | No
 def _reading_order(path: str) -> tuple[int, ...]:
     """Return a key that sorts a page's pictures from the top, and then from the left."""
     return (int(box[2]), int(box[1])) if (box := _BOX.search(path)) else ()
-
-
-def as_position(text: str) -> float | None:
-    """Parse a position: a number, a time such as 1:05, an ISO date, or a decimal such as 1,5."""
-    with suppress(ValueError):
-        parts = reversed(text.replace(",", ".").split(":"))
-        number = float(sum(float(part) * 60**power for power, part in enumerate(parts)))
-        return number if math.isfinite(number) else None
-    with suppress(ValueError):
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return None
 
 
 def _by_time(pictures: dict[str, _Picture], document_key: str | None) -> Placed:

@@ -1,14 +1,14 @@
 """Read ordered sentences as pairs of consecutive events, from stories, timed steps and tables."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise, product
 from statistics import fmean
 from typing import Any
 
 from cutline.core.errors import CutlineError
-from cutline.corpus.places import as_position
+from cutline.corpus.numbers import typed_positions
 from cutline.corpus.readers.columns import SPLIT, NoSuchColumnError, Role
 from cutline.corpus.readers.files import File
 from cutline.corpus.readers.quoting import split_lines
@@ -111,14 +111,23 @@ def table_pairs(file: File, settings: EventsSettings, tag: str) -> Iterator[Pair
     )
 
 
+def positions_in(rows: Iterable[TableRow]) -> dict[str, float]:
+    """Map the texts in a table's column of positions to numbers."""
+    return typed_positions(
+        as_text(row["position"][0]) for _, row in rows if not isinstance(row, Problem)
+    )
+
+
 def _by_position(rows: Iterator[TableRow], tag: str) -> Iterator[PairOrProblem]:
     sequences: dict[str, list[tuple[float, str, str, str]]] = {}
-    for where, row in rows:
+    listed = list(rows)
+    positions = positions_in(listed)
+    for where, row in listed:
         if isinstance(row, Problem):
             yield where, row
             continue
         name, position, text = (as_text(row[role][0]) for role in ("sequence", "position", "text"))
-        if not name or (place := as_position(position)) is None:
+        if not name or (place := positions.get(position)) is None:
             yield (
                 where,
                 Problem("malformed row", "it has no sequence, or its position is no number"),

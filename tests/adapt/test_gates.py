@@ -4,18 +4,15 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from cutline.adapt.mix import Mix, MixSpec, PictureFeatures, TextFeatures
+from cutline.adapt.mix import UNCENTRING_SCALE, Mix, MixSpec, PictureFeatures, TextFeatures
 
 WIDTH = 16
 
 
 def random_mix(gated):
     torch.manual_seed(0)
-    mix = Mix(
-        MixSpec(
-            WIDTH, 8, 5, vocabulary=20, words=6, bank=9, long_tokens=10, tuned=True, gated=gated
-        )
-    )
+    sizes = {"vocabulary": 20, "words": 6, "bank": 9, "long_tokens": 10, "tuned": True}
+    mix = Mix(MixSpec(WIDTH, 8, 5, **sizes, gated=gated, uncentring_scale=UNCENTRING_SCALE))
     for name in ("picture_map", "text_map", "bank", "class_centre", "picture_mean", "centres"):
         getattr(mix, name).normal_(0, 0.05)
     for name in ("picture_scale", "weights", "hubness", "idf"):

@@ -8,7 +8,6 @@ from cutline.core.folders import write_artifact
 from cutline.core.parquet import Row
 from cutline.corpus.collect import AcceptedRecord, collect, hashed_split, validate_records
 from cutline.corpus.identity import hash_of
-from cutline.corpus.places import as_position
 from cutline.corpus.readers.files import File, tidy
 from cutline.corpus.readers.finder import Finder
 from cutline.corpus.readers.formats import split_of_file
@@ -23,7 +22,7 @@ from cutline.corpus.readers.tables import (
     texts_in,
 )
 from cutline.corpus.readers.visualcomet import event_records, is_visualcomet
-from cutline.dynamics.readers import POSITION, SEQUENCE, TEXT
+from cutline.dynamics.readers import POSITION, SEQUENCE, TEXT, positions_in
 from cutline.vl.readers.questions import table_files
 from cutline.vl.readers.settings import SequencesSettings
 from cutline.vl.task_sets import RELATIONS, SEQUENCES
@@ -79,11 +78,16 @@ def _table(
     text = replace(TEXT, required=settings.captions).choose(settings.text_column)
     roles = pair_roles(text, settings, finder)
     roles += [SEQUENCE.choose(settings.sequence_column), POSITION.choose(settings.position_column)]
+    # The table is read twice, and not kept, as its rows may hold the pictures themselves.
+    positions = positions_in(read_rows(file, roles, settings))
     for where, row in read_rows(file, roles, settings):
         if isinstance(row, Problem):
             yield Record(where, row)
             continue
-        name, position = tidy(as_text(row["sequence"][0])), as_position(as_text(row["position"][0]))
+        name, position = (
+            tidy(as_text(row["sequence"][0])),
+            positions.get(as_text(row["position"][0])),
+        )
         if not name or position is None:
             detail = "it has no sequence, or its position is no number"
             yield Record(where, Problem("malformed row", detail))

@@ -41,4 +41,4 @@ def test_any_spelling_keeps_the_order_or_is_refused(seed):
     except CutlineError:
         assert group in (",", ".") and not decimals
     else:
-        assert sorted(column[::-1], key=read.get) == column
+        assert [read[text] for text in column] == sorted(set(read.values()))

@@ -1,6 +1,8 @@
 """How well near-duplicates are found, and how the search grows.
 
-python benchmarks/duplicates.py DATA/flickr8k/images.zip
+python benchmarks/duplicates.py DATA/flickr8k/images.zip [BLENDS...]
+
+BLENDS are the sizes of synthetic sets on which the search is timed.
 """
 
 import io
@@ -50,7 +52,7 @@ def reprint(data: bytes, change) -> bytes:
     return buffer.getvalue()
 
 
-def main(path: Path) -> None:
+def main(path: Path, sizes: list[int]) -> None:
     data_set = path.parent.name
     with zipfile.ZipFile(path) as archive:
         pictures = [archive.read(name) for name in archive.namelist() if name.endswith(".jpg")]
@@ -63,7 +65,7 @@ def main(path: Path) -> None:
         copies = prints([reprint(data, change) for data in pictures[:1000]])
         groups = duplicate_groups(np.concatenate([copies, known]))
         record_share(data_set, name, "found", np.sum(groups[:1000] == groups[1000:2000]), 1000)
-    for count in (10_000, 100_000):
+    for count in sizes:
         blends = sum(known[rows] // 3 for rows in RNG.integers(len(known), size=(3, count)))
         start = time.perf_counter()
         duplicate_groups(blends)
@@ -77,4 +79,4 @@ def main(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), list(map(int, sys.argv[2:])))

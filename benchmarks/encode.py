@@ -10,6 +10,7 @@ MKL_ENABLE_INSTRUCTIONS=AVX2.
 
 import csv
 import io
+import os
 import sys
 import tempfile
 import time
@@ -98,4 +99,7 @@ def main(data, count=None):
 
 
 if __name__ == "__main__":
+    if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":  # A plain AVX2 processor has no VNNI.
+        capabilities = dict(torch.cpu.get_capabilities()) | {"avx_vnni": False}
+        torch.cpu.get_capabilities = lambda: capabilities
     main(*sys.argv[1:])

@@ -216,20 +216,3 @@ def projected_costs() -> str:
         )
     header = ["Pictures", "Encoding", "Indexing the vectors", "Vectors on disk"]
     return table([*header, "The index's memory", "A query of the index"], rows)
-
-
-def stage_costs() -> str:
-    """Give what each further pair costs a stage, between the benchmark's two larger corpora."""
-    found, (fewer, more) = results_in("scale"), (10_000, 100_000)
-    rows = []
-    for stage in dict.fromkeys(task for task, _, _ in found):
-        seconds, memory, disk = (
-            max(0, value("scale", stage, str(more), m) - value("scale", stage, str(fewer), m))
-            * 1e6
-            / (more - fewer)
-            for m in ("seconds", "megabytes", "megabytes_disk")
-        )
-        rows.append(
-            [f"`{stage}`", f"{seconds / 60:.0f}", f"{memory / 1e3:.1f}", f"{disk / 1e3:.1f}"]
-        )
-    return table(["Stage", "Minutes", "GB of memory", "GB of disk"], rows)

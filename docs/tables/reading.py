@@ -71,6 +71,6 @@ def duplicates() -> str:
         shares = (f"{found[name, change, 'found'].value:.1%}" for name in sets)
         rows.append([f"Reprints found: {change}", *shares])
     for count in (10_000, 100_000):
-        times = (rounded(found[f"{name}_{count}", "cutline", "seconds"].value) for name in sets)
-        rows.append([f"Time for {count:,} synthetic blends of them", *(f"{t} s" for t in times)])
+        seconds = rounded(found[f"flickr8k_{count}", "cutline", "seconds"].value)
+        rows.append([f"Time for {count:,} synthetic blends of them", f"{seconds} s", ""])
     return table(["", *(f"`{name}`" for name in sets)], rows)

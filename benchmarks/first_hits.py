@@ -3,11 +3,11 @@
     python benchmarks/first_hits.py train SOURCE WORKSPACE
     python benchmarks/first_hits.py clients WORKSPACE PICTURE
 
-For `train`, WORKSPACE must be new, and the cache empty but for the downloaded base.
+For `train`, WORKSPACE must be new, and the cache empty but for the downloaded base. The run is
+stopped once the app has the adapted model.
 """
 
 import itertools
-import signal
 import subprocess
 import sys
 import time
@@ -40,12 +40,8 @@ def train(source, workspace):
             while not has_happened():
                 time.sleep(0.5)
             record(event, "cutline", "seconds", time.perf_counter() - began)
-        while (
-            not Path(workspace, "data/indexes/model").exists()
-            or psutil.Process(process.pid).children()
-        ):
-            time.sleep(0.5)
-        process.send_signal(signal.SIGINT)
+        for each in (*psutil.Process(process.pid).children(recursive=True), process):
+            each.kill()
 
 
 def clients(workspace, picture):

@@ -43,7 +43,7 @@ def rounded(number: float) -> str:
 
 def duration(seconds: float) -> str:
     for length, unit in ((3600, "hours"), (60, "minutes")):
-        if seconds >= 5 * length:
+        if seconds >= 10 * length:
             return f"{rounded(seconds / length)} {unit}"
     return f"{rounded(seconds)} s"
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from tables.common import counted, duration, results_in, rounded, table, value
 
-INDEXED = 5_000_000  # the vectors that benchmarks/index.py was given
+INDEXED = 5_000_000  # how many vectors benchmarks/index.py was given
 
 
 def _time(run: str, task: str, model: str = "cutline", metric: str = "seconds") -> str:

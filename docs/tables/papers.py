@@ -186,9 +186,7 @@ def trial_heads() -> str:
 def tutorial_sequences() -> str:
     found = results_in("tutorial_sequences")
     tasks = {"Event order": "event_order", "Image order": "image_order"}
-    models = sorted(
-        {m for task, m, metric in found if (task, metric) == ("event_order", "accuracy")}
-    )
+    models = ("plain", "dce", "control", "text_only", "frozen_linear", "bag_of_words")
     rows = [
         [f"`{model}`", *(score(found[task, model, "accuracy"]) for task in tasks.values())]
         for model in models

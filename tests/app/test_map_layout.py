@@ -47,7 +47,8 @@ def test_further_pictures_are_placed_between_those_of_the_sample():
     np.testing.assert_allclose(fitted.place(vectors), true, atol=1)
 
 
-def test_a_lasso_takes_the_pictures_that_are_neither_laid_out_nor_drawn(monkeypatch):
+def test_a_lasso_takes_the_pictures_that_are_neither_laid_out_nor_drawn(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(embedding_map, "LAID_OUT", 15)
     monkeypatch.setattr(embedding_map, "DRAWN", 30)
     for number in range(40):

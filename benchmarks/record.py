@@ -13,6 +13,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
@@ -42,10 +43,10 @@ def record(task, model, metric, value, low=math.nan, high=math.nan, n=1):
 
 def record_share(task, model, metric, hits, n):
     """Store `hits` of `n` as a share, with Wilson's interval."""
-    from scipy.stats import binomtest
+    # The import is late, as SciPy would add to the memory that some benchmarks measure.
+    from cutline.core.intervals import share
 
-    interval = binomtest(int(hits), int(n)).proportion_ci(method="wilson") if n else (0, 1)
-    record(task, model, metric, hits / max(n, 1), *interval, n)
+    record(task, model, metric, *(share(np.arange(n) < hits) if n else (0, 0, 1, 0)))
 
 
 @cache

@@ -7,8 +7,8 @@ from tables.common import counted, duration, results_in, rounded, table, value
 INDEXED = 5_000_000  # how many vectors benchmarks/index.py was given
 
 
-def _time(run: str, task: str, model: str = "cutline", metric: str = "seconds") -> str:
-    return duration(value(run, task, model, metric))
+def _time(run: str, task: str, model: str = "cutline") -> str:
+    return duration(value(run, task, model, "seconds"))
 
 
 def _gigabytes(number: float) -> str:

@@ -1,7 +1,6 @@
 """The stages adapt and compare, on synthetic landscapes and tiny bases with random weights."""
 
 import csv
-import itertools
 import json
 import re
 import shutil
@@ -9,7 +8,6 @@ import sys
 
 import numpy as np
 import pytest
-import torch
 from safetensors.numpy import load_file
 
 import cutline
@@ -21,6 +19,7 @@ from cutline.corpus.shards import read_images
 from cutline.encoders.features import FeatureCache
 from cutline.encoders.towers import Tower
 from cutline.inference.loading import open_embedder
+from cutline.learn import encoding_pool
 from tests.helpers import REPOSITORY, edit_params, rows, run, write
 from tests.towers import HUES, landscape, tiny_base, write_landscapes
 from tests.vl_helpers import run_stages
@@ -179,22 +178,27 @@ def test_captions_that_do_not_differ_teach_nothing(tmp_path, landscapes, base, c
     assert "any better than chance" in (tmp_path / "w/data/report/index.html").read_text("utf-8")
 
 
-def test_a_stopped_run_loses_only_the_chunk_in_hand(tmp_path, landscapes, base, monkeypatch):
+def test_a_stopped_run_keeps_every_whole_chunk(tmp_path, landscapes, base, monkeypatch):
     folder, encoded, whole = workspace(tmp_path / "w", landscapes, base), [], Tower.run
-    calls, chunk = itertools.count(), 8 * min(torch.get_num_threads(), 16)
+    # One worker takes the pictures in order, in chunks of 8.
+    monkeypatch.setattr(encoding_pool, "MAX_WORKERS", 1)
 
     def counted(tower, inputs, *others):
         if inputs.dim() == 4:
-            if next(calls) == 300:
+            # The batches that were queued ahead stop too, however late the caller cancels them.
+            if len(encoded) == stop_at:
                 raise KeyboardInterrupt
             encoded.append(len(inputs))
         return whole(tower, inputs, *others)
 
     monkeypatch.setattr(Tower, "run", counted)
+    stop_at = 300
     with pytest.raises(SystemExit):
         run_stages(folder, "adapt")
+    stop_at = None
     run_stages(folder, "compare")
-    assert 0 <= sum(encoded) - len(rows(folder / "data/captions/photos/captions.parquet")) < chunk
+    assert len(rows(folder / "data/captions/photos/captions.parquet")) == 360
+    assert sum(encoded) == 300 + 360 - 37 * 8
 
 
 def test_tuned_blocks_learn_and_are_what_users_load(tuned, landscapes):

@@ -14,7 +14,7 @@ from cutline.core.settings import validate
 from cutline.corpus.dates import typed_moment
 from cutline.vl.ordered_corpus import write_sequences
 from cutline.vl.readers.settings import OrderSettings, SequencesEntry
-from tests.harvest.archives import docx, drawing, epub, paragraph, pptx, shape
+from tests.harvest.archives import JATS, docx, drawing, epub, paragraph, pptx, shape, tarred
 from tests.harvest.pages import Sheet, figure
 from tests.helpers import encode, photo, reasons, rows, write
 
@@ -106,11 +106,23 @@ def as_epub(shots):
     return epub(body, {name: data for name, (_, data) in shots.items()})
 
 
-@pytest.mark.parametrize("make", [as_docx, as_pptx, as_epub])
-def test_a_document_with_no_fixed_pages_gives_the_order_of_its_pictures(tmp_path, make):
+def as_jats(shots):
+    body = "".join(
+        f'<fig><caption><p>{text}</p></caption><graphic xlink:href="{name}"/></fig>'
+        for name, (text, _) in shots.items()
+    )
+    article = f"{JATS.partition('<body>')[0]}<body>{body}</body></article>"
+    return tarred({"a.nxml": article} | {name: data for name, (_, data) in shots.items()})
+
+
+@pytest.mark.parametrize(
+    ("make", "suffix"),
+    [(as_docx, "docx"), (as_pptx, "pptx"), (as_epub, "epub"), (as_jats, "tar.gz")],
+)
+def test_a_document_with_no_fixed_pages_gives_the_order_of_its_pictures(tmp_path, make, suffix):
     for first in (0, 9):
         shots = {f"{50 - n}.jpg": (f"Shot {n} at sea.", photo(n)) for n in range(first, first + 9)}
-        write(tmp_path / f"raw/{first}.{make.__name__[3:]}", make(shots))
+        write(tmp_path / f"raw/{first}.{suffix}", make(shots))
     cutline.scrape(tmp_path / "raw", tmp_path / "corpus")
     assert sequences_of(tmp_path) == THREES
     assert (

@@ -174,7 +174,7 @@ def test_the_tutorial_of_dynamic_contexts(tmp_path):
     assert len(placed) > 54
     for row in placed:
         assert f"camp {12 * (int(row['sequence']) - 1) + int(row['position'])} " in row["text"]
-    assert trained_in(ran) == {"plain", "dce", "control"}
+    assert trained_in(ran) == {"shared", "plain", "dce", "control"}
     found = {(r.task, r.model, r.metric) for r in cutline.results(tmp_path / "contexts")}
     for task in ("event_order", "image_order"):
         assert {(task, "dce", f"accuracy/vs_{rival}") for rival in ("plain", "control")} <= found

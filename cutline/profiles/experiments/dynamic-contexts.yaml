@@ -37,23 +37,29 @@ regions:
     sample: 250
 
 vl:
-  plain:  # UNITER without DCE
+  shared:  # the UNITER that all three conditions continue from
     family: uniter
     bert: sentence-transformers/all-MiniLM-L6-v2
     layers: 2
     regions: grid
     corpora: [stories]
     max_tokens: 32
-    objectives: {itm: 6, mlm: 2, mrfr: 1, mrc_kl: 1, dce: 4}
+    # Matching stays at chance for its first 300 to 400 steps, so it gets most of them.
+    objectives: {itm: 12, mlm: 2, mrfr: 1, mrc_kl: 1, dce: 4}
     seeds: [0]
     train:
-      epochs: 8
+      steps: 900
       batch_size: 32
       lr: 0.0003
       dropout: 0.0
       feature_dropout: 0.3
       freeze_words: true
       validations: 2
+  plain:  # without DCE
+    extends: shared
+    start: shared
+    objectives: {itm: 6}
+    train: {steps: 200, lr: 0.0001}
   dce:  # the paper's method
     extends: plain
     dce: [dcs]
@@ -64,6 +70,7 @@ vl:
 tasks:
   event_order:
     kind: event_order
+    models: [plain, dce, control]
     sequences: stories
     max_tokens: 32
     train:
